@@ -1,0 +1,1 @@
+"""The Kubernetes operator: turns TrainingJobs into pods."""

@@ -1,0 +1,23 @@
+"""The command line's entry point. Commands import what is heavy only when they run."""
+
+import sys
+
+import typer
+
+from rollcast.cli.common import EXIT_BAD_INPUT
+from rollcast.extras import MissingExtraError
+
+app = typer.Typer(
+    help="Distributed reinforcement learning: kill anything, get the same model.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except MissingExtraError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(EXIT_BAD_INPUT)

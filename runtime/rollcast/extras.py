@@ -1,0 +1,16 @@
+"""Optional parts of the distribution."""
+
+from importlib.util import find_spec
+
+
+class MissingExtraError(ImportError):
+    """An optional dependency is not installed."""
+
+
+def require(extra: str, *modules: str) -> None:
+    """Raises, with the install command, unless `modules` are installed. It imports none of them."""
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise MissingExtraError(
+            f"this needs {' and '.join(missing)}, from the extra rollcast[{extra}]: "
+            f'run pip install ".[{extra}]" in a clone of Rollcast'
+        )

@@ -1,0 +1,30 @@
+"""A status's standard conditions, derived from the rest of it."""
+
+from rollcast.lifecycle.status import Condition, Phase, Status, timestamp
+
+
+def with_conditions(status: Status, now: float, generation: int | None = None) -> Status:
+    before = {condition.type: condition for condition in status.conditions}
+
+    def condition(kind: str, holds: bool, reason: str, message: str) -> Condition:
+        old = before.get(kind)
+        unchanged = old is not None and (old.status == "True") == holds
+        return Condition(
+            type=kind,
+            status="True" if holds else "False",
+            reason=reason,
+            message=message,
+            last_transition_time=old.last_transition_time if old and unchanged else timestamp(now)[:19] + "Z",
+            observed_generation=generation,
+        )
+
+    conditions = []
+    for phase in (Phase.RUNNING, Phase.SUSPENDED, Phase.SUCCEEDED, Phase.FAILED):
+        holds = status.phase is phase
+        # A pending job says what it waits for on the condition that people wait for.
+        explains = holds or (phase is Phase.RUNNING and status.phase is Phase.PENDING)
+        reason, message = (status.reason, status.message) if explains else (status.phase.value, "")
+        conditions.append(condition(phase.value, holds, reason, message))
+    reason = "Exact" if status.reproducible else "Diverged"
+    conditions.append(condition("Reproducible", status.reproducible, reason, status.reproducible_reason or ""))
+    return status.model_copy(update={"conditions": conditions})

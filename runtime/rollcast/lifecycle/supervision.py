@@ -1,0 +1,271 @@
+"""The supervisor's one decision: (job, status, what it sees, now) -> the next status.
+
+A driver saves the new status first, and then makes the world match it: the incarnation of each active component
+exists, and nothing else runs. So a driver that dies between any two steps counts nothing twice.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rollcast.lifecycle.components import Component, Role, components
+from rollcast.lifecycle.conditions import with_conditions
+from rollcast.lifecycle.exit_codes import KILL_ALL_EXIT_CODE, NON_RESTART_EXIT_CODE
+from rollcast.lifecycle.exits import Exit, Verdict, after_exit, backoff_seconds, failures_before
+from rollcast.lifecycle.notes import Ending, Report
+from rollcast.lifecycle.status import ComponentStatus, LastExit, Phase, Progress, State, Status, seconds_of, timestamp
+from rollcast.spec.job import TrainingJob
+
+# A status must fit in etcd however many actors fail, so only this many keep their error's text.
+MAX_ERRORS_KEPT = 10
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A component's current incarnation, which exists. One that does not exist has no sighting."""
+
+    running: bool = True
+    exit: Exit | None = None
+    pid: int | None = None
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why something that the job needs cannot start, such as an image that cannot be pulled."""
+
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    phase: Phase
+    reason: str
+    message: str = ""
+
+
+def advance(
+    job: TrainingJob,
+    status: Status,
+    sightings: Mapping[str, Sighting],
+    now: float,
+    *,
+    report: Report | None = None,
+    obstacle: Obstacle | None = None,
+    generation: int | None = None,
+) -> Status:
+    """`report` is the learner's latest. With nothing new to say, the result equals `status`."""
+    if status.finished:
+        return with_conditions(status, now, generation)
+    wanted = components(job)
+    learner = status.components.get(wanted[0].name)
+    if report is None or learner is None or report.incarnation != learner.incarnation:
+        report = None
+    if status.start_time is None or (status.phase is Phase.SUSPENDED and not job.spec.suspend):
+        status = status.model_copy(update={"phase": Phase.PENDING, "start_time": timestamp(now)})
+
+    step = _Step(job, status, now)
+    for component in wanted:
+        step.follow(component, sightings.get(component.name))
+    outcome = step.ending or step.too_few_actors(wanted) or _standing(job, status, step, wanted, report, obstacle)
+
+    keep = {c.name for c in wanted} if outcome.phase in (Phase.PENDING, Phase.RUNNING) else set()
+    records = {name: record if name in keep else _stopped(record) for name, record in step.records.items()}
+    status = status.model_copy(update={"components": _with_recent_errors(records), "restarts": step.restarts})
+    return _conclude(with_report(status, report), outcome, now, generation)
+
+
+def stop(status: Status, phase: Phase, reason: str, message: str, now: float, generation: int | None = None) -> Status:
+    """End or suspend the job for a reason of the driver's own, such as Ctrl-C or a spec that is not valid."""
+    records = {name: _stopped(record) for name, record in status.components.items()}
+    status = status.model_copy(update={"components": records})
+    return _conclude(status, _Outcome(phase, reason, message), now, generation)
+
+
+def with_report(status: Status, report: Report | None) -> Status:
+    if report is None or report.steps is None:
+        return status
+    progress = Progress(
+        steps=report.steps,
+        updates=report.updates,
+        steps_per_second=report.steps_per_second,
+        mean_return=report.mean_return,
+        eval_return=report.eval_return,
+    )
+    reason = report.not_reproducible
+    return status.model_copy(update={"progress": progress, "reproducible": not reason, "reproducible_reason": reason})
+
+
+def endings(status: Status) -> dict[str, Ending]:
+    """What the job's components should know: who will not return, and who crashed by itself."""
+    found = {}
+    for name, record in status.components.items():
+        last = record.last_exit
+        if record.state is State.STOPPED:
+            found[name] = Ending(incarnation=record.incarnation, final=True)
+        elif last:
+            found[name] = Ending(
+                incarnation=last.incarnation,
+                final=record.state in (State.FINISHED, State.FAILED),
+                own_fault=last.own_fault,
+                cause=_account(name, last),
+            )
+    return found
+
+
+def next_deadline(job: TrainingJob, status: Status) -> float | None:
+    """When `advance` next has something to do, even if nothing else happens."""
+    if status.finished or status.phase is Phase.SUSPENDED or status.start_time is None:
+        return None
+    times = [seconds_of(record.restart_at) for record in status.components.values() if record.restart_at]
+    if status.phase is Phase.PENDING:
+        times.append(seconds_of(status.start_time) + job.spec.fault_tolerance.startup_timeout_seconds)
+    if job.spec.active_deadline_seconds:
+        times.append(seconds_of(status.start_time) + job.spec.active_deadline_seconds)
+    return min(times, default=None)
+
+
+class _Step:
+    """The components' records, as one call of `advance` moves them on."""
+
+    def __init__(self, job: TrainingJob, status: Status, now: float) -> None:
+        self.now = now
+        self.records = dict(status.components)
+        self.restarts = dict(status.restarts)
+        self.ending: _Outcome | None = None
+        self._policy = job.spec.fault_tolerance
+        self._suspended = job.spec.suspend
+
+    def follow(self, component: Component, sighting: Sighting | None) -> None:
+        name, record = component.name, self.records.get(component.name)
+        if self._suspended:
+            # Suspending is no failure, but a learner that has just finished has still finished.
+            if record and record.active and sighting and sighting.exit and sighting.exit.succeeded:
+                self._judge(component, record, sighting.exit)
+        elif record is None or record.state is State.STOPPED:
+            self._start(name)
+        elif record.state is State.WAITING:
+            if record.restart_at is None or self.now >= seconds_of(record.restart_at):
+                self._start(name)
+        elif record.active and sighting is None:
+            if record.state is not State.STARTING:
+                self._judge(component, record, Exit(disruption="deleted"))
+        elif record.active and sighting:
+            if sighting.exit:
+                self._judge(component, record, sighting.exit)
+            else:
+                self._change(name, state=State.RUNNING if sighting.running else State.CREATED, pid=sighting.pid)
+
+    def too_few_actors(self, wanted: list[Component]) -> _Outcome | None:
+        actors = [component.name for component in wanted if component.role is Role.ACTOR]
+        failed = [name for name in actors if self.state_of(name) is State.FAILED]
+        left, needed = len(actors) - len(failed), self._policy.minimal_peers
+        if not failed or left >= needed:
+            return None
+        exits = {name: last for name in failed if (last := self.records[name].last_exit)}
+        latest = max(exits, key=lambda name: exits[name].at)
+        message = f"{left} of {len(actors)} actors can still run, and minimalPeers is {needed}. "
+        return _Outcome(Phase.FAILED, "TooFewActors", message + _account(latest, exits[latest]))
+
+    def state_of(self, name: str) -> State:
+        return self.records[name].state if name in self.records else State.STOPPED
+
+    def _change(self, name: str, **changes: Any) -> None:
+        self.records[name] = self.records[name].model_copy(update=changes)
+
+    def _start(self, name: str) -> None:
+        if self.ending:
+            return
+        record = self.records.setdefault(name, ComponentStatus(state=State.STOPPED, incarnation=0))
+        self._change(name, state=State.STARTING, incarnation=record.incarnation + 1, restart_at=None, pid=None)
+
+    def _judge(self, component: Component, record: ComponentStatus, exit: Exit) -> None:
+        name, failures = component.name, failures_before(exit, record.failures)
+        verdict = after_exit(component.role, exit, failures, self._policy)
+        last = LastExit(
+            incarnation=record.incarnation,
+            how=exit.describe(),
+            own_fault=exit.own_fault,
+            error=None if exit.succeeded else exit.error or None,
+            at=timestamp(self.now),
+        )
+        state = State.FINISHED if exit.succeeded else State.FAILED
+        if verdict in (Verdict.RESTART, Verdict.REPLACE):
+            state = State.STOPPED
+        self._change(name, state=state, failures=failures, last_exit=last, pid=None)
+        if self.ending:
+            return
+        if verdict is Verdict.SUCCEED_JOB:
+            self.ending = _Outcome(Phase.SUCCEEDED, "Completed", f"{name} finished")
+        elif verdict is Verdict.FAIL_JOB:
+            self.ending = _Outcome(Phase.FAILED, self._reason_for(exit), _account(name, last))
+        elif verdict is Verdict.REPLACE:
+            self._start(name)
+        elif verdict is Verdict.RESTART:
+            self.restarts[name] = self.restarts.get(name, 0) + 1
+            wait = backoff_seconds(failures)
+            self._change(name, state=State.WAITING, failures=failures + 1, restart_at=timestamp(self.now + wait))
+            if not wait:
+                self._start(name)
+
+    def _reason_for(self, exit: Exit) -> str:
+        if exit.code == KILL_ALL_EXIT_CODE and not exit.disruption:
+            return "KillAll"
+        if exit.code == NON_RESTART_EXIT_CODE and not exit.disruption:
+            return "NotRestartable"
+        return "RestartLimit" if self._policy.enable_rejoin else "RejoinDisabled"
+
+
+def _standing(
+    job: TrainingJob,
+    status: Status,
+    step: _Step,
+    wanted: list[Component],
+    report: Report | None,
+    obstacle: Obstacle | None,
+) -> _Outcome:
+    """The phase of a job that no exit has ended."""
+    if job.spec.suspend:
+        return _Outcome(Phase.SUSPENDED, "Suspended", "spec.suspend is true")
+    policy, deadline = job.spec.fault_tolerance, job.spec.active_deadline_seconds
+    age = step.now - seconds_of(status.start_time or timestamp(step.now))
+    if deadline and age >= deadline:
+        return _Outcome(Phase.FAILED, "DeadlineExceeded", f"the job was active for more than {deadline} s")
+
+    if job.spec.learner.command is None:
+        started = report is not None and report.started
+    else:
+        up = [c.role for c in wanted if step.state_of(c.name) in (State.RUNNING, State.FINISHED)]
+        started = Role.LEARNER in up and up.count(Role.ACTOR) >= min(policy.minimal_peers, job.spec.actor.replicas)
+    if started or status.phase is Phase.RUNNING:
+        obstacle = obstacle or Obstacle("Running", report.note if report else "")
+        return _Outcome(Phase.RUNNING, obstacle.reason, obstacle.message)
+    obstacle = obstacle or Obstacle("Starting", f"waiting for the learner and {policy.minimal_peers} actor(s)")
+    if age >= policy.startup_timeout_seconds:
+        message = f"the job did not start within {policy.startup_timeout_seconds:g} s: {obstacle.message}"
+        return _Outcome(Phase.FAILED, "StartupTimeout", message)
+    return _Outcome(Phase.PENDING, obstacle.reason, obstacle.message)
+
+
+def _conclude(status: Status, outcome: _Outcome, now: float, generation: int | None) -> Status:
+    status = status.model_copy(update={"phase": outcome.phase, "reason": outcome.reason, "message": outcome.message})
+    if status.finished:
+        status = status.model_copy(update={"completion_time": timestamp(now)})
+    return with_conditions(status, now, generation)
+
+
+def _stopped(record: ComponentStatus) -> ComponentStatus:
+    if record.state in (State.FINISHED, State.FAILED, State.STOPPED):
+        return record
+    return record.model_copy(update={"state": State.STOPPED, "restart_at": None, "pid": None})
+
+
+def _account(name: str, last: LastExit) -> str:
+    return f"{name} {last.how}" + (f": {last.error}" if last.error else "")
+
+
+def _with_recent_errors(records: dict[str, ComponentStatus]) -> dict[str, ComponentStatus]:
+    exits = {name: record.last_exit for name, record in records.items() if record.last_exit and record.last_exit.error}
+    for name in sorted(exits, key=lambda name: exits[name].at)[:-MAX_ERRORS_KEPT]:
+        records[name] = records[name].model_copy(update={"last_exit": exits[name].model_copy(update={"error": None})})
+    return records

@@ -1,0 +1,28 @@
+"""The environment variables through which a supervisor tells a component about its job."""
+
+COMPONENT_NAME = "COMPONENT_NAME"
+ROLE = "ROLLCAST_ROLE"
+INCARNATION = "ROLLCAST_INCARNATION"
+GROUP = "ROLLCAST_GROUP"
+EXPECTED_PEERS = "ROLLCAST_EXPECTED_PEERS"
+"""JSON: a peer type to its count."""
+FAULT_TOLERANCE = "ROLLCAST_FAULT_TOLERANCE"
+"""JSON: the job's `spec.faultTolerance`."""
+
+# The rest depend on where the job runs, so each supervisor sets them itself.
+
+REGISTRY = "ROLLCAST_REGISTRY"
+"""A redis://, rediss:// or unix:// URL, or file:// for the embedded registry."""
+TOKEN = "ROLLCAST_TOKEN"
+ENCRYPTION = "ROLLCAST_ENCRYPTION"
+""""curve" encrypts all messages, with keys derived from the token."""
+HOST = "ROLLCAST_HOST"
+"""The IPv4 or IPv6 address that peers reach this component at."""
+METRICS_PORT = "ROLLCAST_METRICS_PORT"
+"""Where a built-in component serves Prometheus metrics, on HOST. 0 takes any free port."""
+TERMINATION_LOG = "ROLLCAST_TERMINATION_LOG"
+"""The file for a built-in component's last report."""
+JOB_FILE = "ROLLCAST_JOB_FILE"
+"""The resolved job, as YAML or JSON. Only for the learner."""
+RUN_DIR = "ROLLCAST_RUN_DIR"
+"""The run folder. Only for the learner."""

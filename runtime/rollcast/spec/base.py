@@ -1,0 +1,38 @@
+"""What every part of the job model shares."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+INT32_MAX = 2**31 - 1
+MAX_TEXT = 32 * 1024
+
+
+class Model(BaseModel):
+    """Strict, like the API server: "4" is not a number, and an unknown field is a mistake."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        extra="forbid",
+        frozen=True,
+        strict=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+    )
+
+    def document(self) -> dict[str, Any]:
+        """This part as a job file has it, with the defaults filled in."""
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not contain a NUL character")
+    return text
+
+
+Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_without_nul)]
+Count = Annotated[int, Field(ge=1, le=INT32_MAX)]
+Seconds = Annotated[float, Field(gt=0, le=INT32_MAX)]
+Fraction = Annotated[float, Field(ge=0, le=1)]

@@ -1,0 +1,64 @@
+"""The whole TrainingJob document."""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from rollcast.spec.base import Model, Text
+from rollcast.spec.fault_tolerance import FaultTolerance
+from rollcast.spec.roles import Actor, Evaluator, Learner
+from rollcast.spec.training import Training
+
+# A pod's host name has 63 characters, and `-evaluator-<index>-<incarnation>` may take 23 of them.
+MAX_NAME_LENGTH = 40
+# The name starts a Service's name too, and those begin with a letter.
+NAME_PATTERN = r"^[a-z]([-a-z0-9]*[a-z0-9])?$"
+
+
+class Metadata(Model):
+    """The job's identity. The fields that the API server adds are accepted and left out."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    name: Annotated[str, Field(pattern=NAME_PATTERN, max_length=MAX_NAME_LENGTH)]
+    """The job's name, which starts every component's name."""
+    namespace: str | None = None
+    """The namespace. Kubernetes only."""
+    labels: dict[str, str] | None = None
+    """Labels. Kubernetes only."""
+    annotations: dict[str, str] | None = None
+    """Annotations. Kubernetes only."""
+
+
+class JobSpec(Model):
+    """What the job runs, on how many components, and how it rides out failures."""
+
+    training: Training | None = None
+    """What to learn. Leave it out to run your own programs: each role then needs `command`."""
+    learner: Learner = Learner()
+    """The learner."""
+    actor: Actor = Actor()
+    """The actors."""
+    evaluator: Evaluator = Evaluator()
+    """The evaluators."""
+    fault_tolerance: FaultTolerance = FaultTolerance()
+    """Restarts, minimal peers and timeouts."""
+    image: Text | None = None
+    """The container image of every role. Kubernetes only."""
+    suspend: bool = False
+    """Checkpoint and free every pod, until this is false again. Kubernetes only."""
+    active_deadline_seconds: Annotated[int, Field(ge=1, le=2**31 - 1)] | None = None
+    """The job fails once it has been active for this long since it started or last resumed. Kubernetes only."""
+
+
+class TrainingJob(Model):
+    """A reinforcement-learning job: a learner, actors, and the Redis through which they meet."""
+
+    api_version: Literal["rollcast.dev/v1alpha1"]
+    """The version of this format."""
+    kind: Literal["TrainingJob"]
+    """The kind of object."""
+    metadata: Metadata
+    """The job's identity."""
+    spec: JobSpec
+    """What the job does."""

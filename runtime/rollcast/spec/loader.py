@@ -1,0 +1,75 @@
+"""Reads a job file, with `--set` overrides."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rollcast.spec import yaml_dialect
+from rollcast.spec.job import TrainingJob
+from rollcast.spec.problems import FieldPath, JobError, Problem, refusal
+from rollcast.spec.validation import parse_job
+from rollcast.spec.yaml_dialect import Document
+
+
+def load_job(path: Path, overrides: Iterable[str] = ()) -> TrainingJob:
+    """The job in the file at `path`. Each override is `dotted.path=value`. Raises JobError."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(yaml_dialect.MAX_BYTES + 1)
+    except OSError as error:
+        raise refusal(f"cannot be read: {error.strerror}") from None
+    document = _the_job(yaml_dialect.read_documents(yaml_dialect.decode(data)))
+    for override in overrides:
+        _apply(override, document)
+    try:
+        return parse_job(document.value)
+    except JobError as error:
+        raise JobError(replace(p, line=document.lines.get(p.path)) for p in error.problems) from None
+
+
+def dump_job(job: TrainingJob) -> str:
+    """The job as a file, with every default filled in."""
+    return yaml_dialect.write(job.document())
+
+
+def _the_job(documents: list[Document]) -> Document:
+    documents = [document for document in documents if document.value is not None]
+    if not documents:
+        raise refusal("the file is empty")
+    if len(documents) == 1:
+        return documents[0]
+    jobs = [d for d in documents if isinstance(d.value, dict) and d.value.get("kind") == "TrainingJob"]
+    if len(jobs) != 1:
+        raise refusal(f"the file should hold one TrainingJob; it holds {len(jobs)}")
+    return jobs[0]
+
+
+def _apply(override: str, document: Document) -> None:
+    dotted, equals, text = override.partition("=")
+    dotted = re.sub(r"\[(\d+)\]", r".\1", dotted)
+    keys = dotted.split(".")
+    if not equals or not all(keys) or len(keys) > yaml_dialect.MAX_DEPTH:
+        raise refusal(f"--set {override}: should look like spec.actor.replicas=4")
+    try:
+        values = yaml_dialect.read_documents(text)
+    except JobError as error:
+        raise refusal(f"--set {override}: {error.problems[0].message}") from None
+
+    holder: Any = document.value
+    path: FieldPath = ()
+    for position, key in enumerate(keys, start=1):
+        slot: str | int = key
+        if isinstance(holder, list) and re.fullmatch(r"[0-9]{1,9}", key) and int(key) < len(holder):
+            slot = int(key)
+        elif not isinstance(holder, dict):
+            raise JobError([Problem(path, f"has no part {key} for --set to change")])
+        elif holder.get(key) is None:
+            holder[key] = {}
+        path = (*path, slot)
+        if position == len(keys):
+            holder[slot] = values[0].value if values else ""
+        holder = holder[slot]
+    # The file's line would point at a value that is no longer in use.
+    document.lines = {at: line for at, line in document.lines.items() if at[: len(path)] != path}

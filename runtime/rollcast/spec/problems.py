@@ -1,0 +1,100 @@
+"""Mistakes in a job, in the words of the person who wrote it."""
+
+import difflib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from pydantic import BaseModel
+from pydantic_core import ErrorDetails
+
+from rollcast.spec.job import TrainingJob
+
+FieldPath = tuple[str | int, ...]
+MAX_SHOWN = 100
+
+_WORDING = {
+    "missing": "is required",
+    "model_type": "should be a mapping",
+    "dict_type": "should be a mapping",
+    "list_type": "should be a list",
+    "int_type": "should be a whole number",
+    "float_type": "should be a number",
+    "bool_type": "should be true or false",
+    "string_type": "should be text (put it in quotes)",
+}
+_PATTERNS = {
+    "name": "should be lower-case letters, digits and '-', start with a letter and end with a letter or digit",
+    "factory": "should look like my_module:make_env",
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: FieldPath
+    message: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path).lstrip(".")
+        text = f"{where}: {self.message}" if where else self.message
+        return f"{text} (line {self.line})" if self.line else text
+
+
+class JobError(ValueError):
+    """A job that cannot run, with every mistake in it."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(problems)
+        lines = [str(problem) for problem in self.problems[:MAX_SHOWN]]
+        if len(self.problems) > MAX_SHOWN:
+            lines.append(f"and {len(self.problems) - MAX_SHOWN} more")
+        super().__init__("\n".join(lines))
+
+
+def refusal(message: str, line: int | None = None) -> JobError:
+    """An error about the file as a whole."""
+    return JobError([Problem((), message, line)])
+
+
+def explain(error: ErrorDetails) -> Problem:
+    """Pydantic's finding, reworded."""
+    path = tuple(part for part in error["loc"] if part not in ("<number>", "<ramp>"))
+    kind = error["type"]
+    if kind == "extra_forbidden":
+        return Problem(path, _unknown(path))
+    message = _WORDING.get(kind) or error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if kind == "string_pattern_mismatch" and path[-1] in _PATTERNS and len(path) != 5:
+        message = _PATTERNS[str(path[-1])]
+    if kind == "float_type" and "<number>" in error["loc"]:
+        message += " or {start, end}"
+    if kind != "missing":
+        shown = json.dumps(error["input"], default=str, ensure_ascii=False)
+        message += f"; found {shown if len(shown) <= 60 else shown[:57] + '...'}"
+    return Problem(path, message)
+
+
+def _unknown(path: FieldPath) -> str:
+    known = _fields_at(path[:-1])
+    what = "unknown algorithm" if path[-2:-1] == ("algorithm",) else "unknown field"
+    if close := difflib.get_close_matches(str(path[-1])[:100], known, n=1):
+        return f"{what}; did you mean {close[0]}?"
+    return f"{what}; expected one of {', '.join(known)}"
+
+
+def _fields_at(path: Sequence[str | int]) -> list[str]:
+    model: type[BaseModel] = TrainingJob
+    for part in path:
+        for field in model.model_fields.values():
+            if field.alias == part:
+                model = model_in(field.annotation) or model
+                break
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def model_in(annotation: Any) -> type[BaseModel] | None:
+    """The model inside an annotation such as `list[EnvVar] | None`."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(model_in, get_args(annotation))), None)

@@ -1,0 +1,54 @@
+"""`spec.learner`, `spec.actor` and `spec.evaluator`: how many of each component, and what they run."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from rollcast.spec.base import Model, Text
+
+MAX_REPLICAS = 5000
+
+
+class EnvVar(Model):
+    """An environment variable."""
+
+    name: Annotated[str, Field(pattern=r"^[-._a-zA-Z][-._a-zA-Z0-9]*$", max_length=253)]
+    """The variable's name."""
+    value: Text = ""
+    """Its value, taken literally."""
+
+
+class RoleSpec(Model):
+    """What every role takes."""
+
+    command: Annotated[list[Text], Field(min_length=1, max_length=256)] | None = None
+    """The program and its arguments, taken literally. Needed when the job has no `training`."""
+    env: Annotated[list[EnvVar], Field(max_length=256)] = []
+    """More environment variables."""
+    image: Text | None = None
+    """The container image, in place of the job's. Kubernetes only."""
+    resources: dict[str, Any] | None = None
+    """The container's requests and limits, GPUs too. Kubernetes only."""
+    template: dict[str, Any] | None = None
+    """A pod template to start from. Kubernetes only."""
+
+
+class Learner(RoleSpec):
+    """The component that learns, and whose end is the job's end."""
+
+    replicas: Annotated[int, Field(ge=1, le=1)] = 1
+    """A job has one learner."""
+
+
+class Actor(RoleSpec):
+    """The components that step environments."""
+
+    replicas: Annotated[int, Field(ge=0, le=MAX_REPLICAS)] = 2
+    """How many actors. This may change while the job runs, and never changes the result."""
+
+
+class Evaluator(RoleSpec):
+    """The components that play evaluation episodes."""
+
+    replicas: Annotated[int, Field(ge=0, le=MAX_REPLICAS)] = 0
+    """How many evaluators. With none, actors evaluate."""

@@ -1,0 +1,87 @@
+"""Turns a plain document into a TrainingJob, or lists every mistake in it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import ValidationError
+
+from rollcast.spec.job import JobSpec, TrainingJob
+from rollcast.spec.problems import JobError, Problem, explain, refusal
+from rollcast.spec.training import MAX_ROUND_STEPS, Training
+
+ROLES = ("learner", "actor", "evaluator")
+
+
+def parse_job(document: object) -> TrainingJob:
+    """The job in `document`, which a job file or the API server gave. Raises JobError."""
+    if not isinstance(document, dict):
+        raise refusal("a job is a mapping with apiVersion, kind, metadata and spec")
+    document = _without_nulls({key: value for key, value in document.items() if key != "status"})
+    problems = list(_conflicts(document.get("spec")))
+    try:
+        job = TrainingJob.model_validate(document)
+    except ValidationError as error:
+        raise JobError([*map(explain, error.errors()), *problems]) from None
+    if problems:
+        raise JobError(problems)
+    return job
+
+
+def warnings(job: TrainingJob) -> list[str]:
+    """What is allowed, but probably not meant."""
+    training, found = job.spec.training, []
+    if training and job.spec.actor.replicas > training.shards:
+        found.append(
+            f"spec.actor.replicas is {job.spec.actor.replicas} but there are only {training.shards} shards, "
+            "so some actors will idle; raise spec.training.shards"
+        )
+    if training and job.spec.evaluator.replicas and not training.evaluation:
+        found.append("evaluators will idle, because spec.training.evaluation is not set")
+    return found
+
+
+def _without_nulls(value: Any) -> Any:
+    """The API server reads a null field as one left out. In `kwargs`, null is a value."""
+    if isinstance(value, dict):
+        return {k: v if k == "kwargs" else _without_nulls(v) for k, v in value.items() if v is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _at(value: Any, *path: str, default: Any = None) -> Any:
+    for key in path:
+        if not isinstance(value, dict) or key not in value:
+            return default
+        value = value[key]
+    return value
+
+
+def _conflicts(spec: Any) -> Iterator[Problem]:
+    """Rules that span fields. They read the raw document, so that they are reported along with other mistakes."""
+    if not isinstance(spec, dict):
+        return
+    defaults = JobSpec()
+    replicas = {role: _at(spec, role, "replicas", default=getattr(defaults, role).replicas) for role in ROLES}
+    for role in ROLES:
+        if "training" not in spec and replicas[role] != 0 and _at(spec, role, "command") is None:
+            yield Problem(("spec", role, "command"), "is required, because the job has no spec.training")
+        variables = _at(spec, role, "env")
+        for index, variable in enumerate(variables if isinstance(variables, list) else []):
+            name = str(_at(variable, "name"))
+            if name == "COMPONENT_NAME" or name.startswith("ROLLCAST_"):
+                yield Problem(("spec", role, "env", index, "name"), f"{name} is reserved: Rollcast sets it")
+
+    actors, minimal = replicas["actor"], _at(spec, "faultTolerance", "minimalPeers", default=1)
+    if actors == 0 and "training" in spec:
+        yield Problem(("spec", "actor", "replicas"), "should be at least 1 in a job with spec.training")
+    elif isinstance(actors, int) and isinstance(minimal, int) and minimal > max(actors, 1):
+        yield Problem(("spec", "faultTolerance", "minimalPeers"), f"is {minimal}, above spec.actor.replicas ({actors})")
+
+    env = _at(spec, "training", "env")
+    if isinstance(env, dict) and ("id" in env) == ("factory" in env):
+        yield Problem(("spec", "training", "env"), "needs exactly one of id and factory")
+    size = 1
+    for field in map(Training.model_fields.__getitem__, ("shards", "envs_per_shard", "rollout_steps")):
+        factor = _at(spec, "training", str(field.alias), default=field.default)
+        size *= factor if isinstance(factor, int) and factor > 0 else 1
+    if size > MAX_ROUND_STEPS:
+        yield Problem(("spec", "training"), f"shards x envsPerShard x rolloutSteps is above {MAX_ROUND_STEPS:,}")
