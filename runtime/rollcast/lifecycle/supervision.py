@@ -104,9 +104,11 @@ def endings(status: Status) -> dict[str, Ending]:
         if record.state is State.STOPPED:
             found[name] = Ending(incarnation=record.incarnation, final=True)
         elif last:
+            final = record.state in (State.FINISHED, State.FAILED)
             found[name] = Ending(
                 incarnation=last.incarnation,
-                final=record.state in (State.FINISHED, State.FAILED),
+                final=final,
+                vacant_actor=final and name.rpartition("-")[0].endswith(Role.ACTOR),
                 own_fault=last.own_fault,
                 cause=_account(name, last),
             )

@@ -1,0 +1,220 @@
+"""The protocol: what a proxy does about each packet, each connection event and the passing of time.
+
+Nothing here blocks or has a thread. `Node` calls it, under one lock.
+"""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from rollcast.messaging import wire
+from rollcast.messaging.codec import Buffer
+from rollcast.messaging.mail import Cache, Delivery, Mailbox, Parcel, Request
+from rollcast.messaging.membership import Membership
+from rollcast.messaging.roster import Peer, Roster
+from rollcast.messaging.settings import RejoinPolicy
+from rollcast.messaging.transport import Link
+from rollcast.messaging.wire import Data, Member
+
+# A reply and the news of its sender's death come over different connections, so the reply gets this long to catch up.
+GRACE_SECONDS = 0.25
+
+
+@dataclass
+class Traffic:
+    messages: Counter[str] = field(default_factory=Counter)
+    bytes: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[str] = field(default_factory=Counter)
+
+
+class Exchange:
+    def __init__(
+        self,
+        me: Member,
+        roster: Roster,
+        policy: RejoinPolicy,
+        dial: Callable[[str, str, str], Link],
+        log: logging.Logger,
+    ) -> None:
+        self.mailbox = Mailbox()
+        self.traffic = Traffic()
+        self.superseded = False
+        self.crashed: dict[str, Peer] = {}
+        """Lost without a goodbye, and not yet reported to the program."""
+        self.members = Membership(me, roster, dial, log, on_arrival=self._flush, on_loss=self._take_back)
+        self._me, self._roster, self._policy, self._log = me, roster, policy, log
+        self._grace = min(GRACE_SECONDS, policy.lifetime / 5)
+        self._caches: defaultdict[Peer, Cache] = defaultdict(Cache)
+        self._highest_key: dict[Peer, tuple[str, int]] = {}
+        self._key = 0
+
+    @property
+    def cached(self) -> int:
+        return sum(len(cache.waiting) for cache in self._caches.values())
+
+    def post(self, name: str, data: Data, frames: Sequence[Buffer], *, awaited: bool) -> Request:
+        """Sends a message now, or caches it, or drops it."""
+        peer, caching = self._roster.peer(name), self._policy.cache_length > 0
+        self._key = data.key = self._key + 1
+        # Nobody watches over a message that is not awaited, so it is kept until the peer confirms it.
+        data.wants_receipt = caching and not awaited
+        parcel = _parcel(data, frames)
+        request = Request(data.key, data.session_id, peer, peer, awaited)
+        if data.route is None:
+            self.mailbox.open(request, parcel if caching else None)
+        self._dispatch(peer, parcel)
+        if data.route and peer.member and data.route.origin != self._me:
+            self.members.tell(data.route.origin, wire.Moved(self._me.instance, data.route.key, peer.member))
+        return request
+
+    def answer(self, route: wire.Route, data: Data, frames: Sequence[Buffer]) -> None:
+        """A reply is for the process that asked, so it is never cached for a replacement."""
+        data.answers = route.key
+        if route.origin.instance == self._me.instance:
+            self.mailbox.deliver(Delivery(data, [bytes(frame) for frame in frames], self._me))
+        elif link := self.members.reach(route.origin):
+            self._write(link, _parcel(data, frames))
+        else:
+            self.traffic.dropped["absent"] += 1
+
+    def lost(self, request: Request) -> bool:
+        """Whether an unanswered request will stay so. If there is a replacement to wait for, it is sent again."""
+        holder = request.holder
+        if request.dropped:
+            return True
+        if request.epoch is None or (request.epoch == holder.epoch and not holder.given_up):
+            return False
+        if self._roster.now - holder.absent_since < self._grace:
+            return False
+        parcel = self.mailbox.kept(request)
+        if parcel is None:
+            return True
+        self._caches[request.destination].unconfirmed.pop(request.key, None)
+        parcel.data.wants_receipt = False
+        request.holder, request.instance = request.destination, ""
+        self._dispatch(request.destination, parcel)
+        return request.dropped
+
+    def finish(self, request: Request) -> None:
+        """Nobody waits for it any more: it leaves the cache, and a late reply is dropped."""
+        self.mailbox.close(request)
+        if request.epoch is None and request.destination in self._caches:
+            self._caches[request.destination].withdraw(request.key)
+
+    def take(self) -> Delivery | None:
+        """The next message for the program."""
+        delivery = self.mailbox.next_unread()
+        if delivery and delivery.data.wants_receipt:
+            self.members.tell(delivery.sender, wire.Receipt(self._me.instance, delivery.data.key))
+        return delivery
+
+    def stranded(self) -> list[str]:
+        """With rejoin off: the crashed peers that owed a reply, or were the last of their type."""
+        owing = {r.holder for r in self.mailbox.requests.values() if not r.reply} if self.crashed else set()
+        names = []
+        for name, peer in list(self.crashed.items()):
+            if self._roster.now - peer.absent_since >= self._grace:
+                del self.crashed[name]
+                if not peer.live and not peer.left and (peer in owing or self._roster.shortfall):
+                    names.append(name)
+        return names
+
+    def handle(self, frames: Sequence[Buffer]) -> None:
+        packet = wire.decode(frames[0])
+        peer = self._roster.by_instance.get(packet.sender) if packet else None
+        if packet is None:
+            self.traffic.dropped["malformed"] += 1
+        elif isinstance(packet, wire.Hello):
+            self.members.greeted(packet)
+        elif isinstance(packet, wire.Superseded):
+            self.superseded |= packet.instance == self._me.instance
+        elif peer is None or peer.member is None:
+            self.traffic.dropped["superseded"] += isinstance(packet, Data)
+        elif isinstance(packet, Data):
+            self._accept(peer, peer.member, packet, frames)
+        elif isinstance(packet, wire.Bye):
+            self.members.departed(peer)
+        elif isinstance(packet, wire.Receipt):
+            self._caches[peer].unconfirmed.pop(packet.key, None)
+        elif request := self.mailbox.requests.get(packet.key):
+            if isinstance(packet, wire.Refused):
+                request.refusal = f"{peer.name} could not decode the message: {packet.cause}"
+            elif packet.holder != self._me:
+                self.members.reach(packet.holder)
+                request.holder = self._roster.peer(packet.holder.name)
+                request.epoch = request.holder.epoch
+
+    def tick(self) -> None:
+        for peer in self._roster.peers.values():
+            if not peer.live and not peer.given_up and self._roster.hopeless(peer):
+                self.members.give_up(peer)
+                self._drop(self._caches[peer].trim(0), "absent", f"{peer.name} is not expected back")
+        self.members.redial()
+
+    def _accept(self, peer: Peer, sender: Member, data: Data, frames: Sequence[Buffer]) -> None:
+        self.traffic.messages["received"] += 1
+        self.traffic.bytes["received"] += sum(map(len, frames))
+        if data.wants_receipt:
+            instance, highest = self._highest_key.get(peer, ("", 0))
+            if instance == sender.instance and data.key <= highest:
+                self.members.tell(sender, wire.Receipt(self._me.instance, data.key))
+                return
+            self._highest_key[peer] = (sender.instance, data.key)
+        if not self.mailbox.deliver(Delivery(data, frames[1:], sender)):
+            self.traffic.dropped["late"] += not data.ack
+
+    def _dispatch(self, peer: Peer, parcel: Parcel) -> None:
+        request = self.mailbox.requests.get(parcel.data.key)
+        if peer.live and peer.member:
+            self._write(self.members.link_of(peer), parcel)
+            if parcel.data.wants_receipt:
+                self._caches[peer].unconfirmed[parcel.data.key] = parcel
+            if request:
+                # A process drops a second copy, so its reply to the first may still be what went missing.
+                repeat = request.instance == peer.member.instance
+                request.holder, request.instance = peer, peer.member.instance
+                request.epoch = peer.epoch - repeat
+        elif self._policy.cache_length and not peer.given_up:
+            self._caches[peer].waiting.append(parcel)
+            if request:
+                request.epoch = None
+            self._trim(peer)
+        else:
+            self._drop([parcel], "absent", f"{peer.name} is not connected")
+
+    def _write(self, link: Link, parcel: Parcel) -> None:
+        link.send(wire.encode(parcel.data), parcel.frames)
+        self.traffic.messages["sent"] += 1
+        self.traffic.bytes["sent"] += parcel.size
+
+    def _flush(self, peer: Peer) -> None:
+        if peer in self._caches:
+            for parcel in self._caches[peer].trim(0):
+                self._dispatch(peer, parcel)
+
+    def _take_back(self, peer: Peer) -> None:
+        if not self._policy.enabled and not peer.left:
+            self.crashed[peer.name] = peer
+        cache = self._caches[peer]
+        for key in cache.unconfirmed:
+            if request := self.mailbox.requests.get(key):
+                request.epoch = None
+        cache.take_back()
+        self._trim(peer)
+
+    def _trim(self, peer: Peer) -> None:
+        length = self._policy.cache_length
+        self._drop(self._caches[peer].trim(length), "overflow", f"the cache for {peer.name} is full, at {length}")
+
+    def _drop(self, parcels: Iterable[Parcel], reason: str, cause: str) -> None:
+        for parcel in parcels:
+            if request := self.mailbox.requests.get(parcel.data.key):
+                request.dropped = True
+            count = self.traffic.dropped[reason] = self.traffic.dropped[reason] + 1
+            if count <= 10 or count.bit_count() == 1:
+                self._log.warning("dropped a message (%s: %d so far): %s", reason, count, cause)
+
+
+def _parcel(data: Data, frames: Sequence[Buffer]) -> Parcel:
+    return Parcel(data, frames, len(data.body) + sum(map(len, frames)))

@@ -1,0 +1,122 @@
+"""Drives an Exchange with real sockets and time.
+
+A caller that waits reads the inbox itself, so a round trip passes through no other Python thread. While nobody
+waits, the keeper thread reads instead, which is how a busy program's proxy still meets new peers.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from rollcast.messaging.errors import ClosedError, MinimalPeersError, SupersededError
+from rollcast.messaging.exchange import Exchange
+from rollcast.messaging.roster import Roster
+from rollcast.messaging.settings import Settings
+from rollcast.messaging.transport import Transport
+from rollcast.messaging.wire import Member
+
+TICK_MS = 25
+# A longer gap between ticks means that this process was paused, and is not held against its peers.
+MAX_TICK_SECONDS = 0.5
+_DRAIN_LIMIT = 10_000
+
+T = TypeVar("T")
+
+
+class Node:
+    def __init__(self, me: Member, settings: Settings, transport: Transport, log: logging.Logger) -> None:
+        self.me = me
+        self.lock = threading.RLock()
+        self.roster = Roster(settings.expected, settings.policy)
+        self.exchange = Exchange(me, self.roster, settings.policy, transport.dial, log)
+        self.closed = False
+        self._policy, self._transport, self._log = settings.policy, transport, log
+        self._inbox_free = threading.Condition(self.lock)
+        self._reading = False
+        self._sleepers = 0
+        self._keeper = threading.Thread(target=self._keep, name="rollcast-keeper", daemon=True)
+        self._keeper.start()
+
+    def check(self) -> None:
+        """Raises if this proxy may no longer be used."""
+        if self.closed:
+            raise ClosedError(f"the proxy {self.me.name} is closed")
+        if self.exchange.superseded:
+            raise SupersededError(f"a later process has taken the name {self.me.name}")
+
+    def check_minimal_peers(self) -> None:
+        if self.roster.short_for_too_long:
+            raise MinimalPeersError(f"too few peers for more than {self._policy.timeout:g} s: {self.roster.shortfall}")
+
+    def wait(self, result: Callable[[], T | None], deadline: float | None) -> T | None:
+        """The first value other than None of `result`, which runs under the lock. None at the deadline."""
+        expired = False
+        while True:
+            with self.lock:
+                self.check()
+                if (value := result()) is not None or expired:
+                    return value
+                wait_ms = TICK_MS
+                if deadline is not None and (left := deadline - time.monotonic()) < TICK_MS / 1000:
+                    wait_ms, expired = max(round(left * 1000), 0), left <= 0
+                if self._reading:
+                    self._sleep(wait_ms / 1000)
+                    continue
+                self._reading = True
+            self._read(wait_ms, 1)
+
+    def close(self) -> None:
+        with self.lock:
+            self.closed = True
+            if self._reading:
+                self._sleep(1)
+        self._keeper.join()
+        with self.lock:
+            self.exchange.members.leave(self._policy.lifetime)
+        self._transport.close()
+
+    def _sleep(self, seconds: float) -> None:
+        self._sleepers += 1
+        try:
+            self._inbox_free.wait(seconds)
+        finally:
+            self._sleepers -= 1
+
+    def _read(self, wait_ms: int, limit: int) -> None:
+        """Only for the thread that set `_reading`."""
+        try:
+            for _ in range(limit):
+                if (frames := self._transport.receive(wait_ms)) is None:
+                    break
+                with self.lock:
+                    self.exchange.handle(frames)
+        finally:
+            with self.lock:
+                self._reading = False
+                if self._sleepers:
+                    self._inbox_free.notify_all()
+
+    def _keep(self) -> None:
+        last = time.monotonic()
+        while not self.closed:
+            try:
+                events = self._transport.watch(TICK_MS)
+                with self.lock:
+                    mine = not self._reading
+                    self._reading = True
+                if mine:
+                    # Before the events, so that a goodbye is seen before the closed connection that follows it.
+                    self._read(0, _DRAIN_LIMIT)
+                with self.lock:
+                    now = time.monotonic()
+                    self.roster.now += min(now - last, MAX_TICK_SECONDS)
+                    last = now
+                    for link, up in events:
+                        self.exchange.members.link_changed(link, up=up)
+                    self.exchange.tick()
+            except Exception:
+                # Such as running out of file descriptors. Without this thread nobody could join or be missed.
+                self._log.exception("the proxy's background work failed, and goes on")
+                time.sleep(1)

@@ -1,0 +1,121 @@
+"""Runs a handler once the messages that it waits for have arrived."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
+from fractions import Fraction
+from typing import Any
+
+from rollcast.messaging.message import Message
+
+Event = str | tuple[Any, ...]
+Handler = Callable[..., Any]
+GetPeers = Callable[[str], Sequence[str]]
+
+MAX_DEPTH = 100
+
+
+class _Unit:
+    """ "source_type:tag:amount". It holds the messages that match, until enough distinct peers have sent one."""
+
+    def __init__(self, event: str, get_peers: GetPeers) -> None:
+        # The tag may hold colons itself.
+        parsed = re.fullmatch(r"([^:]+):(.+):(?:([0-9]+)|([0-9]+(?:\.[0-9]+)?)%)", event)
+        if not parsed or not (int(parsed[3]) > 0 if parsed[3] else 0 < Fraction(parsed[4]) <= 100):
+            raise ValueError(f"an event looks like 'worker:result:3' or 'worker:result:50%'; found {event!r}")
+        self._type, self._tag, self._count, self._percent = parsed.groups()
+        self._get_peers = get_peers
+        self._held: list[Message] = []
+        self._known: set[str] = set()
+
+    def push(self, message: Message) -> None:
+        if self._tag != "*" and self._tag not in _spellings(message.tag):
+            return
+        # A peer may have left by the time its last message is read, so the message's own record comes first.
+        origin = message.route.origin if message.route else None
+        if origin and origin.name == message.source:
+            matches = self._type in ("*", origin.type)
+        else:
+            if self._type != "*" and message.source not in self._known:
+                self._known.update(self._get_peers(self._type))
+            matches = self._type == "*" or message.source in self._known
+        if matches:
+            self._held.append(message)
+
+    def ready(self) -> list[Message] | None:
+        amount = int(self._count or math.ceil(Fraction(self._percent) * len(self._get_peers(self._type)) / 100))
+        firsts: dict[str, Message] = {}
+        for message in self._held:
+            firsts.setdefault(message.source, message)
+            if len(firsts) >= amount:
+                return list(firsts.values())
+        return None
+
+    def discard(self, messages: Sequence[Message] | None) -> None:
+        self._held = [] if messages is None else [held for held in self._held if held not in messages]
+
+
+class _Combination:
+    def __init__(self, parts: list["_Unit | _Combination"], *, needs_all: bool) -> None:
+        self._parts, self._needs_all = parts, needs_all
+
+    def push(self, message: Message) -> None:
+        for part in self._parts:
+            part.push(message)
+
+    def ready(self) -> list[Message] | None:
+        ready = [messages for part in self._parts if (messages := part.ready())]
+        if not ready or (self._needs_all and len(ready) < len(self._parts)):
+            return None
+        return list(dict.fromkeys(m for messages in ready for m in messages)) if self._needs_all else ready[0]
+
+    def discard(self, messages: Sequence[Message] | None) -> None:
+        for part in self._parts:
+            part.discard(messages)
+
+
+class RegisterTable:
+    """`get_peers` is a proxy's method of that name, or a mapping from a type to its names."""
+
+    def __init__(self, get_peers: GetPeers | Mapping[str, Sequence[str]]) -> None:
+        self._get_peers = _lookup_in(get_peers) if isinstance(get_peers, Mapping) else get_peers
+        self._handlers: list[tuple[_Unit | _Combination, Handler]] = []
+
+    def register_event_handler(self, event: Event, handler: Handler) -> None:
+        self._handlers.append((self._parse(event, 0), handler))
+
+    def push(self, message: Message) -> None:
+        for condition, _ in self._handlers:
+            condition.push(message)
+
+    def get(self) -> list[tuple[Handler, list[Message]]]:
+        """The handlers that are ready, each with its messages. A handler gets a message once."""
+        ready = []
+        for condition, handler in self._handlers:
+            while messages := condition.ready():
+                condition.discard(messages)
+                ready.append((handler, messages))
+        return ready
+
+    def clear(self) -> None:
+        """Forgets the messages held so far. The handlers stay."""
+        for condition, _ in self._handlers:
+            condition.discard(None)
+
+    def _parse(self, event: Event, depth: int) -> _Unit | _Combination:
+        if isinstance(event, str):
+            return _Unit(event, self._get_peers)
+        if depth >= MAX_DEPTH:
+            raise ValueError(f"events may be nested at most {MAX_DEPTH} deep")
+        if not isinstance(event, tuple) or len(event) < 2 or event[-1] not in ("AND", "OR"):
+            raise ValueError(f"a combined event is a tuple of events that ends in 'AND' or 'OR'; found {event!r}")
+        return _Combination([self._parse(part, depth + 1) for part in event[:-1]], needs_all=event[-1] == "AND")
+
+
+def _spellings(tag: Any) -> tuple[str, ...]:
+    return (str(tag), str(tag.value), tag.name) if isinstance(tag, Enum) else (str(tag),)
+
+
+def _lookup_in(peers: Mapping[str, Sequence[str]]) -> GetPeers:
+    return lambda kind: [name for names in peers.values() for name in names] if kind == "*" else peers.get(kind, ())

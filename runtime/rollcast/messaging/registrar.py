@@ -1,0 +1,112 @@
+"""A proxy's dealings with the registry, on a thread of their own, so that an outage delays no message."""
+
+import logging
+import os
+import threading
+import time
+from contextlib import suppress
+from itertools import count
+
+import msgspec
+
+from rollcast.lifecycle.notes import decode_endings, endings_key
+from rollcast.messaging.directory import Directory
+from rollcast.messaging.errors import ProxyConfigError, RedisConnectionError
+from rollcast.messaging.node import Node
+from rollcast.messaging.registry import RegistryError, open_registry, without_password
+from rollcast.messaging.settings import Settings, own_host
+from rollcast.messaging.wire import Member
+
+BEAT_SECONDS = 0.5
+_MAX_RETRY_SECONDS_IN_A_JOB = 2
+_CLOSE_SECONDS = 0.3
+
+
+class Registrar:
+    def __init__(self, settings: Settings, log: logging.Logger) -> None:
+        self._settings, self._log = settings, log
+        self._where = without_password(settings.registry_url)
+        try:
+            self._registry = open_registry(settings.registry_url)
+        except ValueError:
+            raise ProxyConfigError(f"redis_address is not a Redis URL: {self._where}") from None
+        self._directory = Directory(self._registry, settings.group, settings.security)
+        self._stop = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def introduce(self, max_retries: int, interval: float, deadline: float | None) -> tuple[Member, str]:
+        """Waits for the registry. Returns this proxy's member, less its address, and the host to listen on."""
+        settings, in_job = self._settings, self._settings.job_group is not None
+        me = Member(settings.name, settings.type, "", os.urandom(8).hex(), settings.incarnation, time.time_ns())
+        for attempt in count():
+            try:
+                holder, host = self._directory.holder(me), own_host(settings.registry_url, os.environ)
+                break
+            except (RegistryError, OSError) as error:
+                cause = f"cannot reach Redis at {self._where}: {error}"
+            if not in_job and attempt >= max_retries:
+                raise RedisConnectionError(f"{cause} (tried {attempt + 1} times)")
+            if deadline is not None and time.monotonic() >= deadline:
+                raise TimeoutError(cause)
+            if in_job and attempt % 30 == 3:
+                self._log.warning("%s; still trying", cause)
+            pause = interval * 2 ** min(attempt, 30)
+            pause = min(pause, _MAX_RETRY_SECONDS_IN_A_JOB) if in_job else pause
+            time.sleep(pause if deadline is None else max(min(pause, deadline - time.monotonic()), 0))
+        # The later start must win even if its machine's clock is behind.
+        return msgspec.structs.replace(me, started=max(me.started, holder.started + 1 if holder else 0)), host
+
+    def start(self, node: Node) -> None:
+        """The first beat is over when this returns, so a proxy that expects nobody is listed too."""
+        with suppress(RegistryError):
+            self._beat(node)
+        self._thread = threading.Thread(target=self._run, args=(node,), name="rollcast-registrar", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stop.set()
+        if self._thread:
+            self._thread.join(_CLOSE_SECONDS)
+        else:
+            self._registry.close()
+
+    def _run(self, node: Node) -> None:
+        reachable = True
+        while not self._stop.wait(min(BEAT_SECONDS, self._settings.policy.lifetime / 4)):
+            try:
+                self._beat(node)
+                if not reachable:
+                    self._log.info("Redis at %s is back", self._where)
+                reachable = True
+            except RegistryError as error:
+                if reachable:
+                    self._log.warning("cannot reach Redis at %s, and messages go on without it: %s", self._where, error)
+                reachable = False
+            except Exception:
+                self._log.exception("could not connect to the listed peers, and will try again")
+        with suppress(RegistryError):
+            self._directory.remove(node.me)
+        self._registry.close()
+
+    def _beat(self, node: Node) -> None:
+        with node.lock:
+            stale, node.exchange.members.stale = node.exchange.members.stale, []
+        for member in stale:
+            self._directory.remove(member)
+        # Listed first, then looking: of two members that start together, at least one finds the other.
+        if node.exchange.superseded or not self._directory.announce(node.me):
+            node.exchange.superseded = True
+            return
+        members = [member for kind in self._settings.expected for member in self._directory.members(kind)]
+        group = self._settings.job_group
+        # Only the learner is told in detail: a thousand actors would each read a note about a thousand.
+        note = self._registry.read_note(endings_key(group)) if group and self._reads_endings(node) else None
+        with node.lock:
+            if not node.closed:
+                node.exchange.members.listed(members)
+            if note:
+                node.roster.endings = decode_endings(note)
+
+    def _reads_endings(self, node: Node) -> bool:
+        with node.lock:
+            return self._settings.is_learner or node.exchange.cached > 0

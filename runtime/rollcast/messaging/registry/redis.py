@@ -1,0 +1,51 @@
+"""The registry in Redis or Valkey."""
+
+from typing import Any
+
+import redis
+
+from rollcast.messaging.registry import RegistryError
+
+TIMEOUT_SECONDS = 2
+# Keys outlive their last writer by this long, so a shared Redis does not fill with finished jobs.
+EXPIRY_SECONDS = 3600
+
+_SWAP = """
+if (redis.call('HGET', KEYS[1], ARGV[1]) or '') ~= ARGV[2] then return 0 end
+if ARGV[3] == '' then redis.call('HDEL', KEYS[1], ARGV[1]) else redis.call('HSET', KEYS[1], ARGV[1], ARGV[3]) end
+redis.call('EXPIRE', KEYS[1], ARGV[4])
+return 1
+"""
+
+
+class RedisRegistry:
+    def __init__(self, url: str) -> None:
+        self._client: Any = redis.Redis.from_url(
+            url, socket_timeout=TIMEOUT_SECONDS, socket_connect_timeout=TIMEOUT_SECONDS
+        )
+
+    def entries(self, key: str) -> dict[str, bytes]:
+        return {name.decode(errors="replace"): entry for name, entry in self._call("hgetall", key).items()}
+
+    def entry(self, key: str, name: str) -> bytes | None:
+        entry: bytes | None = self._call("hget", key, name)
+        return entry
+
+    def swap(self, key: str, name: str, old: bytes | None, new: bytes | None) -> bool:
+        return bool(self._call("eval", _SWAP, 1, key, name, old or b"", new or b"", EXPIRY_SECONDS))
+
+    def read_note(self, key: str) -> bytes | None:
+        note: bytes | None = self._call("get", key)
+        return note
+
+    def write_note(self, key: str, note: bytes) -> None:
+        self._call("set", key, note, EXPIRY_SECONDS)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _call(self, command: str, *arguments: object) -> Any:
+        try:
+            return getattr(self._client, command)(*arguments)
+        except (redis.RedisError, OSError) as error:
+            raise RegistryError(str(error)) from error
