@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from rollcast.spec.base import Model, Text
+from rollcast.spec.base import INT32_MAX, Model
 from rollcast.spec.fault_tolerance import FaultTolerance
+from rollcast.spec.kubernetes import Image, PullSecret, Redis, Storage
 from rollcast.spec.roles import Actor, Evaluator, Learner
 from rollcast.spec.training import Training
 
@@ -43,12 +44,26 @@ class JobSpec(Model):
     """The evaluators."""
     fault_tolerance: FaultTolerance = FaultTolerance()
     """Restarts, minimal peers and timeouts."""
-    image: Text | None = None
-    """The container image of every role. Kubernetes only."""
+    image: Image | None = None
+    """The container image of every role. The chart sets the default. Kubernetes only."""
+    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] | None = None
+    """When a node pulls the roles' images. The chart sets the default. Kubernetes only."""
+    image_pull_secrets: Annotated[list[PullSecret], Field(max_length=32)] | None = None
+    """Credentials for private registries, beside the chart's. Kubernetes only."""
+    redis: Redis | None = None
+    """The job's Redis: changes to its pod, or one of your own. Kubernetes only."""
+    storage: Storage | None = None
+    """The volume of the run folder. A job with `training` always has one. Kubernetes only."""
+    encryption: Literal["none", "curve"] = "none"
+    """`curve` encrypts all messages between components, with ZeroMQ's CURVE. Kubernetes only."""
     suspend: bool = False
     """Checkpoint and free every pod, until this is false again. Kubernetes only."""
-    active_deadline_seconds: Annotated[int, Field(ge=1, le=2**31 - 1)] | None = None
+    active_deadline_seconds: Annotated[int, Field(ge=1, le=INT32_MAX)] | None = None
     """The job fails once it has been active for this long since it started or last resumed. Kubernetes only."""
+    ttl_seconds_after_finished: Annotated[int, Field(ge=0, le=INT32_MAX)] | None = None
+    """Delete the job this long after it succeeded or failed. Kubernetes only."""
+    clean_pod_policy: Literal["Running", "All"] = "Running"
+    """Which pods are deleted when the job ends. `Running` keeps those that ended, for their logs. Kubernetes only."""
 
 
 class TrainingJob(Model):

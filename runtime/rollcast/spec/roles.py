@@ -1,10 +1,11 @@
 """`spec.learner`, `spec.actor` and `spec.evaluator`: how many of each component, and what they run."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from rollcast.spec.base import Model, Text
+from rollcast.spec.kubernetes import Container
 
 MAX_REPLICAS = 5000
 
@@ -18,19 +19,13 @@ class EnvVar(Model):
     """Its value, taken literally."""
 
 
-class RoleSpec(Model):
+class RoleSpec(Container):
     """What every role takes."""
 
     command: Annotated[list[Text], Field(min_length=1, max_length=256)] | None = None
     """The program and its arguments, taken literally. Needed when the job has no `training`."""
     env: Annotated[list[EnvVar], Field(max_length=256)] = []
     """More environment variables."""
-    image: Text | None = None
-    """The container image, in place of the job's. Kubernetes only."""
-    resources: dict[str, Any] | None = None
-    """The container's requests and limits, GPUs too. Kubernetes only."""
-    template: dict[str, Any] | None = None
-    """A pod template to start from. Kubernetes only."""
 
 
 class Learner(RoleSpec):

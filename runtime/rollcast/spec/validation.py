@@ -10,6 +10,7 @@ from rollcast.spec.problems import JobError, Problem, explain, refusal
 from rollcast.spec.training import MAX_ROUND_STEPS, Training
 
 ROLES = ("learner", "actor", "evaluator")
+NEW_CLAIM_FIELDS = ("size", "storageClassName", "accessMode")
 
 
 def parse_job(document: object) -> TrainingJob:
@@ -76,6 +77,8 @@ def _conflicts(spec: Any) -> Iterator[Problem]:
     elif isinstance(actors, int) and isinstance(minimal, int) and minimal > max(actors, 1):
         yield Problem(("spec", "faultTolerance", "minimalPeers"), f"is {minimal}, above spec.actor.replicas ({actors})")
 
+    yield from _storage_conflicts(_at(spec, "storage"))
+
     env = _at(spec, "training", "env")
     if isinstance(env, dict) and ("id" in env) == ("factory" in env):
         yield Problem(("spec", "training", "env"), "needs exactly one of id and factory")
@@ -85,3 +88,12 @@ def _conflicts(spec: Any) -> Iterator[Problem]:
         size *= factor if isinstance(factor, int) and factor > 0 else 1
     if size > MAX_ROUND_STEPS:
         yield Problem(("spec", "training"), f"shards x envsPerShard x rolloutSteps is above {MAX_ROUND_STEPS:,}")
+
+
+def _storage_conflicts(storage: Any) -> Iterator[Problem]:
+    if _at(storage, "claimName") is not None:
+        for field in (*NEW_CLAIM_FIELDS, "deleteWithJob"):
+            if storage.get(field, False) is not False:
+                yield Problem(("spec", "storage", field), "is for a new claim, so it does not go with claimName")
+    elif _at(storage, "folder") is not None:
+        yield Problem(("spec", "storage", "folder"), "needs claimName, the claim that holds the folder")

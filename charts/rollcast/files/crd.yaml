@@ -1,0 +1,1023 @@
+# Generated from the job model by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: trainingjobs.rollcast.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: rollcast.dev
+  scope: Namespaced
+  names:
+    kind: TrainingJob
+    plural: trainingjobs
+    singular: trainingjob
+    shortNames:
+    - tj
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.actor.replicas
+        statusReplicasPath: .status.actors
+        labelSelectorPath: .status.selector
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+      priority: 0
+    - name: Actors
+      type: integer
+      jsonPath: .spec.actor.replicas
+      priority: 0
+    - name: Ready
+      type: integer
+      jsonPath: .status.readyActors
+      priority: 0
+    - name: Steps
+      type: integer
+      jsonPath: .status.progress.steps
+      priority: 0
+    - name: Return
+      type: number
+      jsonPath: .status.progress.meanReturn
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Reproducible
+      type: boolean
+      jsonPath: .status.reproducible
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: 'A reinforcement-learning job: a learner, actors, and the Redis through which they meet.'
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+            properties:
+              name:
+                type: string
+                maxLength: 40
+                pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+          spec:
+            description: What the job runs, on how many components, and how it rides out failures.
+            type: object
+            properties:
+              training:
+                description: 'What to learn. Leave it out to run your own programs: each role then needs `command`.'
+                required:
+                - env
+                - steps
+                - algorithm
+                type: object
+                properties:
+                  env:
+                    description: The environment.
+                    type: object
+                    properties:
+                      id:
+                        maxLength: 32768
+                        minLength: 1
+                        type: string
+                        description: A Gymnasium id, such as CartPole-v1, or module:Id to import the module that registers
+                          it.
+                        pattern: ^[^\x00]*$
+                      factory:
+                        maxLength: 1024
+                        pattern: ^[A-Za-z_][\w.]*:[A-Za-z_][\w.]*$
+                        type: string
+                        description: module:callable, which returns one environment.
+                      kwargs:
+                        description: Keyword arguments for gymnasium.make or the factory.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      freshEachEpisode:
+                        description: Build a new environment for every episode. Exact recovery needs this if state survives
+                          a seeded reset.
+                        type: boolean
+                        default: false
+                      maxReplaySteps:
+                        description: The longest unfinished episode whose actions are kept, so that another actor can replay
+                          it.
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                        default: 100000
+                    x-kubernetes-validations:
+                    - rule: has(self.id) != has(self.factory)
+                      message: needs exactly one of id and factory
+                  steps:
+                    description: Environment steps, rounded up to whole rounds.
+                    maximum: 9007199254740992
+                    minimum: 1
+                    type: integer
+                  seed:
+                    description: Every random stream of the job derives from this.
+                    maximum: 9007199254740992
+                    minimum: 0
+                    type: integer
+                    default: 0
+                  shards:
+                    description: Groups of environments that are handed to actors. More actors than shards would idle.
+                    maximum: 65536
+                    minimum: 1
+                    type: integer
+                    default: 4
+                  envsPerShard:
+                    description: Environments in each shard, which act as one batch.
+                    maximum: 4096
+                    minimum: 1
+                    type: integer
+                    default: 4
+                  rolloutSteps:
+                    description: Steps that each environment takes in a round.
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                    default: 128
+                  mode:
+                    description: In sync mode, each round collects from every shard with one policy version.
+                    type: string
+                    default: sync
+                    enum:
+                    - sync
+                  policyLag:
+                    description: 1 collects the next round while this one is learned from.
+                    maximum: 1
+                    minimum: 0
+                    type: integer
+                    default: 0
+                  algorithm:
+                    description: The algorithm.
+                    required:
+                    - ppo
+                    type: object
+                    properties:
+                      ppo:
+                        description: 'Proximal policy optimization. `ppo: {}` takes every default.'
+                        type: object
+                        properties:
+                          learningRate:
+                            description: 'Adam''s step size: a number, or {start, end}.'
+                            default: 0.0003
+                            x-kubernetes-preserve-unknown-fields: true
+                          clipRange:
+                            description: 'How far the probability ratio may move from 1: a number, or {start, end}.'
+                            default: 0.2
+                            x-kubernetes-preserve-unknown-fields: true
+                          epochs:
+                            description: Passes over each round's data.
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                            default: 10
+                          minibatchSize:
+                            description: Transitions in each gradient step. The last minibatch of a pass may be smaller.
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                            default: 64
+                          gamma:
+                            description: The discount.
+                            maximum: 1
+                            minimum: 0
+                            type: number
+                            default: 0.99
+                          gaeLambda:
+                            description: The lambda of generalized advantage estimation.
+                            maximum: 1
+                            minimum: 0
+                            type: number
+                            default: 0.95
+                          entropyCoefficient:
+                            description: 'The weight of the entropy bonus: a number, or {start, end}.'
+                            default: 0
+                            x-kubernetes-preserve-unknown-fields: true
+                          valueCoefficient:
+                            description: The weight of the value loss.
+                            minimum: 0
+                            type: number
+                            default: 0.5
+                          maxGradNorm:
+                            description: Gradients are scaled down to at most this norm.
+                            type: number
+                            default: 0.5
+                            minimum: 0
+                            exclusiveMinimum: true
+                          initialLogStd:
+                            description: The first log standard deviation of Box actions.
+                            maximum: 5
+                            minimum: -20
+                            type: number
+                            default: 0
+                  network:
+                    description: The shape of the networks.
+                    type: object
+                    default:
+                      hidden:
+                      - 64
+                      - 64
+                      activation: tanh
+                    properties:
+                      hidden:
+                        description: The width of each hidden layer.
+                        maxItems: 32
+                        type: array
+                        default:
+                        - 64
+                        - 64
+                        items:
+                          maximum: 16384
+                          minimum: 1
+                          type: integer
+                      activation:
+                        description: The function between layers.
+                        enum:
+                        - tanh
+                        - relu
+                        type: string
+                        default: tanh
+                  normalize:
+                    description: Normalization of observations and rewards.
+                    type: object
+                    default:
+                      observations: false
+                      rewards: false
+                    properties:
+                      observations:
+                        description: Centre and scale observations, and clip them to 10 standard deviations.
+                        type: boolean
+                        default: false
+                      rewards:
+                        description: Scale rewards by the spread of the discounted return. Reported returns stay the environment's
+                          own.
+                        type: boolean
+                        default: false
+                  evaluation:
+                    description: Evaluation during training. Leave it out for none.
+                    required:
+                    - everySteps
+                    type: object
+                    properties:
+                      everySteps:
+                        description: Evaluate the first policy version at or after each multiple of this many steps, and the
+                          final one.
+                        maximum: 9007199254740992
+                        minimum: 1
+                        type: integer
+                      episodes:
+                        description: Episodes in each evaluation.
+                        maximum: 100000
+                        minimum: 1
+                        type: integer
+                        default: 10
+                      maxEpisodeSteps:
+                        description: An evaluation episode is cut off after this many steps.
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                        default: 100000
+                      stopAtReturn:
+                        type: number
+                        description: End the job with the first version whose mean return is at least this.
+                  checkpoint:
+                    description: Checkpoints.
+                    type: object
+                    default:
+                      everySeconds: 60
+                      keep: 3
+                    properties:
+                      everySeconds:
+                        description: The time between checkpoints.
+                        maximum: 2147483647
+                        type: number
+                        default: 60
+                        minimum: 0
+                        exclusiveMinimum: true
+                      keep:
+                        description: How many of the newest checkpoints stay.
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                        default: 3
+                  taskTimeoutSeconds:
+                    description: An actor that takes longer over one shard's round or one evaluation is restarted, and the
+                      task reassigned.
+                    maximum: 2147483647
+                    type: number
+                    default: 600
+                    minimum: 0
+                    exclusiveMinimum: true
+                  threads:
+                    description: The size of each component's arithmetic thread pools. It affects the last bits of the weights.
+                    maximum: 1024
+                    minimum: 1
+                    type: integer
+                    default: 1
+                x-kubernetes-validations:
+                - rule: self.shards * self.envsPerShard * self.rolloutSteps <= 67108864
+                  message: shards x envsPerShard x rolloutSteps is above 67,108,864
+              learner:
+                description: The learner.
+                type: object
+                default:
+                  env: []
+                  replicas: 1
+                properties:
+                  image:
+                    maxLength: 32768
+                    minLength: 1
+                    type: string
+                    description: The container image, in place of the default. Kubernetes only.
+                    pattern: ^[^\x00]*$
+                  resources:
+                    type: object
+                    description: The container's requests and limits, GPUs too, as in a pod. Kubernetes only.
+                    x-kubernetes-preserve-unknown-fields: true
+                  template:
+                    description: A pod template. Kubernetes only.
+                    type: object
+                    properties:
+                      metadata:
+                        description: The pod's labels and annotations.
+                        type: object
+                        properties:
+                          labels:
+                            type: object
+                            description: More labels.
+                            additionalProperties:
+                              type: string
+                          annotations:
+                            type: object
+                            description: More annotations.
+                            additionalProperties:
+                              type: string
+                      spec:
+                        type: object
+                        description: Any fields of a pod's spec, laid over ours. The container named `rollcast` is ours; any
+                          other is a sidecar.
+                        x-kubernetes-preserve-unknown-fields: true
+                  command:
+                    maxItems: 256
+                    minItems: 1
+                    type: array
+                    description: The program and its arguments, taken literally. Needed when the job has no `training`.
+                    items:
+                      maxLength: 32768
+                      type: string
+                      pattern: ^[^\x00]*$
+                  env:
+                    description: More environment variables.
+                    maxItems: 256
+                    type: array
+                    default: []
+                    items:
+                      description: An environment variable.
+                      required:
+                      - name
+                      type: object
+                      properties:
+                        name:
+                          description: The variable's name.
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z][-._a-zA-Z0-9]*$
+                          type: string
+                          x-kubernetes-validations:
+                          - rule: self != 'COMPONENT_NAME' && !self.startsWith('ROLLCAST_')
+                            message: 'is reserved: Rollcast sets it'
+                        value:
+                          description: Its value, taken literally.
+                          maxLength: 32768
+                          type: string
+                          default: ""
+                          pattern: ^[^\x00]*$
+                  replicas:
+                    description: A job has one learner.
+                    maximum: 1
+                    minimum: 1
+                    type: integer
+                    default: 1
+              actor:
+                description: The actors.
+                type: object
+                default:
+                  env: []
+                  replicas: 2
+                properties:
+                  image:
+                    maxLength: 32768
+                    minLength: 1
+                    type: string
+                    description: The container image, in place of the default. Kubernetes only.
+                    pattern: ^[^\x00]*$
+                  resources:
+                    type: object
+                    description: The container's requests and limits, GPUs too, as in a pod. Kubernetes only.
+                    x-kubernetes-preserve-unknown-fields: true
+                  template:
+                    description: A pod template. Kubernetes only.
+                    type: object
+                    properties:
+                      metadata:
+                        description: The pod's labels and annotations.
+                        type: object
+                        properties:
+                          labels:
+                            type: object
+                            description: More labels.
+                            additionalProperties:
+                              type: string
+                          annotations:
+                            type: object
+                            description: More annotations.
+                            additionalProperties:
+                              type: string
+                      spec:
+                        type: object
+                        description: Any fields of a pod's spec, laid over ours. The container named `rollcast` is ours; any
+                          other is a sidecar.
+                        x-kubernetes-preserve-unknown-fields: true
+                  command:
+                    maxItems: 256
+                    minItems: 1
+                    type: array
+                    description: The program and its arguments, taken literally. Needed when the job has no `training`.
+                    items:
+                      maxLength: 32768
+                      type: string
+                      pattern: ^[^\x00]*$
+                  env:
+                    description: More environment variables.
+                    maxItems: 256
+                    type: array
+                    default: []
+                    items:
+                      description: An environment variable.
+                      required:
+                      - name
+                      type: object
+                      properties:
+                        name:
+                          description: The variable's name.
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z][-._a-zA-Z0-9]*$
+                          type: string
+                          x-kubernetes-validations:
+                          - rule: self != 'COMPONENT_NAME' && !self.startsWith('ROLLCAST_')
+                            message: 'is reserved: Rollcast sets it'
+                        value:
+                          description: Its value, taken literally.
+                          maxLength: 32768
+                          type: string
+                          default: ""
+                          pattern: ^[^\x00]*$
+                  replicas:
+                    description: How many actors. This may change while the job runs, and never changes the result.
+                    maximum: 5000
+                    minimum: 0
+                    type: integer
+                    default: 2
+              evaluator:
+                description: The evaluators.
+                type: object
+                default:
+                  env: []
+                  replicas: 0
+                properties:
+                  image:
+                    maxLength: 32768
+                    minLength: 1
+                    type: string
+                    description: The container image, in place of the default. Kubernetes only.
+                    pattern: ^[^\x00]*$
+                  resources:
+                    type: object
+                    description: The container's requests and limits, GPUs too, as in a pod. Kubernetes only.
+                    x-kubernetes-preserve-unknown-fields: true
+                  template:
+                    description: A pod template. Kubernetes only.
+                    type: object
+                    properties:
+                      metadata:
+                        description: The pod's labels and annotations.
+                        type: object
+                        properties:
+                          labels:
+                            type: object
+                            description: More labels.
+                            additionalProperties:
+                              type: string
+                          annotations:
+                            type: object
+                            description: More annotations.
+                            additionalProperties:
+                              type: string
+                      spec:
+                        type: object
+                        description: Any fields of a pod's spec, laid over ours. The container named `rollcast` is ours; any
+                          other is a sidecar.
+                        x-kubernetes-preserve-unknown-fields: true
+                  command:
+                    maxItems: 256
+                    minItems: 1
+                    type: array
+                    description: The program and its arguments, taken literally. Needed when the job has no `training`.
+                    items:
+                      maxLength: 32768
+                      type: string
+                      pattern: ^[^\x00]*$
+                  env:
+                    description: More environment variables.
+                    maxItems: 256
+                    type: array
+                    default: []
+                    items:
+                      description: An environment variable.
+                      required:
+                      - name
+                      type: object
+                      properties:
+                        name:
+                          description: The variable's name.
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z][-._a-zA-Z0-9]*$
+                          type: string
+                          x-kubernetes-validations:
+                          - rule: self != 'COMPONENT_NAME' && !self.startsWith('ROLLCAST_')
+                            message: 'is reserved: Rollcast sets it'
+                        value:
+                          description: Its value, taken literally.
+                          maxLength: 32768
+                          type: string
+                          default: ""
+                          pattern: ^[^\x00]*$
+                  replicas:
+                    description: How many evaluators. With none, actors evaluate.
+                    maximum: 5000
+                    minimum: 0
+                    type: integer
+                    default: 0
+              faultTolerance:
+                description: Restarts, minimal peers and timeouts.
+                type: object
+                default:
+                  enableRejoin: true
+                  minimalPeers: 1
+                  startupTimeoutSeconds: 1800
+                  timeoutForMinimalPeersSeconds: 300
+                  peerTimeoutSeconds: 10
+                  maxRejoinTimes: 5
+                  removeFailedContainers: false
+                  messageCache:
+                    enabled: true
+                    maxLength: 1024
+                properties:
+                  enableRejoin:
+                    description: Restart components. If false, a failed or disrupted learner or actor fails the job.
+                    type: boolean
+                    default: true
+                  minimalPeers:
+                    description: The fewest actors that the learner works with.
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                    default: 1
+                  startupTimeoutSeconds:
+                    description: The job fails if the learner and its minimal peers have not started by then.
+                    maximum: 2147483647
+                    type: number
+                    default: 1800
+                    minimum: 0
+                    exclusiveMinimum: true
+                  timeoutForMinimalPeersSeconds:
+                    description: How long the learner waits, with too few actors, before it fails the job.
+                    maximum: 2147483647
+                    type: number
+                    default: 300
+                    minimum: 0
+                    exclusiveMinimum: true
+                  peerTimeoutSeconds:
+                    description: A frozen or cut-off peer counts as lost within this time. A killed one is noticed at once.
+                    maximum: 3600
+                    minimum: 1
+                    type: number
+                    default: 10
+                  maxRejoinTimes:
+                    description: Restarts in a row for each component. Ten healthy minutes clear the count.
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                    default: 5
+                  removeFailedContainers:
+                    description: Delete a failed pod that will not be restarted, instead of keeping it for its logs.
+                    type: boolean
+                    default: false
+                  messageCache:
+                    description: The cache of messages for absent peers.
+                    type: object
+                    default:
+                      enabled: true
+                      maxLength: 1024
+                    properties:
+                      enabled:
+                        description: Keep them for the peer's replacement.
+                        type: boolean
+                        default: true
+                      maxLength:
+                        description: The most that are kept for one peer. Beyond it the oldest is dropped, logged and counted.
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                        default: 1024
+              image:
+                maxLength: 32768
+                minLength: 1
+                type: string
+                description: The container image of every role. The chart sets the default. Kubernetes only.
+                pattern: ^[^\x00]*$
+              imagePullPolicy:
+                enum:
+                - Always
+                - IfNotPresent
+                - Never
+                type: string
+                description: When a node pulls the roles' images. The chart sets the default. Kubernetes only.
+              imagePullSecrets:
+                maxItems: 32
+                type: array
+                description: Credentials for private registries, beside the chart's. Kubernetes only.
+                items:
+                  description: A Secret with a registry's credentials.
+                  required:
+                  - name
+                  type: object
+                  properties:
+                    name:
+                      description: The Secret's name, in the job's namespace.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+              redis:
+                description: 'The job''s Redis: changes to its pod, or one of your own. Kubernetes only.'
+                type: object
+                properties:
+                  image:
+                    maxLength: 32768
+                    minLength: 1
+                    type: string
+                    description: The container image, in place of the default. Kubernetes only.
+                    pattern: ^[^\x00]*$
+                  resources:
+                    type: object
+                    description: The container's requests and limits, GPUs too, as in a pod. Kubernetes only.
+                    x-kubernetes-preserve-unknown-fields: true
+                  template:
+                    description: A pod template. Kubernetes only.
+                    type: object
+                    properties:
+                      metadata:
+                        description: The pod's labels and annotations.
+                        type: object
+                        properties:
+                          labels:
+                            type: object
+                            description: More labels.
+                            additionalProperties:
+                              type: string
+                          annotations:
+                            type: object
+                            description: More annotations.
+                            additionalProperties:
+                              type: string
+                      spec:
+                        type: object
+                        description: Any fields of a pod's spec, laid over ours. The container named `rollcast` is ours; any
+                          other is a sidecar.
+                        x-kubernetes-preserve-unknown-fields: true
+                  urlSecret:
+                    description: Where to find the redis:// or rediss:// URL of your own Redis. The job then starts none.
+                    required:
+                    - name
+                    type: object
+                    properties:
+                      name:
+                        description: The Secret's name, in the job's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      key:
+                        description: The key.
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                        default: url
+              storage:
+                description: The volume of the run folder. A job with `training` always has one. Kubernetes only.
+                type: object
+                properties:
+                  size:
+                    maxLength: 32
+                    pattern: ^[0-9]+(\.[0-9]+)?([kMGTPE]|[KMGTPE]i)$
+                    type: string
+                    description: The size of a new claim, such as 10Gi. The chart sets the default.
+                  storageClassName:
+                    maxLength: 253
+                    type: string
+                    description: The class of a new claim. The chart sets the default.
+                    pattern: ^[^\x00]*$
+                  accessMode:
+                    enum:
+                    - ReadWriteOnce
+                    - ReadWriteMany
+                    type: string
+                    description: The access mode of a new claim. The chart sets the default.
+                  deleteWithJob:
+                    description: Delete a new claim, with the checkpoints and the policy, when the job is deleted.
+                    type: boolean
+                    default: false
+                  claimName:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                    description: An existing claim to use. Rollcast never changes or deletes it.
+                  folder:
+                    maxLength: 253
+                    pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*(/[A-Za-z0-9][-._A-Za-z0-9]*)*$
+                    type: string
+                    description: The run folder on that claim. By default a new one; name an earlier job's folder to continue
+                      it.
+                x-kubernetes-validations:
+                - rule: has(self.claimName) || !has(self.folder)
+                  message: needs claimName
+                  fieldPath: .folder
+                - rule: '!(has(self.claimName) && has(self.size))'
+                  message: is for a new claim, so it does not go with claimName
+                  fieldPath: .size
+                - rule: '!(has(self.claimName) && has(self.storageClassName))'
+                  message: is for a new claim, so it does not go with claimName
+                  fieldPath: .storageClassName
+                - rule: '!(has(self.claimName) && has(self.accessMode))'
+                  message: is for a new claim, so it does not go with claimName
+                  fieldPath: .accessMode
+                - rule: '!(has(self.claimName) && self.deleteWithJob)'
+                  message: is for a new claim, so it does not go with claimName
+                  fieldPath: .deleteWithJob
+              encryption:
+                description: '`curve` encrypts all messages between components, with ZeroMQ''s CURVE. Kubernetes only.'
+                enum:
+                - none
+                - curve
+                type: string
+                default: none
+              suspend:
+                description: Checkpoint and free every pod, until this is false again. Kubernetes only.
+                type: boolean
+                default: false
+              activeDeadlineSeconds:
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+                description: The job fails once it has been active for this long since it started or last resumed. Kubernetes
+                  only.
+              ttlSecondsAfterFinished:
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: Delete the job this long after it succeeded or failed. Kubernetes only.
+              cleanPodPolicy:
+                description: Which pods are deleted when the job ends. `Running` keeps those that ended, for their logs. Kubernetes
+                  only.
+                enum:
+                - Running
+                - All
+                type: string
+                default: Running
+            x-kubernetes-validations:
+            - rule: has(self.training) || self.learner.replicas == 0 || has(self.learner.command)
+              message: is required, because the job has no spec.training
+              fieldPath: .learner.command
+            - rule: has(self.training) || self.actor.replicas == 0 || has(self.actor.command)
+              message: is required, because the job has no spec.training
+              fieldPath: .actor.command
+            - rule: has(self.training) || self.evaluator.replicas == 0 || has(self.evaluator.command)
+              message: is required, because the job has no spec.training
+              fieldPath: .evaluator.command
+            - rule: '!has(self.training) || self.actor.replicas > 0'
+              message: should be at least 1 in a job with spec.training
+              fieldPath: .actor.replicas
+            - rule: self.faultTolerance.minimalPeers == 1 || self.faultTolerance.minimalPeers <= self.actor.replicas
+              message: is above spec.actor.replicas
+              fieldPath: .faultTolerance.minimalPeers
+            - rule: self.?training == oldSelf.?training
+              message: cannot change; submit a new job
+              fieldPath: .training
+            - rule: self.?faultTolerance == oldSelf.?faultTolerance
+              message: cannot change; submit a new job
+              fieldPath: .faultTolerance
+            - rule: self.?storage == oldSelf.?storage
+              message: cannot change; submit a new job
+              fieldPath: .storage
+            - rule: self.?encryption == oldSelf.?encryption
+              message: cannot change; submit a new job
+              fieldPath: .encryption
+            - rule: self.?redis.?urlSecret == oldSelf.?redis.?urlSecret
+              message: cannot change; submit a new job
+              fieldPath: .redis.urlSecret
+          status:
+            description: What the job is doing.
+            type: object
+            properties:
+              phase:
+                enum:
+                - Pending
+                - Running
+                - Suspended
+                - Succeeded
+                - Failed
+                type: string
+                description: Pending, Running, Suspended, Succeeded or Failed.
+              reason:
+                description: Why the job is in this phase, in one word.
+                type: string
+              message:
+                description: Why the job is in this phase, in full.
+                type: string
+              conditions:
+                description: The phase and reproducibility, as standard conditions.
+                type: array
+                items:
+                  description: A standard Kubernetes condition.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                  properties:
+                    type:
+                      description: Running, Suspended, Succeeded, Failed or Reproducible.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      type: string
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    message:
+                      description: Why, in full.
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the job that this describes.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+              restarts:
+                description: Restarts after failures, by component. Disruptions are not counted.
+                type: object
+                additionalProperties:
+                  type: integer
+                x-kubernetes-map-type: atomic
+              reproducible:
+                description: False once the weights may differ from those of an undisturbed run.
+                type: boolean
+              reproducibleReason:
+                type: string
+                description: Why `reproducible` is false.
+              progress:
+                description: How far training has come.
+                type: object
+                properties:
+                  steps:
+                    description: Environment steps learned from.
+                    type: integer
+                  updates:
+                    description: Rounds learned from.
+                    type: integer
+                  stepsPerSecond:
+                    description: The recent rate of steps.
+                    type: number
+                  meanReturn:
+                    type: number
+                    description: The mean return of the last 100 training episodes.
+                  evalReturn:
+                    type: number
+                    description: The mean return of the latest evaluation.
+              components:
+                description: Every component that has been started.
+                type: object
+                additionalProperties:
+                  description: One component.
+                  required:
+                  - state
+                  - incarnation
+                  type: object
+                  properties:
+                    state:
+                      enum:
+                      - Starting
+                      - Created
+                      - Running
+                      - Waiting
+                      - Finished
+                      - Failed
+                      - Stopped
+                      type: string
+                      description: Where it is in its life.
+                    incarnation:
+                      description: How often it has been started.
+                      type: integer
+                    failures:
+                      description: Restarts in a row, which count against maxRejoinTimes.
+                      type: integer
+                    restartAt:
+                      type: string
+                      description: When its backoff ends.
+                    pid:
+                      type: integer
+                      description: Its process, in a local run.
+                    lastExit:
+                      description: How it last ended.
+                      required:
+                      - incarnation
+                      - how
+                      - ownFault
+                      - at
+                      type: object
+                      properties:
+                        incarnation:
+                          description: The incarnation that ended.
+                          type: integer
+                        how:
+                          description: Its exit code, signal or disruption.
+                          type: string
+                        ownFault:
+                          description: False if it was disrupted or killed from outside.
+                          type: boolean
+                        error:
+                          type: string
+                          description: The last lines of its error. Only the most recent failures keep them.
+                        at:
+                          description: When the supervisor saw it.
+                          type: string
+                x-kubernetes-map-type: atomic
+              startTime:
+                type: string
+                description: When the job started, or last resumed.
+              completionTime:
+                type: string
+                description: When the job succeeded or failed.
+              observedGeneration:
+                type: integer
+                description: The generation of the job that this describes.
+              actors:
+                description: Actors that have a pod, or are about to.
+                type: integer
+              readyActors:
+                description: Actors whose program runs.
+                type: integer
+              selector:
+                type: string
+                description: The label selector of the actors' pods, for autoscalers.
+              storage:
+                description: Where the run folder is. Copy this to a new job's `spec.storage` to continue the run.
+                required:
+                - claimName
+                - folder
+                type: object
+                properties:
+                  claimName:
+                    description: The claim.
+                    type: string
+                  folder:
+                    description: The folder on it.
+                    type: string
+              readerPod:
+                type: string
+                description: The spec, as JSON, of the pod through which `rollcast fetch` reads the run folder.

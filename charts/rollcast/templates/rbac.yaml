@@ -1,0 +1,66 @@
+{{- $name := include "rollcast.name" . }}
+{{- $clusterName := include "rollcast.clusterName" . }}
+{{- $kind := ternary "ClusterRole" "Role" (empty .Values.watchNamespace) }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "rollcast.metadata" (list . $name dict) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ $clusterName }}
+  {{- with .Values.watchNamespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "rollcast.labels" . | nindent 4 }}
+rules:
+  # delete: ttlSecondsAfterFinished.
+  - {apiGroups: [rollcast.dev], resources: [trainingjobs], verbs: [get, list, watch, delete]}
+  - {apiGroups: [rollcast.dev], resources: [trainingjobs/status], verbs: [update]}
+  # patch: stops the sidecars of a pod that is kept for its logs.
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [secrets, services, persistentvolumeclaims], verbs: [get, create]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  {{- if .Values.networkPolicy.enabled }}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, create]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ $clusterName }}
+  {{- with .Values.watchNamespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "rollcast.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $clusterName }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "rollcast.metadata" (list . $name dict) }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "rollcast.metadata" (list . $name dict) }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}
+{{- if and .Values.rbac.aggregate .Values.crd.install }}
+{{- range $role, $verbs := dict "view" "get, list, watch" "edit" "get, list, watch, create, update, patch, delete, deletecollection" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $clusterName }}:{{ $role }}
+  labels:
+    {{- include "rollcast.labels" $ | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
+rules:
+  - {apiGroups: [rollcast.dev], resources: [trainingjobs, trainingjobs/scale], verbs: [{{ $verbs }}]}
+{{- end }}
+{{- end }}

@@ -1,0 +1,44 @@
+"""Runs the operator: `python -m rollcast_operator`."""
+
+import argparse
+import asyncio
+import logging
+import os
+import sys
+
+from pydantic import ValidationError
+
+from rollcast.extras import MissingExtraError, require
+from rollcast_operator.settings import VARIABLE, Settings
+
+
+def main() -> None:
+    description = f"Runs TrainingJobs. Its settings are JSON in {VARIABLE}, which the chart sets."
+    parser = argparse.ArgumentParser(prog="python -m rollcast_operator", description=description)
+    parser.add_argument("--host", help="where metrics and probes are served (default: every IPv4 and IPv6 address)")
+    parser.add_argument("--port", type=int, default=8080, help="their port (default: 8080)")
+    arguments = parser.parse_args()
+    try:
+        require("operator", "kopf", "kubernetes")
+        settings = Settings.model_validate_json(os.environ[VARIABLE])
+    except KeyError:
+        parser.error(f"{VARIABLE} is not set; `helm template charts/rollcast` shows what it holds")
+    except (MissingExtraError, ValidationError) as error:
+        parser.error(str(error))
+
+    from kubernetes.aio.config import ConfigException
+
+    from rollcast_operator.controller.lease import LeaseLostError
+    from rollcast_operator.controller.service import serve
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    try:
+        asyncio.run(serve(settings, arguments.host, arguments.port))
+    except ConfigException as error:
+        sys.exit(f"error: no credentials for a cluster; set KUBECONFIG or run in a pod ({error})")
+    except LeaseLostError as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+"""Makes a pod in layers: our defaults, the role's template, the role's own fields, and what must hold."""
+
+import hashlib
+import json
+
+from rollcast.lifecycle.components import Role, role_spec
+from rollcast.spec import labels
+from rollcast.spec.kubernetes import Container, Redis
+from rollcast_operator.jobs import REDIS, StoredJob
+from rollcast_operator.manifests.merge import merge
+from rollcast_operator.settings import Json, Settings
+
+SPEC_HASH = "rollcast.dev/spec-hash"
+
+_RESTRICTED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+
+
+def spec_hash(job: StoredJob, role: str) -> str:
+    """Changes with the job's own say in a role's pods, and not with the chart's, so an upgrade replaces no pod."""
+    spec = job.model.spec
+    own = {name: value for name, value in _role(job, role).document().items() if name != "replicas"}
+    shared = [spec.image, spec.image_pull_policy] if role != REDIS else []
+    text = json.dumps([own, shared, [secret.name for secret in spec.image_pull_secrets or ()]], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _role(job: StoredJob, role: str) -> Container:
+    return job.model.spec.redis or Redis() if role == REDIS else role_spec(job.model, Role(role))
+
+
+def layered(
+    job: StoredJob, role: str, name: str, incarnation: int, settings: Settings, pod: Json, required: Json
+) -> Json:
+    own, defaults = _role(job, role), settings.job_defaults
+    pull_secrets = [secret.document() for secret in job.model.spec.image_pull_secrets or ()]
+    common = {
+        "automountServiceAccountToken": False,
+        # Otherwise a Service named `redis` puts REDIS_PORT=tcp://... in every program's environment.
+        "enableServiceLinks": False,
+        # So that the program is not PID 1, which ignores SIGTERM unless it has a handler.
+        "shareProcessNamespace": True,
+        "securityContext": defaults.pod_security_context,
+        "imagePullSecrets": merge(defaults.image_pull_secrets, pull_secrets, "imagePullSecrets"),
+        "nodeSelector": defaults.node_selector,
+        "tolerations": defaults.tolerations,
+        "containers": [{"name": labels.CONTAINER, "terminationMessagePolicy": "FallbackToLogsOnError"}],
+    }
+    template = own.template.document() if own.template else {}
+    given = [c for c in items_of(template.get("spec", {})) if c.get("name") == labels.CONTAINER]
+    pod = merge({"spec": common}, pod)
+    if own.resources is not None or any("resources" in container for container in given):
+        # A default request could be above the job's own limit.
+        del pod["spec"]["containers"][0]["resources"]
+    pod = merge(pod, template)
+
+    fields = {field: value for field, value in own.document().items() if field in ("image", "resources")}
+    metadata = job.metadata(f"{name}-{incarnation}")
+    metadata["labels"] |= {labels.ROLE: role, labels.COMPONENT: name, labels.INCARNATION: str(incarnation)}
+    metadata["annotations"] = {SPEC_HASH: spec_hash(job, role), "kubectl.kubernetes.io/default-container": "rollcast"}
+    for layer in (with_container(fields), required, {"metadata": metadata}):
+        pod = _keeping_order(pod, layer)
+    return {"apiVersion": "v1", "kind": "Pod", **pod, "spec": _guarded(pod["spec"], defaults.node_loss_seconds)}
+
+
+def _keeping_order(pod: Json, layer: Json) -> Json:
+    """`merge`, except that our container stays where the template put it."""
+    spec = dict(layer.get("spec", {}))
+    ours = spec.pop("containers", None)
+    merged: Json = merge(pod, layer | {"spec": spec})
+    for container in items_of(merged["spec"]):
+        if ours and container.get("name") == labels.CONTAINER:
+            container |= merge(container, ours[0])
+    return merged
+
+
+def _guarded(spec: Json, node_loss_seconds: int) -> Json:
+    """Sidecars pass the `restricted` level too, and a pod on a lost node is not waited for for five minutes."""
+    for container in [*items_of(spec), *items_of(spec, "initContainers")]:
+        context = container.get("securityContext", {})
+        if not (isinstance(context, dict) and context.get("privileged")):
+            container["securityContext"] = merge(_RESTRICTED, context)
+    tolerated = [toleration.get("key") for toleration in items_of(spec, "tolerations")]
+    limits = [
+        {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": node_loss_seconds}
+        for key in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+        if key not in tolerated
+    ]
+    return spec | {"tolerations": merge(limits, spec["tolerations"], "tolerations")}
+
+
+def mount(name: str, path: str, source: Json, **options: object) -> Json:
+    pod = with_container({"volumeMounts": [{"name": f"rollcast-{name}", "mountPath": path, **options}]})
+    pod["spec"]["volumes"] = [{"name": f"rollcast-{name}", **source}]
+    return pod
+
+
+def with_container(fields: Json) -> Json:
+    return {"spec": {"containers": [{"name": labels.CONTAINER, **fields}]}}
+
+
+def items_of(spec: Json, field: str = "containers") -> list[Json]:
+    """The well-formed items of a list that a template may have put anything in."""
+    items = spec.get(field)
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

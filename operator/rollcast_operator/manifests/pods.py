@@ -1,0 +1,115 @@
+"""A job's pods: its components, its Redis, and the one that `rollcast fetch` reads through."""
+
+import json
+from enum import StrEnum
+
+from rollcast.lifecycle import launch, variables
+from rollcast.lifecycle.components import Component, Role, role_spec
+from rollcast.spec import labels
+from rollcast_operator.jobs import REDIS, StoredJob
+from rollcast_operator.manifests.layers import items_of, layered, mount, with_container
+from rollcast_operator.manifests.merge import merge
+from rollcast_operator.settings import Json, Settings
+
+REDIS_PORT = 6379
+METRICS_PORT = 9478
+
+_JOB_ANNOTATION = "rollcast.dev/job-file"
+_TERMINATION_LOG = "/dev/termination-log"
+_READER_SECONDS = 3600
+_READER_KEEPS = ("image", "imagePullPolicy", "securityContext")
+
+
+class SecretKeys(StrEnum):
+    TOKEN = "token"
+    REDIS_URL = "redis-url"
+    REDIS_CONFIG = "redis.conf"
+
+
+def component_pod(job: StoredJob, component: Component, incarnation: int, settings: Settings) -> Json:
+    role, defaults = role_spec(job.model, component.role), settings.job_defaults
+    environment = _environment(job, component, incarnation)
+    container = {
+        "image": job.model.spec.image or defaults.image,
+        "imagePullPolicy": job.model.spec.image_pull_policy or defaults.image_pull_policy,
+        "command": [_literal(word) for word in launch.command(job.model, component.role)],
+        "env": environment,
+        "ports": [{"name": "metrics", "containerPort": METRICS_PORT}] if role.command is None else [],
+        "resources": defaults.resources,
+    }
+    pod = with_container(container)
+    # The runtime's own /dev/shm has 64 MB, which torch's shared tensors outgrow.
+    pod = merge(pod, mount("shm", "/dev/shm", {"emptyDir": {"medium": "Memory"}}))
+    pod = merge(pod, mount("tmp", "/tmp", {"emptyDir": {}}))
+    if role.command is None and settings.scrape_annotations:
+        pod["metadata"] = {"annotations": {"prometheus.io/scrape": "true", "prometheus.io/port": str(METRICS_PORT)}}
+    required = with_container({"env": environment, "terminationMessagePath": _TERMINATION_LOG})
+    if component.role is Role.LEARNER:
+        # The job file rides on the pod, so it is always the job as of this start, and needs no ConfigMap.
+        item = {"path": "job.json", "fieldRef": {"fieldPath": f"metadata.annotations['{_JOB_ANNOTATION}']"}}
+        required = merge(required, mount("job", "/rollcast/job", {"downwardAPI": {"items": [item]}}))
+        required = merge(required, _run_folder(job, read_only=False))
+        required["metadata"] = {"annotations": {_JOB_ANNOTATION: json.dumps(job.model.document())}}
+    required["spec"]["restartPolicy"] = "Never"
+    return layered(job, component.role, component.name, incarnation, settings, pod, required)
+
+
+def redis_pod(job: StoredJob, incarnation: int, settings: Settings) -> Json:
+    defaults = settings.job_defaults.redis
+    container = {
+        "image": defaults.image,
+        "command": ["redis-server", f"/rollcast/config/{SecretKeys.REDIS_CONFIG}"],
+        "ports": [{"name": REDIS, "containerPort": REDIS_PORT}],
+        "resources": defaults.resources,
+    }
+    source = {"secretName": job.group, "items": [{"key": SecretKeys.REDIS_CONFIG, "path": SecretKeys.REDIS_CONFIG}]}
+    pod = merge(with_container(container), mount("config", "/rollcast/config", {"secret": source}))
+    # Always: the kubelet restarts Redis even while the operator is away.
+    return layered(job, REDIS, f"{job.name}-{REDIS}", incarnation, settings, pod, {"spec": {"restartPolicy": "Always"}})
+
+
+def reader_pod(job: StoredJob, settings: Settings) -> Json:
+    """The spec of a pod that only mounts the run folder, with the learner's image, user and tolerations."""
+    learner = component_pod(job, Component(job.name, Role.LEARNER, 0), 0, settings)["spec"]
+    main = next((c for c in items_of(learner) if c.get("name") == labels.CONTAINER), {})
+    container = {field: value for field, value in main.items() if field in _READER_KEEPS}
+    container["command"] = ["python", "-c", f"import time; time.sleep({_READER_SECONDS})"]
+    container["resources"] = {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}}
+    fields = ("securityContext", "imagePullSecrets", "serviceAccountName", "nodeSelector", "tolerations")
+    return {
+        **{field: learner[field] for field in fields if learner.get(field)},
+        **merge(with_container(container), _run_folder(job, read_only=True))["spec"],
+        "automountServiceAccountToken": False,
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": 1,
+    }
+
+
+def _environment(job: StoredJob, component: Component, incarnation: int) -> list[Json]:
+    values = launch.environment(job.model, component, incarnation, job.group)
+    values |= {variables.METRICS_PORT: str(METRICS_PORT), variables.TERMINATION_LOG: _TERMINATION_LOG}
+    values[variables.ENCRYPTION] = job.model.spec.encryption
+    if component.role is Role.LEARNER:
+        values[variables.JOB_FILE] = "/rollcast/job/job.json"
+        if job.run_folder:
+            values[variables.RUN_DIR] = labels.RUN_DIR
+    registry = job.external_redis.document() if job.external_redis else {"name": job.group, "key": SecretKeys.REDIS_URL}
+    sources = {
+        variables.HOST: {"fieldRef": {"fieldPath": "status.podIP"}},
+        variables.REGISTRY: {"secretKeyRef": registry},
+        variables.TOKEN: {"secretKeyRef": {"name": job.group, "key": SecretKeys.TOKEN}},
+    }
+    literals: list[Json] = [{"name": name, "value": _literal(value)} for name, value in values.items()]
+    return literals + [{"name": name, "valueFrom": source} for name, source in sources.items()]
+
+
+def _literal(text: str) -> str:
+    """The kubelet expands $(NAME), and turns $$ into $."""
+    return text.replace("$", "$$")
+
+
+def _run_folder(job: StoredJob, *, read_only: bool) -> Json:
+    if job.run_folder is None:
+        return {}
+    source = {"persistentVolumeClaim": {"claimName": job.run_folder.claim_name}}
+    return mount("run", labels.RUN_DIR, source, subPath=job.run_folder.folder, readOnly=read_only)

@@ -1,0 +1,30 @@
+"""`.status` on a cluster: the status of any run, and what only Kubernetes needs."""
+
+from rollcast.lifecycle.status import Status
+from rollcast.spec.base import Model
+
+
+class RunFolder(Model):
+    """Where a run folder is."""
+
+    claim_name: str
+    """The claim."""
+    folder: str
+    """The folder on it."""
+
+
+class ClusterStatus(Status):
+    """What the job is doing."""
+
+    observed_generation: int | None = None
+    """The generation of the job that this describes."""
+    actors: int = 0
+    """Actors that have a pod, or are about to."""
+    ready_actors: int = 0
+    """Actors whose program runs."""
+    selector: str | None = None
+    """The label selector of the actors' pods, for autoscalers."""
+    storage: RunFolder | None = None
+    """Where the run folder is. Copy this to a new job's `spec.storage` to continue the run."""
+    reader_pod: str | None = None
+    """The spec, as JSON, of the pod through which `rollcast fetch` reads the run folder."""
