@@ -110,7 +110,8 @@ class Calls:
 
     def _still_awaited(self, requests: Sequence[Request]) -> list[Request]:
         self._node.check_minimal_peers()
-        awaited, lost = [], []
+        awaited: list[Request] = []
+        lost: list[Request] = []
         for request in requests:
             if request.refusal:
                 raise CodecError(request.refusal)

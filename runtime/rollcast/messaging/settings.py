@@ -147,14 +147,12 @@ def _counts(argument: str, counts: Any) -> dict[str, int]:
 def _minimal(given: Any, from_job: int, expected: dict[str, int]) -> dict[str, int]:
     """By type. A type of which no peer is expected needs none, and any other at least one."""
     if given is None:
-        asked = {kind: 0 if kind == "evaluator" else min(from_job, count) for kind, count in expected.items()}
-        return {kind: count for kind, count in asked.items() if count}
+        return {kind: min(from_job, count) for kind, count in expected.items() if count and kind != "evaluator"}
+    asked: dict[str, int] | None = None
     if type(given) is int and 0 <= given <= max([1, *expected.values()]):
         asked = {kind: min(given, count) for kind, count in expected.items()}
     elif isinstance(given, Mapping):
         asked = _counts("minimal_peers", given)
-    else:
-        asked = None
     if asked is None or any(kind not in expected or count > expected[kind] for kind, count in asked.items()):
         raise ProxyConfigError(f"minimal_peers should be counts within expected_peers ({expected}); found {given!r}")
     return {kind: max(asked.get(kind, 1), 1) for kind, count in expected.items() if count}

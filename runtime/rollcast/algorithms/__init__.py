@@ -1,0 +1,1 @@
+"""Acting, in NumPy, and learning, in torch. Nothing here knows of processes or messages."""

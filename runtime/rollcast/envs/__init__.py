@@ -1,0 +1,1 @@
+"""Gymnasium environments: their spaces, and shards of them that can move between actors."""

@@ -1,0 +1,24 @@
+"""Every random stream of a job, as a function of its seed and of counters. So no generator's state is ever saved."""
+
+from enum import IntEnum
+from hashlib import blake2b
+
+import numpy as np
+
+
+class Purpose(IntEnum):
+    WEIGHTS = 0
+    ACTIONS = 1
+    MINIBATCHES = 2
+    TRAINING_EPISODES = 3
+    EVALUATION_EPISODES = 4
+
+
+def stream(seed: int, purpose: Purpose, *counters: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, *counters)))
+
+
+def episode_seed(seed: int, purpose: Purpose, env_index: int, episode: int) -> int:
+    """Below 2^31, which every simulator takes. No two environments share a seed for the same episode number."""
+    base = int.from_bytes(blake2b(f"{seed}/{purpose.value}/{episode}".encode(), digest_size=4).digest())
+    return (base + env_index * 0x9E3779B1) % 2**31

@@ -1,0 +1,1 @@
+"""The files of a run folder that must survive any crash. Nothing here imports torch or Gymnasium."""

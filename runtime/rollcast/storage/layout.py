@@ -1,0 +1,10 @@
+"""The names in a run folder."""
+
+JOB = "job.yaml"
+STATUS = "status.json"
+FIGURES = "metrics.jsonl"
+LOGS = "logs"
+CHECKPOINTS = "checkpoints"
+POLICY = "policy.safetensors"
+BEST = "best.safetensors"
+STAGING = ".staging"
