@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from rollcast.cli import local, playing
 from rollcast.cli.common import EXIT_BAD_INPUT
 from rollcast.extras import MissingExtraError
 
@@ -13,6 +14,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+for command in (local.run, local.validate, playing.evaluate, local.scale, playing.check):
+    app.command()(command)
 
 
 def main() -> None:

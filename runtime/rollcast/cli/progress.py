@@ -1,0 +1,112 @@
+"""A running job as a person sees it: a bar on a terminal, and plain lines anywhere else."""
+
+import codecs
+import time
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from rollcast.cli.common import warn
+from rollcast.lifecycle.status import ComponentStatus, Phase, State, Status
+
+_LINE_SECONDS = 5.0
+_FRAME_SECONDS = 0.2
+_BAR_WIDTH = 40
+
+
+class ProgressView:
+    def __init__(self, total_steps: int | None, echoed_log: Path | None) -> None:
+        """`echoed_log` is shown as it grows: it is the output of a user's own learner."""
+        self._total, self._log = total_steps, echoed_log
+        self._log_position = echoed_log.stat().st_size if echoed_log and echoed_log.exists() else 0
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._console = Console(highlight=False)
+        self._live = None
+        if total_steps and self._console.is_terminal and not self._console.is_dumb_terminal:
+            self._live = Live(console=self._console, auto_refresh=False, transient=True)
+            self._live.start()
+        self._last = Status()
+        self._line, self._shown_at = "", 0.0
+
+    def show(self, status: Status) -> None:
+        self._echo()
+        for name, record in status.components.items():
+            before = self._last.components.get(name)
+            ended = record.last_exit and (
+                before is None or before.last_exit is None or before.last_exit.at != record.last_exit.at
+            )
+            if ended and not status.finished:
+                self.say(_ending(name, record))
+        if status.reproducible_reason and not self._last.reproducible_reason:
+            self.warn(f"the run is not reproducible: {status.reproducible_reason}")
+        self._last = status
+        if self._total and not status.finished:
+            self._draw(status, self._total)
+
+    def warn(self, warning: str) -> None:
+        with suppress(OSError):
+            warn(warning)
+
+    def say(self, text: str, end: str = "\n") -> None:
+        # A closed pipe or terminal is no reason to stop training.
+        with suppress(OSError):
+            print(text, end=end, flush=True)
+
+    def close(self) -> None:
+        if self._live:
+            with suppress(OSError):
+                self._live.stop()
+
+    def _draw(self, status: Status, total: int) -> None:
+        line, now = _describe(status, total), time.monotonic()
+        if self._live and now - self._shown_at >= _FRAME_SECONDS:
+            self._shown_at, row = now, Table.grid(padding=(0, 1))
+            width = max(min(_BAR_WIDTH, self._console.width - 76), 5)
+            row.add_row(ProgressBar(total, status.progress.steps, width), Text(line, no_wrap=True))
+            with suppress(OSError):
+                self._live.update(row, refresh=True)
+        elif not self._live and line != self._line and now - self._shown_at >= _LINE_SECONDS:
+            # The wait at the start is one line, and must not hold back the first figures.
+            self._line, self._shown_at = line, now if status.progress.updates else 0.0
+            if status.phase is Phase.PENDING or status.progress.updates:
+                self.say(line)
+
+    def _echo(self) -> None:
+        if self._log:
+            with suppress(OSError), self._log.open("rb") as log:
+                log.seek(self._log_position)
+                data = log.read()
+                self._log_position += len(data)
+                self.say(self._decoder.decode(data), end="")
+
+
+def _describe(status: Status, total: int) -> str:
+    progress = status.progress
+    if status.phase is Phase.PENDING:
+        return status.message
+    parts = [f"{progress.steps:,}/{total:,} steps"]
+    if status.message:
+        return f"{parts[0]}  {status.message}"
+    parts.append(f"{progress.steps_per_second:,.0f} steps/s")
+    parts += [f"return {figure(progress.mean_return)}"] if progress.mean_return is not None else []
+    parts += [f"eval {figure(progress.eval_return)}"] if progress.eval_return is not None else []
+    if progress.steps_per_second and (left := (total - progress.steps) / progress.steps_per_second) < 1e9:
+        parts.append(f"{timedelta(seconds=round(left))} left")
+    return "  ".join(parts)
+
+
+def figure(value: float) -> str:
+    return f"{value:,.1f}" if 10 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def _ending(name: str, record: ComponentStatus) -> str:
+    assert record.last_exit
+    last_line = (record.last_exit.error or "").rpartition("\n")[2].strip() if record.last_exit.own_fault else ""
+    outcome = {State.FINISHED: "", State.FAILED: ", and will not be restarted"}.get(record.state, ", and restarts")
+    return f"{name} {record.last_exit.how}{outcome}" + (f": {last_line}" if last_line else "")

@@ -1,0 +1,1 @@
+"""Runs a job as processes on this machine."""

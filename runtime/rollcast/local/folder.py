@@ -1,0 +1,124 @@
+"""The run folder as the local runner sees it: who may use it, its status, and requests to scale."""
+
+import fcntl
+import json
+import os
+import time
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from rollcast.errors import UnfixableError
+from rollcast.lifecycle.status import Status
+from rollcast.spec.changes import changes_since
+from rollcast.spec.job import TrainingJob
+from rollcast.spec.loader import dump_job
+from rollcast.storage import layout
+from rollcast.storage.checkpoints import checkpoint_paths, newest_checkpoint
+
+_LOCK, _ACTORS = ".lock", ".actors"
+# The guardian of a runner that was just killed holds the lock for a moment longer.
+_LOCK_SECONDS = 1.0
+
+
+def new_folder(parent: Path, name: str) -> Path:
+    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    parent.mkdir(exist_ok=True)
+    for number in count(1):
+        path = parent / (stem if number == 1 else f"{stem}-{number}")
+        with suppress(FileExistsError):
+            path.mkdir()
+            break
+    return path
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self.lock = -1
+        self._shown = path
+
+    def claim(self, job: TrainingJob) -> int | None:
+        """Takes the folder for this job, and returns the step that it resumes from. A refusal changes nothing."""
+        self._refuse_foreign_files()
+        self.path.mkdir(parents=True, exist_ok=True)
+        self.lock = os.open(self.path / _LOCK, os.O_CREAT | os.O_RDWR, 0o666)
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while not _locked(self.lock, fcntl.LOCK_EX):
+            if time.monotonic() > deadline:
+                raise UnfixableError(f"{self._shown} is in use by another run")
+            time.sleep(0.05)
+        steps = self._resume_point(job)
+        (self.path / layout.LOGS).mkdir(exist_ok=True)
+        (self.path / _ACTORS).unlink(missing_ok=True)
+        self.save_job(job)
+        return steps
+
+    def in_use(self) -> bool:
+        try:
+            with (self.path / _LOCK).open("rb") as lock:
+                return not _locked(lock.fileno(), fcntl.LOCK_SH)
+        except OSError:
+            return False
+
+    def log_of(self, component: str) -> Path:
+        return self.path / layout.LOGS / f"{component}.log"
+
+    def read_status(self) -> Status | None:
+        try:
+            return Status.model_validate_json((self.path / layout.STATUS).read_bytes())
+        except (OSError, ValueError):
+            return None
+
+    def save_status(self, status: Status) -> None:
+        _replace(self.path / layout.STATUS, json.dumps(status.document(), indent=2) + "\n")
+
+    def save_job(self, job: TrainingJob) -> None:
+        _replace(self.path / layout.JOB, dump_job(job))
+
+    def request_actors(self, replicas: int) -> None:
+        _replace(self.path / _ACTORS, str(replicas))
+
+    def requested_actors(self) -> int | None:
+        try:
+            return int((self.path / _ACTORS).read_text())
+        except (OSError, ValueError):
+            return None
+
+    def _refuse_foreign_files(self) -> None:
+        if (self.path / _LOCK).exists() or checkpoint_paths(self.path) or self.read_status():
+            return
+        for name in (layout.JOB, layout.STATUS, layout.FIGURES, layout.POLICY, layout.BEST):
+            if (self.path / name).exists():
+                raise UnfixableError(f"{self._shown} is not a run folder, and a run would overwrite its {name}")
+
+    def _resume_point(self, job: TrainingJob) -> int | None:
+        checkpoint, damaged = newest_checkpoint(self.path)
+        refusal = None
+        if checkpoint and job.spec.training:
+            refusal = changes_since(checkpoint.training, checkpoint.steps, job.spec.training).refusal
+        elif checkpoint:
+            refusal = "it has checkpoints, and the job has no spec.training"
+        elif not damaged and (self.path / layout.POLICY).exists():
+            refusal = "it has a finished policy, but no checkpoint"
+        if refusal:
+            raise UnfixableError(f"cannot resume {self._shown}: {refusal}. Use another --out for a new run")
+        return checkpoint.steps if checkpoint else None
+
+
+def _replace(path: Path, text: str) -> None:
+    """A reader sees the old text or the new."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _locked(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,26 @@
+"""Outlives a runner just long enough to end what it started, even if the runner got SIGKILL.
+
+It runs as a script. Its input names process groups as they start (+N) and end (-N), and closes when the runner dies.
+"""
+
+import os
+import shutil
+import signal
+import sys
+from contextlib import suppress
+
+
+def main(scratch: str) -> None:
+    groups: set[int] = set()
+    for line in sys.stdin:
+        (groups.add if line.startswith("+") else groups.discard)(abs(int(line)))
+    for group in groups:
+        with suppress(OSError):
+            os.killpg(group, signal.SIGKILL)
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    main(sys.argv[1])

@@ -1,0 +1,80 @@
+"""The registry of a local run, and the notes that the runner exchanges with the learner through it."""
+
+import os
+import shutil
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from rollcast.lifecycle.notes import Report, decode_report, endings_key, report_key
+from rollcast.local.processes import Nursery, Process
+from rollcast.messaging.registry import RegistryError, open_registry, without_password
+from rollcast.storage import layout
+
+EMBEDDED = ".registry"
+_EXCHANGE_SECONDS = 0.1
+_RESTART_SECONDS = 1.0
+
+
+def check_redis(url: str) -> None:
+    """Raises ValueError, with the cause, unless Redis answers there."""
+    try:
+        if url.startswith("file:"):
+            raise ValueError
+        registry = open_registry(url)
+        registry.read_note("rollcast")
+        registry.close()
+    except (ValueError, TypeError):
+        raise ValueError(f"{without_password(url)} is not a Redis URL, such as redis://localhost:6379") from None
+    except RegistryError as error:
+        raise ValueError(f"cannot reach Redis at {without_password(url)}: {error}") from None
+
+
+class Rendezvous:
+    """The caller's Redis, else a private server from PATH, else the embedded registry."""
+
+    def __init__(self, url: str | None, group: str, folder: Path, nursery: Nursery) -> None:
+        self.report: Report | None = None
+        self.endings = b"{}"
+        self._group, self._folder, self._nursery = group, folder, nursery
+        self._program = None if url else shutil.which("redis-server") or shutil.which("valkey-server")
+        self._socket = nursery.scratch / "redis.sock"
+        self._server: Process | None = None
+        shutil.rmtree(folder / EMBEDDED, ignore_errors=True)
+        private = f"unix://{quote(os.fsencode(self._socket))}"
+        self.url = url or (private if self._program else (folder / EMBEDDED).as_uri())
+        self.keep_server_up()
+        self._closed = threading.Event()
+        # On a thread, so that a Redis that hangs delays no restart.
+        self._thread = threading.Thread(target=self._exchange, name="rollcast-notes", daemon=True)
+        self._thread.start()
+
+    def keep_server_up(self) -> None:
+        server = self._server
+        if server and (server.poll() is None or time.monotonic() - server.started < _RESTART_SECONDS):
+            return
+        if self._program:
+            # No TCP port at all, and the socket is in a folder that only this user can enter.
+            options = ["--port", "0", "--unixsocket", str(self._socket), "--save", "", "--appendonly", "no"]
+            log = self._folder / layout.LOGS / "redis.log"
+            self._server = self._nursery.start([os.path.abspath(self._program), *options], log, self._nursery.scratch)  # noqa: PTH100
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join(1)
+        if self._server:
+            self._server.stop(0)
+            while self._server.poll() is None:
+                time.sleep(0.005)
+        shutil.rmtree(self._folder / EMBEDDED, ignore_errors=True)
+
+    def _exchange(self) -> None:
+        registry = open_registry(self.url)
+        while not self._closed.wait(_EXCHANGE_SECONDS):
+            with suppress(RegistryError):
+                self.report = decode_report(registry.read_note(report_key(self._group))) or self.report
+                if registry.read_note(endings_key(self._group)) != self.endings:
+                    registry.write_note(endings_key(self._group), self.endings)
+        registry.close()

@@ -1,0 +1,148 @@
+"""The local supervisor: a thin driver of the lifecycle rules, with a process for each component."""
+
+import secrets
+import time
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Protocol
+
+from rollcast.lifecycle.components import components
+from rollcast.lifecycle.launch import group_name
+from rollcast.lifecycle.notes import Report, encode_endings
+from rollcast.lifecycle.status import ComponentStatus, Phase, State, Status
+from rollcast.lifecycle.supervision import advance, endings, stop, with_report
+from rollcast.local.folder import RunFolder
+from rollcast.local.incarnation import Incarnation, Site
+from rollcast.local.processes import Nursery
+from rollcast.local.rendezvous import Rendezvous
+from rollcast.spec.job import TrainingJob
+from rollcast.spec.problems import JobError
+from rollcast.spec.validation import parse_job
+
+TICK_SECONDS = 0.05
+STATUS_SECONDS = 0.5
+
+
+class Watcher(Protocol):
+    def show(self, status: Status) -> None: ...
+
+    def warn(self, warning: str) -> None: ...
+
+
+def with_actors(job: TrainingJob, replicas: int) -> TrainingJob:
+    """Raises JobError."""
+    document = job.document()
+    document["spec"]["actor"]["replicas"] = replicas
+    return parse_job(document)
+
+
+class Runner:
+    def __init__(self, job: TrainingJob, workdir: Path, folder: RunFolder, watcher: Watcher, redis: str | None) -> None:
+        """The folder must have been claimed."""
+        self.interrupts = 0
+        """A signal handler raises this. At 1 the learner saves and stops, and at 2 it is killed."""
+        self._job, self._workdir, self._folder, self._watcher, self._redis = job, workdir, folder, watcher, redis
+        self._status = _taken_over(folder.read_status(), job)
+        self._current: dict[str, Incarnation] = {}
+        self._ending: list[Incarnation] = []
+        self._learner: Incarnation | None = None
+        self._warned: set[str] = set()
+        self._saved_at = 0.0
+
+    def run(self) -> Status:
+        group = group_name(self._job, secrets.token_hex())
+        with ExitStack() as stack:
+            nursery = stack.enter_context(closing(Nursery(self._folder.lock)))
+            rendezvous = stack.enter_context(closing(Rendezvous(self._redis, group, self._folder.path, nursery)))
+            site = Site(self._folder, self._workdir, nursery, group, rendezvous.url)
+            while not self._status.finished and not self.interrupts:
+                self._follow_requests()
+                rendezvous.keep_server_up()
+                self._step(site, rendezvous)
+                time.sleep(TICK_SECONDS)
+            self._wind_down()
+        return self._status
+
+    def _step(self, site: Site, rendezvous: Rendezvous) -> None:
+        sightings = {name: incarnation.sighting() for name, incarnation in self._current.items()}
+        report = self._heed(rendezvous.report)
+        job = _for_this_machine(self._job)
+        self._publish(advance(job, self._status, sightings, time.time(), report=report))
+        rendezvous.endings = encode_endings(endings(self._status))
+
+        wanted = {name: record.incarnation for name, record in self._status.components.items() if record.active}
+        for name in [name for name, incarnation in self._current.items() if wanted.get(name) != incarnation.number]:
+            self._ending.append(self._current.pop(name))
+            self._ending[-1].stop()
+        self._ending = [incarnation for incarnation in self._ending if incarnation.sighting().running]
+        for position, component in enumerate(components(job)):
+            if component.name in wanted and component.name not in self._current:
+                self._current[component.name] = Incarnation(site, job, component, wanted[component.name])
+                self._learner = self._learner if position else self._current[component.name]
+
+    def _wind_down(self) -> None:
+        """Stops everything, and takes the learner's last word on where it got to."""
+        everyone = [*self._current.values(), *self._ending]
+        while running := [incarnation for incarnation in everyone if incarnation.sighting().running]:
+            for incarnation in running:
+                incarnation.stop(at_once=self.interrupts > 1)
+            self._publish(self._status)
+            time.sleep(TICK_SECONDS / 5)
+        status = with_report(self._status, self._heed(None))
+        if not status.finished:
+            status = stop(status, Phase.SUSPENDED, "Interrupted", "run it again with the same --out", time.time())
+        self._saved_at = 0
+        self._publish(status)
+
+    def _heed(self, report: Report | None) -> Report | None:
+        """The learner's last words, which are later than any `report`, once it has left them."""
+        if self._learner and self._learner.last_report:
+            report = self._learner.last_report
+        for warning in report.warnings if report else []:
+            self._warn(warning)
+        return report
+
+    def _publish(self, status: Status) -> None:
+        urgent = (status.phase, status.components) != (self._status.phase, self._status.components)
+        self._status = status
+        if urgent or time.monotonic() - self._saved_at >= STATUS_SECONDS:
+            self._saved_at = time.monotonic()
+            try:
+                self._folder.save_status(status)
+            except OSError as error:  # Such as a full disk. Whether training can go on is for the learner to find.
+                self._warn(f"cannot write the status in {self._folder.path}: {error.strerror}")
+        self._watcher.show(status)
+
+    def _follow_requests(self) -> None:
+        replicas = self._folder.requested_actors()
+        if replicas is not None and replicas != self._job.spec.actor.replicas:
+            with suppress(JobError, OSError):
+                self._job = with_actors(self._job, replicas)
+                self._folder.save_job(self._job)
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self._warned:
+            self._warned.add(warning)
+            self._watcher.warn(warning)
+
+
+def _for_this_machine(job: TrainingJob) -> TrainingJob:
+    """Without the fields that only Kubernetes acts on."""
+    spec = job.spec.model_copy(update={"suspend": False, "active_deadline_seconds": None})
+    return job.model_copy(update={"spec": spec})
+
+
+def _taken_over(earlier: Status | None, job: TrainingJob) -> Status:
+    """A new launch starts with a clean record, but goes on numbering incarnations and totalling restarts."""
+    if earlier is None:
+        return Status()
+    names = {component.name for component in components(job)}
+    return Status(
+        progress=earlier.progress,
+        restarts={name: total for name, total in earlier.restarts.items() if name in names},
+        components={
+            name: ComponentStatus(state=State.STOPPED, incarnation=record.incarnation)
+            for name, record in earlier.components.items()
+            if name in names
+        },
+    )

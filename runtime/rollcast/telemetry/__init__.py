@@ -1,0 +1,1 @@
+"""What a run tells of itself: Prometheus metrics, and the log of figures."""

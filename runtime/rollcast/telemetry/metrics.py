@@ -1,0 +1,88 @@
+"""The runtime's Prometheus metrics. Values are read when scraped, so training pays nothing for them."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from rollcast.lifecycle import variables
+from rollcast.messaging.proxy import Proxy
+
+Readings = Mapping[str, float | Mapping[str, float] | None]
+"""A metric's name to its value, to its values by label, or to None while it has none."""
+
+METRICS: dict[str, tuple[str, str | None]] = {
+    "rollcast_steps_total": ("Environment steps that the job has learned from.", None),
+    "rollcast_updates_total": ("Rounds that the job has learned from.", None),
+    "rollcast_mean_return": ("The mean return of the last 100 training episodes.", None),
+    "rollcast_eval_return": ("The mean return of the latest evaluation.", None),
+    "rollcast_loss": ("The terms of the last update's loss.", "kind"),
+    "rollcast_policy_lag": ("Updates between the policy that collected the last round and the one it trained.", None),
+    "rollcast_checkpoint_age_seconds": ("Time since the last checkpoint, or since the learner started.", None),
+    "rollcast_reproducible": ("1 while the job will end with the weights of an undisturbed run.", None),
+    "rollcast_actor_steps_total": ("Environment steps that this actor has collected.", None),
+    "rollcast_actor_seconds_total": ("Where this actor's time has gone.", "activity"),
+    "rollcast_live_peers": ("Peers that are connected.", "peer_type"),
+    "rollcast_minimal_peers": ("The fewest peers that this component works with.", "peer_type"),
+    "rollcast_peer_rejoins_total": ("Times that a lost peer has come back.", None),
+    "rollcast_cached_messages": ("Messages that wait for an absent peer.", None),
+    "rollcast_dropped_messages_total": ("Messages and connections that were turned away.", "reason"),
+    "rollcast_messages_total": ("Messages to and from peers.", "direction"),
+    "rollcast_message_bytes_total": ("Their bytes.", "direction"),
+}
+_DROP_REASONS = ("absent", "late", "malformed", "overflow", "superseded", "unauthorized")
+
+log = logging.getLogger(__name__)
+
+
+class Metrics(Collector):
+    def __init__(self) -> None:
+        self._sources: list[Callable[[], Readings]] = []
+
+    def add(self, source: Callable[[], Readings]) -> None:
+        self._sources.append(source)
+
+    def collect(self) -> Iterator[Metric]:
+        for source in self._sources:
+            for name, value in source().items():
+                if value is not None:
+                    yield _family(name, value)
+
+    def serve(self) -> None:
+        """On the port that the supervisor has chosen, if it has."""
+        if port := os.environ.get(variables.METRICS_PORT):
+            registry, host = CollectorRegistry(), os.environ.get(variables.HOST, "127.0.0.1")
+            registry.register(self)
+            ProcessCollector(registry=registry)
+            server, _ = start_http_server(int(port), host, registry)
+            log.info("metrics at http://%s:%d/metrics", f"[{host}]" if ":" in host else host, server.server_port)
+
+
+def proxy_readings(proxy: Proxy) -> Readings:
+    statistics = proxy.statistics()
+
+    def from_zero(labels: Iterable[str], counts: Mapping[str, int]) -> dict[str, float]:
+        # A counter that first appears at 1 shows no increase.
+        return {label: counts.get(label, 0) for label in labels}
+
+    return {
+        "rollcast_live_peers": statistics.live_peers,
+        "rollcast_minimal_peers": statistics.minimal_peers,
+        "rollcast_peer_rejoins_total": statistics.rejoins,
+        "rollcast_cached_messages": statistics.cached,
+        "rollcast_dropped_messages_total": from_zero(_DROP_REASONS, statistics.dropped),
+        "rollcast_messages_total": from_zero(("sent", "received"), statistics.messages),
+        "rollcast_message_bytes_total": from_zero(("sent", "received"), statistics.bytes),
+    }
+
+
+def _family(name: str, value: float | Mapping[str, float]) -> Metric:
+    description, label = METRICS[name]
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(name, description, labels=[label] if label else [])
+    for labels, number in [([key], n) for key, n in value.items()] if isinstance(value, Mapping) else [([], value)]:
+        family.add_metric(labels, number)
+    return family

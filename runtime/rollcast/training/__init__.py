@@ -1,0 +1,1 @@
+"""The built-in learner, actor and evaluator, joined by messaging."""

@@ -1,0 +1,63 @@
+"""The program of a built-in component. Its supervisor tells it everything through the environment."""
+
+import faulthandler
+import logging
+import os
+import signal
+import sys
+import traceback
+from contextlib import suppress
+from typing import NoReturn
+
+from rollcast.errors import UnfixableError
+from rollcast.extras import MissingExtraError, require
+from rollcast.lifecycle import variables
+from rollcast.lifecycle.exit_codes import NON_RESTART_EXIT_CODE, TERMINATED_EXIT_CODE
+from rollcast.lifecycle.notes import Report
+from rollcast.messaging.errors import FatalError
+from rollcast.training.last_words import leave_last_words
+
+log = logging.getLogger("rollcast")
+
+
+def main() -> NoReturn:
+    # Until a role has something to save or close. As a container's first process, it would otherwise ignore them.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: os._exit(TERMINATED_EXIT_CODE))
+    faulthandler.enable()
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    log.setLevel(logging.INFO)
+    report = Report(incarnation=int(os.environ.get(variables.INCARNATION, 0)))
+    try:
+        code = _run(os.environ.get(variables.ROLE), report)
+    except (UnfixableError, MissingExtraError) as error:
+        code, report.error = NON_RESTART_EXIT_CODE, str(error)
+    except FatalError as error:
+        code, report.error = error.exit_code, str(error)
+    except Exception:
+        code, report.error = 1, traceback.format_exc().strip()
+    if report.error:
+        log.error("%s", report.error)
+    leave_last_words(report)
+    with suppress(OSError):
+        sys.stdout.flush()
+    # A thread that an environment left behind must not keep the process alive.
+    os._exit(code)
+
+
+def _run(role: str | None, report: Report) -> int:
+    if role == "learner":
+        require("train", "torch", "gymnasium")
+        from rollcast.training.learner import run_learner
+
+        return run_learner(report)
+    if role in ("actor", "evaluator"):
+        require("train", "gymnasium")
+        from rollcast.training.actor import run_actor
+
+        return run_actor(report)
+    raise UnfixableError("this program is one component of a job: start it with `rollcast run` or the operator")
+
+
+if __name__ == "__main__":
+    main()

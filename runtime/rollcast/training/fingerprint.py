@@ -1,0 +1,48 @@
+"""A sample of this process's arithmetic. Processes whose samples differ may compute different weights."""
+
+import math
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+
+def acting_fingerprint() -> dict[str, str]:
+    """What environments and NumPy policies depend on."""
+    import gymnasium
+
+    generator = np.random.default_rng(0)
+    rows, weights = generator.standard_normal((2, 67, 67), np.float32)
+    products = [rows[:batch] @ weights for batch in (1, 4, 67)]
+    curves = [f(np.abs(r)) for f in (np.tanh, np.exp, np.log, np.sin) for r in (rows, rows.astype(np.float64))]
+    scalars = [f(x) for f in (math.sin, math.cos, math.exp, math.atan) for x in rows[:8].ravel().tolist()]
+    return {
+        "NumPy version": np.__version__,
+        "Gymnasium version": gymnasium.__version__,
+        "NumPy arithmetic": _hash(*products, *curves, rows.sum(axis=1)),
+        "C library arithmetic": _hash(np.array(scalars)),
+    }
+
+
+def learning_fingerprint() -> dict[str, str]:
+    import torch
+
+    rows, weights = torch.tensor(np.random.default_rng(0).standard_normal((2, 67, 67), np.float32))
+    outputs = (rows @ weights.requires_grad_()).tanh().log_softmax(1)
+    (gradient,) = torch.autograd.grad(outputs.square().mean(), weights)
+    return acting_fingerprint() | {
+        "torch version": str(torch.__version__).partition("+")[0],
+        "torch arithmetic": _hash(outputs.detach().numpy(), gradient.numpy()),
+    }
+
+
+def difference(theirs: Mapping[str, str], ours: Mapping[str, str]) -> str | None:
+    parts = [
+        f"{name} ({theirs[name]} against {ours[name]})" for name in ours if theirs.get(name, ours[name]) != ours[name]
+    ]
+    return ", ".join(parts) or None
+
+
+def _hash(*arrays: Any) -> str:
+    return sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:8]

@@ -1,0 +1,77 @@
+"""What the learner asks of actors and evaluators, and what they answer."""
+
+from dataclasses import dataclass
+
+from rollcast.algorithms.policy import Snapshot
+from rollcast.envs.rollout import Carry, Rollout
+from rollcast.envs.shard import Layout
+from rollcast.envs.spaces import Spaces
+
+TAG = "order"
+
+
+@dataclass(frozen=True)
+class Describe:
+    """Build one environment, and answer with its Spaces."""
+
+
+@dataclass(frozen=True)
+class Opening:
+    """Comes with an actor's first shard of a round."""
+
+    policy: Snapshot
+    shards: list[int]
+    """Those that it keeps. It closes the others."""
+
+
+@dataclass(frozen=True)
+class Collect:
+    """Run one round of one shard, and answer with its Rollout."""
+
+    shard: int
+    round: int
+    carry: Carry | None
+    """None if the shard already lives with this actor."""
+    opening: Opening | None
+
+
+@dataclass(frozen=True)
+class Evaluate:
+    """Play whole episodes, and answer with their returns."""
+
+    policy: Snapshot
+    episodes: int
+    max_steps: int
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """Comes with the first order of a session, so that an actor needs no job file."""
+
+    layout: Layout
+    timeout_seconds: float
+
+
+@dataclass(frozen=True)
+class Order:
+    ticket: int
+    session: tuple[int, int]
+    """The learner's incarnation, and its count of connections to this peer. Nothing carries over between sessions."""
+    briefing: Briefing | None
+    work: Describe | Collect | Evaluate
+
+
+@dataclass(frozen=True)
+class Result:
+    ticket: int
+    value: Spaces | Rollout | list[float]
+    fingerprint: dict[str, str]
+    inexact: str | None
+    """Why the shard could not be restored."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    ticket: int
+    cause: str
+    unfixable: bool

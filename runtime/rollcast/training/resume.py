@@ -1,0 +1,43 @@
+"""Where a learner that has just started takes up the job."""
+
+import logging
+
+from rollcast.errors import UnfixableError
+from rollcast.lifecycle.notes import Report
+from rollcast.spec.changes import changes_since
+from rollcast.spec.training import Training
+from rollcast.storage.checkpoints import newest_checkpoint, set_aside
+from rollcast.storage.fence import Fence
+from rollcast.training.fingerprint import difference
+from rollcast.training.journal import warn
+from rollcast.training.state import TrainingState
+
+log = logging.getLogger(__name__)
+
+
+def resume(training: Training, fence: Fence, fingerprint: dict[str, str], report: Report) -> TrainingState | None:
+    """The state in the newest whole checkpoint, if there is one. A job that does not fit it changes no file."""
+    checkpoint, damaged = newest_checkpoint(fence.folder)
+    changes = checkpoint and changes_since(checkpoint.training, checkpoint.steps, training)
+    if changes and changes.refusal:
+        raise UnfixableError(changes.refusal)
+    for path, cause in damaged.items():
+        set_aside(fence, path)
+        warn(report, f"{cause}; going back to step {checkpoint.steps if checkpoint else 0}")
+    if not checkpoint or not changes:
+        return None
+
+    log.info("resuming from the checkpoint at step %d", checkpoint.steps)
+    state = TrainingState.restore(training, checkpoint)
+    differing = difference(fingerprint, state.counters.fingerprint) if state.steps < training.total_steps else None
+    arithmetic = differing and f"the learner differs from the one that saved step {checkpoint.steps} in {differing}"
+    for reason in filter(None, (changes.divergence, arithmetic)):
+        lose_exactness(state, report, reason)
+    return state
+
+
+def lose_exactness(state: TrainingState, report: Report, reason: str) -> None:
+    """The first reason stays."""
+    if not state.counters.not_reproducible:
+        state.counters.not_reproducible = report.not_reproducible = reason
+        log.warning("the run is no longer reproducible: %s", reason)
