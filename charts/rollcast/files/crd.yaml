@@ -337,6 +337,8 @@ spec:
                 x-kubernetes-validations:
                 - rule: self.shards * self.envsPerShard * self.rolloutSteps <= 67108864
                   message: shards x envsPerShard x rolloutSteps is above 67,108,864
+                - rule: self == oldSelf
+                  message: cannot change; submit a new job
               learner:
                 description: The learner.
                 type: object
@@ -649,6 +651,9 @@ spec:
                         minimum: 1
                         type: integer
                         default: 1024
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: cannot change; submit a new job
               image:
                 maxLength: 32768
                 minLength: 1
@@ -731,6 +736,9 @@ spec:
                         pattern: ^[-._a-zA-Z0-9]+$
                         type: string
                         default: url
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
               storage:
                 description: The volume of the run folder. A job with `training` always has one. Kubernetes only.
                 type: object
@@ -782,6 +790,8 @@ spec:
                 - rule: '!(has(self.claimName) && self.deleteWithJob)'
                   message: is for a new claim, so it does not go with claimName
                   fieldPath: .deleteWithJob
+                - rule: self == oldSelf
+                  message: cannot change; submit a new job
               encryption:
                 description: '`curve` encrypts all messages between components, with ZeroMQ''s CURVE. Kubernetes only.'
                 enum:
@@ -789,6 +799,9 @@ spec:
                 - curve
                 type: string
                 default: none
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: cannot change; submit a new job
               suspend:
                 description: Checkpoint and free every pod, until this is false again. Kubernetes only.
                 type: boolean
@@ -828,19 +841,19 @@ spec:
             - rule: self.faultTolerance.minimalPeers == 1 || self.faultTolerance.minimalPeers <= self.actor.replicas
               message: is above spec.actor.replicas
               fieldPath: .faultTolerance.minimalPeers
-            - rule: self.?training == oldSelf.?training
+            - rule: self.?training.hasValue() == oldSelf.?training.hasValue()
               message: cannot change; submit a new job
               fieldPath: .training
-            - rule: self.?faultTolerance == oldSelf.?faultTolerance
+            - rule: self.?faultTolerance.hasValue() == oldSelf.?faultTolerance.hasValue()
               message: cannot change; submit a new job
               fieldPath: .faultTolerance
-            - rule: self.?storage == oldSelf.?storage
+            - rule: self.?storage.hasValue() == oldSelf.?storage.hasValue()
               message: cannot change; submit a new job
               fieldPath: .storage
-            - rule: self.?encryption == oldSelf.?encryption
+            - rule: self.?encryption.hasValue() == oldSelf.?encryption.hasValue()
               message: cannot change; submit a new job
               fieldPath: .encryption
-            - rule: self.?redis.?urlSecret == oldSelf.?redis.?urlSecret
+            - rule: self.?redis.?urlSecret.hasValue() == oldSelf.?redis.?urlSecret.hasValue()
               message: cannot change; submit a new job
               fieldPath: .redis.urlSecret
           status:

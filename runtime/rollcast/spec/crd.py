@@ -1,5 +1,6 @@
 """The CustomResourceDefinition, generated from the job model, so that the API server refuses what `parse_job` does."""
 
+from functools import reduce
 from typing import Any
 
 from pydantic import BaseModel
@@ -90,8 +91,10 @@ def spec_schema() -> Schema:
         message = "is for a new claim, so it does not go with claimName"
         _require(storage, f"!(has(self.claimName) && {given})", message, field)
     for path in FIXED_FIELDS:
-        optional = path.replace(".", ".?")
-        _require(spec, f"self.?{optional} == oldSelf.?{optional}", "cannot change; submit a new job", path)
+        # A rule on a field is skipped when the field comes or goes, so `spec` has one for that.
+        optional, message = path.replace(".", ".?"), "cannot change; submit a new job"
+        _require(spec, f"self.?{optional}.hasValue() == oldSelf.?{optional}.hasValue()", message, path)
+        _require(reduce(lambda node, name: node["properties"][name], path.split("."), spec), "self == oldSelf", message)
     return spec
 
 

@@ -1,0 +1,120 @@
+"""Copies a job's run folder from its claim: through the learner while that runs, and else through a pod of its own."""
+
+import json
+import shutil
+import subprocess
+import tarfile
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from rollcast.kube.kubectl import JOBS, ClusterError, Json, Kubectl, explain, state_of
+from rollcast.spec import labels
+
+# Runs in the pod. The learner replaces files whole or appends to them, so an open file is never torn.
+_PACK = """
+import os, sys, tarfile
+os.chdir(sys.argv[1])
+with tarfile.open(fileobj=sys.stdout.buffer, mode="w|") as archive:
+    for folder, folders, files in os.walk("."):
+        folders[:] = [name for name in folders if name[0] != "."]
+        for path in (os.path.join(folder, name) for name in files if name[0] != "."):
+            try:
+                file = open(path, "rb")
+            except FileNotFoundError:
+                continue
+            with file:
+                entry = tarfile.TarInfo(path)
+                entry.size = os.fstat(file.fileno()).st_size
+                archive.addfile(entry, file)
+"""
+
+
+def fetch(kubectl: Kubectl, name: str, out: Path, timeout: float) -> None:
+    """`out` appears whole or not at all."""
+    job = kubectl.get(JOBS, name)
+    pods = kubectl.pods(job) if job else {}
+    reader = job.get("status", {}).get("readerPod") if job else _reader_of_deleted(kubectl, name)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".fetch-") as scratch:
+        folder = Path(scratch, "run")
+        folder.mkdir()
+        learners = [pod for pod in pods.get(f"{name}-learner-0", ()) if "deletionTimestamp" not in pod["metadata"]]
+        if reader and learners and "running" in state_of(learners[-1]):
+            _copy(kubectl, learners[-1]["metadata"]["name"], folder)
+        elif reader:
+            with _reader_pod(kubectl, name, json.loads(reader), timeout) as pod:
+                _copy(kubectl, pod, folder)
+        if job:
+            (folder / "status.json").write_text(json.dumps(job.get("status", {}), indent=2) + "\n")
+            _save_logs(kubectl, pods, folder / "logs")
+        folder.rename(out)
+
+
+def unpack(stream: IO[bytes], folder: Path) -> None:
+    """Only plain files, and only below `folder`: the pod runs an image that somebody else may have chosen."""
+    with tarfile.open(fileobj=stream, mode="r|") as archive:
+        for entry in archive:
+            path = (folder / entry.name).resolve()
+            if not entry.isfile() or folder.resolve() not in path.parents or not (data := archive.extractfile(entry)):
+                raise ClusterError(f"the pod sent {entry.name!r}, which is not a file of the run folder")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                shutil.copyfileobj(data, file)
+
+
+def _reader_of_deleted(kubectl: Kubectl, name: str) -> str:
+    claims = kubectl.find("persistentvolumeclaims", f"{labels.JOB}={name}")
+    newest = max((claim["metadata"] for claim in claims), key=lambda meta: meta["creationTimestamp"], default={})
+    if labels.READER_POD not in newest.get("annotations", {}):
+        raise ClusterError(f"{kubectl.absent(name)}, nor a claim that one left")
+    return str(newest["annotations"][labels.READER_POD])
+
+
+@contextmanager
+def _reader_pod(kubectl: Kubectl, job: str, spec: Json, timeout: float) -> Iterator[str]:
+    manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": f"{job}-fetch-"}, "spec": spec}
+    name = kubectl.create(manifest)["metadata"]["name"]
+    try:
+        deadline = time.monotonic() + timeout
+        while "running" not in state_of(pod := kubectl.get("pod", name) or {}):
+            status = pod.get("status", {})
+            if not pod or status["phase"] in ("Succeeded", "Failed") or time.monotonic() > deadline:
+                notes = [*state_of(pod).values(), *status.get("conditions", ()), status]
+                why = next((note["message"] for note in notes if note.get("message")), "no reason was given")
+                raise ClusterError(f"the pod {name}, which reads the claim, did not start: {why}")
+            time.sleep(0.5)
+        yield name
+    finally:
+        kubectl.run("delete", "pod", name, "--wait=false", "--ignore-not-found")
+
+
+def _copy(kubectl: Kubectl, pod: str, folder: Path) -> None:
+    command = kubectl.command("exec", pod, "-c", labels.CONTAINER, "--", "python", "-I", "-c", _PACK, labels.RUN_DIR)
+    with (
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as process,
+    ):
+        assert process.stdout
+        try:
+            unpack(process.stdout, folder)
+            whole = True
+        except tarfile.TarError:
+            whole = False
+        process.communicate()
+        if process.returncode or not whole:
+            errors.seek(0)
+            raise ClusterError(f"the copy from the pod {pod} broke off: {explain(errors.read())}")
+
+
+def _save_logs(kubectl: Kubectl, pods: dict[str, list[Json]], folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    for component, incarnations in pods.items():
+        for pod in incarnations:
+            with suppress(ClusterError):  # It has not started, or its node is gone.
+                log = kubectl.run("logs", pod["metadata"]["name"], "-c", labels.CONTAINER)
+                with (folder / f"{component}.log").open("ab") as file:
+                    file.write(log)
