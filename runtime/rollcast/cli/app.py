@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from rollcast.cli import local, playing
+from rollcast.cli import cluster, local, playing
 from rollcast.cli.common import EXIT_BAD_INPUT
 from rollcast.extras import MissingExtraError
 
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 for command in (local.run, local.validate, playing.evaluate, local.scale, playing.check):
     app.command()(command)
+cluster.register(app)
 
 
 def main() -> None:
