@@ -23,7 +23,7 @@ images: $(VENV)/bin/python
 	scripts/images
 
 e2e: $(VENV)/.dev  ## Real pods on a real cluster: see e2e/README.md.
-	$(VENV)/bin/pytest e2e --durations=10
+	e2e/run
 
 generate: $(VENV)/.dev  ## The CRD and the job reference, from the job model.
 	$(VENV)/bin/python scripts/generate.py

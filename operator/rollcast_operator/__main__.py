@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import logging
 import os
-import sys
 
 from pydantic import ValidationError
 
@@ -32,12 +31,17 @@ def main() -> None:
     from rollcast_operator.controller.service import serve
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    # Nothing here needs saving, and kopf can take seconds to wind down: so no asyncio.run, and no orderly exit.
     try:
-        asyncio.run(serve(settings, arguments.host, arguments.port))
+        asyncio.new_event_loop().run_until_complete(serve(settings, arguments.host, arguments.port))
+        os._exit(0)
     except ConfigException as error:
-        sys.exit(f"error: no credentials for a cluster; set KUBECONFIG or run in a pod ({error})")
-    except LeaseLostError as error:
-        sys.exit(f"error: {error}")
+        logging.error("no credentials for a cluster; set KUBECONFIG or run in a pod (%s)", error)
+    except (LeaseLostError, OSError) as error:
+        logging.error("%s", error)
+    except Exception:
+        logging.exception("the operator failed")
+    os._exit(1)
 
 
 if __name__ == "__main__":

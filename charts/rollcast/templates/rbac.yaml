@@ -18,7 +18,7 @@ rules:
   - {apiGroups: [rollcast.dev], resources: [trainingjobs], verbs: [get, list, watch, delete]}
   - {apiGroups: [rollcast.dev], resources: [trainingjobs/status], verbs: [update]}
   # patch: stops the sidecars of a pod that is kept for its logs.
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [secrets, services, persistentvolumeclaims], verbs: [get, create]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- if .Values.networkPolicy.enabled }}

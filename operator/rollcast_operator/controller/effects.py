@@ -73,10 +73,8 @@ async def start_pods(api: Api, job: StoredJob, plan: Plan, settings: Settings) -
 
     async def start(build: Callable[[], Json]) -> None:
         pod = build()
-        if await _create(api, pod) is None:
-            found = await api.get("Pod", job.namespace, pod["metadata"]["name"])
-            if found is None or not job.owns(found):
-                taken.append(pod)
+        if await _create(api, pod) is None:  # The plan has just seen all of the job's own.
+            taken.append(pod)
 
     builders = [partial(redis_pod, job, plan.start_redis, settings)] if plan.start_redis else []
     builders += [partial(component_pod, job, component, number, settings) for component, number in plan.start]

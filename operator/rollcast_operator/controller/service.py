@@ -41,23 +41,18 @@ class Service:
         runner = web.AppRunner(app, access_log=None)
         await runner.setup()
         await web.TCPSite(runner, host, port).start()
-        try:
-            await self._wait_for_definition()
-            await self._watch_and_lead()
-        finally:
-            await runner.cleanup()
+        await self._wait_for_definition()
 
-    async def _watch_and_lead(self) -> None:
         leading, stopping = asyncio.create_task(self._lead()), asyncio.create_task(self._watches.stopping.wait())
         watching = asyncio.create_task(self._watches.run())
         await asyncio.wait([leading, stopping, watching], return_when=asyncio.FIRST_COMPLETED)
         if leading.done():
             leading.result()
-        # At once, and not after kopf has wound down, so that the other replica takes over without a gap.
         leading.cancel()
         await asyncio.wait([leading])
         await self._election.resign()
-        await watching
+        if watching.done():
+            watching.result()
 
     async def _wait_for_definition(self) -> None:
         """Helm creates the CRD and this pod together, and kopf looks for the resource only once."""
@@ -109,8 +104,4 @@ class Service:
 
 
 async def serve(settings: Settings, host: str | None, port: int) -> None:
-    api = Api(await credentials())
-    try:
-        await Service(api, settings).run(host, port)
-    finally:
-        await api.close()
+    await Service(Api(await credentials()), settings).run(host, port)

@@ -1,0 +1,83 @@
+"""The examples, as the README runs them, and what Prometheus makes of them."""
+
+import json
+import re
+import subprocess
+import time
+
+from e2e.place import image, rollcast, weights
+from tests.kube.client import CHART, ROOT
+
+
+def test_cartpole_succeeds_on_two_nodes_and_its_policy_scores(cartpole):
+    assert len({pod["spec"]["nodeName"] for pod in cartpole.pods.values()}) >= 2
+    assert (cartpole.status["restarts"], cartpole.status["reproducible"]) == ({}, True)
+    assert cartpole.status["progress"]["steps"] == 100_096
+    command = ["rollcast", "evaluate", cartpole.folder, "--episodes", "100", "--json"]
+    score = json.loads(subprocess.check_output(command))
+    assert score["episodes"] == 100 and score["meanReturn"] >= 475
+
+
+def test_the_fetched_folder_is_a_run_folder(cartpole):
+    names = {path.name for path in cartpole.folder.iterdir()}
+    assert names >= {"checkpoints", "job.yaml", "metrics.jsonl", "policy.safetensors", "best.safetensors"}
+    assert not [name for name in names if name.startswith(".")]
+    assert json.loads((cartpole.folder / "status.json").read_text())["phase"] == "Succeeded"
+    log = rollcast(cartpole.namespace, "logs", "cartpole")
+    assert log and (cartpole.folder / "logs/cartpole-learner-0.log").read_text() == log
+
+
+def history(cartpole, query):
+    """The values of each series since the job began."""
+    series = cartpole.prometheus.ask("query_range", query=query, start=cartpole.began, end=time.time(), step=2)
+    return [(one["metric"], [float(v) for _, v in one["values"] if v != "NaN"]) for one in series["result"]]
+
+
+def test_prometheus_scraped_the_operator_the_learner_and_the_actors(cartpole):
+    def growing(metric, label):
+        return {labels[label] for labels, values in history(cartpole, metric) if values[-1] > values[0]}
+
+    ours = f'{{namespace="{cartpole.namespace.namespace}"}}'
+    assert growing(f"rollcast_steps_total{ours}", "rollcast_dev_component") == {"cartpole-learner-0"}
+    assert growing(f"rollcast_actor_steps_total{ours}", "pod") == {"cartpole-actor-0-1", "cartpole-actor-1-1"}
+    assert len(growing("rollcast_operator_reconcile_seconds_count", "pod")) == 1
+
+
+def test_every_query_of_the_dashboard_has_data(cartpole):
+    dashboard = json.loads((CHART / "files/dashboard.json").read_text())
+    variables = {"$namespace": cartpole.namespace.namespace, "$job": "cartpole", "$__rate_interval": "10s"}
+
+    def filled(query):
+        return re.sub(r"\$\w+", lambda match: variables[match[0]], query)
+
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel.get("targets", ())]
+    assert len(queries) > 15
+    assert [query for query in queries if not any(values for _, values in history(cartpole, filled(query)))] == []
+    for variable in dashboard["templating"]["list"][1:]:
+        selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", filled(variable["query"])).groups()
+        assert variables[f"${variable['name']}"] in cartpole.prometheus.ask(
+            f"label/{label}/values", **{"match[]": selector}
+        )
+
+
+def test_the_alerts_read_only_metrics_that_exist_and_none_fired(cartpole):
+    rules = [rule for group in cartpole.prometheus.ask("rules")["groups"] for rule in group["rules"]]
+    assert {rule["health"] for rule in rules} == {"ok"}
+    read = {name for rule in rules for name in re.findall(r"rollcast_(?!dev_)\w+", rule["query"])}
+    assert read and read <= set(cartpole.prometheus.ask("label/__name__/values"))
+    assert history(cartpole, 'ALERTS{alertstate="firing"}') == []
+
+
+def test_the_run_folder_can_be_fetched_after_the_job_is_deleted(cartpole, tmp_path):
+    cartpole.namespace.delete("trainingjobs", "cartpole")
+    cartpole.namespace.wait_pods(name="cartpole")
+    rollcast(cartpole.namespace, "fetch", "cartpole", "--out", tmp_path)
+    assert weights(tmp_path) == weights(cartpole.folder)
+
+
+def test_a_master_and_workers_on_the_bare_proxy(namespace):
+    rollcast(
+        namespace, "submit", ROOT / "examples/master_workers/job.yaml", f"--set=spec.image={image('master-workers')}"
+    )
+    namespace.wait_status("master-workers", phase="Succeeded")
+    assert "sum = 500000500000" in rollcast(namespace, "logs", "master-workers")

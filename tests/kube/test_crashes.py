@@ -1,0 +1,111 @@
+"""The operator dies between any two API calls, and is told of every change twice."""
+
+import asyncio
+import itertools
+
+from rollcast_operator.controller.api import Api, credentials
+from rollcast_operator.controller.reconciler import Reconciler
+from rollcast_operator.controller.work_queue import Key
+from rollcast_operator.settings import Settings
+from tests.kube.client import programs
+from tests.kube.statuses import exited, write
+
+
+class Death(BaseException):
+    pass
+
+
+class MortalApi(Api):
+    """The real client, which dies once the server has carried out its last call."""
+
+    calls_left = float("inf")
+
+    async def request(self, *arguments, **options):
+        if self.calls_left <= 0:
+            raise Death
+        self.calls_left -= 1
+        answer = await super().request(*arguments, **options)
+        if self.calls_left <= 0:
+            raise Death
+        return answer
+
+
+def test_no_spare_pod_and_no_restart_counted_twice(plane, namespace, monkeypatch):
+    kubeconfig, settings = plane.account_of("rollcast")
+    settings = Settings.model_validate_json(settings)
+    monkeypatch.setenv("KUBECONFIG", kubeconfig)
+
+    async def die_and_recover(api, name, calls):
+        key, died = Key(namespace.namespace, name), False
+        api.calls_left = calls
+        try:
+            await Reconciler(api, settings, lambda key: None).reconcile(key)
+        except Death:
+            died = True
+        api.calls_left = float("inf")
+        successor = Reconciler(api, settings, lambda key: None)
+        await successor.reconcile(key)
+        await successor.reconcile(key)
+        return died
+
+    async def story(api, calls):
+        name = f"job{calls}"
+
+        def pods():
+            return {pod.removeprefix(f"{name}-") for pod in namespace.pods(name)}
+
+        namespace.submit(programs(storage={}), name)
+        deaths = [await die_and_recover(api, name, calls)]
+        assert pods() == {"redis-1", "learner-0-1", "actor-0-1", "actor-1-1"}
+
+        write(namespace, f"{name}-actor-0-1", exited(1))
+        namespace.delete("pods", f"{name}-actor-1-1")
+        deaths.append(await die_and_recover(api, name, calls))
+        assert pods() == {"redis-1", "learner-0-1", "actor-0-1", "actor-0-2", "actor-1-2"}
+        assert namespace.status(name)["restarts"] == {f"{name}-actor-0": 1}
+
+        write(namespace, f"{name}-learner-0-1", exited(0))
+        deaths.append(await die_and_recover(api, name, calls))
+        assert pods() == {"learner-0-1", "actor-0-1"}
+        status = namespace.status(name)
+        assert (status["phase"], status["restarts"]) == ("Succeeded", {f"{name}-actor-0": 1})
+        return any(deaths)
+
+    async def every_story():
+        api = MortalApi(await credentials())
+        try:
+            for calls in itertools.count(1):
+                if not await story(api, calls):
+                    return calls
+        finally:
+            await api.close()
+
+    assert asyncio.run(every_story()) > 10
+
+
+def test_a_pass_that_read_an_old_status_does_nothing(plane, namespace, monkeypatch):
+    """As when a deposed leader wakes up in the middle of a pass."""
+    kubeconfig, settings = plane.account_of("rollcast")
+    monkeypatch.setenv("KUBECONFIG", kubeconfig)
+
+    class Overtaken(Api):
+        async def find(self, *arguments, **query):
+            namespace.patch("trainingjobs", "job", {"spec": {"suspend": True}})
+            return await super().find(*arguments, **query)
+
+    async def one_pass():
+        api = Overtaken(await credentials())
+        reconciler = Reconciler(api, Settings.model_validate_json(settings), lambda key: None)
+        again_in = await reconciler.reconcile(Key(namespace.namespace, "job"))
+        await api.close()
+        return again_in
+
+    namespace.submit(programs())
+    assert asyncio.run(one_pass()) == 0
+    assert (namespace.status(), namespace.pods()) == ({}, {})
+
+
+def test_a_namespace_can_be_deleted_while_no_operator_runs(plane, namespace):
+    namespace.submit(programs())
+    namespace.delete("namespaces", namespace.namespace)
+    namespace.until(lambda: namespace.get("namespaces", namespace.namespace) is None, "the namespace to go")

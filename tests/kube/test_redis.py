@@ -1,0 +1,95 @@
+"""What passes between the operator and a job's Redis, and what happens when that Redis misbehaves."""
+
+import base64
+import socket
+import subprocess
+
+import pytest
+import redis
+
+from rollcast.lifecycle.notes import Report, decode_endings, encode_report, endings_key, report_key
+from tests.kube.client import programs
+from tests.kube.statuses import exited, running, write
+from tests.support import RedisServer, free_port, program, wait_until
+
+pytestmark = pytest.mark.usefixtures("operator")
+
+TRAINING = {"training": {"env": {"id": "CartPole-v1"}, "steps": 1000, "algorithm": {"ppo": {}}}}
+
+
+@pytest.fixture
+def server():
+    server = RedisServer()
+    yield server
+    server.kill()
+
+
+def submit(namespace, url, name="job"):
+    """Returns the job's group."""
+    namespace.create("secrets", {"metadata": {"name": name}, "stringData": {"url": url}})
+    job = namespace.submit(TRAINING | {"redis": {"urlSecret": {"name": name}}}, name)
+    namespace.wait_pods("learner-0-1", "actor-0-1", "actor-1-1", name=name)
+    return f"{name}-{job['metadata']['uid'][:8]}"
+
+
+def test_reports_come_in_and_endings_go_out(namespace, server):
+    group = submit(namespace, server.url)
+    assert namespace.find("services") == {}
+    report = Report(incarnation=1, started=True, steps=256, mean_return=21.123456789, warnings=["disk is slow"])
+    server.client.set(report_key(group), encode_report(report))
+    progress = namespace.wait_status(phase="Running")["progress"]
+    assert (progress["steps"], progress["meanReturn"]) == (256, 21.1235)
+    assert namespace.until(lambda: namespace.events("JobWarning"), "an Event") == ["disk is slow"]
+
+    write(namespace, "job-actor-0-1", exited(64))
+    for _ in ("before Redis restarts empty", "and after"):
+        endings = wait_until(lambda: decode_endings(server.client.get(endings_key(group))), "the endings")
+        assert endings["job-actor-0"].final
+        assert server.client.ttl(endings_key(group)) > 0
+        server.kill()
+        server.start()
+
+
+def test_ipv6_with_a_user_a_password_and_a_database(namespace, operator):
+    port = free_port()
+    options = ["--bind", "::1", "--port", str(port), "--save", "", "--user", "default", "off"]
+    options += ["--user", "me", "on", ">pa/ss-word", "~*", "+@all"]
+    url = f"redis://me:pa%2Fss-word@[::1]:{port}/3"
+    with subprocess.Popen([program("redis-server"), *options], stdout=subprocess.DEVNULL) as process:
+        try:
+            group = submit(namespace, url)
+            report = encode_report(Report(incarnation=1, started=True))
+            redis.Redis.from_url(url, retry=redis.retry.Retry(redis.backoff.ConstantBackoff(1), 30)).set(
+                report_key(group), report
+            )
+            namespace.wait_status(phase="Running")
+        finally:
+            process.kill()
+    assert "ss-word" not in operator.log.read_text()
+
+
+def test_each_job_has_its_own_secrets_and_they_are_nowhere_else(namespace, operator):
+    for name in ("one", "two"):
+        namespace.submit(programs(actors=0), name)
+        namespace.wait_pods("redis-1", "learner-0-1", name=name)
+    words = set()
+    for secret in namespace.find("secrets").values():
+        data = {key: base64.b64decode(value).decode() for key, value in secret["data"].items()}
+        password = data["redis-url"].removeprefix("redis://:").partition("@")[0]
+        assert f"requirepass {password}\n" in data["redis.conf"]
+        words |= {password, data["token"]}
+    assert len(words) == 4 and all(len(word) >= 32 for word in words)
+    public = operator.log.read_text() + namespace.kubectl("get", "trainingjobs,pods,events,services", "-o", "json")
+    assert not [word for word in words if word in public]
+
+
+def test_jobs_whose_redis_never_answers_hold_up_no_other(namespace, server):
+    with socket.create_server(("127.0.0.1", 0), backlog=1000) as silent:
+        for number in range(20):  # More than the operator has workers.
+            submit(namespace, f"redis://127.0.0.1:{silent.getsockname()[1]}", f"stuck{number}")
+        group = submit(namespace, server.url)
+        server.client.set(report_key(group), encode_report(Report(incarnation=1, started=True)))
+        namespace.wait_status(phase="Running")
+        write(namespace, "stuck0-learner-0-1", running())
+        status = namespace.wait_status("stuck0", reason="RedisUnreachable")
+    assert status["message"] == "the operator cannot use the job's Redis: it gave no answer within 3 s"
