@@ -85,11 +85,11 @@ group = os.environ["ROLLCAST_GROUP"] = sys.argv[1]
 def join():
     Proxy(group, "actor", {"learner": 1}).ibroadcast("foreign", SessionType.NOTIFICATION)
     print("joined")
-threading.Thread(target=join, daemon=True).start()
 registry = redis.Redis.from_url(os.environ["ROLLCAST_REGISTRY"])
+address = re.search(rb"tcp://[^\\"]+", registry.hget(f"{group}:learner", "job-learner-0"))[0].decode()
+threading.Thread(target=join, daemon=True).start()
 while not registry.hexists(f"{group}:actor", os.environ["COMPONENT_NAME"]):
     pass
-address = re.search(rb"tcp://[^\\"]+", registry.hget(f"{group}:learner", "job-learner-0"))[0].decode()
 socket = zmq.Context().socket(zmq.DEALER)
 socket.ipv6 = True
 socket.plain_username, socket.plain_password = b"rollcast", os.environ["ROLLCAST_TOKEN"].encode()
