@@ -1,0 +1,134 @@
+"""Runs jobs under seeded schedules of faults, and compares each with a quiet run on one actor.
+
+python -m benchmarks.chaos [--schedules 100] [--parallel 2]
+"""
+
+import argparse
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise, product
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from benchmarks.braked import BRAKE
+from benchmarks.faults import FAULTS, kill_actor
+from benchmarks.local_run import HangError, LocalRun, write_job
+from rollcast.storage.checkpoints import newest_checkpoint
+
+ENVIRONMENTS = ("CartPole-v1", "Pendulum-v1", "LunarLander-v3", "BipedalWalker-v3")
+ROUNDS, ROUND_STEPS = 300, 128
+
+
+@dataclass(frozen=True)
+class Case:
+    env: str
+    policy_lag: int
+    normalize: bool
+    seed: int = 1
+
+    def spec(self, actors: int) -> dict[str, Any]:
+        training = {
+            # BipedalWalker keeps its physics world from one episode to the next.
+            "env": {"factory": "benchmarks.braked:make", "kwargs": {"id": self.env}}
+            | {"freshEachEpisode": self.env.startswith("Bipedal")},
+            "steps": ROUNDS * ROUND_STEPS,
+            "seed": self.seed,
+            "shards": 4,
+            "envsPerShard": 2,
+            "rolloutSteps": 16,
+            "policyLag": self.policy_lag,
+            "algorithm": {"ppo": {"epochs": 1, "minibatchSize": 128, "learningRate": {"start": 1e-3, "end": 0}}},
+            "network": {"hidden": [32, 32]},
+            "normalize": {"observations": self.normalize, "rewards": self.normalize},
+            "evaluation": {"everySteps": 10 * ROUND_STEPS, "episodes": 1},
+            "checkpoint": {"everySeconds": 0.3},
+        }
+        return {"training": training, "actor": {"replicas": actors}, "faultTolerance": {"peerTimeoutSeconds": 2}}
+
+
+def quiet_run(case: Case, folder: Path) -> LocalRun:
+    folder.mkdir()
+    with LocalRun(write_job(folder / "job.yaml", case.spec(1)), folder / "run") as run:
+        if run.finish():
+            raise AssertionError(run.output)
+    return run
+
+
+def chaotic_run(case: Case, schedule: int, folder: Path) -> LocalRun:
+    """Every kind of fault, and one more killed actor, in an order that `schedule` seeds. Raises HangError."""
+    folder.mkdir()
+    random, brake = Random(schedule), folder / "brake"
+    brake.touch()
+    with LocalRun(write_job(folder / "job.yaml", case.spec(3)), folder / "run", env={BRAKE: str(brake)}) as run:
+        run.wait(lambda: run.checkpoints, "the first checkpoint")
+        for fault in random.sample([*FAULTS, kill_actor], len(FAULTS) + 1):
+            fault(run, random)
+            if random.random() < 0.5:  # Otherwise the next fault strikes during the recovery.
+                run.advance()
+        brake.unlink()
+        run.finish()
+    return run
+
+
+def defects(run: LocalRun, quiet: LocalRun) -> Counter[str]:
+    if run.process.returncode:
+        return Counter(failures=1)
+    final, expected = newest_checkpoint(run.out)[0], newest_checkpoint(quiet.out)[0]
+    assert final
+    assert expected
+    # With one minibatch to a round, the optimizer has counted the rounds that it learned from.
+    surplus = (int(final.arrays["algorithm/adam.steps.policy.0.weight"]) - ROUNDS) * ROUND_STEPS
+    steps = [row["steps"] for row in run.rows]
+    same = [
+        run.policy == quiet.policy,
+        (run.out / "best.safetensors").read_bytes() == (quiet.out / "best.safetensors").read_bytes(),
+        {name: a.tobytes() for name, a in final.arrays.items()} == {n: a.tobytes() for n, a in expected.arrays.items()},
+        run.status["reproducible"],
+    ]
+    return +Counter(
+        {
+            "mismatches": int(not all(same)),
+            "lost steps": max(-surplus, ROUNDS * ROUND_STEPS - steps[-1]),
+            "repeated steps": max(surplus, 0) + sum(later <= earlier for earlier, later in pairwise(steps)),
+        }
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--schedules", type=int, default=100)
+    parser.add_argument("--parallel", type=int, default=2)
+    options = parser.parse_args()
+    cases = [Case(env, lag, normalize) for normalize, lag, env in product((True, False), (0, 1), ENVIRONMENTS)]
+    cases, root = cases[: options.schedules], Path(tempfile.mkdtemp(prefix="chaos-"))
+
+    def trial(schedule: int) -> Counter[str]:
+        case, folder = cases[schedule % len(cases)], root / str(schedule)
+        try:
+            found = defects(chaotic_run(case, schedule, folder), quiet[case])
+        except HangError as error:
+            print(error)
+            found = Counter(hangs=1)
+        print(f"schedule {schedule}: {case}: {f'{dict(found)}, in {folder}' if found else 'identical'}", flush=True)
+        if not found:
+            shutil.rmtree(folder)
+        return found
+
+    with ThreadPoolExecutor(options.parallel) as pool:
+        runs = pool.map(quiet_run, cases, [root / f"quiet-{index}" for index in range(len(cases))])
+        quiet = dict(zip(cases, runs, strict=True))
+        totals = sum(pool.map(trial, range(options.schedules)), Counter[str]())
+    names = ("hangs", "failures", "mismatches", "lost steps", "repeated steps")
+    print(f"{options.schedules} schedules: " + ", ".join(f"{totals[name]} {name}" for name in names))
+    if totals:
+        sys.exit(1)
+    shutil.rmtree(root)
+
+
+if __name__ == "__main__":
+    main()
