@@ -1,0 +1,148 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import settings as hypothesis_settings
+from hypothesis import strategies as st
+
+from rollcast.lifecycle.components import Component, Role
+from rollcast.spec.job import MAX_NAME_LENGTH
+from rollcast.spec.roles import MAX_REPLICAS
+from rollcast.spec.validation import parse_job
+from rollcast_operator.manifests.pods import component_pod, reader_pod, redis_pod
+from rollcast_operator.manifests.support import support
+from tests.plan.support import TRAINING, pod_of, settings, stored
+
+
+def main(pod):
+    return next(container for container in pod["spec"]["containers"] if container["name"] == "rollcast")
+
+
+def variables(pod):
+    return {variable["name"]: variable.get("value", variable.get("valueFrom")) for variable in main(pod)["env"]}
+
+
+def actor(**role):
+    return pod_of(stored({"training": TRAINING, "actor": role}))
+
+
+def test_only_the_learner_has_the_claim_and_the_job():
+    job = stored({"training": TRAINING, "evaluator": {"replicas": 1}})
+    learner = pod_of(job, "learner")
+    assert parse_job(json.loads(learner["metadata"]["annotations"]["rollcast.dev/job-file"])) == job.model
+    mount = next(m for m in main(learner)["volumeMounts"] if m["mountPath"] == variables(learner)["ROLLCAST_RUN_DIR"])
+    assert (mount["subPath"], mount["readOnly"]) == ("job-0123abcd", False)
+    for pod in (pod_of(job, "actor"), pod_of(job, "evaluator"), redis_pod(job, 1, settings())):
+        assert "persistentVolumeClaim" not in json.dumps(pod) and "CartPole" not in json.dumps(pod)
+        assert pod["spec"]["automountServiceAccountToken"] is False
+
+
+def test_every_field_of_a_template_reaches_the_pod():
+    fields = {
+        "priorityClassName": "spot",
+        "serviceAccountName": "reader",
+        "automountServiceAccountToken": True,
+        "resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "one"}],
+        "aFieldOfALaterKubernetes": {"a": [1]},
+    }
+    ours = {"name": "rollcast", "workingDir": "/src", "env": [{"name": "A", "value": "$(COMPONENT_NAME)"}]}
+    ours["volumeMounts"] = [{"name": "scratch", "mountPath": "/tmp"}]
+    spec = fields | {"containers": [{"name": "first", "image": "a"}, ours], "securityContext": {"runAsUser": 7}}
+    pod = actor(template={"metadata": {"labels": {"team": "a"}, "annotations": {"note": "b"}}, "spec": spec})
+
+    assert fields.items() <= pod["spec"].items()
+    assert (pod["metadata"]["labels"]["team"], pod["metadata"]["annotations"]["note"]) == ("a", "b")
+    assert [container["name"] for container in pod["spec"]["containers"]] == ["first", "rollcast"]
+    assert pod["spec"]["containers"][0]["securityContext"]["capabilities"] == {"drop": ["ALL"]}
+    assert {"runAsUser": 7, "runAsNonRoot": True}.items() <= pod["spec"]["securityContext"].items()
+    assert main(pod)["workingDir"] == "/src"
+    assert main(pod)["env"][-1] == {"name": "A", "value": "$(COMPONENT_NAME)"}
+    assert {m["mountPath"]: m["name"] for m in main(pod)["volumeMounts"]} == {
+        "/dev/shm": "rollcast-shm",
+        "/tmp": "scratch",
+    }
+
+
+def test_a_template_cannot_change_who_a_pod_is():
+    env = [{"name": name, "value": "64"} for name in ("COMPONENT_NAME", "ROLLCAST_TOKEN", "OMP_NUM_THREADS")]
+    spec = {"restartPolicy": "Always", "containers": [{"name": "rollcast", "env": env}]}
+    pod = actor(template={"metadata": {"labels": {"rollcast.dev/job-uid": "other"}}, "spec": spec})
+    assert variables(pod) == variables(actor())
+    assert (pod["spec"]["restartPolicy"], pod["metadata"]["labels"]) == ("Never", actor()["metadata"]["labels"])
+
+
+def test_the_roles_image_beats_the_templates_and_that_the_jobs_and_that_the_charts():
+    template = {"spec": {"containers": [{"name": "rollcast", "image": "template"}]}}
+    specs = [
+        {"image": "job", "actor": {"image": "role", "template": template}},
+        {"image": "job", "actor": {"template": template}},
+        {"image": "job"},
+        {},
+    ]
+    pods = [pod_of(stored({"training": TRAINING} | spec), jobDefaults={"image": "chart"}) for spec in specs]
+    assert [main(pod)["image"] for pod in pods] == ["role", "template", "job", "chart"]
+
+
+def test_the_charts_defaults_reach_every_pod():
+    defaults = {"imagePullSecrets": [{"name": "chart"}], "tolerations": [{"key": "spot", "operator": "Exists"}]}
+    defaults |= {"resources": {"requests": {"cpu": "2"}}, "podSecurityContext": {"runAsUser": None}}
+    gpu = {"limits": {"nvidia.com/gpu": 1, "cpu": "1"}}
+    job = stored({"training": TRAINING, "imagePullSecrets": [{"name": "job"}], "learner": {"resources": gpu}})
+    chosen = settings(jobDefaults=defaults)
+    learner, worker = (pod_of(job, role, jobDefaults=defaults) for role in ("learner", "actor"))
+    assert (main(learner)["resources"], main(worker)["resources"]) == (gpu, defaults["resources"])
+    for spec in (learner["spec"], worker["spec"], redis_pod(job, 1, chosen)["spec"], reader_pod(job, chosen)):
+        assert spec["imagePullSecrets"] == [{"name": "chart"}, {"name": "job"}]
+        assert defaults["tolerations"][0] in spec["tolerations"]
+        assert "runAsUser" not in spec["securityContext"]
+
+
+def test_a_lost_node_is_given_up_early_unless_the_template_says_otherwise():
+    own = {"key": "node.kubernetes.io/unreachable", "operator": "Exists", "tolerationSeconds": 900}
+    tolerations = actor(template={"spec": {"tolerations": [own]}})["spec"]["tolerations"]
+    assert [(t["key"].partition("/")[2], t["tolerationSeconds"]) for t in tolerations] == [
+        ("not-ready", 30),
+        ("unreachable", 900),
+    ]
+
+
+def test_encryption_is_one_field():
+    job = stored({"training": TRAINING, "encryption": "curve"})
+    assert [variables(pod)["ROLLCAST_ENCRYPTION"] for pod in (pod_of(job), actor())] == ["curve", "none"]
+
+
+def test_the_longest_names_fit():
+    job = stored({"training": TRAINING}, name="n" * MAX_NAME_LENGTH)
+    pod = component_pod(job, Component(job.name, Role.EVALUATOR, MAX_REPLICAS - 1), 9_999_999, settings())
+    for item in (pod, *support(job, settings(), password="p", token="t")):
+        assert max(map(len, [item["metadata"]["name"], *item["metadata"]["labels"].values()])) <= 63
+
+
+@pytest.mark.parametrize(
+    ("chart", "own", "expected"), [("", None, None), ("a", None, "a"), ("a", "b", "b"), ("a", "", "")]
+)
+def test_the_class_of_a_new_claim(chart, own, expected):
+    job = stored({"training": TRAINING, "storage": {"storageClassName": own}})
+    claim = support(job, settings(jobDefaults={"storage": {"storageClassName": chart}}), password="p", token="t")[-1]
+    assert claim["spec"].get("storageClassName") == expected
+
+
+KEYS = st.sampled_from(
+    ["containers", "initContainers", "name", "env", "securityContext", "tolerations", "key", "volumes", "resources"]
+)
+JUNK = st.recursive(
+    st.sampled_from(["rollcast", "", 1, True]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=8,
+)
+OURS = st.dictionaries(KEYS, JUNK, max_size=3).map(lambda fields: {"containers": [fields | {"name": "rollcast"}]})
+
+
+@given(st.dictionaries(KEYS, JUNK, max_size=3) | OURS)
+@hypothesis_settings(derandomize=True, deadline=None, max_examples=300)
+def test_a_template_of_any_shape_is_left_for_the_api_server_to_judge(spec):
+    job = stored({"training": TRAINING, "learner": {"template": {"spec": spec}}})
+    before = job.model.document()
+    assert pod_of(job, "learner")["metadata"]["name"] == "job-learner-0-1"
+    assert reader_pod(job, settings())["containers"][0]["name"] == "rollcast"
+    assert job.model.document() == before

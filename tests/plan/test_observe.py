@@ -1,0 +1,55 @@
+import pytest
+
+from rollcast.lifecycle.exits import Exit
+from rollcast.lifecycle.notes import Report, encode_report
+from rollcast_operator.observe import observe
+from tests.kube.statuses import container, exited, running, waiting
+from tests.plan.support import CREATED, TRAINING, pod_of, stored
+
+PREEMPTED = {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}]}
+BAD_INIT = {
+    "phase": "Failed",
+    "initContainerStatuses": [container("get", terminated={"exitCode": 2, "message": "404"})],
+}
+NEVER_RAN = {"exitCode": 128, "startedAt": "1970-01-01T00:00:00Z", "finishedAt": CREATED, "message": "not found"}
+
+
+def seen(status, **metadata):
+    pod = pod_of(stored({"training": TRAINING})) | {"status": status}
+    pod["metadata"] |= {"uid": "1", "creationTimestamp": CREATED, **metadata}
+    return observe(pod)
+
+
+@pytest.mark.parametrize(
+    ("status", "exit"),
+    [
+        ({}, None),
+        (running(), None),
+        (running() | PREEMPTED, None),  # The mark is withdrawn if the pod is not deleted after all.
+        (exited(0), Exit(code=0, ran_seconds=5)),
+        (exited(1, "a\nb\n"), Exit(code=1, ran_seconds=5, error="a\nb")),
+        (exited(64, encode_report(Report(incarnation=1, error="why")).decode()), Exit(64, ran_seconds=5, error="why")),
+        (exited(137, reason="OOMKilled"), Exit(code=137, out_of_memory=True, ran_seconds=5)),
+        (exited(143) | {"reason": "DeadlineExceeded"}, Exit(code=143, ran_seconds=5)),
+        (waiting("PodInitializing") | BAD_INIT, Exit(code=2, error="init container get: 404")),
+        ({"containerStatuses": [container(terminated=NEVER_RAN)]}, Exit(code=128, error="not found")),
+        (exited(65) | PREEMPTED, Exit(disruption="PreemptionByScheduler", ran_seconds=5)),
+        (exited(0) | {"reason": "Terminated"}, Exit(disruption="Terminated", ran_seconds=5)),
+        (exited(255, reason="Unknown"), Exit(disruption="lost by its node", ran_seconds=5)),
+        (exited(137, reason="ContainerStatusUnknown"), Exit(disruption="lost by its node", ran_seconds=5)),
+        ({"phase": "Failed", "reason": "OutOfcpu"}, Exit(disruption="OutOfcpu")),
+    ],
+)
+def test_how_a_pod_ended(status, exit):
+    assert seen(status).exit == exit
+
+
+@pytest.mark.parametrize("status", [running(), exited(0), exited(65)])
+def test_a_deleted_pod_is_never_judged_by_its_code(status):
+    assert seen(status, deletionTimestamp=CREATED).exit.disruption == "deleted"
+
+
+def test_a_pod_on_its_way_is_no_obstacle_and_a_long_message_is_cut():
+    assert seen(waiting("ContainerCreating")).obstacle is None
+    obstacle = seen(waiting("CreateContainerConfigError", "x" * 50_000)).obstacle
+    assert obstacle.reason == "CreateContainerConfigError" and len(obstacle.message) < 1100

@@ -1,0 +1,107 @@
+"""Hypothesis orders faults, changes of the spec, and passes that die half way."""
+
+from collections import Counter
+
+from hypothesis import settings as hypothesis_settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+
+from rollcast.lifecycle.status import Phase, seconds_of, timestamp
+from rollcast_operator.manifests.pods import component_pod, redis_pod
+from rollcast_operator.observe import observe
+from rollcast_operator.plan import REJECTION_PAUSE_SECONDS, plan
+from tests.kube.client import programs
+from tests.kube.statuses import exited, running
+from tests.plan.support import CREATED, settings, stored
+
+
+class Cluster(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.spec, self.status, self.now = programs(faultTolerance={"maxRejoinTimes": 2}), None, seconds_of(CREATED)
+        self.settings = settings()
+        self.pods = {}
+        self.crashes = Counter()
+        self.ended = None
+        self.a_pass(calls=99)
+
+    def decide(self):
+        job = stored(self.spec, self.status)
+        return job, plan(job, [observe(pod) for pod in self.pods.values()], self.now, self.settings)
+
+    def pick(self, number):
+        return self.pods[sorted(self.pods)[number % len(self.pods)]]
+
+    @rule(calls=st.sampled_from([0, 1, 2, 3, 99]))
+    def a_pass(self, calls):
+        job, decided = self.decide()
+        self.status = decided.status
+        made = [redis_pod(job, decided.start_redis, self.settings)] if decided.start_redis else []
+        made += [component_pod(job, component, number, self.settings) for component, number in decided.start]
+        assert not (made and self.status.finished)
+        for item in [*decided.delete, *made][:calls]:
+            if isinstance(item, dict):
+                assert item["metadata"]["name"] not in self.pods
+                item["metadata"] |= {"uid": "1", "creationTimestamp": timestamp(self.now)}
+                self.pods[item["metadata"]["name"]] = item
+            else:
+                self.pods[item.name]["metadata"]["deletionTimestamp"] = CREATED
+
+    @precondition(lambda self: self.pods)
+    @rule(number=st.integers(0, 20), fate=st.sampled_from(["run", "evict", "delete", "vanish", 1, 1, 1, 0, 64, 65]))
+    def something_happens_to_a_pod(self, number, fate):
+        pod = self.pick(number)
+        seen = observe(pod)
+        if fate == "vanish":
+            del self.pods[seen.name]
+        elif fate == "delete":
+            pod["metadata"]["deletionTimestamp"] = CREATED
+        elif seen.over:
+            return
+        elif fate == "evict":
+            pod["status"] = {"phase": "Failed", "reason": "Evicted"}
+        elif fate == "run" or seen.role == "redis":
+            pod["status"] = running()
+        else:
+            pod["status"] = exited(fate)
+            self.crashes[seen.component] += fate == 1 and not seen.deleting
+
+    @rule(actors=st.integers(1, 3), suspend=st.sampled_from([False, False, True]))
+    def the_spec_changes(self, actors, suspend):
+        self.spec = self.spec | {"actor": self.spec["actor"] | {"replicas": actors}, "suspend": suspend}
+
+    @rule(seconds=st.sampled_from([1, 5]))
+    def time_passes(self, seconds):
+        self.now += seconds
+
+    @invariant()
+    def only_crashes_are_counted_and_an_end_is_final(self):
+        assert Counter(self.status.restarts) <= self.crashes
+        assert self.ended in (None, self.status.phase)
+        self.ended = self.status.phase if self.status.finished else None
+
+    def teardown(self):
+        """Left alone, it settles with one live pod for each active component, and then has nothing to write."""
+        for _ in range(3):
+            self.now += 5
+            self.a_pass(calls=99)
+        _, decided = self.decide()
+        assert (decided.status, decided.start, decided.start_redis, decided.delete) == (self.status, [], None, [])
+        pods = [observe(pod) for pod in self.pods.values()]
+        active = [name for name, record in self.status.components.items() if record.active]
+        redis = ["job-redis"] if self.status.phase in (Phase.PENDING, Phase.RUNNING) else []
+        assert sorted(pod.component for pod in pods if not pod.exit) == sorted(active + redis)
+        assert max(Counter(pod.component for pod in pods if not pod.deleting).values(), default=0) <= 2
+
+
+TestCluster = Cluster.TestCase
+TestCluster.settings = hypothesis_settings(derandomize=True, deadline=None, max_examples=100, stateful_step_count=40)
+
+
+def test_a_pod_that_its_node_rejects_is_replaced_after_a_pause():
+    cluster = Cluster()
+    cluster.pods["job-actor-0-1"]["status"] = {"phase": "Failed", "reason": "OutOfcpu"}
+    _, decided = cluster.decide()
+    assert (decided.start, decided.wake_at) == ([], cluster.now + REJECTION_PAUSE_SECONDS)
+    cluster.now = decided.wake_at
+    assert [(component.name, number) for component, number in cluster.decide()[1].start] == [("job-actor-0", 2)]
