@@ -21,7 +21,7 @@ from benchmarks.local_run import HangError, LocalRun, write_job
 from rollcast.storage.checkpoints import newest_checkpoint
 
 ENVIRONMENTS = ("CartPole-v1", "Pendulum-v1", "LunarLander-v3", "BipedalWalker-v3")
-ROUNDS, ROUND_STEPS = 300, 128
+ROUNDS, ROUND_STEPS = 100, 128
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Case:
             "algorithm": {"ppo": {"epochs": 1, "minibatchSize": 128, "learningRate": {"start": 1e-3, "end": 0}}},
             "network": {"hidden": [32, 32]},
             "normalize": {"observations": self.normalize, "rewards": self.normalize},
-            "evaluation": {"everySteps": 10 * ROUND_STEPS, "episodes": 1},
+            "evaluation": {"everySteps": 5 * ROUND_STEPS, "episodes": 1},
             "checkpoint": {"everySeconds": 0.3},
         }
         return {"training": training, "actor": {"replicas": actors}, "faultTolerance": {"peerTimeoutSeconds": 2}}

@@ -47,6 +47,8 @@ class Rendezvous:
         self.url = url or (private if self._program else (folder / EMBEDDED).as_uri())
         self.keep_server_up()
         self._closed = threading.Event()
+        # Opened here: a thread that imports while this one forks would upset the modules' fork hooks.
+        self._registry = open_registry(self.url)
         # On a thread, so that a Redis that hangs delays no restart.
         self._thread = threading.Thread(target=self._exchange, name="rollcast-notes", daemon=True)
         self._thread.start()
@@ -71,7 +73,7 @@ class Rendezvous:
         shutil.rmtree(self._folder / EMBEDDED, ignore_errors=True)
 
     def _exchange(self) -> None:
-        registry = open_registry(self.url)
+        registry = self._registry
         while not self._closed.wait(_EXCHANGE_SECONDS):
             with suppress(RegistryError):
                 self.report = decode_report(registry.read_note(report_key(self._group))) or self.report

@@ -1,0 +1,36 @@
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+
+from benchmarks.braked import BRAKE
+from benchmarks.local_run import ROLLCAST, LocalRun, write_job
+
+
+@pytest.fixture
+def brake(tmp_path):
+    """While this file exists, the toy environments are slow."""
+    return tmp_path / "brake"
+
+
+@pytest.fixture
+def start(tmp_path, brake):
+    """Starts `rollcast run` on a job's spec, always in the same run folder."""
+    with ExitStack() as stack:
+
+        def start(spec, *arguments, fault=None, braked=False, env=None, out=tmp_path / "run"):
+            if braked:
+                brake.touch()
+            toys = {BRAKE: str(brake), "TOY_TALLY": str(tmp_path), "TOY_FAULT": fault or "::"}
+            job = write_job(tmp_path / "job.yaml", spec)
+            return stack.enter_context(LocalRun(job, out, *arguments, env=toys | (env or {})))
+
+        yield start
+
+
+@pytest.fixture
+def rollcast(tmp_path):
+    def rollcast(*arguments, cwd=tmp_path):
+        return subprocess.run([ROLLCAST, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, timeout=280)
+
+    return rollcast

@@ -1,0 +1,29 @@
+"""Kill anything, get the same model. benchmarks/chaos.py runs many more schedules."""
+
+from dataclasses import replace
+
+import pytest
+
+from benchmarks.chaos import Case, chaotic_run, defects, quiet_run
+from tests.reference import final_policy
+from tests.support import program
+
+
+@pytest.mark.parametrize(
+    ("schedule", "case"),
+    [
+        (1, Case("CartPole-v1", policy_lag=0, normalize=False)),
+        (2, Case("Pendulum-v1", policy_lag=1, normalize=True)),
+    ],
+)
+def test_a_run_under_every_kind_of_fault_ends_like_a_quiet_one(tmp_path, schedule, case):
+    program("redis-server")
+    quiet = quiet_run(case, tmp_path / "quiet")
+    run = chaotic_run(case, schedule, tmp_path / "chaos")
+    assert defects(run, quiet) == {}, run.output
+    assert run.policy == quiet.policy == final_policy(case.spec(1)["training"])
+    assert run.policy != final_policy(replace(case, seed=2).spec(1)["training"])
+    assert len(run.resumed_at) == 2
+    assert min(run.resumed_at) > 0
+    assert run.status["restarts"]["job-learner-0"] == 2
+    assert sum(run.status["restarts"].values()) == 4

@@ -1,0 +1,96 @@
+"""The commands that start no job, and the package as it is installed."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.local_run import write_job
+from tests.reference import walk_training
+
+ROOT = Path(__file__).parents[2]
+MAIN = "from rollcast.cli.app import main; main()"
+
+
+def python(code, *arguments, **options):
+    return subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/**/*.yaml")), ids=lambda path: path.stem)
+def test_the_examples_are_valid(rollcast, example):
+    result = rollcast("validate", example)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("command", ["validate", "run"])
+def test_a_bad_file_gets_exit_2_and_every_mistake(rollcast, tmp_path, command):
+    job = write_job(tmp_path / "job.yaml", {"training": walk_training(shards=0, sed=1), "actor": {"replicas": "2"}})
+    result = rollcast(command, job)
+    assert result.returncode == 2
+    assert [line.split(":")[0].strip() for line in result.stderr.splitlines()[1:]] == [
+        "spec.training.shards",
+        "spec.training.sed",
+        "spec.actor.replicas",
+    ]
+    assert list(tmp_path.iterdir()) == [job]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["run", "missing.yaml"], "No such file"),
+        (["run", ROOT / "examples/cartpole.yaml", "--out", "file"], "cannot use file as the run folder"),
+        (["evaluate", "."], "no training has finished there"),
+        (["evaluate", ".", "--best"], "no evaluation has finished there"),
+        (["evaluate", "file"], "is not a Rollcast policy"),
+        (["evaluate", ".", "--episodes", "0"], "--episodes"),
+    ],
+)
+def test_bad_input_gets_exit_2_and_its_cause(rollcast, tmp_path, arguments, cause):
+    (tmp_path / "file").write_text("text")
+    result = rollcast(*arguments)
+    assert (result.returncode, cause in result.stderr, "Traceback" in result.stderr) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    ("env", "code", "verdict"),
+    [
+        ({}, 0, "replays exactly in all 50 episodes"),
+        ({"kwargs": {"unseeded": True}}, 1, "has randomness that reset(seed) does not set"),
+        ({"kwargs": {"leaks": True}}, 1, "49 of 50 episodes depend on the ones before them"),
+        ({"kwargs": {"leaks": True}, "freshEachEpisode": True}, 0, "replays exactly"),
+    ],
+)
+def test_check_tells_what_keeps_an_environment_from_replaying(rollcast, tmp_path, monkeypatch, env, code, verdict):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    job = write_job(tmp_path / "job.yaml", {"training": walk_training(env={"factory": "tests.toys:walk", **env})})
+    result = rollcast("check", job)
+    assert (result.returncode, verdict in result.stdout + result.stderr) == (code, True)
+
+
+def test_help_and_the_runner_import_nothing_heavy():
+    heavy = "{'torch', 'gymnasium', 'kopf', 'kubernetes'} & set(sys.modules)"
+    result = python(
+        f"import atexit, sys, rollcast.local.runner; atexit.register(lambda: print({heavy})); {MAIN}", "--help"
+    )
+    assert result.stdout.endswith("set()\n")
+    assert "evaluate" in result.stdout
+
+
+def test_a_missing_extra_gives_the_install_command():
+    result = python(f"import sys; sys.modules['torch'] = None; {MAIN}", "run", ROOT / "examples/cartpole.yaml")
+    assert result.returncode == 2
+    assert 'this needs torch, from the extra rollcast[train]: run pip install ".[train]"' in result.stderr
+
+
+def test_a_wheel_trains_from_another_folder(tmp_path):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    [wheel], site = tmp_path.glob("*.whl"), tmp_path / "site"
+    subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "-t", site, wheel], check=True)
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    arguments = ["run", ROOT / "examples/cartpole.yaml", "--set", "spec.training.steps=512"]
+    result = python(f"import rollcast; print(rollcast.__file__); {MAIN}", *arguments, **options)
+    assert result.stdout.startswith(str(site))
+    assert (result.returncode, "512 steps, mean return" in result.stdout) == (0, True)

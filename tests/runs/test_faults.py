@@ -1,0 +1,111 @@
+"""Environments and components that misbehave."""
+
+import os
+import signal
+import sys
+
+import pytest
+
+from benchmarks.faults import kill
+from tests.reference import final_policy, walk_training
+
+SHORT = walk_training(steps=640)
+
+
+@pytest.mark.parametrize(
+    ("fault", "restarts", "logged"),
+    [
+        ("reset:exit:1", 1, ""),
+        ("step:raise:2", 0, "RuntimeError: the simulator broke"),
+        ("step:hang:1", 1, "took longer than taskTimeoutSeconds (3)"),
+        ("step:hang-in-c:1", 1, "in _misbehave"),
+    ],
+)
+def test_a_passing_fault_of_the_environment_costs_only_time(start, fault, restarts, logged):
+    run = start({"training": SHORT | ({"taskTimeoutSeconds": 3} if "hang" in fault else {})}, fault=fault, braked=True)
+    assert run.finish() == 0, run.output
+    assert (sum(run.status["restarts"].values()), run.status["reproducible"]) == (restarts, True)
+    assert logged in run.log("actor-0") + run.log("actor-1")
+    assert run.policy == final_policy(SHORT)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("reset:exit:100", "exited with code 3"),
+        ("step:raise:100", 'raise RuntimeError("the simulator broke")'),
+        ("step:hang:100", "threading.Event().wait()"),
+    ],
+)
+def test_three_failures_of_one_shards_round_fail_the_job_with_the_cause(start, tmp_path, fault, cause):
+    training = SHORT | {"shards": 1} | ({"taskTimeoutSeconds": 1} if "hang" in fault else {})
+    run = start({"training": training}, fault=fault)
+    assert (run.finish(), run.status["phase"], run.status["reason"]) == (1, "Failed", "KillAll")
+    for text in (run.status["message"], run.output):
+        assert "job-learner-0 exited with code 65: round 0 of shard 0 failed 3 times in a row" in text
+        assert cause in text
+    assert len(list(tmp_path.glob("fault-*"))) >= 3
+
+
+@pytest.mark.parametrize(
+    ("env", "fault", "cause"),
+    [
+        ({"id": "CartPol-v1"}, None, "cannot build the environment CartPol-v1: Environment `CartPol` doesn't exist"),
+        ({"factory": "tests.toys:walk"}, "step:1e30:1", "the loss is NaN or infinite (valueLoss"),
+    ],
+)
+def test_a_mistake_that_no_restart_can_mend_fails_the_job_at_once(start, env, fault, cause):
+    run = start({"training": SHORT | {"env": env}}, fault=fault)
+    assert (run.finish(), run.status["reason"], run.status["restarts"]) == (1, "NotRestartable", {})
+    assert cause in run.output
+    assert "Traceback" not in run.output
+    assert run.checkpoints == []
+
+
+def test_an_environment_with_unseeded_randomness_finishes_after_a_kill_and_says_so(start, brake):
+    env = {"factory": "tests.toys:walk", "kwargs": {"unseeded": True}}
+    run = start({"training": walk_training(env=env), "actor": {"replicas": 1}}, braked=True)
+    run.advance()
+    assert run.status["reproducible"]
+    kill(run, "actor-0")
+    brake.unlink()
+    assert (run.finish(), run.steps, run.status["reproducible"]) == (0, 3840, False)
+    assert "has randomness that reset(seed) does not set" in run.status["reproducibleReason"]
+    assert "env.freshEachEpisode" in run.output
+
+
+def test_an_actor_with_another_library_version_is_named(start, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import gymnasium\ngymnasium.__version__ = '1.0.0'\n")
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    run = start({"training": SHORT, "actor": {"replicas": 1, "env": [{"name": "PYTHONPATH", "value": path}]}})
+    assert (run.finish(), run.status["reproducible"]) == (0, False)
+    assert "job-actor-0 differs from the learner in Gymnasium version (1.0.0 against" in run.output
+
+
+def test_actors_carry_on_after_a_learner_that_paused_for_longer_than_every_timeout(start, brake):
+    training = walk_training(taskTimeoutSeconds=4, policyLag=1)
+    timeouts = {"peerTimeoutSeconds": 2, "timeoutForMinimalPeersSeconds": 4}
+    run = start({"training": training, "faultTolerance": timeouts}, braked=True)
+    run.advance()
+    pids = [run.pid(name) for name in ("learner-0", "actor-0", "actor-1")]
+    os.kill(pids[0], signal.SIGSTOP)
+    idle = run.metrics("actor-0")["rollcast_actor_seconds_total:waiting"] + 7
+    run.wait(lambda: run.metrics("actor-0")["rollcast_actor_seconds_total:waiting"] > idle, "the pause", pause=0.2)
+    assert run.metrics("actor-0")["rollcast_live_peers:learner"] == 0
+    os.kill(pids[0], signal.SIGCONT)
+    run.advance()
+    assert [run.pid(name) for name in ("learner-0", "actor-0", "actor-1")] == pids
+    brake.unlink()
+    assert (run.finish(), run.status["restarts"]) == (0, {})
+    assert run.policy == final_policy(training)
+
+
+def test_below_its_minimal_peers_the_learner_saves_waits_and_at_the_timeout_exits_65(start):
+    policy = {"minimalPeers": 2, "peerTimeoutSeconds": 2, "timeoutForMinimalPeersSeconds": 3}
+    run = start({"training": walk_training(steps=10**9), "faultTolerance": policy})
+    run.advance()
+    os.kill(run.pid("actor-1"), signal.SIGSTOP)
+    run.wait(lambda: "waiting for actors: 1 actor alive, of the 2 needed" in run.status["message"], "the wait")
+    assert (run.finish(), run.status["reason"]) == (1, "KillAll")
+    assert "exited with code 65: too few peers for more than 3 s" in run.status["message"]
+    assert int(run.checkpoints[-1].stem) == run.steps

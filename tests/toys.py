@@ -1,0 +1,110 @@
+"""Small environments with known answers, and with the faults of real simulators."""
+
+import ctypes
+import os
+import random
+import threading
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete
+
+from benchmarks.braked import Braked
+
+
+class Walk(gymnasium.Env):
+    """A step left or right along a line. It pays 1 for each step toward the middle, and ends at either edge."""
+
+    action_space = Discrete(2)
+
+    def __init__(self, offset=0.0, length=25, unseeded=False, leaks=False):
+        self.observation_space = Box(-np.inf, np.inf, (2,), np.float64)
+        self._offset, self._length, self._unseeded, self._leaks = offset, length, unseeded, leaks
+        self._position, self._buffer = 0.0, np.zeros(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        _misbehave("reset")
+        self._position, self._time = self.np_random.uniform(-1, 1) + self._leaks * self._position / 1000, 0
+        return self._observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        reward = _misbehave("step") or float((action == 1) == (self._position < 0))
+        self._position += action - 0.5 + self.np_random.normal(0, 0.1) + self._unseeded * random.random() / 1000
+        self._time += 1
+        return self._observe(), reward, abs(self._position) > 3, self._time >= self._length, {}
+
+    def _observe(self):
+        self._buffer[:] = self._position + self._offset, self._time / self._length  # The same array every time.
+        return self._buffer
+
+
+class Aim(gymnasium.Env):
+    """One step. It shows one of three targets, and pays minus the squared distance of the action from it."""
+
+    observation_space = Discrete(3, start=-1)
+    action_space = Box(-1, 1, (1, 2), np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._target = int(self.np_random.integers(-1, 2))
+        return self._target, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        return 0, -np.square(action - self._target / 2).sum(), True, False, {}
+
+
+class Steady(gymnasium.Env):
+    """It pays 1 a step, always looks the same, and ends after five steps: by a time limit, or for good."""
+
+    observation_space = Box(0, 1, (1,), np.float32)
+    action_space = Discrete(2, start=5)
+
+    def __init__(self, terminal):
+        self._terminal = terminal
+
+    def reset(self, *, seed=None, options=None):
+        self._time = 0
+        return np.ones(1, np.float32), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self._time += 1
+        return np.ones(1, np.float32), 1, self._time == 5 and self._terminal, self._time == 5, {}
+
+
+def walk(**settings):
+    return Braked(Walk(**settings))
+
+
+def nested():
+    env = Walk()
+    env.observation_space = Dict(position=env.observation_space)
+    return env
+
+
+def _misbehave(where):
+    """TOY_FAULT is `where:what:times`. The times are counted over all processes, as files in TOY_TALLY."""
+    place, what, times = os.environ.get("TOY_FAULT", "::").split(":")
+    if place != where or not any(map(_claim, range(int(times)))):
+        return None
+    if what == "exit":
+        os._exit(3)
+    if what == "raise":
+        raise RuntimeError("the simulator broke")
+    if what == "hang":
+        threading.Event().wait()
+    if what == "hang-in-c":
+        ctypes.PyDLL(None).sleep(3600)
+    return float(what)
+
+
+def _claim(number):
+    try:
+        Path(os.environ["TOY_TALLY"], f"fault-{number}").touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
