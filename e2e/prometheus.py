@@ -9,11 +9,11 @@ from tests.kube.client import CHART
 PREFIX = "__meta_kubernetes_"
 RELABEL = [
     {"action": "keep", "source_labels": [f"{PREFIX}pod_annotation_prometheus_io_scrape"], "regex": "true"},
-    {"action": "keep", "source_labels": [f"{PREFIX}pod_container_port_name"], "regex": "metrics"},
     {
-        "action": "keepequal",
-        "source_labels": [f"{PREFIX}pod_annotation_prometheus_io_port"],
-        "target_label": f"{PREFIX}pod_container_port_number",
+        "source_labels": ["__address__", f"{PREFIX}pod_annotation_prometheus_io_port"],
+        "regex": r"(.+?)(?::\d+)?;(\d+)",
+        "replacement": "$1:$2",
+        "target_label": "__address__",
     },
     {"action": "labelmap", "regex": f"{PREFIX}pod_label_(.+)"},
     {"source_labels": [f"{PREFIX}namespace"], "target_label": "namespace"},

@@ -50,6 +50,11 @@ class Client:
         items = self._request("GET", plural, f"?labelSelector={selector}")["items"]
         return {item["metadata"]["name"]: item for item in items}
 
+    def count(self, plural: str) -> int:
+        """Without listing them."""
+        page = self._request("GET", plural, "?limit=1")
+        return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))
+
     def create(self, plural: str, item: Json, *, dry_run: bool = False) -> Json:
         return self._request("POST", plural, "?fieldValidation=Strict" + "&dryRun=All" * dry_run, item)
 

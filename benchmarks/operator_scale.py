@@ -1,0 +1,148 @@
+"""How the operator scales, against a real API server with no nodes: `python -m benchmarks.operator_scale`.
+
+It needs the programs that `scripts/tools test` sets up, and Linux. It exits 1 if a target is missed.
+"""
+
+import os
+import re
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.kube.client import ROOT, Client, programs, training_job
+from tests.kube.control_plane import ControlPlane, Operator
+
+RELEASE = "rollcast"
+FAILURES = 30
+IDLE_SECONDS = 130
+"""Longer than the chart's resyncSeconds, so every job is looked at again."""
+
+_ENDED = {"name": "rollcast", "image": "", "imageID": "", "ready": False, "restartCount": 0}
+_FAILED = {"phase": "Failed", "containerStatuses": [_ENDED | {"state": {"terminated": {"exitCode": 1}}}]}
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    requests: int
+    megabytes: float
+
+
+class Bench:
+    def __init__(self, plane: ControlPlane) -> None:
+        self._plane = plane
+        self._client = Client(plane.kubeconfig, "default")
+        self._operator = Operator(plane, RELEASE)
+        _until(lambda: self._operator.fetch("/readyz")[0] == 200 and self._operator.leads())
+        _until(lambda: self._client.get("serviceaccounts", "default"))
+
+    def create(self, jobs: int, actors: int) -> Cost:
+        """The time from the first job's submission to the last pod. The rest also counts the settling after that."""
+        documents = [training_job(f"job{number}", programs(actors, storage={})) for number in range(jobs)]
+        cpu, requests, began = self._cpu(), len(self._requests()), time.monotonic()
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda document: self._client.create("trainingjobs", document), documents))
+        _until(lambda: self._client.count("pods") == jobs * (actors + 2), pause=0.1)
+        seconds = time.monotonic() - began
+        passes = None
+        while passes != (passes := self._operator.metric("rollcast_operator_reconcile_seconds_count")):
+            time.sleep(2)
+        return Cost(seconds, self._cpu() - cpu, len(self._requests()) - requests, self.megabytes())
+
+    def replacement_seconds(self, components: list[str]) -> list[float]:
+        """From each pod's failure to its successor's existence."""
+
+        def replace(component: str) -> float:
+            time.sleep(0.5)
+            began = time.monotonic()
+            self._client.patch("pods", f"{component}-1/status", {"status": _FAILED})
+            _until(lambda: self._client.get("pods", f"{component}-2"), pause=0.01)
+            return time.monotonic() - began
+
+        return [replace(component) for component in components]
+
+    def idle(self) -> tuple[int, float]:
+        """The writes, and the share of a core."""
+        before, cpu = len(self._requests()), self._cpu()
+        time.sleep(IDLE_SECONDS)
+        verbs = self._requests()[before:]
+        return sum(verb not in ("get", "list", "watch") for verb in verbs), (self._cpu() - cpu) / IDLE_SECONDS
+
+    def megabytes(self) -> float:
+        """The most that the operator has had resident."""
+        status = Path(f"/proc/{self._operator.process.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) * 1024 / 1e6
+
+    def _cpu(self) -> float:
+        return self._operator.metric("process_cpu_seconds_total") or 0.0
+
+    def _requests(self) -> list[str]:
+        return [r["verb"] for r in self._plane.requests(RELEASE) if r["objectRef"]["resource"] != "leases"]
+
+
+@contextmanager
+def _fresh() -> Iterator[Bench]:
+    with tempfile.TemporaryDirectory() as folder:
+        plane = ControlPlane(Path(folder))
+        try:
+            plane.start()
+            plane.install(RELEASE, {})
+            plane.start_controllers()
+            yield Bench(plane)
+        finally:
+            plane.stop()
+
+
+def _until(condition: Callable[[], object], pause: float = 0.2) -> None:
+    deadline = time.monotonic() + 600
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError("no result within ten minutes")
+        time.sleep(pause)
+
+
+def _figures() -> Iterator[tuple[str, float, float | None]]:
+    """Each with its target, if it has one."""
+    with _fresh() as bench:
+        few = bench.create(jobs=20, actors=3)
+    yield "20 jobs of 5 pods: seconds to create", few.seconds, None
+    with _fresh() as bench:
+        many = bench.create(jobs=200, actors=3)
+        yield "200 jobs of 5 pods: seconds to create", many.seconds, 60
+        yield "  the operator's CPU seconds", many.cpu_seconds, None
+        yield "  its API requests", many.requests, None
+        for name, value in vars(many).items():
+            yield f"  {name}, as a multiple of 20 jobs'", value / getattr(few, name), 10
+        writes, core = bench.idle()
+        yield f"  writes in {IDLE_SECONDS} idle seconds, the Lease's aside", writes, 0
+        yield "  percent of a core while idle", 100 * core, None
+        times = bench.replacement_seconds([f"job{number}-actor-0" for number in range(FAILURES)])
+        yield "  seconds to replace a failed pod, median", statistics.median(times), 1
+        yield "  seconds to replace a failed pod, worst", max(times), None
+        yield "  peak megabytes", bench.megabytes(), 250
+    with _fresh() as bench:
+        yield "1 job of 500 actors: seconds to create", bench.create(jobs=1, actors=500).seconds, 30
+        times = bench.replacement_seconds([f"job0-actor-{number}" for number in range(FAILURES)])
+        yield "  seconds to replace a failed pod, median", statistics.median(times), 1
+        yield "  peak megabytes", bench.megabytes(), 250
+
+
+def main() -> None:
+    os.environ["PATH"] = f"{ROOT / '.tools/bin'}:{os.environ['PATH']}"
+    missed = False
+    for what, value, target in _figures():
+        verdict = "" if target is None else f"target {target:g}" + (": MISSED" if value > target else "")
+        missed |= target is not None and value > target
+        print(f"{what:<55} {value:9.2f}  {verdict}", flush=True)
+    sys.exit(missed)
+
+
+if __name__ == "__main__":
+    main()
