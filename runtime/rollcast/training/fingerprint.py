@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from hashlib import sha256
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 
 def acting_fingerprint() -> dict[str, str]:
     """What environments and NumPy policies depend on."""
-    import gymnasium
-
     generator = np.random.default_rng(0)
     rows, weights = generator.standard_normal((2, 67, 67), np.float32)
     products = [rows[:batch] @ weights for batch in (1, 4, 67)]
@@ -20,20 +19,8 @@ def acting_fingerprint() -> dict[str, str]:
     return {
         "NumPy version": np.__version__,
         "Gymnasium version": gymnasium.__version__,
-        "NumPy arithmetic": _hash(*products, *curves, rows.sum(axis=1)),
-        "C library arithmetic": _hash(np.array(scalars)),
-    }
-
-
-def learning_fingerprint() -> dict[str, str]:
-    import torch
-
-    rows, weights = torch.tensor(np.random.default_rng(0).standard_normal((2, 67, 67), np.float32))
-    outputs = (rows @ weights.requires_grad_()).tanh().log_softmax(1)
-    (gradient,) = torch.autograd.grad(outputs.square().mean(), weights)
-    return acting_fingerprint() | {
-        "torch version": str(torch.__version__).partition("+")[0],
-        "torch arithmetic": _hash(outputs.detach().numpy(), gradient.numpy()),
+        "NumPy arithmetic": short_hash(*products, *curves, rows.sum(axis=1)),
+        "C library arithmetic": short_hash(np.array(scalars)),
     }
 
 
@@ -44,5 +31,5 @@ def difference(theirs: Mapping[str, str], ours: Mapping[str, str]) -> str | None
     return ", ".join(parts) or None
 
 
-def _hash(*arrays: Any) -> str:
+def short_hash(*arrays: Any) -> str:
     return sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:8]

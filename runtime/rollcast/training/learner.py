@@ -26,12 +26,12 @@ from rollcast.storage.fence import Fence
 from rollcast.telemetry.figures import FigureLog
 from rollcast.telemetry.metrics import Metrics, proxy_readings
 from rollcast.training.crew import Crew, JobFailedError
-from rollcast.training.fingerprint import learning_fingerprint
 from rollcast.training.journal import Journal, keep_reporting
 from rollcast.training.loop import POLL_SECONDS, Loop, StoppedError, Surroundings
 from rollcast.training.orders import Briefing
 from rollcast.training.resume import resume
 from rollcast.training.state import Counters, TrainingState
+from rollcast.training.torch_fingerprint import learning_fingerprint
 
 
 def run_learner(report: Report) -> int:

@@ -1,0 +1,16 @@
+"""The learner's fingerprint, which also samples torch. Actors never import this."""
+
+import numpy as np
+import torch
+
+from rollcast.training.fingerprint import acting_fingerprint, short_hash
+
+
+def learning_fingerprint() -> dict[str, str]:
+    rows, weights = torch.tensor(np.random.default_rng(0).standard_normal((2, 67, 67), np.float32))
+    outputs = (rows @ weights.requires_grad_()).tanh().log_softmax(1)
+    (gradient,) = torch.autograd.grad(outputs.square().mean(), weights)
+    return acting_fingerprint() | {
+        "torch version": str(torch.__version__).partition("+")[0],
+        "torch arithmetic": short_hash(outputs.detach().numpy(), gradient.numpy()),
+    }

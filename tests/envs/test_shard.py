@@ -1,0 +1,169 @@
+import dataclasses
+
+import gymnasium
+import numpy as np
+import pytest
+
+from rollcast.envs.factory import Recipe, make_env
+from rollcast.envs.rollout import carry_after
+from rollcast.envs.shard import Layout, Shard
+from rollcast.envs.spaces import spaces_of
+from rollcast.errors import UnfixableError
+
+WALK = "tests.toys:walk"
+
+
+class Bench:
+    """Shards of one job, under a random policy."""
+
+    def __init__(self, recipe, envs=3, steps=10, seed=1):
+        self.layout, self.spaces = Layout(recipe, seed, envs, steps), spaces_of(make_env(recipe))
+
+    def shard(self, index=0, carry=()):
+        shard = Shard(self.layout, self.spaces, index)
+        return shard, shard.restore(list(carry))
+
+    def sample(self, observations, generator):
+        space, rows = self.spaces.action, len(observations)
+        draws = (
+            generator.integers(space.size, size=rows) if space.discrete else generator.normal(size=(rows, space.size))
+        )
+        return draws if space.discrete else draws.astype(np.float32), np.zeros(rows, np.float32)
+
+    def run(self, shard, rounds, carry=()):
+        rollouts = []
+        for number in rounds:
+            rollouts.append(shard.collect(number, self.sample))
+            carry = carry_after(carry, rollouts[-1], self.layout.recipe.max_replay_steps)
+        return rollouts, carry
+
+
+def as_bytes(rollouts):
+    return [[np.asarray(field).tobytes() for field in dataclasses.astuple(rollout)] for rollout in rollouts]
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        Recipe(factory=WALK),
+        Recipe(factory=WALK, kwargs={"length": 10}),
+        Recipe(factory=WALK, kwargs={"leaks": True}, fresh_each_episode=True),
+        Recipe(factory="tests.toys:Aim"),
+        Recipe(id="CartPole-v1"),
+        Recipe(id="Pendulum-v1"),
+        Recipe(id="FrozenLake-v1"),
+        Recipe(id="LunarLander-v3"),
+        Recipe(id="BipedalWalker-v3", kwargs={"max_episode_steps": 25}, fresh_each_episode=True),
+    ],
+    ids=str,
+)
+def test_a_shard_that_moves_after_every_round_collects_the_same_bytes(recipe):
+    bench, moved, carry = Bench(recipe), [], []
+    for number in range(7):
+        shard, reason = bench.shard(carry=carry)
+        assert reason is None
+        rollouts, carry = bench.run(shard, [number], carry)
+        moved += rollouts
+    assert as_bytes(moved) == as_bytes(bench.run(bench.shard()[0], range(7))[0])
+
+
+@pytest.mark.parametrize(
+    ("recipe", "reason"),
+    [
+        (Recipe(factory=WALK, kwargs={"unseeded": True}), "has randomness that reset(seed) does not set"),
+        (Recipe(factory=WALK, kwargs={"leaks": True}), "env.freshEachEpisode"),
+        (Recipe(factory=WALK, max_replay_steps=1), "longer than env.maxReplaySteps (1)"),
+    ],
+)
+def test_a_shard_that_cannot_be_restored_says_why_and_starts_new_episodes(recipe, reason):
+    bench = Bench(recipe)
+    _, carry = bench.run(bench.shard()[0], range(4))
+    shard, why = bench.shard(carry=carry)
+    [first, second], _ = bench.run(shard, [4, 5], carry)
+    assert reason in why
+    assert first.restarted.any()
+    assert not first.observations[0, first.restarted, 1].any()  # Their clocks are at zero.
+    assert not second.restarted.any()
+
+
+@pytest.mark.parametrize("part", ["observation", "reward"])
+def test_a_replay_that_strays_only_in_the_middle_is_caught(monkeypatch, part):
+    bench = Bench(Recipe(factory=WALK), envs=1, steps=4)
+    _, carry = bench.run(bench.shard()[0], [0])
+    walk = type(make_env(bench.layout.recipe).unwrapped)
+    honest = walk.step
+
+    def step(self, action):
+        observation, reward, *rest = honest(self, action)
+        stray = self._time == 2
+        return observation + (stray and part == "observation"), reward + (stray and part == "reward"), *rest
+
+    monkeypatch.setattr(walk, "step", step)
+    assert "differed when it was replayed" in bench.shard(carry=carry)[1]
+
+
+def test_first_observations_differ_between_all_environments_episodes_and_seeds():
+    firsts = []
+    for seed in (0, 1):
+        bench = Bench(Recipe(factory=WALK, kwargs={"length": 1}), envs=8, seed=seed)
+        firsts += [bench.run(bench.shard(index)[0], [0])[0][0].observations[..., 0] for index in range(8)]
+    assert len(np.unique(firsts)) == 2 * 8 * 8 * 11
+
+
+def test_no_transition_crosses_a_reset_and_a_time_limit_keeps_its_final_observation():
+    bench = Bench(Recipe(factory=WALK, kwargs={"length": 4}), envs=2)
+    [rollout], _ = bench.run(bench.shard()[0], [0])
+    assert rollout.observations[:, 0, 1].tolist() == [0, 0.25, 0.5, 0.75] * 2 + [0, 0.25, 0.5]
+    assert rollout.timed_out[:, 0].nonzero()[0].tolist() == [3, 7]
+    assert rollout.final_observations[:, 1].tolist() == [1] * 4
+    assert rollout.returns == [rollout.rewards[start : start + 4, env].sum() for start in (0, 4) for env in (0, 1)]
+
+
+def test_a_reward_that_is_not_finite_is_refused_with_its_place(monkeypatch, tmp_path):
+    bench = Bench(Recipe(factory=WALK))
+    shard, _ = bench.shard(index=2)
+    monkeypatch.setenv("TOY_FAULT", "step:nan:1")
+    monkeypatch.setenv("TOY_TALLY", str(tmp_path))
+    with pytest.raises(UnfixableError, match="NaN or infinite reward: environment 6, at its step 50"):
+        shard.collect(5, bench.sample)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "cause"),
+    [
+        (Recipe(id="Nope-v0"), "`Nope` doesn't exist"),
+        (Recipe(id="no_module:Nope-v0"), "No module named 'no_module'"),
+        (Recipe(factory="tests.toys:nope"), "tests.toys has no nope"),
+        (Recipe(factory="builtins:dict"), "should return one Gymnasium environment; it returned dict"),
+        (Recipe(factory="gymnasium:make_vec", kwargs={"id": "CartPole-v1"}), "it returned CartPoleVectorEnv"),
+        (Recipe(factory="tests.toys:nested"), r"the observation space Dict\('position'.* is not supported"),
+    ],
+)
+def test_an_environment_that_cannot_work_is_refused_by_name(recipe, cause):
+    with pytest.raises(UnfixableError, match=cause):
+        Bench(recipe)
+
+
+def test_an_environment_whose_spaces_have_changed_is_refused():
+    with pytest.raises(
+        UnfixableError, match=r"is for observations in Box\(\(4,\).* now has observations in Box\(\(6,\)"
+    ):
+        make_env(Recipe(id="Acrobot-v1"), spaces_of(gymnasium.make("CartPole-v1")))
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        gymnasium.spaces.Box(-0.1, 0.3, (2, 3), np.float32),
+        gymnasium.spaces.Box(-0.1, 0.3, (), np.float64),
+        gymnasium.spaces.Box(-np.inf, np.inf, (2,), np.float32),
+        gymnasium.spaces.Box(0, 5, (2,), np.uint8),
+    ],
+    ids=str,
+)
+def test_any_output_becomes_a_member_of_the_action_space(space):
+    env = gymnasium.make("CartPole-v1")
+    env.action_space = space
+    described = spaces_of(env).action
+    outputs = np.random.default_rng(0).normal(0, 100, (20, described.size)).astype(np.float32)
+    assert all(map(space.contains, described.members(outputs)))

@@ -1,0 +1,34 @@
+import pytest
+
+from rollcast.spec.changes import changes_since
+from rollcast.spec.training import Training
+
+SAVED = {"env": {"id": "CartPole-v1"}, "steps": 8192, "algorithm": {"ppo": {}}}
+RAMP = {"algorithm": {"ppo": {"clipRange": {"start": 0.2, "end": 0}}}}
+
+
+@pytest.mark.parametrize(
+    ("saved", "change", "refused", "diverges"),
+    [
+        ({}, {}, False, False),
+        ({}, {"checkpoint": {"keep": 1}, "taskTimeoutSeconds": 1, "evaluation": {"everySteps": 1}}, False, False),
+        ({}, {"steps": 100_000}, False, False),
+        ({}, {"steps": 4000}, False, False),
+        (RAMP, {"steps": 8000}, False, False),
+        (RAMP, {"steps": 100_000}, False, True),
+        ({}, RAMP, False, True),
+        ({}, {"threads": 2}, False, True),
+        ({}, {"env": {"id": "CartPole-v1", "freshEachEpisode": True}}, False, True),
+        ({}, {"steps": 2048}, True, False),
+        ({}, {"env": {"id": "Acrobot-v1"}}, True, False),
+        ({}, {"env": {"id": "CartPole-v1", "kwargs": {"a": None}}}, True, False),
+        *(({}, {field: 1}, True, False) for field in ("seed", "shards", "envsPerShard", "rolloutSteps", "policyLag")),
+        ({}, {"network": {"activation": "relu"}}, True, False),
+        ({}, {"normalize": {"rewards": True}}, True, False),
+    ],
+)
+def test_what_a_change_means_at_step_4096(saved, change, refused, diverges):
+    changes = changes_since(SAVED | saved, 4096, Training.model_validate(SAVED | saved | change))
+    assert (bool(changes.refusal), bool(changes.divergence)) == (refused, diverges)
+    for text in filter(None, (changes.refusal, changes.divergence)):
+        assert f"spec.training.{next(iter(change))}" in text

@@ -1,0 +1,113 @@
+import pytest
+
+from rollcast.spec.problems import JobError
+from rollcast.spec.validation import parse_job, warnings
+
+TRAINING = {"env": {"id": "CartPole-v1"}, "steps": 1000, "algorithm": {"ppo": {}}}
+
+
+def job(name="job", training=TRAINING, **spec):
+    head = {"apiVersion": "rollcast.dev/v1alpha1", "kind": "TrainingJob", "metadata": {"name": name}}
+    return head | {"spec": {"training": training, **spec}}
+
+
+def mistakes(document):
+    with pytest.raises(JobError) as raised:
+        parse_job(document)
+    return [str(problem) for problem in raised.value.problems]
+
+
+def test_the_defaults_never_change():
+    spec = parse_job(job()).document()["spec"]
+    assert spec["training"] == {
+        "env": {"id": "CartPole-v1", "kwargs": {}, "freshEachEpisode": False, "maxReplaySteps": 100_000},
+        "steps": 1000,
+        "seed": 0,
+        "shards": 4,
+        "envsPerShard": 4,
+        "rolloutSteps": 128,
+        "mode": "sync",
+        "policyLag": 0,
+        "algorithm": {
+            "ppo": {
+                "learningRate": 3e-4,
+                "clipRange": 0.2,
+                "epochs": 10,
+                "minibatchSize": 64,
+                "gamma": 0.99,
+                "gaeLambda": 0.95,
+                "entropyCoefficient": 0,
+                "valueCoefficient": 0.5,
+                "maxGradNorm": 0.5,
+                "initialLogStd": 0,
+            }
+        },
+        "network": {"hidden": [64, 64], "activation": "tanh"},
+        "normalize": {"observations": False, "rewards": False},
+        "checkpoint": {"everySeconds": 60, "keep": 3},
+        "taskTimeoutSeconds": 600,
+        "threads": 1,
+    }
+    assert [spec[role]["replicas"] for role in ("learner", "actor", "evaluator")] == [1, 2, 0]
+    assert spec["faultTolerance"] == {
+        "enableRejoin": True,
+        "minimalPeers": 1,
+        "startupTimeoutSeconds": 1800,
+        "timeoutForMinimalPeersSeconds": 300,
+        "peerTimeoutSeconds": 10,
+        "maxRejoinTimes": 5,
+        "removeFailedContainers": False,
+        "messageCache": {"enabled": True, "maxLength": 1024},
+    }
+
+
+def test_steps_round_up_to_whole_rounds():
+    assert parse_job(job(training=TRAINING | {"steps": 2049})).spec.training.total_steps == 4096
+
+
+@pytest.mark.parametrize(
+    ("change", "mistake"),
+    [
+        ({"steps": "many"}, 'steps: should be a whole number; found "many"'),
+        ({"steps": True}, "steps: should be a whole number; found true"),
+        ({"steps": None}, "steps: is required"),
+        ({"shard": 2}, "shard: unknown field; did you mean shards?"),
+        ({"policyLag": 2}, "policyLag: should be less than or equal to 1; found 2"),
+        ({"env": {}}, "env: needs exactly one of id and factory"),
+        ({"env": {"factory": "make_env"}}, 'env.factory: should look like my_module:make_env; found "make_env"'),
+        ({"network": {"hidden": [64, 0]}}, "network.hidden[1]: should be greater than or equal to 1; found 0"),
+        ({"algorithm": {"ppo": {"clipRange": {"start": 1}}}}, "algorithm.ppo.clipRange.end: is required"),
+        (
+            {"algorithm": {"ppo": {"clipRange": "x"}}},
+            'algorithm.ppo.clipRange: should be a number or {start, end}; found "x"',
+        ),
+    ],
+)
+def test_a_mistake_is_named_by_its_path(change, mistake):
+    assert mistakes(job(training=TRAINING | change)) == [f"spec.training.{mistake}"]
+
+
+def test_mistakes_in_one_field_and_across_fields_are_reported_together():
+    found = mistakes(job("Job", TRAINING | {"algorithm": {"a2c": {}}}, faultTolerance={"minimalPeers": 3}))
+    assert [mistake.partition(":")[0] for mistake in found] == [
+        "metadata.name",
+        "spec.training.algorithm.ppo",
+        "spec.training.algorithm.a2c",
+        "spec.faultTolerance.minimalPeers",
+    ]
+
+
+def test_without_training_each_role_that_runs_needs_a_command():
+    assert mistakes(job(training=None, learner={"command": ["x"]})) == [
+        "spec.actor.command: is required, because the job has no spec.training"
+    ]
+
+
+def test_our_own_variables_cannot_be_set():
+    [mistake] = mistakes(job(actor={"env": [{"name": "ROLLCAST_TOKEN", "value": "x"}]}))
+    assert mistake == "spec.actor.env[0].name: ROLLCAST_TOKEN is reserved: Rollcast sets it"
+
+
+def test_actors_that_would_idle_get_a_warning():
+    assert warnings(parse_job(job(actor={"replicas": 4}))) == []
+    assert "some actors will idle" in warnings(parse_job(job(actor={"replicas": 5})))[0]

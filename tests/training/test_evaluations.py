@@ -1,0 +1,20 @@
+from itertools import permutations
+
+import pytest
+
+from rollcast.spec.training import Training
+from rollcast.training.evaluations import Evaluations, Score, is_due
+from tests.reference import walk_training
+
+
+def test_the_first_version_past_each_multiple_and_the_last_are_due():
+    training = Training.model_validate(walk_training(steps=400, evaluation={"everySteps": 150}))
+    assert [64 * updates for updates in range(1, 8) if is_due(training, updates)] == [192, 320, 448]
+
+
+@pytest.mark.parametrize(("stop_at", "winner", "best"), [(None, None, Score(4, 9)), (5, "v2", Score(2, 5))])
+def test_the_outcome_is_the_same_in_any_order_of_arrival(stop_at, winner, best):
+    for results in permutations({1: 0, 2: 5, 3: 9, 4: 9}.items()):
+        evaluations = Evaluations(stop_at, {steps: f"v{steps}" for steps in range(1, 5)})
+        counted = [score.steps for result in results for score in evaluations.record(*result)]
+        assert (evaluations.winner, evaluations.best[0], counted) == (winner, best, list(range(1, best.steps + 1)))

@@ -1,0 +1,63 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from rollcast.lifecycle.notes import Report
+from rollcast.spec.training import Training
+from rollcast.storage.checkpoints import newest_checkpoint, save_checkpoint
+from rollcast.storage.fence import Fence
+from rollcast.training.fingerprint import acting_fingerprint
+from rollcast.training.resume import resume
+from tests.reference import train, walk_training
+
+EVERYTHING = {"normalize": {"observations": True, "rewards": True}, "evaluation": {"everySteps": 128}, "steps": 640}
+
+
+def contents(state):
+    checkpoint = state.checkpoint()
+    return checkpoint.state, {name: (array.dtype, array.tobytes()) for name, array in checkpoint.arrays.items()}
+
+
+@pytest.mark.parametrize("lag", [0, 1])
+@pytest.mark.parametrize("env", [{"factory": "tests.toys:walk"}, {"factory": "tests.toys:Aim"}, {"id": "Pendulum-v1"}])
+def test_a_checkpoint_holds_everything(tmp_path, env, lag):
+    training = walk_training(env=env, policyLag=lag, **EVERYTHING)
+    save_checkpoint(Fence(tmp_path, "run", 1), train(training, rounds=5).checkpoint(), keep=1)
+    assert contents(train(training, checkpoint=newest_checkpoint(tmp_path)[0])) == contents(train(training))
+
+
+def test_the_lag_is_exactly_one_round():
+    two, three = (train(walk_training(policyLag=1), rounds=rounds) for rounds in (2, 3))
+    assert three.collecting.steps == 128
+    assert all(np.array_equal(array, two.policy.arrays[name]) for name, array in three.collecting.arrays.items())
+
+
+def test_with_constant_schedules_an_extended_run_equals_a_straight_one():
+    longer, finished = walk_training(steps=640, policyLag=1), train(walk_training(steps=320, policyLag=1))
+    assert contents(train(longer, checkpoint=finished.checkpoint())) == contents(train(longer))
+
+
+def test_a_learner_with_other_arithmetic_than_its_checkpoint_says_so(tmp_path):
+    state, fence = train(walk_training(), rounds=1), Fence(tmp_path, "run", 1)
+    state.counters.fingerprint = {"torch arithmetic": "aaaa"}
+    save_checkpoint(fence, state.checkpoint(), keep=1)
+    training, report = Training.model_validate(walk_training()), Report(incarnation=1)
+    assert resume(training, fence, {"torch arithmetic": "aaaa"}, report).counters.not_reproducible is None
+    assert resume(training, fence, {"torch arithmetic": "bbbb"}, report).counters.not_reproducible == (
+        "the learner differs from the one that saved step 64 in torch arithmetic (bbbb against aaaa)"
+    )
+
+
+def test_the_fingerprint_is_the_same_in_another_process_and_differs_with_other_kernels():
+    kernels = np.show_config("dicts")["SIMD Extensions"].get("found", [])
+    if "X86_V3" not in kernels:
+        pytest.skip("this CPU has no wider kernels to turn off")
+    code = "from rollcast.training.fingerprint import *; print(acting_fingerprint()['NumPy arithmetic'], end='')"
+    same, other = (
+        subprocess.check_output([sys.executable, "-c", code], env=os.environ | variables, text=True)
+        for variables in ({}, {"NPY_DISABLE_CPU_FEATURES": " ".join(kernels)})
+    )
+    assert same == acting_fingerprint()["NumPy arithmetic"] != other
