@@ -1,0 +1,46 @@
+"""What the manual shows has to work."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from rollcast.spec.loader import load_job
+from rollcast.telemetry.metrics import METRICS
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_smallest_job_is_valid(tmp_path):
+    (tmp_path / "job.yaml").write_text(blocks("running.md", "yaml")[0])
+    assert load_job(tmp_path / "job.yaml").spec.training.env.id == "Acrobot-v1"
+
+
+def test_the_master_and_the_worker_talk(tmp_path):
+    env = os.environ | {"ROLLCAST_REGISTRY": tmp_path.as_uri()}
+    master, worker = (
+        subprocess.Popen([sys.executable, "-c", code], env=env, stdout=subprocess.PIPE, text=True)
+        for code in blocks("messaging.md", "python")
+    )
+    assert (master.communicate(timeout=60)[0], master.returncode, worker.wait(60)) == ("49\n", 0, 0)
+
+
+def test_every_metric_is_documented():
+    assert set(re.findall(r"rollcast_\w+", (ROOT / "docs/metrics.md").read_text())) == METRICS.keys()
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
