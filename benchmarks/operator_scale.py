@@ -19,6 +19,7 @@ from tests.kube.client import ROOT, Client, programs, training_job
 from tests.kube.control_plane import ControlPlane, Operator
 
 RELEASE = "rollcast"
+REPEATS = 3
 FAILURES = 30
 IDLE_SECONDS = 130
 """Longer than the chart's resyncSeconds, so every job is looked at again."""
@@ -73,7 +74,7 @@ class Bench:
         before, cpu = len(self._requests()), self._cpu()
         time.sleep(IDLE_SECONDS)
         verbs = self._requests()[before:]
-        return sum(verb not in ("get", "list", "watch") for verb in verbs), (self._cpu() - cpu) / IDLE_SECONDS
+        return sum(verb not in ("get", "list") for verb in verbs), (self._cpu() - cpu) / IDLE_SECONDS
 
     def megabytes(self) -> float:
         """The most that the operator has had resident."""
@@ -84,7 +85,9 @@ class Bench:
         return self._operator.metric("process_cpu_seconds_total") or 0.0
 
     def _requests(self) -> list[str]:
-        return [r["verb"] for r in self._plane.requests(RELEASE) if r["objectRef"]["resource"] != "leases"]
+        """Without renewals of the Lease and of the watches, which go by the clock."""
+        records = self._plane.requests(RELEASE)
+        return [r["verb"] for r in records if r["objectRef"]["resource"] != "leases" and r["verb"] != "watch"]
 
 
 @contextmanager
@@ -110,16 +113,17 @@ def _until(condition: Callable[[], object], pause: float = 0.2) -> None:
 
 def _figures() -> Iterator[tuple[str, float, float | None]]:
     """Each with its target, if it has one."""
+    costs: dict[int, list[Cost]] = {20: [], 200: []}
+    for jobs in [*costs] * REPEATS:
+        with _fresh() as bench:
+            costs[jobs].append(bench.create(jobs, actors=3))
+    for name, target in (("seconds", 60), ("cpu_seconds", None), ("requests", None), ("megabytes", None)):
+        few, many = (statistics.median(getattr(cost, name) for cost in runs) for runs in costs.values())
+        yield f"creating 20 jobs of 5 pods: {name}", few, None
+        yield "  200 jobs", many, target
+        yield "  ratio", many / few, 10
     with _fresh() as bench:
-        few = bench.create(jobs=20, actors=3)
-    yield "20 jobs of 5 pods: seconds to create", few.seconds, None
-    with _fresh() as bench:
-        many = bench.create(jobs=200, actors=3)
-        yield "200 jobs of 5 pods: seconds to create", many.seconds, 60
-        yield "  the operator's CPU seconds", many.cpu_seconds, None
-        yield "  its API requests", many.requests, None
-        for name, value in vars(many).items():
-            yield f"  {name}, as a multiple of 20 jobs'", value / getattr(few, name), 10
+        yield "200 jobs of 5 pods: seconds to create", bench.create(jobs=200, actors=3).seconds, 60
         writes, core = bench.idle()
         yield f"  writes in {IDLE_SECONDS} idle seconds, the Lease's aside", writes, 0
         yield "  percent of a core while idle", 100 * core, None

@@ -19,6 +19,15 @@ CartPoleEnv.step = lambda *arguments: time.sleep(0.002) or step(*arguments)
 runpy.run_module("rollcast.training", run_name="__main__")"""
 BRAKED = {"spec.actor.command": python(BRAKED_ACTOR)}
 
+# A ZeroMQ listener names its security mechanism in the greeting that it sends to whoever connects.
+GREETING = """
+import json, os, redis, socket, urllib.parse
+entry = redis.Redis.from_url(os.environ["ROLLCAST_REGISTRY"]).hvals(os.environ["ROLLCAST_GROUP"] + ":learner")[0]
+address = urllib.parse.urlsplit(json.loads(entry)["member"]["address"])
+connection = socket.create_connection((address.hostname, address.port))
+connection.sendall(b"\\xff" + bytes(8) + b"\\x7f\\x03")
+print(connection.recv(64, socket.MSG_WAITALL)[12:32].rstrip(bytes(1)).decode())"""
+
 
 def submit(namespace, **changes):
     """The example, with only such changes as leave the weights alone."""
@@ -73,8 +82,11 @@ def wait_for_node(namespace):
 
 @own_nodes
 def test_pods_redis_the_operator_and_a_node_are_killed(namespace, admin, cartpole, tmp_path):
-    submit(namespace, **on_nodes(learner="node1", redis="node1", actor="node2"), **BRAKED, **{"spec.encryption": "curve"})
+    submit(
+        namespace, **on_nodes(learner="node1", redis="node1", actor="node2"), **BRAKED, **{"spec.encryption": "curve"}
+    )
     trains_on(namespace, learner=1, actor=1)
+    assert namespace.kubectl("exec", "job-actor-0-1", "--", *python(GREETING)) == "CURVE\n"
     namespace.delete("pods", "job-actor-0-1")
     trains_on(namespace, actor=2)
     namespace.delete("pods", "job-learner-0-1")

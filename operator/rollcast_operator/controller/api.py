@@ -1,10 +1,10 @@
 """The API server, in plain dicts: the client's models would refuse the fields of a newer pod in a user's template."""
 
-import json
 import os
 from collections.abc import Awaitable, Callable
 
 import aiohttp
+import msgspec
 from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
@@ -101,8 +101,10 @@ class Api:
             raise ApiError(0, f"no answer from the API server: {type(error).__name__} {error}") from None
         if not response.ok:
             is_status = response.content_type == "application/json"
-            raise ApiError(response.status, json.loads(data).get("message", "") if is_status else f"{response.reason}")
-        answer: Json = json.loads(data)
+            raise ApiError(
+                response.status, msgspec.json.decode(data).get("message", "") if is_status else f"{response.reason}"
+            )
+        answer: Json = msgspec.json.decode(data)
         return answer
 
     async def _authorize(self, request: aiohttp.ClientRequest, handler: Handler) -> aiohttp.ClientResponse:

@@ -36,8 +36,10 @@ with tarfile.open(fileobj=sys.stdout.buffer, mode="w|") as archive:
 def fetch(kubectl: Kubectl, name: str, out: Path, timeout: float) -> None:
     """`out` appears whole or not at all."""
     job = kubectl.get(JOBS, name)
+    if job and "status" not in job:
+        raise ClusterError(f"no operator has seen the job {name} yet, so there is nothing to fetch")
     pods = kubectl.pods(job) if job else {}
-    reader = job.get("status", {}).get("readerPod") if job else _reader_of_deleted(kubectl, name)
+    reader = job["status"].get("readerPod") if job else _reader_of_deleted(kubectl, name)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".fetch-") as scratch:
         folder = Path(scratch, "run")
@@ -49,7 +51,7 @@ def fetch(kubectl: Kubectl, name: str, out: Path, timeout: float) -> None:
             with _reader_pod(kubectl, name, json.loads(reader), timeout) as pod:
                 _copy(kubectl, pod, folder)
         if job:
-            (folder / "status.json").write_text(json.dumps(job.get("status", {}), indent=2) + "\n")
+            (folder / "status.json").write_text(json.dumps(job["status"], indent=2) + "\n")
             _save_logs(kubectl, pods, folder / "logs")
         folder.rename(out)
 
