@@ -80,6 +80,10 @@ def walk(**settings):
     return Braked(Walk(**settings))
 
 
+def hashed():
+    return walk(offset=[*{str(number) for number in range(5000)}].index("0") / 5000)
+
+
 def nested():
     env = Walk()
     env.observation_space = Dict(position=env.observation_space)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -77,6 +78,11 @@ def test_help_and_the_runner_import_nothing_heavy():
     )
     assert result.stdout.endswith("set()\n")
     assert "evaluate" in result.stdout
+
+
+def test_the_version_is_the_projects(rollcast):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert rollcast("--version").stdout == f"rollcast {project['version']}\n"
 
 
 def test_a_missing_extra_gives_the_install_command():

@@ -74,6 +74,16 @@ def test_an_environment_with_unseeded_randomness_finishes_after_a_kill_and_says_
     assert "env.freshEachEpisode" in run.output
 
 
+def test_an_environment_that_depends_on_the_order_of_a_set_is_restored(start, brake):
+    run = start(
+        {"training": walk_training(env={"factory": "tests.toys:hashed"}), "actor": {"replicas": 1}}, braked=True
+    )
+    run.advance()
+    kill(run, "actor-0")
+    brake.unlink()
+    assert (run.finish(), run.status["reproducible"]) == (0, True)
+
+
 def test_an_actor_with_another_library_version_is_named(start, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import gymnasium\ngymnasium.__version__ = '1.0.0'\n")
     path = os.pathsep.join([str(tmp_path), *sys.path])

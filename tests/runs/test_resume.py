@@ -26,6 +26,7 @@ def test_an_interrupted_run_saves_first_and_resumes_to_the_same_weights_and_norm
         run.wait(lambda run=run: run.status.get("phase") == "Running", "the run to start")
         run.advance()
         run.process.send_signal(number)
+        run.process.send_signal(signal.SIGINT)  # The echo from a wrapper is not a second Ctrl-C.
         assert run.finish() == 130
         stops.append(run.steps)
         assert (run.status["phase"], run.status["reason"]) == ("Suspended", "Interrupted")

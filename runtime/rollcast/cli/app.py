@@ -1,6 +1,8 @@
 """The command line's entry point. Commands import what is heavy only when they run."""
 
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -17,6 +19,19 @@ app = typer.Typer(
 for command in (local.run, local.validate, playing.evaluate, local.scale, playing.check):
     app.command()(command)
 cluster.register(app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"rollcast {version('rollcast')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -62,8 +62,8 @@ def run(
         runner = Runner(job, job_file.absolute().parent, folder, view, redis)
 
         def interrupt(*_: object) -> None:
-            runner.interrupts += 1
-            if runner.interrupts == 1 and os.isatty(2):
+            runner.interrupt()
+            if os.isatty(2):
                 os.write(2, b"\r\033[KStopping. Ctrl-C again stops at once, without a checkpoint.\n")
 
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -26,6 +26,8 @@ def environment(job: TrainingJob, component: Component, incarnation: int, group:
     threads = dict.fromkeys(THREAD_VARIABLES, str(job.spec.training.threads)) if job.spec.training else {}
     return {
         "PYTHONUNBUFFERED": "1",
+        # Otherwise an environment that loops over a set of names would play differently in each process.
+        **({"PYTHONHASHSEED": "0"} if job.spec.training else {}),
         **{variable.name: variable.value for variable in role_spec(job, component.role).env},
         **threads,
         variables.COMPONENT_NAME: component.name,

@@ -21,6 +21,8 @@ from rollcast.spec.validation import parse_job
 
 TICK_SECONDS = 0.05
 STATUS_SECONDS = 0.5
+# Wrappers such as `timeout` send one signal twice: to the process, and to its group.
+ECHO_SECONDS = 1.0
 
 
 class Watcher(Protocol):
@@ -39,8 +41,6 @@ def with_actors(job: TrainingJob, replicas: int) -> TrainingJob:
 class Runner:
     def __init__(self, job: TrainingJob, workdir: Path, folder: RunFolder, watcher: Watcher, redis: str | None) -> None:
         """The folder must have been claimed."""
-        self.interrupts = 0
-        """A signal handler raises this. At 1 the learner saves and stops, and at 2 it is killed."""
         self._job, self._workdir, self._folder, self._watcher, self._redis = job, workdir, folder, watcher, redis
         self._status = _taken_over(folder.read_status(), job)
         self._current: dict[str, Incarnation] = {}
@@ -48,6 +48,13 @@ class Runner:
         self._learner: Incarnation | None = None
         self._warned: set[str] = set()
         self._saved_at = 0.0
+        self._interrupted_at: float | None = None
+        self._impatient = False
+
+    def interrupt(self) -> None:
+        """Lets the learner save and stop. Called again, it kills the learner. A signal handler may call it."""
+        self._interrupted_at = self._interrupted_at or time.monotonic()
+        self._impatient = time.monotonic() - self._interrupted_at > ECHO_SECONDS
 
     def run(self) -> Status:
         group = group_name(self._job, secrets.token_hex())
@@ -55,7 +62,7 @@ class Runner:
             nursery = stack.enter_context(closing(Nursery(self._folder.lock)))
             rendezvous = stack.enter_context(closing(Rendezvous(self._redis, group, self._folder.path, nursery)))
             site = Site(self._folder, self._workdir, nursery, group, rendezvous.url)
-            while not self._status.finished and not self.interrupts:
+            while not self._status.finished and not self._interrupted_at:
                 self._follow_requests()
                 rendezvous.keep_server_up()
                 self._step(site, rendezvous)
@@ -85,7 +92,7 @@ class Runner:
         everyone = [*self._current.values(), *self._ending]
         while running := [incarnation for incarnation in everyone if incarnation.sighting().running]:
             for incarnation in running:
-                incarnation.stop(at_once=self.interrupts > 1)
+                incarnation.stop(at_once=self._impatient)
             self._publish(self._status)
             time.sleep(TICK_SECONDS / 5)
         status = with_report(self._status, self._heed(None))
