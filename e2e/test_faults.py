@@ -110,7 +110,8 @@ def test_pods_redis_the_operator_and_a_node_are_killed(namespace, admin, cartpol
 
 @own_nodes
 def test_a_learner_is_cut_off_and_the_job_suspended_deleted_and_continued(namespace, cartpole, tmp_path):
-    submit(namespace, **on_nodes(learner="node2", redis="node1", actor="node1"), **BRAKED)
+    rarely = {"spec.training.checkpoint.everySeconds": 3600}  # So each checkpoint is one that a fault caused.
+    submit(namespace, **on_nodes(learner="node2", redis="node1", actor="node1"), **BRAKED, **rarely)
     trains_on(namespace, learner=1)
     assert node_of(namespace, "job-learner-0-1") == "node2"
     cluster("cut-node", "2")  # The old learner runs on, and can still write to the volume.
@@ -135,5 +136,5 @@ def test_a_learner_is_cut_off_and_the_job_suspended_deleted_and_continued(namesp
     namespace.wait_pods()
     submit(namespace, **{"spec.storage": storage})
     assert finish(namespace, tmp_path / "end") == weights(cartpole.folder)
-    assert resumed_at(namespace) >= steps
+    assert resumed_at(namespace) > steps
     wait_for_node(namespace)

@@ -6,6 +6,10 @@ import time
 from rollcast.spec import labels
 from tests.kube.client import Client, training_job
 
+TRAINING = {"training": {"env": {"id": "CartPole-v1"}, "steps": 1000, "algorithm": {"ppo": {}}}}
+# The pods of a new job with two actors.
+FIRST = ("redis-1", "learner-0-1", "actor-0-1", "actor-1-1")
+
 
 class Namespace(Client):
     """It enforces the `restricted` level, so every pod of every test is held to that."""

@@ -4,12 +4,10 @@ import pytest
 
 from rollcast.lifecycle.notes import Report, encode_report
 from tests.kube.client import RefusedError, programs
+from tests.kube.namespace import FIRST, TRAINING
 from tests.kube.statuses import container, exited, running, write
 
 pytestmark = pytest.mark.usefixtures("operator")
-
-FIRST = ("redis-1", "learner-0-1", "actor-0-1", "actor-1-1")
-TRAINING = {"training": {"env": {"id": "CartPole-v1"}, "steps": 1000, "algorithm": {"ppo": {}}}}
 
 
 def start(namespace, spec=None):

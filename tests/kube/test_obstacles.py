@@ -3,11 +3,10 @@
 import pytest
 
 from tests.kube.client import programs
+from tests.kube.namespace import FIRST
 from tests.kube.statuses import running, waiting, write
 
 pytestmark = pytest.mark.usefixtures("operator")
-
-FIRST = ("redis-1", "learner-0-1", "actor-0-1", "actor-1-1")
 
 
 def test_a_quota_that_admits_half_of_the_pods(namespace):

@@ -9,12 +9,11 @@ import redis
 
 from rollcast.lifecycle.notes import Report, decode_endings, encode_report, endings_key, report_key
 from tests.kube.client import programs
+from tests.kube.namespace import TRAINING
 from tests.kube.statuses import exited, running, write
 from tests.support import RedisServer, free_port, program, wait_until
 
 pytestmark = pytest.mark.usefixtures("operator")
-
-TRAINING = {"training": {"env": {"id": "CartPole-v1"}, "steps": 1000, "algorithm": {"ppo": {}}}}
 
 
 @pytest.fixture

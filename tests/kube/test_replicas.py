@@ -8,10 +8,10 @@ import pytest
 
 from tests.kube.client import CHART, Client, programs
 from tests.kube.control_plane import Operator
+from tests.kube.namespace import FIRST
 from tests.kube.statuses import exited, write
 from tests.support import wait_until
 
-FIRST = ("redis-1", "learner-0-1", "actor-0-1", "actor-1-1")
 WRITES = ("create", "update", "patch", "delete")
 
 

@@ -105,7 +105,7 @@ class Reconciler:
             due = min(retry, decided.wake_at or retry)
         finally:
             self._link(key, job, decided)
-        await self._tell(document, news.events(job.status, decided.status), document["metadata"]["resourceVersion"])
+            await self._tell(document, news.events(job.status, decided.status), document["metadata"]["resourceVersion"])
         await self._warn(memory, document, [*warnings(job.model), *(decided.report.warnings if decided.report else ())])
         # The status is to say at once that a refusal has come or gone.
         return decided.status, time.time() if (before is None) != (memory.refusal is None) else due
