@@ -18,6 +18,8 @@ with Proxy(**arguments) as proxy:
         print(json.dumps([message.tag, message.payload], default=len), flush=True)
         if message.tag == "task" and mood == "die":
             os.kill(os.getpid(), signal.SIGKILL)
+        if message.tag == "task" and mood == "raise":
+            raise RuntimeError("a bug")
         if message.tag == "task" and mood == "freeze":
             os.kill(os.getpid(), signal.SIGSTOP)
         if message.tag == "busy":

@@ -33,6 +33,7 @@ class Doubled:
 
     def __post_init__(self):
         self.number *= 2
+        self.squared = self.number**2
 
 
 Point = collections.namedtuple("Point", "x y")
@@ -84,8 +85,8 @@ def test_scalars_enums_and_dataclasses_keep_their_class(value):
     assert typed(sent({value: [value]})) == typed({value: [value]})
 
 
-def test_a_dataclass_is_not_initialized_twice():
-    assert sent(Doubled(1)).number == 2
+def test_a_dataclass_arrives_with_all_its_attributes_and_is_not_initialized_twice():
+    assert vars(sent(Doubled(1))) == {"number": 2, "squared": 4}
 
 
 def test_any_mapping_arrives_as_a_dict():

@@ -55,6 +55,55 @@ def test_without_rejoin_receive_raises_when_the_only_sender_dies(group):
         next(master.receive())
 
 
+@pytest.mark.parametrize("mood", ["die", "raise"])
+def test_without_rejoin_receive_raises_when_a_peer_dies_owing_a_reply(group, mood):
+    group.spawn("steady"), group.spawn("victim", mood=mood)
+    master = group.proxy("master", {"worker": 2})
+    master.iscatter("task", TASK, [("victim", None)])
+    with pytest.raises(PeerLostError, match="victim"):
+        next(master.receive(timeout=60))
+
+
+def test_receive_by_id_can_be_called_again_after_a_loss_and_a_timeout(group):
+    group.spawn("victim", mood="die")
+    joining = group.pool.submit(group.proxy, "worker", {"master": 1})
+    master, slow = group.proxy("master", {"worker": 2}, **REJOIN), joining.result()
+    ids = master.ibroadcast("task", TASK)
+    await_peers(master, slow.component_name)
+    with pytest.raises(TimeoutError):
+        master.receive_by_id(ids, timeout=1)
+    slow.reply(next(slow.receive()))
+    replies = master.receive_by_id(ids)
+    assert (sources(replies), replies.missing) == ([slow.component_name], ["victim"])
+
+
+@pytest.mark.parametrize("holder", ["dead", "unknown"])
+def test_a_request_that_is_forwarded_to_an_absent_peer_is_missing(group, holder):
+    dead = group.spawn("dead", expected_peers={}, component_type="last").joined()
+    middle = group.proxy("middle", {"last": 1}, **REJOIN)
+    first = group.proxy("first", {"middle": 1, "last": 0}, **REJOIN)
+    await_peers(first, middle.component_name, "dead")
+    call = group.pool.submit(first.broadcast, "t", TASK, component_type="middle")
+    request = next(middle.receive())
+    dead.kill()
+    await_peers(first, middle.component_name), await_peers(middle)
+    middle.forward(request, holder)
+    assert call.result(60).missing == [holder]
+
+
+@pytest.mark.parametrize("mood", ["die", "raise"])
+def test_with_the_cache_only_the_task_in_hand_is_repeated_when_replies_are_read_by_receive(group, mood):
+    victim = group.spawn("w", mood=mood)
+    master = group.proxy("master", {"worker": 1}, **CACHE)
+    for tag in ("note", "answered", "task"):
+        master.ibroadcast(tag, TASK, payload=tag)
+    assert next(master.receive()).payload == ["answered", victim.pid]
+    victim.process.wait()
+    replacement = group.spawn("w")
+    assert next(master.receive(timeout=60)).payload == ["task", replacement.pid]
+    assert wait_until(lambda: replacement.received, "its output") == [["task", "task"]]
+
+
 def test_with_rejoin_the_call_returns_the_other_replies(group):
     group.spawn("steady"), group.spawn("victim", mood="die")
     replies = group.proxy("master", {"worker": 2}, fault_tolerant=True).broadcast("task", TASK)

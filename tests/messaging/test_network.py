@@ -5,6 +5,7 @@ import socket
 import subprocess
 import threading
 import uuid
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import msgspec
@@ -66,9 +67,10 @@ def test_only_curve_hides_a_payload_on_the_wire_and_the_token_is_never_there(gro
     member, seen = listed(shared_redis, group, "master"), bytearray()
 
     def copy(source, target):
-        while data := source.recv(65536):
-            seen.extend(data)
-            target.sendall(data)
+        with suppress(OSError):  # The other direction has closed both.
+            while data := source.recv(65536):
+                seen.extend(data)
+                target.sendall(data)
 
     def relay(listener):
         caller, _ = listener.accept()

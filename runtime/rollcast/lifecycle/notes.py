@@ -37,8 +37,8 @@ class Ending(msgspec.Struct, rename="camel", kw_only=True):
     incarnation: int
     final: bool
     """It will not be started again."""
-    vacant_actor: bool = False
-    """It is an actor that the job still asks for, so a learner that expects it would wait in vain."""
+    actor_index: int | None = None
+    """Set for an actor, so that a learner can tell whether it is one of those that it waits for."""
     own_fault: bool = False
     cause: str = ""
 

@@ -100,15 +100,15 @@ def endings(status: Status) -> dict[str, Ending]:
     """What the job's components should know: who will not return, and who crashed by itself."""
     found = {}
     for name, record in status.components.items():
-        last = record.last_exit
+        last, (*_, role, index) = record.last_exit, name.split("-")
+        actor_index = int(index) if role == Role.ACTOR else None
         if record.state is State.STOPPED:
-            found[name] = Ending(incarnation=record.incarnation, final=True)
+            found[name] = Ending(incarnation=record.incarnation, final=True, actor_index=actor_index)
         elif last:
-            final = record.state in (State.FINISHED, State.FAILED)
             found[name] = Ending(
                 incarnation=last.incarnation,
-                final=final,
-                vacant_actor=final and name.rpartition("-")[0].endswith(Role.ACTOR),
+                final=record.state in (State.FINISHED, State.FAILED),
+                actor_index=actor_index,
                 own_fault=last.own_fault,
                 cause=_account(name, last),
             )

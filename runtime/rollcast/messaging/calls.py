@@ -120,7 +120,7 @@ class Calls:
         if lost and not self._policy.enabled:
             raise self._lost([request.holder.name for request in lost])
         for request in lost:
-            self._exchange.finish(request)
+            request.dropped = True
         return awaited
 
     def _lost(self, names: list[str]) -> PeerLostError:

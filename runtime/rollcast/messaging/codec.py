@@ -80,7 +80,8 @@ class Packer:
             return [_TENSOR, dtype, self._array(value, bits), value.requires_grad]
         if dataclasses.is_dataclass(kind):
             fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(kind) if hasattr(value, f.name)}
-            return [_DATACLASS, *_name_of(kind), self._tree(fields, depth - 1)]
+            others = {n: v for n, v in getattr(value, "__dict__", {}).items() if n not in fields and n[:2] != "__"}
+            return [_DATACLASS, *_name_of(kind), self._tree((fields, others), depth - 2)]
         if isinstance(value, Mapping):
             return [_MAP, [self._tree(part, depth) for pair in value.items() for part in pair]]
         if isinstance(value, tuple) and hasattr(kind, "_fields"):
@@ -153,11 +154,13 @@ def _instance(kind: int, cls: type[Any], content: Any) -> Any:
         return cls(content)
     if kind == _NAMEDTUPLE and issubclass(cls, tuple) and len(getattr(cls, "_fields", ())) == len(content):
         return tuple.__new__(cls, content)
-    if kind == _DATACLASS and dataclasses.is_dataclass(cls) and set(content) <= set(cls.__dataclass_fields__):
+    if kind == _DATACLASS and dataclasses.is_dataclass(cls) and set(content[0]) <= set(cls.__dataclass_fields__):
         # Not through __init__: __post_init__ has already run, at the sender.
         instance = object.__new__(cls)
-        for name, item in content.items():
+        for name, item in content[0].items():
             object.__setattr__(instance, name, item)
+        if content[1]:
+            vars(instance).update(content[1])
         return instance
     raise CodecError(f"{cls.__module__}.{cls.__qualname__} is not the same class here as at the sender")
 

@@ -12,6 +12,7 @@ from rollcast.messaging import wire
 from rollcast.messaging.codec import Buffer
 from rollcast.messaging.mail import Cache, Delivery, Mailbox, Parcel, Request
 from rollcast.messaging.membership import Membership
+from rollcast.messaging.message import SessionType
 from rollcast.messaging.roster import Peer, Roster
 from rollcast.messaging.settings import RejoinPolicy
 from rollcast.messaging.transport import Link
@@ -48,6 +49,7 @@ class Exchange:
         self._caches: defaultdict[Peer, Cache] = defaultdict(Cache)
         self._highest_key: dict[Peer, tuple[str, int]] = {}
         self._key = 0
+        self._in_hand: tuple[Member, int] | None = None
 
     @property
     def cached(self) -> int:
@@ -103,11 +105,20 @@ class Exchange:
             self._caches[request.destination].withdraw(request.key)
 
     def take(self) -> Delivery | None:
-        """The next message for the program."""
+        """The next message for the program, which has thereby finished with the last."""
+        self.confirm()
         delivery = self.mailbox.next_unread()
         if delivery and delivery.data.wants_receipt:
-            self.members.tell(delivery.sender, wire.Receipt(self._me.instance, delivery.data.key))
+            self._in_hand = delivery.sender, delivery.data.key
+            # If this process dies over a task, its replacement gets it.
+            if not (delivery.data.session and delivery.data.session[0] is SessionType.TASK):
+                self.confirm()
         return delivery
+
+    def confirm(self) -> None:
+        if self._in_hand:
+            (sender, key), self._in_hand = self._in_hand, None
+            self.members.tell(sender, wire.Receipt(self._me.instance, key))
 
     def stranded(self) -> list[str]:
         """With rejoin off: the crashed peers that owed a reply, or were the last of their type."""
@@ -140,6 +151,8 @@ class Exchange:
         elif request := self.mailbox.requests.get(packet.key):
             if isinstance(packet, wire.Refused):
                 request.refusal = f"{peer.name} could not decode the message: {packet.cause}"
+            elif isinstance(packet, wire.Undelivered):
+                self._give_up(request, packet.holder)
             elif packet.holder != self._me:
                 self.members.reach(packet.holder)
                 request.holder = self._roster.peer(packet.holder.name)
@@ -149,7 +162,7 @@ class Exchange:
         for peer in self._roster.peers.values():
             if not peer.live and not peer.given_up and self._roster.hopeless(peer):
                 self.members.give_up(peer)
-                self._drop(self._caches[peer].trim(0), "absent", f"{peer.name} is not expected back")
+                self._drop(peer, self._caches[peer].trim(0), "absent", f"{peer.name} is not expected back")
         self.members.redial()
 
     def _accept(self, peer: Peer, sender: Member, data: Data, frames: Sequence[Buffer]) -> None:
@@ -161,8 +174,10 @@ class Exchange:
                 self.members.tell(sender, wire.Receipt(self._me.instance, data.key))
                 return
             self._highest_key[peer] = (sender.instance, data.key)
-        if not self.mailbox.deliver(Delivery(data, frames[1:], sender)):
-            self.traffic.dropped["late"] += not data.ack
+        if data.answers and not data.ack and peer in self._caches:
+            self._caches[peer].unconfirmed.pop(data.answers, None)
+        if not self.mailbox.deliver(Delivery(data, frames[1:], sender)) and not data.ack:
+            self._count_drop("late", f"a reply from {peer.name} came too late, or was the second")
 
     def _dispatch(self, peer: Peer, parcel: Parcel) -> None:
         request = self.mailbox.requests.get(parcel.data.key)
@@ -181,7 +196,7 @@ class Exchange:
                 request.epoch = None
             self._trim(peer)
         else:
-            self._drop([parcel], "absent", f"{peer.name} is not connected")
+            self._drop(peer, [parcel], "absent", f"{peer.name} is not connected")
 
     def _write(self, link: Link, parcel: Parcel) -> None:
         link.send(wire.encode(parcel.data), parcel.frames)
@@ -205,15 +220,24 @@ class Exchange:
 
     def _trim(self, peer: Peer) -> None:
         length = self._policy.cache_length
-        self._drop(self._caches[peer].trim(length), "overflow", f"the cache for {peer.name} is full, at {length}")
+        self._drop(peer, self._caches[peer].trim(length), "overflow", f"the cache for {peer.name} is full, at {length}")
 
-    def _drop(self, parcels: Iterable[Parcel], reason: str, cause: str) -> None:
+    def _drop(self, peer: Peer, parcels: Iterable[Parcel], reason: str, cause: str) -> None:
         for parcel in parcels:
-            if request := self.mailbox.requests.get(parcel.data.key):
-                request.dropped = True
-            count = self.traffic.dropped[reason] = self.traffic.dropped[reason] + 1
-            if count <= 10 or count.bit_count() == 1:
-                self._log.warning("dropped a message (%s: %d so far): %s", reason, count, cause)
+            route = parcel.data.route or wire.Route(self._me, parcel.data.key)
+            if route.origin != self._me:
+                self.members.tell(route.origin, wire.Undelivered(self._me.instance, route.key, peer.name))
+            elif request := self.mailbox.requests.get(route.key):
+                self._give_up(request, peer.name)
+            self._count_drop(reason, cause)
+
+    def _give_up(self, request: Request, holder: str) -> None:
+        request.holder, request.dropped = self._roster.peer(holder), True
+
+    def _count_drop(self, reason: str, cause: str) -> None:
+        count = self.traffic.dropped[reason] = self.traffic.dropped[reason] + 1
+        if count <= 10 or count.bit_count() == 1:
+            self._log.warning("dropped a message (%s: %d so far): %s", reason, count, cause)
 
 
 def _parcel(data: Data, frames: Sequence[Buffer]) -> Parcel:

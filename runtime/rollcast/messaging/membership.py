@@ -110,9 +110,10 @@ class Membership:
                 del self._redial_at[peer]
                 self.reach(peer.member)
 
-    def leave(self, flush_seconds: float) -> None:
+    def leave(self, flush_seconds: float, *, goodbye: bool) -> None:
         for peer, link in self._links.items():
-            link.send(wire.encode(wire.Bye(self._me.instance)))
+            if goodbye:
+                link.send(wire.encode(wire.Bye(self._me.instance)))
             # A link that is still connecting may hold a reply, but its peer may as well be dead.
             link.close(flush_seconds if peer.live and link.deadline is None else _NOTICE_SECONDS)
         self._links.clear()

@@ -67,14 +67,16 @@ class Node:
                 self._reading = True
             self._read(wait_ms, 1)
 
-    def close(self) -> None:
+    def close(self, *, failed: bool) -> None:
         with self.lock:
             self.closed = True
             if self._reading:
                 self._sleep(1)
         self._keeper.join()
         with self.lock:
-            self.exchange.members.leave(self._policy.lifetime)
+            if not failed:
+                self.exchange.confirm()
+            self.exchange.members.leave(self._policy.lifetime, goodbye=not failed)
         self._transport.close()
 
     def _sleep(self, seconds: float) -> None:

@@ -3,6 +3,7 @@
 import atexit
 import logging
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -91,7 +92,7 @@ class Proxy:
         self._node = Node(msgspec.structs.replace(me, address=self._transport.address), settings, self._transport, log)
         self._calls = Calls(self._node, settings.policy, log, allow_pickle=allow_pickle)
         self._pid = os.getpid()
-        atexit.register(self.close)
+        atexit.register(self._close_at_exit)
         try:
             self._registrar.start(self._node)
             self._join(deadline)
@@ -263,12 +264,8 @@ class Proxy:
             )
 
     def close(self) -> None:
-        """Flushes messages to live peers, and leaves the group."""
-        # A forked child inherits the exit hook, but the sockets are its parent's.
-        if not self._node.closed and os.getpid() == self._pid:
-            atexit.unregister(self.close)
-            self._registrar.close()
-            self._node.close()
+        """Flushes messages to live peers, and leaves the group. During an exception, peers see that as a death."""
+        self._close(sys.exception())
 
     def __enter__(self) -> Self:
         return self
@@ -276,17 +273,27 @@ class Proxy:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _close_at_exit(self) -> None:
+        self._close(getattr(sys, "last_value", None))
+
+    def _close(self, error: BaseException | None) -> None:
+        # A forked child inherits the exit hook, but the sockets are its parent's.
+        if not self._node.closed and os.getpid() == self._pid:
+            atexit.unregister(self._close_at_exit)
+            self._registrar.close()
+            self._node.close(failed=error is not None and not (type(error) is SystemExit and not error.code))
+
     def _join(self, deadline: float | None) -> None:
-        roster, vacancies = self._node.roster, self._settings.is_learner
+        roster = self._node.roster
 
         def joined() -> bool | None:
-            if roster.awaited(count_vacancies=vacancies):
+            if roster.awaited(self._settings.job_actors):
                 return None
             roster.mark_joined()
             return True
 
         if not self._node.wait(joined, deadline):
-            raise TimeoutError(f"timed out waiting for {roster.awaited(count_vacancies=False)} in {self.group_name}")
+            raise TimeoutError(f"timed out waiting for {roster.awaited()} in {self.group_name}")
 
     def _ready(self, timeout: float | None) -> float | None:
         """Waits for the minimal peers. Returns the call's deadline, if the caller set one."""
@@ -312,9 +319,9 @@ class Proxy:
         return [SessionMessage(tag, me, name, payload, session_type, session_id=session_id) for name, payload in pairs]
 
     def _audience(self, component_type: str) -> list[str]:
-        if component_type != "*" and component_type not in self._settings.expected:
-            raise ValueError(f"{component_type!r} is not among the expected peers: {list(self._settings.expected)}")
         names = self.get_peers(component_type)
+        if not names and component_type != "*" and component_type not in self._settings.expected:
+            raise ValueError(f"{component_type!r} is not among the expected peers: {list(self._settings.expected)}")
         if not names and not self._settings.policy.enabled:
             with self._node.lock:
                 peers = self._node.roster.peers.values()

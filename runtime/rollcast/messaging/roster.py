@@ -101,14 +101,17 @@ class Roster:
             return True
         return self.now - peer.absent_since > policy.timeout
 
-    def awaited(self, *, count_vacancies: bool) -> str | None:
-        """Who has yet to join. One that has already come and left cleanly is not waited for."""
+    def awaited(self, job_actors: int = 0) -> str | None:
+        """Who has yet to join. Nobody waits for one that has come and left cleanly, nor for more of the `job_actors`
+        than can still come."""
         here = [p.member.type for p in self.peers.values() if p.member and (p.live or p.left)]
         lacking = {kind: count - here.count(kind) for kind, count in self._expected.items()}
         lacking = {kind: count for kind, count in lacking.items() if count > 0}
         met = {p.name for p in self.peers.values() if p.live or p.left}
-        vacancies = sum(ending.vacant_actor and name not in met for name, ending in self.endings.items())
-        if sum(lacking.values()) <= (vacancies if count_vacancies else 0):
+        gone = [ending.actor_index for name, ending in self.endings.items() if ending.final and name not in met]
+        vacancies = sum(index is not None and index < job_actors for index in gone)
+        spares = max(job_actors - sum(self._expected.values()), 0)
+        if sum(lacking.values()) <= max(vacancies - spares, 0):
             return None
         return ", ".join(f"{count} of {self._expected[kind]} {kind}" for kind, count in lacking.items())
 

@@ -40,6 +40,8 @@ class Settings:
     job_group: str | None
     """The key to the supervisor's notes. None outside a job."""
     is_learner: bool
+    job_actors: int
+    """In a job's learner, how many actors the job had when it started. Otherwise 0."""
     overruled: list[str]
     """Arguments that the job file overrides, as lines for the log."""
 
@@ -98,6 +100,7 @@ def resolve(given: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
         policy=policy,
         job_group=environ.get(variables.GROUP),
         is_learner=is_learner,
+        job_actors=_json(environ, variables.EXPECTED_PEERS).get("actor", 0),
         overruled=[
             f"{argument}={given[argument]} has no effect in a job: spec.faultTolerance.{field} is {job[field]}"
             for argument, field in supervised.items()

@@ -55,7 +55,7 @@ class Superseded(_Packet, tag=2):
 
 
 class Receipt(_Packet, tag=3):
-    """The program has taken this message, so the sender need not keep it for a replacement."""
+    """The program has taken this message, or has handled this task, so the sender need not keep it."""
 
     key: int
 
@@ -72,6 +72,13 @@ class Refused(_Packet, tag=5):
 
     key: int
     cause: str
+
+
+class Undelivered(_Packet, tag=7):
+    """A request was forwarded to `holder`, who is absent and will not get it."""
+
+    key: int
+    holder: str
 
 
 class Route(msgspec.Struct, array_like=True):
@@ -96,7 +103,7 @@ class Data(_Packet, tag=6):
     """Set on a forwarded request."""
 
 
-Packet = Hello | Bye | Superseded | Receipt | Moved | Refused | Data
+Packet = Hello | Bye | Superseded | Receipt | Moved | Refused | Undelivered | Data
 
 encode = msgspec.msgpack.Encoder().encode
 _decoder: msgspec.msgpack.Decoder[Packet] = msgspec.msgpack.Decoder(Packet)
