@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium
 
 BRAKE = "BRAKE_FILE"
-STEP_SECONDS = 0.002
+STEP_SECONDS = 0.004
 
 
 class Braked(gymnasium.Wrapper[Any, Any, Any, Any]):

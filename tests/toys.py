@@ -18,10 +18,10 @@ class Walk(gymnasium.Env):
 
     action_space = Discrete(2)
 
-    def __init__(self, offset=0.0, length=25, unseeded=False, leaks=False):
+    def __init__(self, offset=0.0, length=25, edge=3, unseeded=False, leaks=False):
         self.observation_space = Box(-np.inf, np.inf, (2,), np.float64)
         self._offset, self._length, self._unseeded, self._leaks = offset, length, unseeded, leaks
-        self._position, self._buffer = 0.0, np.zeros(2)
+        self._edge, self._position, self._buffer = edge, 0.0, np.zeros(2)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -34,7 +34,7 @@ class Walk(gymnasium.Env):
         reward = _misbehave("step") or float((action == 1) == (self._position < 0))
         self._position += action - 0.5 + self.np_random.normal(0, 0.1) + self._unseeded * random.random() / 1000
         self._time += 1
-        return self._observe(), reward, abs(self._position) > 3, self._time >= self._length, {}
+        return self._observe(), reward, abs(self._position) > self._edge, self._time >= self._length, {}
 
     def _observe(self):
         self._buffer[:] = self._position + self._offset, self._time / self._length  # The same array every time.

@@ -119,6 +119,14 @@ def test_no_transition_crosses_a_reset_and_a_time_limit_keeps_its_final_observat
     assert rollout.returns == [rollout.rewards[start : start + 4, env].sum() for start in (0, 4) for env in (0, 1)]
 
 
+def test_an_observation_of_another_shape_is_refused(monkeypatch):
+    bench = Bench(Recipe(factory=WALK))
+    shard, _ = bench.shard()
+    monkeypatch.setattr("tests.toys.Walk._observe", lambda _: np.zeros(1))
+    with pytest.raises(UnfixableError, match=r"an observation of shape \(1,\), which is not in Box\(\(2,\)"):
+        shard.collect(0, bench.sample)
+
+
 def test_a_reward_that_is_not_finite_is_refused_with_its_place(monkeypatch, tmp_path):
     bench = Bench(Recipe(factory=WALK))
     shard, _ = bench.shard(index=2)

@@ -62,12 +62,23 @@ def test_a_mistake_that_no_restart_can_mend_fails_the_job_at_once(start, env, fa
     assert run.checkpoints == []
 
 
-def test_an_environment_with_unseeded_randomness_finishes_after_a_kill_and_says_so(start, brake):
+def test_a_replay_may_take_longer_than_the_task_timeout(start):
+    env = {"factory": "tests.toys:walk", "kwargs": {"length": 10**9, "edge": 10**9}}
+    spec = {
+        "training": walk_training(env=env, shards=1, envsPerShard=1, rolloutSteps=50, steps=1000, taskTimeoutSeconds=2)
+    }
+    assert start(spec).finish() == 0
+    run = start(spec, "--set", "spec.training.steps=1050", braked=True)  # 1,000 steps of at least 4 ms
+    assert (run.finish(), run.status["restarts"], run.status["reproducible"]) == (0, {}, True)
+
+
+@pytest.mark.parametrize("victim", ["actor-0", "learner-0"])
+def test_an_environment_with_unseeded_randomness_finishes_after_a_kill_and_says_so(start, brake, victim):
     env = {"factory": "tests.toys:walk", "kwargs": {"unseeded": True}}
     run = start({"training": walk_training(env=env), "actor": {"replicas": 1}}, braked=True)
-    run.advance()
+    run.wait(lambda: run.checkpoints and run.steps, "the first update")
     assert run.status["reproducible"]
-    kill(run, "actor-0")
+    kill(run, victim)
     brake.unlink()
     assert (run.finish(), run.steps, run.status["reproducible"]) == (0, 3840, False)
     assert "has randomness that reset(seed) does not set" in run.status["reproducibleReason"]

@@ -3,10 +3,12 @@
 import json
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
+from benchmarks.local_run import ROLLCAST, write_job
 from tests.support import RedisServer, free_port, wait_until
 
 EXAMPLE = Path(__file__).parents[2] / "examples/master_workers/job.yaml"
@@ -109,6 +111,27 @@ def test_scaling_touches_no_other_process(start, rollcast):
     run.process.terminate()
     run.finish()
     assert "no job is running" in rollcast("scale", run.out, "--actors", 3).stderr
+
+
+def test_a_learner_does_not_wait_for_an_actor_that_was_scaled_away(start):
+    joining = "from rollcast import Proxy; proxy = Proxy(); print(proxy.get_peers())"
+    actor = shell(f"case $COMPONENT_NAME in *0) python -c '{joining}; next(proxy.receive())';; esac; sleep 600")
+    run = start(job(["python", "-c", joining], actor, actors=2))
+    run.pid("actor-1")
+    run.scale(1)
+    assert (run.finish(), run.log("learner-0")) == (0, "['job-actor-0']\n")
+
+
+def test_restarts_go_on_while_nobody_reads_the_output(tmp_path):
+    spec = job(shell("yes | head -c 1000000; [ $ROLLCAST_INCARNATION = 3 ]"), IDLE)
+    command, status = (
+        [ROLLCAST, "run", write_job(tmp_path / "job.yaml", spec), "--out", tmp_path / "run"],
+        tmp_path / "run/status.json",
+    )
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        wait_until(lambda: status.exists() and json.loads(status.read_text())["phase"] == "Succeeded", "the job")
+        assert process.stdout.read().count(b"y\n") == 1_500_000
+    assert process.returncode == 0
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])

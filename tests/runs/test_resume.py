@@ -1,6 +1,7 @@
 """Stopping a run, and taking it up again."""
 
 import os
+import resource
 import signal
 import subprocess
 
@@ -31,7 +32,7 @@ def test_an_interrupted_run_saves_first_and_resumes_to_the_same_weights_and_norm
         stops.append(run.steps)
         assert (run.status["phase"], run.status["reason"]) == ("Suspended", "Interrupted")
         assert int(run.checkpoints[-1].stem) == run.steps > 0
-        assert f"Interrupted at step {run.steps:,}" in run.output
+        assert f"Interrupted, with a checkpoint at step {run.steps:,}" in run.output
 
     brake.unlink()
     run = start({"training": training}, "--set", "spec.actor.replicas=1")
@@ -77,6 +78,14 @@ def test_a_finished_run_refuses_what_does_not_fit_and_is_extended_by_more_steps(
         assert run.finish() == 2
         assert f"does not fit the checkpoint at step 640: spec.training.{change.partition('=')[0]}" in run.output
         assert files(run.out) == before
+
+    saved = {path: path.read_bytes() for path in first.checkpoints}
+    for path in saved:
+        path.write_text("damaged")
+    run = start(spec, "--set", "spec.training.env.factory=tests.toys:Aim")
+    assert (run.finish(), "has a finished policy, but no whole checkpoint" in run.output) == (2, True)
+    for path, data in saved.items():
+        path.write_bytes(data)
 
     run = start(spec, "--set", "spec.training.steps=1280")
     assert run.finish() == 0
@@ -127,6 +136,16 @@ def test_a_full_disk_is_a_clear_error_that_leaves_the_last_checkpoint_whole(star
     run = start(spec, out=tiny_disk)
     assert run.finish() == 0
     assert (run.resumed_at, run.policy) == ([checkpoint.steps], final_policy(spec["training"]))
+
+
+def test_an_interrupt_says_when_its_checkpoint_failed(start):
+    run = start({"training": walk_training(steps=10**9, network={"hidden": [64, 64]})})
+    run.wait(lambda: run.checkpoints and run.steps > 64, "the second update")
+    resource.prlimit(run.pid("learner-0"), resource.RLIMIT_FSIZE, (run.checkpoints[0].stat().st_size - 1000,) * 2)
+    run.process.terminate()
+    assert run.finish() == 130
+    assert "the learner failed as it stopped: cannot write" in run.status["message"]
+    assert "File too large\nInterrupted, with a checkpoint at step 64." in run.output
 
 
 def test_an_old_learner_that_wakes_changes_nothing(start, brake, tmp_path):

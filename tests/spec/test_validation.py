@@ -73,6 +73,10 @@ def test_steps_round_up_to_whole_rounds():
         ({"steps": None}, "steps: is required"),
         ({"shard": 2}, "shard: unknown field; did you mean shards?"),
         ({"policyLag": 2}, "policyLag: should be less than or equal to 1; found 2"),
+        (
+            {"algorithm": {"ppo": {"clipRange": 1e39}}},
+            "algorithm.ppo.clipRange: should be less than or equal to 1000000000; found 1e+39",
+        ),
         ({"env": {}}, "env: needs exactly one of id and factory"),
         ({"env": {"factory": "make_env"}}, 'env.factory: should look like my_module:make_env; found "make_env"'),
         ({"network": {"hidden": [64, 0]}}, "network.hidden[1]: should be greater than or equal to 1; found 0"),

@@ -215,11 +215,13 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           valueCoefficient:
                             description: The weight of the value loss.
+                            maximum: 1000000000
                             minimum: 0
                             type: number
                             default: 0.5
                           maxGradNorm:
                             description: Gradients are scaled down to at most this norm.
+                            maximum: 1000000000
                             type: number
                             default: 0.5
                             minimum: 0
@@ -321,8 +323,8 @@ spec:
                         type: integer
                         default: 3
                   taskTimeoutSeconds:
-                    description: An actor that takes longer over one shard's round or one evaluation is restarted, and the
-                      task reassigned.
+                    description: An actor that takes longer over one shard's round, or one step of a replay or evaluation,
+                      is restarted.
                     maximum: 2147483647
                     type: number
                     default: 600

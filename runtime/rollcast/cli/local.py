@@ -122,12 +122,14 @@ def _prepare(job: TrainingJob, out: Path | None, redis: str | None) -> "tuple[Pa
 
 def _conclude(status: Status, out: Path, seconds: float) -> None:
     from rollcast.cli.progress import figure
+    from rollcast.storage.checkpoints import checkpoint_paths
 
     progress, quoted = status.progress, shlex.quote(str(out))
     if status.phase is Phase.FAILED:
         fail(f"the job failed ({status.reason}): {status.message}\nLogs: {out / layout.LOGS}", EXIT_FAILED)
     if status.phase is not Phase.SUCCEEDED:
-        where = f" at step {progress.steps:,}" if progress.steps else ""
+        saved = checkpoint_paths(out)
+        where = f", with a checkpoint at step {int(saved[-1].stem):,}" if saved else ""
         print(f"Interrupted{where}. To go on, run it again with --out {quoted}")
         raise typer.Exit(EXIT_INTERRUPTED)
     returns = {"mean return": progress.mean_return, "evaluation return": progress.eval_return}

@@ -1,7 +1,9 @@
 """A running job as a person sees it: a bar on a terminal, and plain lines anywhere else."""
 
 import codecs
+import threading
 import time
+from collections import deque
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -17,6 +19,7 @@ from rollcast.lifecycle.status import ComponentStatus, Phase, State, Status
 
 _LINE_SECONDS = 5.0
 _FRAME_SECONDS = 0.2
+_POLL_SECONDS = 0.05
 _BAR_WIDTH = 40
 
 
@@ -33,8 +36,34 @@ class ProgressView:
             self._live.start()
         self._last = Status()
         self._line, self._shown_at = "", 0.0
+        self._latest = self._last
+        self._warnings: deque[str] = deque()
+        self._closed = threading.Event()
+        # On a thread, so that a paused terminal or a full pipe does not hold up the supervisor.
+        self._thread = threading.Thread(target=self._follow, name="rollcast-progress", daemon=True)
+        self._thread.start()
 
     def show(self, status: Status) -> None:
+        self._latest = status
+
+    def warn(self, warning: str) -> None:
+        self._warnings.append(warning)
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join()
+
+    def _follow(self) -> None:
+        closing = False
+        while not closing:
+            closing = self._closed.wait(_POLL_SECONDS)
+            # A closed pipe or terminal is no reason to stop training.
+            with suppress(OSError, UnicodeError):
+                self._print(self._latest)
+                if closing and self._live:
+                    self._live.stop()
+
+    def _print(self, status: Status) -> None:
         self._echo()
         for name, record in status.components.items():
             before = self._last.components.get(name)
@@ -42,26 +71,14 @@ class ProgressView:
                 before is None or before.last_exit is None or before.last_exit.at != record.last_exit.at
             )
             if ended and not status.finished:
-                self.say(_ending(name, record))
+                print(_ending(name, record), flush=True)
         if status.reproducible_reason and not self._last.reproducible_reason:
             self.warn(f"the run is not reproducible: {status.reproducible_reason}")
         self._last = status
-        if self._total and not status.finished:
+        while self._warnings:
+            warn(self._warnings.popleft())
+        if self._total and status.phase in (Phase.PENDING, Phase.RUNNING) and status.components:
             self._draw(status, self._total)
-
-    def warn(self, warning: str) -> None:
-        with suppress(OSError):
-            warn(warning)
-
-    def say(self, text: str, end: str = "\n") -> None:
-        # A closed pipe or terminal is no reason to stop training.
-        with suppress(OSError):
-            print(text, end=end, flush=True)
-
-    def close(self) -> None:
-        if self._live:
-            with suppress(OSError):
-                self._live.stop()
 
     def _draw(self, status: Status, total: int) -> None:
         line, now = _describe(status, total), time.monotonic()
@@ -69,13 +86,12 @@ class ProgressView:
             self._shown_at, row = now, Table.grid(padding=(0, 1))
             width = max(min(_BAR_WIDTH, self._console.width - 76), 5)
             row.add_row(ProgressBar(total, status.progress.steps, width), Text(line, no_wrap=True))
-            with suppress(OSError):
-                self._live.update(row, refresh=True)
+            self._live.update(row, refresh=True)
         elif not self._live and line != self._line and now - self._shown_at >= _LINE_SECONDS:
             # The wait at the start is one line, and must not hold back the first figures.
             self._line, self._shown_at = line, now if status.progress.updates else 0.0
             if status.phase is Phase.PENDING or status.progress.updates:
-                self.say(line)
+                print(line, flush=True)
 
     def _echo(self) -> None:
         if self._log:
@@ -83,7 +99,7 @@ class ProgressView:
                 log.seek(self._log_position)
                 data = log.read()
                 self._log_position += len(data)
-                self.say(self._decoder.decode(data), end="")
+                print(self._decoder.decode(data), end="", flush=True)
 
 
 def _describe(status: Status, total: int) -> str:

@@ -39,15 +39,16 @@ class Shard:
         self._current = np.zeros((layout.envs, *spaces.observation.shape), spaces.observation.dtype)
         self._restarted = np.zeros(layout.envs, bool)
 
-    def restore(self, carry: Carry) -> str | None:
+    def restore(self, carry: Carry, progressed: Callable[[], None] = lambda: None) -> str | None:
         """Brings the environments to where `carry` has them. If one has to start anew instead, returns why."""
         reason = None
         for env, simulation in enumerate(self._simulations):
-            observation = self._replay(simulation, carry[env]) if carry else simulation.begin(0)
+            observation = self._replay(simulation, carry[env], progressed) if carry else simulation.begin(0)
             if observation is None:
                 reason = reason or self._why_not(simulation, carry[env])
                 observation, self._restarted[env] = simulation.begin(carry[env].number + 1), True
             self._current[env] = observation
+            progressed()
         return reason
 
     def collect(self, round_number: int, sample: Sampler) -> Rollout:
@@ -103,11 +104,11 @@ class Shard:
             marks.append((simulation.episode, simulation.length, simulation.digest(observations[steps:, env])))
         return np.array(marks, np.uint64)
 
-    def _replay(self, simulation: Simulation, episode: OpenEpisode) -> Array | None:
+    def _replay(self, simulation: Simulation, episode: OpenEpisode, progressed: Callable[[], None]) -> Array | None:
         # These actions once raised nothing. One error may be a passing fault; a second means that the replay strayed.
         for _ in range(0 if episode.actions is None else 2):
             try:
-                return simulation.replay(episode)
+                return simulation.replay(episode, progressed)
             except UnfixableError:
                 raise
             except Exception:

@@ -1,5 +1,6 @@
 """One environment through its episodes: each is seeded, and hashed so that a replay of it can be checked."""
 
+from collections.abc import Callable
 from typing import Any
 from zlib import crc32
 
@@ -33,14 +34,12 @@ class Simulation:
         answer = self.env.reset(seed=episode_seed(self._seed, self._purpose, self.index, episode))
         if not isinstance(answer, tuple) or len(answer) != 2:
             raise UnfixableError(f"reset() of {self._recipe} should return (observation, info)")
-        observation = self.as_array(answer[0])
-        if observation.shape != self._spaces.observation.shape:
-            space = self._spaces.observation
-            raise UnfixableError(f"{self._recipe} gave an observation of shape {observation.shape}, not in {space}")
-        return observation
+        self._check_shape(answer[0])
+        return self.as_array(answer[0])
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool]:
         observation, reward, terminated, truncated, _ = self.env.step(action)
+        self._check_shape(observation)
         reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
         self.length += 1
         self.total_reward += reward
@@ -59,11 +58,12 @@ class Simulation:
         """Of the whole episode so far, which stands at `observation`."""
         return crc32(observation.tobytes(), self._observation_hash) << 32 | self._reward_hash
 
-    def replay(self, episode: OpenEpisode) -> Array | None:
+    def replay(self, episode: OpenEpisode, progressed: Callable[[], None]) -> Array | None:
         """The observation at which the episode stood, or None if the same actions did not lead there."""
         assert episode.actions is not None
         observation = self.begin(episode.number)
         for action in self._spaces.action.members(episode.actions):
+            progressed()
             following, reward, terminated, truncated = self.step(action)
             if terminated or truncated:
                 return None
@@ -75,3 +75,8 @@ class Simulation:
         if self.env is not None:
             close_env(self.env)
             self.env = None
+
+    def _check_shape(self, observation: Any) -> None:
+        """NumPy would quietly spread a smaller one over the space's shape."""
+        if (shape := np.shape(observation)) != (space := self._spaces.observation).shape:
+            raise UnfixableError(f"{self._recipe} gave an observation of shape {shape}, which is not in {space}")

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle.status import Status
-from rollcast.spec.changes import changes_since
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.loader import dump_job
 from rollcast.storage import layout
-from rollcast.storage.checkpoints import checkpoint_paths, newest_checkpoint
+from rollcast.storage.checkpoints import checkpoint_paths
+from rollcast.storage.resumption import find_resumption
 
 _LOCK, _ACTORS = ".lock", ".actors"
 # The guardian of a runner that was just killed holds the lock for a moment longer.
@@ -93,16 +93,10 @@ class RunFolder:
                 raise UnfixableError(f"{self._shown} is not a run folder, and a run would overwrite its {name}")
 
     def _resume_point(self, job: TrainingJob) -> int | None:
-        checkpoint, damaged = newest_checkpoint(self.path)
-        refusal = None
-        if checkpoint and job.spec.training:
-            refusal = changes_since(checkpoint.training, checkpoint.steps, job.spec.training).refusal
-        elif checkpoint:
-            refusal = "it has checkpoints, and the job has no spec.training"
-        elif not damaged and (self.path / layout.POLICY).exists():
-            refusal = "it has a finished policy, but no checkpoint"
-        if refusal:
-            raise UnfixableError(f"cannot resume {self._shown}: {refusal}. Use another --out for a new run")
+        try:
+            checkpoint = find_resumption(self.path, job.spec.training).checkpoint
+        except UnfixableError as error:
+            raise UnfixableError(f"cannot resume {self._shown}: {error}. Use another --out for a new run") from None
         return checkpoint.steps if checkpoint else None
 
 

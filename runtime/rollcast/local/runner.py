@@ -95,9 +95,13 @@ class Runner:
                 incarnation.stop(at_once=self._impatient)
             self._publish(self._status)
             time.sleep(TICK_SECONDS / 5)
-        status = with_report(self._status, self._heed(None))
+        report = self._heed(None)
+        status = with_report(self._status, report)
         if not status.finished:
-            status = stop(status, Phase.SUSPENDED, "Interrupted", "run it again with the same --out", time.time())
+            message = "run it again with the same --out"
+            if report and report.error:
+                self._warn(message := f"the learner failed as it stopped: {report.error}")
+            status = stop(status, Phase.SUSPENDED, "Interrupted", message, time.time())
         self._saved_at = 0
         self._publish(status)
 

@@ -6,7 +6,9 @@ from pydantic import Discriminator, Field, Tag
 
 from rollcast.spec.base import Count, Fraction, Model
 
-NonNegative = Annotated[float, Field(ge=0)]
+# Far above any useful value, and far below what float32 holds.
+LARGEST = 10**9
+NonNegative = Annotated[float, Field(ge=0, le=LARGEST)]
 
 
 class Ramp(Model):
@@ -51,7 +53,7 @@ class PPO(Model):
     """The weight of the entropy bonus: a number, or {start, end}."""
     value_coefficient: NonNegative = 0.5
     """The weight of the value loss."""
-    max_grad_norm: Annotated[float, Field(gt=0)] = 0.5
+    max_grad_norm: Annotated[float, Field(gt=0, le=LARGEST)] = 0.5
     """Gradients are scaled down to at most this norm."""
     initial_log_std: Annotated[float, Field(ge=-20, le=5)] = 0.0
     """The first log standard deviation of Box actions."""

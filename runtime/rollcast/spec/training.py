@@ -95,7 +95,7 @@ class Training(Model):
     checkpoint: Checkpoint = Checkpoint()
     """Checkpoints."""
     task_timeout_seconds: Seconds = 600
-    """An actor that takes longer over one shard's round or one evaluation is restarted, and the task reassigned."""
+    """An actor that takes longer over one shard's round, or one step of a replay or evaluation, is restarted."""
     threads: Annotated[int, Field(ge=1, le=1024)] = 1
     """The size of each component's arithmetic thread pools. It affects the last bits of the weights."""
 

@@ -84,7 +84,7 @@ class _Actor:
             self._session = order.session
         if order.session == self._session:
             if order.briefing:
-                self._briefed = order.briefing, Workbench(order.briefing.layout, self._timesheet)
+                self._briefed = order.briefing, Workbench(order.briefing.layout, self._timesheet, self._watchdog.rewind)
             # Without a briefing, the session's start was lost with a connection, and the learner has given it up.
             if self._briefed:
                 self._queue.append(message)

@@ -102,7 +102,7 @@ class Loop:
                     raise StoppedError
                 shortfall = self._crew.shortfall
                 report.note = f"waiting for actors: {shortfall}" if shortfall else ""
-                if shortfall or self._journal.checkpoint_age >= self._training.checkpoint.every_seconds:
+                if shortfall or self._save_is_due():
                     self._save()
                 if done():
                     return
@@ -116,10 +116,12 @@ class Loop:
 
     def _take(self, finished: Finished) -> None:
         state, report = self._state, self._around.report
-        if differing := difference(finished.fingerprint, self._around.fingerprint):
-            lose_exactness(state, report, f"{finished.worker} differs from the learner in {differing}")
-        if finished.inexact:
-            lose_exactness(state, report, finished.inexact)
+        differing = difference(finished.fingerprint, self._around.fingerprint)
+        reason = f"{finished.worker} differs from the learner in {differing}" if differing else finished.inexact
+        if reason and not state.counters.not_reproducible:
+            lose_exactness(state, report, reason)
+            self._unsaved = state.steps > 0
+            self._save()  # So that the next learner knows it too.
         if finished.task.kind is Kind.COLLECT:
             self._rollouts[finished.task.shard] = finished.value
             return
@@ -139,6 +141,11 @@ class Loop:
     def _write_best(self) -> None:
         if best := self._state.evaluations.best:
             self._around.fence.write(layout.BEST, policy_bytes(best[1], self._around.recipe))
+
+    def _save_is_due(self) -> bool:
+        # After the first update too: an unwritable folder shows early, and any later learner has episodes to replay.
+        early = self._state.counters.updates == 1
+        return early or self._journal.checkpoint_age >= self._training.checkpoint.every_seconds
 
     def _save(self) -> None:
         if self._unsaved:

@@ -2,12 +2,12 @@
 
 import logging
 
-from rollcast.errors import UnfixableError
 from rollcast.lifecycle.notes import Report
-from rollcast.spec.changes import changes_since
 from rollcast.spec.training import Training
-from rollcast.storage.checkpoints import newest_checkpoint, set_aside
+from rollcast.storage import layout
+from rollcast.storage.checkpoints import set_aside
 from rollcast.storage.fence import Fence
+from rollcast.storage.resumption import find_resumption
 from rollcast.training.fingerprint import difference
 from rollcast.training.journal import warn
 from rollcast.training.state import TrainingState
@@ -17,21 +17,21 @@ log = logging.getLogger(__name__)
 
 def resume(training: Training, fence: Fence, fingerprint: dict[str, str], report: Report) -> TrainingState | None:
     """The state in the newest whole checkpoint, if there is one. A job that does not fit it changes no file."""
-    checkpoint, damaged = newest_checkpoint(fence.folder)
-    changes = checkpoint and changes_since(checkpoint.training, checkpoint.steps, training)
-    if changes and changes.refusal:
-        raise UnfixableError(changes.refusal)
-    for path, cause in damaged.items():
+    found = find_resumption(fence.folder, training)
+    checkpoint = found.checkpoint
+    for path, cause in found.damaged.items():
         set_aside(fence, path)
         warn(report, f"{cause}; going back to step {checkpoint.steps if checkpoint else 0}")
-    if not checkpoint or not changes:
+    if checkpoint is None:
+        if (fence.folder / layout.BEST).exists():  # It is not this run's.
+            fence.rename(layout.BEST, f"{layout.BEST}.earlier")
         return None
 
     log.info("resuming from the checkpoint at step %d", checkpoint.steps)
     state = TrainingState.restore(training, checkpoint)
     differing = difference(fingerprint, state.counters.fingerprint) if state.steps < training.total_steps else None
     arithmetic = differing and f"the learner differs from the one that saved step {checkpoint.steps} in {differing}"
-    for reason in filter(None, (changes.divergence, arithmetic)):
+    for reason in filter(None, (found.divergence, arithmetic)):
         lose_exactness(state, report, reason)
     return state
 

@@ -2,6 +2,7 @@
 
 import faulthandler
 import logging
+import math
 import os
 import sys
 import threading
@@ -22,25 +23,34 @@ log = logging.getLogger(__name__)
 class Watchdog:
     def __init__(self, report: Report) -> None:
         self._report = report
-        self._task: tuple[float, str] | None = None
+        self._seconds, self._what = 0.0, ""
+        self._deadline = self._backstop_at = math.inf
         threading.Thread(target=self._watch, name="rollcast-watchdog", daemon=True).start()
 
     @contextmanager
     def limit(self, seconds: float, what: str) -> Iterator[None]:
-        self._task = (time.monotonic() + seconds, f"{what} took longer than taskTimeoutSeconds ({seconds:g})")
-        # Our thread cannot run while C code holds the GIL. This one needs no GIL, but says less.
-        faulthandler.dump_traceback_later(seconds + _BACKSTOP_SECONDS, exit=True)
+        self._seconds, self._what, self._backstop_at = seconds, what, -math.inf
+        self.rewind()
         try:
             yield
         finally:
-            self._task = None
+            self._deadline = math.inf
             faulthandler.cancel_dump_traceback_later()
 
+    def rewind(self) -> None:
+        """Gives the task its full time again. It is cheap enough to call on every step."""
+        self._deadline = time.monotonic() + self._seconds
+        if self._backstop_at < self._deadline + _BACKSTOP_SECONDS / 2:
+            self._backstop_at = self._deadline + _BACKSTOP_SECONDS
+            # Our thread cannot run while C code holds the GIL. This one needs no GIL, but says less.
+            faulthandler.dump_traceback_later(self._seconds + _BACKSTOP_SECONDS, exit=True)
+
     def _watch(self) -> None:
-        while (task := self._task) is None or time.monotonic() < task[0]:
+        while time.monotonic() < self._deadline:
             time.sleep(_POLL_SECONDS)
         stack = traceback.format_stack(sys._current_frames()[threading.main_thread().ident or 0], limit=6)
-        self._report.error = f"{task[1]}. It stood here:\n{''.join(stack).rstrip()}"
+        cause = f"{self._what} took longer than taskTimeoutSeconds ({self._seconds:g})"
+        self._report.error = f"{cause}. It stood here:\n{''.join(stack).rstrip()}"
         log.error("%s", self._report.error)
         leave_last_words(self._report)
         os._exit(1)

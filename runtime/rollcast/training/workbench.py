@@ -1,8 +1,9 @@
 """What an actor holds for one session, its shards and its policy, and how it carries out each kind of order."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from rollcast.algorithms.policy import Policy
 from rollcast.envs.episodes import play
@@ -30,8 +31,9 @@ class Timesheet:
 
 
 class Workbench:
-    def __init__(self, layout: Layout, timesheet: Timesheet) -> None:
-        self._layout, self._timesheet = layout, timesheet
+    def __init__(self, layout: Layout, timesheet: Timesheet, progressed: Callable[[], None]) -> None:
+        """`progressed` is called at each step of a replay or an evaluation, which may be far longer than a round."""
+        self._layout, self._timesheet, self._progressed = layout, timesheet, progressed
         self._shards: dict[int, Shard] = {}
         self._policy: Policy | None = None
 
@@ -59,9 +61,14 @@ class Workbench:
             close_env(env)
 
     def _evaluate(self, work: Evaluate) -> list[float]:
+        policy, recipe, seed = Policy(work.policy), self._layout.recipe, self._layout.seed
+
+        def act(observation: Any) -> Any:
+            self._progressed()
+            return policy.act(observation)
+
         with self._timesheet.spent("evaluating"):
-            policy, recipe, seed = Policy(work.policy), self._layout.recipe, self._layout.seed
-            return play(recipe, policy.spaces, policy.act, seed=seed, episodes=work.episodes, max_steps=work.max_steps)
+            return play(recipe, policy.spaces, act, seed=seed, episodes=work.episodes, max_steps=work.max_steps)
 
     def _collect(self, work: Collect) -> tuple[Rollout, str | None]:
         timesheet, inexact = self._timesheet, None
@@ -75,7 +82,7 @@ class Workbench:
             with timesheet.spent("restoring"):
                 self._drop(work.shard)
                 self._shards[work.shard] = Shard(self._layout, self._policy.spaces, work.shard)
-                inexact = self._shards[work.shard].restore(work.carry)
+                inexact = self._shards[work.shard].restore(work.carry, self._progressed)
         shard, start = self._shards[work.shard], time.perf_counter()
         rollout = shard.collect(work.round, self._policy.sample)
         timesheet.seconds["stepping"] += time.perf_counter() - start - shard.inference_seconds

@@ -1,0 +1,33 @@
+"""Whether a job may go on in a run folder, and from where. The local runner and the learner both ask."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from rollcast.errors import UnfixableError
+from rollcast.spec.changes import changes_since
+from rollcast.spec.training import Training
+from rollcast.storage import layout
+from rollcast.storage.checkpoints import Checkpoint, newest_checkpoint
+
+
+@dataclass(frozen=True)
+class Resumption:
+    checkpoint: Checkpoint | None
+    damaged: dict[Path, str]
+    divergence: str | None = None
+
+
+def find_resumption(folder: Path, training: Training | None) -> Resumption:
+    """Raises UnfixableError if the job would lose what the folder holds. It changes nothing."""
+    checkpoint, damaged = newest_checkpoint(folder)
+    if checkpoint is None:
+        if (folder / layout.POLICY).exists():
+            causes = "".join(f" ({cause})" for cause in list(damaged.values())[:1])
+            raise UnfixableError(f"the run folder has a finished policy, but no whole checkpoint{causes}")
+        return Resumption(None, damaged)
+    if training is None:
+        raise UnfixableError("the run folder has checkpoints, and the job has no spec.training")
+    changes = changes_since(checkpoint.training, checkpoint.steps, training)
+    if changes.refusal:
+        raise UnfixableError(changes.refusal)
+    return Resumption(checkpoint, damaged, changes.divergence)
