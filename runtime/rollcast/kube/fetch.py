@@ -70,7 +70,8 @@ def unpack(stream: IO[bytes], folder: Path) -> None:
 
 def _reader_of_deleted(kubectl: Kubectl, name: str) -> str:
     claims = kubectl.find("persistentvolumeclaims", f"{labels.JOB}={name}")
-    newest = max((claim["metadata"] for claim in claims), key=lambda meta: meta["creationTimestamp"], default={})
+    found = (claim["metadata"] for claim in claims)
+    newest: Json = max(found, key=lambda meta: meta["creationTimestamp"], default={})
     if labels.READER_POD not in newest.get("annotations", {}):
         raise ClusterError(f"{kubectl.absent(name)}, nor a claim that one left")
     return str(newest["annotations"][labels.READER_POD])
