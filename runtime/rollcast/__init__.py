@@ -7,6 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rollcast.episodic.actor_proxy import ActorProxy
+    from rollcast.episodic.actor_worker import ActorWorker
+    from rollcast.episodic.agent_manager import AgentManager
+    from rollcast.episodic.errors import ModelFileError, RolloutError
+    from rollcast.episodic.experience import concat_experiences_by_agent
+    from rollcast.episodic.protocol import MessageType, PayloadKey, RolloutMode
+    from rollcast.episodic.scheduler import LinearParameterScheduler, Scheduler, TwoPhaseLinearParameterScheduler
+    from rollcast.episodic.shaping import AgentManagerMode, SimpleAgentManager
+    from rollcast.episodic.simple_actor import SimpleActor
+    from rollcast.episodic.simple_learner import SimpleLearner
     from rollcast.lifecycle.exit_codes import KILL_ALL_EXIT_CODE, NON_RESTART_EXIT_CODE
     from rollcast.messaging.dist import dist
     from rollcast.messaging.driver import DriverType, DummyLogger, ZmqDriver
@@ -32,22 +42,38 @@ if TYPE_CHECKING:
 __all__ = [
     "KILL_ALL_EXIT_CODE",
     "NON_RESTART_EXIT_CODE",
+    "ActorProxy",
+    "ActorWorker",
+    "AgentManager",
+    "AgentManagerMode",
     "CodecError",
     "DriverType",
     "DummyLogger",
+    "LinearParameterScheduler",
     "Message",
+    "MessageType",
     "MinimalPeersError",
+    "ModelFileError",
     "NotificationSessionStage",
+    "PayloadKey",
     "PeerLostError",
     "Proxy",
     "ProxyConfigError",
     "RedisConnectionError",
     "RegisterTable",
+    "RolloutError",
+    "RolloutMode",
+    "Scheduler",
     "SessionMessage",
     "SessionType",
+    "SimpleActor",
+    "SimpleAgentManager",
+    "SimpleLearner",
     "SupersededError",
     "TaskSessionStage",
+    "TwoPhaseLinearParameterScheduler",
     "ZmqDriver",
+    "concat_experiences_by_agent",
     "dist",
     "load_policy",
 ]
@@ -61,6 +87,16 @@ _MODULES = (
     "messaging.driver",
     "messaging.proxy",
     "messaging.dist",
+    "episodic.protocol",
+    "episodic.errors",
+    "episodic.experience",
+    "episodic.scheduler",
+    "episodic.agent_manager",
+    "episodic.shaping",
+    "episodic.simple_actor",
+    "episodic.simple_learner",
+    "episodic.actor_worker",
+    "episodic.actor_proxy",
     "training.policy_file",
 )
 

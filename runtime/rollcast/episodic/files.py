@@ -1,0 +1,92 @@
+"""Dumped models and checkpoints: a payload in the messaging codec, inside the envelope of every stored file."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollcast.episodic.errors import ModelFileError
+from rollcast.errors import UnfixableError
+from rollcast.lifecycle import variables
+from rollcast.messaging.codec import Packer, unpack
+from rollcast.messaging.errors import CodecError
+from rollcast.storage.fence import Fence
+from rollcast.storage.sealed import DamagedError, seal, unseal
+
+FORMAT_VERSION = 1
+MODELS, CHECKPOINT = "models.safetensors", "learner.safetensors"
+_KINDS = {MODELS: "set of models", CHECKPOINT: "SimpleLearner checkpoint"}
+
+Folder = str | os.PathLike[str]
+
+
+def write_models(folder: Folder, models: dict[Any, Any]) -> None:
+    """A reader sees the old models or the new, of all agents."""
+    data, draft = _encode(MODELS, models), Path(folder, f".{MODELS}.{os.urandom(4).hex()}")
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(draft.with_name(MODELS))
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_models(folder: Folder) -> dict[Any, Any]:
+    return _decode(Path(folder, MODELS))
+
+
+class CheckpointFile:
+    """Opening it takes the folder over, so that an earlier learner that still runs can write no more."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.path = Path(folder, CHECKPOINT).absolute()
+        # Outside a job nobody numbers the starts, so the later one wins.
+        incarnation = int(os.environ.get(variables.INCARNATION) or time.time_ns())
+        with _fatal():
+            self._fence = Fence(self.path.parent, os.environ.get(variables.GROUP, "program"), incarnation)
+
+    def read(self) -> dict[Any, Any] | None:
+        return _decode(self.path) if self.path.exists() else None
+
+    def write(self, state: dict[str, Any]) -> None:
+        with _fatal():
+            self._fence.write(CHECKPOINT, _encode(CHECKPOINT, state))
+
+    def close(self) -> None:
+        self._fence.close()
+
+
+def _encode(name: str, value: dict[Any, Any]) -> bytes:
+    try:
+        body, frames = Packer().pack(value)
+    except CodecError as error:
+        # The codec's advice is for messages.
+        cause = str(error).removesuffix(" without allow_pickle=True").replace("cannot send", "it cannot hold")
+        raise CodecError(f"cannot write {name}: {cause}") from None
+    parts = {str(index): np.frombuffer(part, np.uint8) for index, part in enumerate([body, *frames])}
+    return seal(_KINDS[name], FORMAT_VERSION, None, parts)
+
+
+def _decode(path: Path) -> dict[Any, Any]:
+    with _fatal():
+        _, parts = unseal(path, _KINDS[path.name], FORMAT_VERSION)
+    body, *frames = (parts[str(index)].data for index in range(len(parts)))
+    try:
+        return dict(unpack(body, frames))
+    except CodecError as error:
+        raise ModelFileError(f"cannot read {path}: {error}") from None
+
+
+@contextmanager
+def _fatal() -> Iterator[None]:
+    try:
+        yield
+    except (DamagedError, UnfixableError) as error:
+        raise ModelFileError(str(error)) from None

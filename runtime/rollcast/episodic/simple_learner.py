@@ -1,0 +1,159 @@
+"""The training loop: roll out, learn, and write a checkpoint."""
+
+import logging
+import os
+import secrets
+import sys
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
+
+from rollcast.episodic.agent_manager import AgentManager, as_manager
+from rollcast.episodic.ducks import accepts, method
+from rollcast.episodic.errors import ModelFileError
+from rollcast.episodic.files import CheckpointFile, Folder
+from rollcast.episodic.protocol import Actor, RolloutMode, checked_outcome, whole_number
+from rollcast.episodic.scheduler import Scheduler
+from rollcast.lifecycle import variables
+
+# Leaves room for as many episodes again below 2^31, which every simulator takes.
+_RANDOM_SEEDS = 2**30
+
+
+class SimpleLearner:
+    """With `checkpoint_dir`, it saves every `checkpoint_every` episodes, and goes on from what it finds there."""
+
+    def __init__(
+        self,
+        agent_manager: AgentManager | Mapping[Any, Any] | None = None,
+        actor: Actor | None = None,
+        scheduler: Scheduler | None = None,
+        logger: logging.Logger | None = None,
+        seed: int | None = None,
+        *,
+        trainable_agents: AgentManager | Mapping[Any, Any] | None = None,
+        checkpoint_dir: Folder | None = None,
+        checkpoint_every: int = 1,
+    ) -> None:
+        self.agent_manager = as_manager(agent_manager=agent_manager, trainable_agents=trainable_agents)
+        self._actor, self._actor_roll_out = actor, method(actor, "actor", "roll_out")
+        if not isinstance(scheduler, Scheduler | None):
+            raise TypeError(f"scheduler should be a Scheduler; found {scheduler!r:.80}")
+        self._scheduler = scheduler
+        self._log = logger or logging.getLogger("rollcast.episodic")
+        self._seed = None if seed is None else whole_number("seed", seed)
+        self._next_seed = secrets.randbelow(_RANDOM_SEEDS) if self._seed is None else self._seed
+        self._every = whole_number("checkpoint_every", checkpoint_every, 1)
+        self._performances: list[Any] = []
+        self._episode = 0
+        """Where this process is in its schedule. After a resume, it starts behind `_performances`."""
+        self._file = None if checkpoint_dir is None else CheckpointFile(checkpoint_dir)
+        if self._file:
+            self._resume(self._file)
+        elif int(os.environ.get(variables.INCARNATION, 0)) > 1:
+            self._log.warning("the learner was restarted, and starts over because it has no checkpoint_dir")
+
+    @property
+    def trainable_agents(self) -> AgentManager:
+        return self.agent_manager
+
+    def learn(self) -> None:
+        """Trains until the scheduler ends."""
+        if self._scheduler is None:
+            raise ValueError("learn() needs a scheduler; without one, call train(total_episodes)")
+        self._follow(self._scheduler, None)
+
+    def train(self, total_episodes: int) -> None:
+        """Trains for this many episodes, or fewer if there is a scheduler and it ends."""
+        episodes = whole_number("total_episodes", total_episodes)
+        self._follow(self._scheduler or Scheduler(episodes), episodes)
+
+    def test(self) -> Any:
+        """Plays without exploring or learning, and returns the performance."""
+        performance, _ = self._roll_out(RolloutMode.TEST, None)
+        self._log.info("test: performance %s", performance)
+        self._save()
+        return performance
+
+    def exit(self, code: int | None = None) -> None:
+        """Stops the workers. Given a code, it ends this process too."""
+        self._actor_roll_out(RolloutMode.EXIT)
+        if self._file:
+            self._file.close()
+        if code is not None:
+            sys.exit(code)
+
+    def load_models(self, dir_path: Folder) -> None:
+        if self._catching_up:
+            self._log.warning("not loading %s: the checkpoint's models are from later in this program", dir_path)
+        else:
+            self.agent_manager.load_models_from_files(dir_path)
+
+    def dump_models(self, dir_path: Folder) -> None:
+        self.agent_manager.dump_models(dir_path)
+
+    @property
+    def _catching_up(self) -> bool:
+        return self._episode < len(self._performances)
+
+    def _follow(self, scheduler: Scheduler, episodes: int | None) -> None:
+        for exploration in islice(scheduler, episodes):
+            # A resumed program starts from its top. Schedulers, checkers and explorers are led through the saved
+            # performances, which restores whatever state they have.
+            if not self._catching_up:
+                self._learn_once(exploration)
+            performance = self._performances[self._episode]
+            self._episode += 1
+            scheduler.record_performance(performance)
+            self.agent_manager.update_epsilon(performance)
+        self._save()
+
+    def _learn_once(self, exploration: Any) -> None:
+        agents = self.agent_manager
+        if exploration is None and agents.explorer is not None:
+            exploration = agents.explorer.epsilon
+        performance, experience = self._roll_out(RolloutMode.TRAIN, exploration)
+        # A subclass may define train(experiences_by_agent), or store_experiences with train().
+        if accepts(agents.train):
+            agents.store_experiences({} if experience is None else experience)
+            agents.train()
+        else:
+            agents.train(experience)
+        self._performances.append(performance)
+        if len(self._performances) % self._every == 0:
+            self._save()
+        self._log.info("episode %d: performance %s, exploration %s", self._episode, performance, exploration)
+
+    def _roll_out(self, mode: RolloutMode, exploration: Any) -> tuple[Any, Any]:
+        shared = getattr(self._actor, "inference_agents", None) is self.agent_manager
+        models = None if shared else self.agent_manager.get_models()
+        try:
+            outcome = self._actor_roll_out(mode, models=models, epsilon_dict=exploration, seed=self._next_seed)
+        finally:
+            self._next_seed += max(getattr(self._actor, "seeds_used", 1), 1)
+        return checked_outcome(outcome)
+
+    def _save(self) -> None:
+        if self._file:
+            state = {
+                "seed": self._seed,
+                "nextSeed": self._next_seed,
+                "performances": self._performances,
+                "models": self.agent_manager.get_models(),
+                "states": self.agent_manager.get_states(),
+            }
+            self._file.write(state)
+
+    def _resume(self, file: CheckpointFile) -> None:
+        if (state := file.read()) is None:
+            return
+        ours = {"seed": self._seed, "agents": set(self.agent_manager.get_models())}
+        for name, saved in {"seed": state["seed"], "agents": set(state["models"])}.items():
+            if saved != ours[name]:
+                raise ModelFileError(
+                    f"{file.path} is of a run with {name} {saved}, not {ours[name]}; use another checkpoint_dir"
+                )
+        self.agent_manager.load_models(state["models"])
+        self.agent_manager.load_states(state["states"])
+        self._next_seed, self._performances = state["nextSeed"], state["performances"]
+        self._log.info("resuming after %d episodes, from %s", len(self._performances), file.path)

@@ -1,0 +1,23 @@
+"""The processes that the tests start."""
+
+import json
+import logging
+import os
+import sys
+
+from examples.episodic.meeting import walkers
+from rollcast import ActorProxy, ActorWorker, LinearParameterScheduler, SimpleLearner
+from tests.episodic.toys import Echo, Gated
+
+logging.basicConfig(level=logging.INFO)
+if sys.argv[1] == "echo":
+    ActorWorker(Echo(), json.loads(sys.argv[2])).launch()
+elif sys.argv[1] == "act":
+    ActorWorker(Gated()).launch()
+else:
+    folder = os.environ["ROLLCAST_RUN_DIR"]
+    schedule = LinearParameterScheduler(20, parameter_names=["epsilon"], start_values=1, end_values=0)
+    learner = SimpleLearner(walkers(), ActorProxy(), schedule, seed=0, checkpoint_dir=folder)
+    learner.learn()
+    learner.dump_models(folder)
+    learner.exit()
