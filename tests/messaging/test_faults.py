@@ -95,9 +95,10 @@ def test_a_request_that_is_forwarded_to_an_absent_peer_is_missing(group, holder)
 def test_with_the_cache_only_the_task_in_hand_is_repeated_when_replies_are_read_by_receive(group, mood):
     victim = group.spawn("w", mood=mood)
     master = group.proxy("master", {"worker": 1}, **CACHE)
-    for tag in ("note", "answered", "task"):
+    for tag in ("note", "answered"):
         master.ibroadcast(tag, TASK, payload=tag)
-    assert next(master.receive()).payload == ["answered", victim.pid]
+    assert next(master.receive(timeout=60)).payload == ["answered", victim.pid]
+    master.ibroadcast("task", TASK, payload="task")  # Only now: SIGKILL would lose a reply that had yet to leave.
     victim.process.wait()
     replacement = group.spawn("w")
     assert next(master.receive(timeout=60)).payload == ["task", replacement.pid]
