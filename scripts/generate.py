@@ -26,7 +26,7 @@ Rollcast reads a file as kubectl does, so that it means the same on a laptop and
 - It is YAML or JSON, in UTF-8, or in UTF-16 with a byte-order mark. It may hold other documents beside one TrainingJob.
 - `1e-3` is a number and `1e5` a whole number. `yes`, `no`, `on`, `off`, `y` and `n` are booleans: quote them for text.
 - Types are strict: `"4"` is not a number. An unknown field, a repeated key, `.inf` and `.nan` are mistakes.
-- A null field counts as left out, except in `kwargs`. Anchors and `<<` work.
+- A null field counts as left out, except in `kwargs` and `config`. Anchors and `<<` work.
 - `--set spec.actor.replicas=4` changes a field after the file is read. Its value is YAML.
 - A schedule is a number, or `{{start: A, end: B}}` for a straight line over the job's steps. Neither is negative.
 

@@ -1,14 +1,25 @@
 """A job in one plain loop, with no processes and no messages: what a distributed run must equal."""
 
+import statistics
+
 import torch
 
-from rollcast.algorithms.policy import Policy
-from rollcast.envs.factory import Recipe, make_env
-from rollcast.envs.shard import Layout, Shard
-from rollcast.envs.spaces import spaces_of
+from rollcast.algorithms.policy import Team
+from rollcast.envs.cast import regroup
+from rollcast.envs.episodes import play
+from rollcast.envs.factory import Recipe, describe
+from rollcast.envs.shard import Layout
 from rollcast.spec.training import Training
+from rollcast.training.agenda import Agenda, Delivery
+from rollcast.training.orders import Collect
 from rollcast.training.policy_file import policy_bytes
-from rollcast.training.state import Counters, TrainingState
+from rollcast.training.state import TrainingState
+from rollcast.training.workbench import Timesheet, Workbench
+
+DQN = {"dqn": {"learningStarts": 128, "updatesPerStep": 0.1, "gamma": 0.5, "learningRate": 0.01, "batchSize": 32}}
+RAINBOW = {"dqn": DQN["dqn"] | {"dueling": True, "prioritized": True, "bufferSize": 200, "targetUpdateSteps": 100}}
+SAC = {"sac": {"learningStarts": 128, "updatesPerStep": 0.1, "learningRate": 0.02, "batchSize": 32, "bufferSize": 500}}
+IMPALA = {"impala": {"learningRate": 0.01, "gamma": 0.5, "batchShards": 2}}
 
 
 def walk_training(**changes):
@@ -27,22 +38,48 @@ def walk_training(**changes):
 
 
 def train(document, *, rounds=None, checkpoint=None):
+    """A sync job, or its first `rounds`."""
     torch.set_num_threads(1)
     training = Training.model_validate(document)
     recipe = Recipe(**training.env.model_dump())
-    spaces, layout = (
-        spaces_of(make_env(recipe)),
-        Layout(recipe, training.seed, training.envs_per_shard, training.rollout_steps),
-    )
-    state = TrainingState.restore(training, checkpoint) if checkpoint else TrainingState(training, Counters(spaces, {}))
-    shards = [Shard(layout, spaces, index) for index in range(training.shards)]
-    assert not any(shard.restore(carry) for shard, carry in zip(shards, state.carries, strict=True))
-    for number in range(state.counters.updates, rounds or training.rounds):
-        rollouts = [shard.collect(number, Policy(state.collecting).sample) for shard in shards]
-        state.learn(rollouts, state.carries_after(rollouts))
+    if checkpoint:
+        state = TrainingState.restore(training, checkpoint)
+    else:
+        policies = [(policy.name, policy.agents) for policy in training.agents.policies]
+        state = TrainingState(training, regroup(describe(recipe), policies, share=training.agents.share), {})
+    layout = Layout(recipe, training.seed, training.envs_per_shard, training.rollout_steps)
+    agenda, bench, built = Agenda(state), Workbench(layout, Timesheet(), lambda: None, None), set()
+    every_shard = range(training.shards)
+
+    while not state.finished and state.counters.updates != rounds:
+        policy = state.lagged or state.policy
+        for errand in sorted(state.out.values() or agenda.hand_out(every_shard), key=lambda errand: errand.shard):
+            carry = None if errand.shard in built else state.carries[errand.shard]
+            built.add(errand.shard)
+            work = Collect(errand.shard, errand.round, errand.epsilon, errand.settings, carry, policy)
+            rollout, inexact = bench.carry_out(work)
+            assert not inexact
+            agenda.receive(errand.shard, Delivery(rollout, policy.updates))
+        if training.policy_lag:
+            state.lagged = state.policy
+            agenda.hand_out(every_shard)
+        while task := agenda.learner_task():
+            agenda.learn(task)
+    agenda.checkpoint()  # Which puts the commander's state with the rest.
     return state
 
 
 def final_policy(document):
     """The bytes of the job's policy.safetensors."""
     return policy_bytes(train(document).policy, Recipe(**Training.model_validate(document).env.model_dump()))
+
+
+def returns_of(document, episodes=20):
+    """Trains the job, and gives each agent's mean return with the final policy."""
+    team, recipe = Team(train(document).policy), Recipe(**Training.model_validate(document).env.model_dump())
+    outcomes = list(play(recipe, team.cast, team.decide, seed=0, episodes=episodes, max_steps=100))
+    return {agent: statistics.fmean(outcome.returns[agent] for outcome in outcomes) for agent in team}
+
+
+def mean_return(document):
+    return statistics.fmean(returns_of(document).values())

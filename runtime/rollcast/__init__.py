@@ -37,6 +37,15 @@ if TYPE_CHECKING:
     )
     from rollcast.messaging.proxy import Proxy
     from rollcast.messaging.register_table import RegisterTable
+    from rollcast.training.commander import (
+        BaseCommander,
+        Board,
+        CollectorResult,
+        CollectorTask,
+        LearnerTask,
+        NaiveCommander,
+        register_commander,
+    )
     from rollcast.training.policy_file import load_policy
 
 __all__ = [
@@ -46,14 +55,20 @@ __all__ = [
     "ActorWorker",
     "AgentManager",
     "AgentManagerMode",
+    "BaseCommander",
+    "Board",
     "CodecError",
+    "CollectorResult",
+    "CollectorTask",
     "DriverType",
     "DummyLogger",
+    "LearnerTask",
     "LinearParameterScheduler",
     "Message",
     "MessageType",
     "MinimalPeersError",
     "ModelFileError",
+    "NaiveCommander",
     "NotificationSessionStage",
     "PayloadKey",
     "PeerLostError",
@@ -76,6 +91,7 @@ __all__ = [
     "concat_experiences_by_agent",
     "dist",
     "load_policy",
+    "register_commander",
 ]
 
 # Lightest first: a name comes from the first of these that has it.
@@ -98,6 +114,7 @@ _MODULES = (
     "episodic.actor_worker",
     "episodic.actor_proxy",
     "training.policy_file",
+    "training.commander",
 )
 
 

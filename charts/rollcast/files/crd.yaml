@@ -106,7 +106,7 @@ spec:
                         maxLength: 1024
                         pattern: ^[A-Za-z_][\w.]*:[A-Za-z_][\w.]*$
                         type: string
-                        description: module:callable, which returns one environment.
+                        description: module:callable, which returns one Gymnasium or PettingZoo environment.
                       kwargs:
                         description: Keyword arguments for gymnasium.make or the factory.
                         type: object
@@ -156,21 +156,53 @@ spec:
                     type: integer
                     default: 128
                   mode:
-                    description: In sync mode, each round collects from every shard with one policy version.
-                    type: string
-                    default: sync
+                    description: In sync mode, each round collects from every shard with one policy version. Async is not
+                      reproducible.
                     enum:
                     - sync
+                    - async
+                    type: string
+                    default: sync
                   policyLag:
-                    description: 1 collects the next round while this one is learned from.
+                    description: 'In sync mode: 1 collects the next round while this one is learned from.'
                     maximum: 1
                     minimum: 0
                     type: integer
                     default: 0
+                  maxPolicyLag:
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                    description: 'In async mode: a rollout from more updates ago is dropped. Left out, the updates of eight
+                      rounds.'
+                  maxQueueBytes:
+                    description: 'In async mode: actors pause rather than let the rollouts that wait for the learner pass
+                      this size.'
+                    maximum: 9007199254740992
+                    minimum: 1
+                    type: integer
+                    default: 268435456
+                  modelDistribution:
+                    description: 'In async mode: a new version goes to every actor, or only to those whose data the learner
+                      has consumed.'
+                    enum:
+                    - all
+                    - consumed
+                    type: string
+                    default: all
+                  inference:
+                    description: With `remote`, actors send observations to the learner, and get no model.
+                    enum:
+                    - local
+                    - remote
+                    type: string
+                    default: local
+                  waitForAllActors:
+                    description: Start once every actor has built its environment, and not as soon as `minimalPeers` have.
+                    type: boolean
+                    default: false
                   algorithm:
                     description: The algorithm.
-                    required:
-                    - ppo
                     type: object
                     properties:
                       ppo:
@@ -232,6 +264,228 @@ spec:
                             minimum: -20
                             type: number
                             default: 0
+                      impala:
+                        description: IMPALA, with V-trace.
+                        type: object
+                        properties:
+                          learningRate:
+                            description: 'Adam''s step size: a number, or {start, end}.'
+                            default: 0.001
+                            x-kubernetes-preserve-unknown-fields: true
+                          gamma:
+                            description: The discount.
+                            maximum: 1
+                            minimum: 0
+                            type: number
+                            default: 0.99
+                          batchShards:
+                            description: Rollouts, each one shard's round, in each gradient step.
+                            maximum: 65536
+                            minimum: 1
+                            type: integer
+                            default: 1
+                          rhoClip:
+                            description: The cap on the importance ratio of a step's own error.
+                            maximum: 1000000000
+                            type: number
+                            default: 1
+                            minimum: 0
+                            exclusiveMinimum: true
+                          cClip:
+                            description: The cap on the importance ratio that carries later errors back.
+                            maximum: 1000000000
+                            type: number
+                            default: 1
+                            minimum: 0
+                            exclusiveMinimum: true
+                          entropyCoefficient:
+                            description: 'The weight of the entropy bonus: a number, or {start, end}.'
+                            default: 0.01
+                            x-kubernetes-preserve-unknown-fields: true
+                          valueCoefficient:
+                            description: The weight of the value loss.
+                            maximum: 1000000000
+                            minimum: 0
+                            type: number
+                            default: 0.5
+                          maxGradNorm:
+                            description: Gradients are scaled down to at most this norm.
+                            maximum: 1000000000
+                            type: number
+                            default: 40
+                            minimum: 0
+                            exclusiveMinimum: true
+                          initialLogStd:
+                            description: The first log standard deviation of Box actions.
+                            maximum: 5
+                            minimum: -20
+                            type: number
+                            default: 0
+                      dqn:
+                        description: Deep Q-learning, and Ape-X.
+                        type: object
+                        properties:
+                          learningRate:
+                            description: 'Adam''s step size: a number, or {start, end}.'
+                            default: 0.001
+                            x-kubernetes-preserve-unknown-fields: true
+                          batchSize:
+                            description: Transitions in each gradient step.
+                            maximum: 1048576
+                            minimum: 1
+                            type: integer
+                            default: 64
+                          bufferSize:
+                            description: Transitions that the replay buffer holds, for each policy.
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                            default: 100000
+                          learningStarts:
+                            description: Environment steps before the first gradient step.
+                            maximum: 2147483647
+                            minimum: 0
+                            type: integer
+                            default: 1000
+                          gamma:
+                            description: The discount.
+                            maximum: 1
+                            minimum: 0
+                            type: number
+                            default: 0.99
+                          updatesPerStep:
+                            description: Gradient steps for each environment step.
+                            maximum: 1024
+                            type: number
+                            default: 0.25
+                            minimum: 0
+                            exclusiveMinimum: true
+                          targetUpdateSteps:
+                            description: The target network is copied before the first update past each multiple of this many
+                              environment steps.
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                            default: 500
+                          exploration:
+                            description: Epsilon.
+                            type: object
+                            default:
+                              start: 1
+                              end: 0.05
+                              fraction: 0.1
+                              perShard: false
+                            properties:
+                              start:
+                                description: Its value at the first step.
+                                maximum: 1
+                                minimum: 0
+                                type: number
+                                default: 1
+                              end:
+                                description: Its value once `fraction` of the steps are done.
+                                maximum: 1
+                                minimum: 0
+                                type: number
+                                default: 0.05
+                              fraction:
+                                description: The share of the job's steps over which it falls.
+                                maximum: 1
+                                minimum: 0
+                                type: number
+                                default: 0.1
+                              perShard:
+                                description: 'Ape-X: instead of that schedule, shard i of n always has 0.4^(1 + 7i/(n-1)),
+                                  or 0.4 if n is 1.'
+                                type: boolean
+                                default: false
+                          double:
+                            description: The online network picks the next action, and the target network values it.
+                            type: boolean
+                            default: true
+                          dueling:
+                            description: One network for the state's value, and another for each action's advantage.
+                            type: boolean
+                            default: false
+                          nStep:
+                            description: Rewards that a target sums before it bootstraps.
+                            maximum: 1000
+                            minimum: 1
+                            type: integer
+                            default: 3
+                          prioritized:
+                            description: Draw transitions in proportion to their last error.
+                            type: boolean
+                            default: false
+                          priorityExponent:
+                            description: 'Alpha: a transition is drawn in proportion to its error to this power.'
+                            maximum: 1
+                            minimum: 0
+                            type: number
+                            default: 0.6
+                          importanceExponent:
+                            description: 'Beta: how far the loss corrects for those odds, from 0 to 1. A number, or {start,
+                              end}.'
+                            default: 0.4
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxGradNorm:
+                            description: Gradients are scaled down to at most this norm.
+                            maximum: 1000000000
+                            type: number
+                            default: 10
+                            minimum: 0
+                            exclusiveMinimum: true
+                      sac:
+                        description: Soft actor-critic.
+                        type: object
+                        properties:
+                          learningRate:
+                            description: 'Adam''s step size: a number, or {start, end}.'
+                            default: 0.0003
+                            x-kubernetes-preserve-unknown-fields: true
+                          batchSize:
+                            description: Transitions in each gradient step.
+                            maximum: 1048576
+                            minimum: 1
+                            type: integer
+                            default: 256
+                          bufferSize:
+                            description: Transitions that the replay buffer holds, for each policy.
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                            default: 1000000
+                          learningStarts:
+                            description: Environment steps before the first gradient step. Rollouts that start before then
+                              act at random.
+                            maximum: 2147483647
+                            minimum: 0
+                            type: integer
+                            default: 1000
+                          gamma:
+                            description: The discount.
+                            maximum: 1
+                            minimum: 0
+                            type: number
+                            default: 0.99
+                          updatesPerStep:
+                            description: Gradient steps for each environment step.
+                            maximum: 1024
+                            type: number
+                            default: 1
+                            minimum: 0
+                            exclusiveMinimum: true
+                          tau:
+                            description: How far the target critics move toward the critics at each gradient step.
+                            maximum: 1
+                            type: number
+                            default: 0.005
+                            minimum: 0
+                            exclusiveMinimum: true
+                    x-kubernetes-validations:
+                    - rule: '(has(self.ppo) ? 1 : 0) + (has(self.impala) ? 1 : 0) + (has(self.dqn) ? 1 : 0) + (has(self.sac)
+                        ? 1 : 0) == 1'
+                      message: needs exactly one of ppo, impala, dqn, sac
                   network:
                     description: The shape of the networks.
                     type: object
@@ -275,18 +529,111 @@ spec:
                           own.
                         type: boolean
                         default: false
+                  rewardClip:
+                    description: Reward clipping, before any normalization.
+                    type: object
+                    properties:
+                      sign:
+                        description: Each reward becomes -1, 0 or 1.
+                        type: boolean
+                        default: false
+                      min:
+                        maximum: 1000000000
+                        minimum: -1000000000
+                        type: number
+                        description: The lowest reward.
+                      max:
+                        maximum: 1000000000
+                        minimum: -1000000000
+                        type: number
+                        description: The highest reward.
+                    x-kubernetes-validations:
+                    - rule: self.sign != (has(self.min) || has(self.max))
+                      message: 'needs either sign: true, or min or max'
+                    - rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
+                      message: has min above max
+                  agents:
+                    description: The policies of a multi-agent environment.
+                    type: object
+                    default:
+                      policies: []
+                      share: true
+                    properties:
+                      policies:
+                        description: An agent acts with the first of these that names it.
+                        maxItems: 1024
+                        type: array
+                        default: []
+                        items:
+                          description: One policy, and the agents that act with it.
+                          required:
+                          - name
+                          - agents
+                          type: object
+                          properties:
+                            name:
+                              description: The policy's name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                              pattern: ^[^\x00]*$
+                            agents:
+                              description: Their names, in which * and ? are wildcards. They must have the same spaces.
+                              maxItems: 1024
+                              minItems: 1
+                              type: array
+                              items:
+                                maxLength: 253
+                                type: string
+                                pattern: ^[^\x00]*$
+                      share:
+                        description: Of the other agents, those with the same spaces share a policy. If false, each has its
+                          own.
+                        type: boolean
+                        default: true
+                  commander:
+                    description: The commander.
+                    type: object
+                    default:
+                      name: naive
+                      imports: []
+                      config: {}
+                    properties:
+                      name:
+                        description: module:Class, or a name given to `register_commander`.
+                        maxLength: 1024
+                        pattern: ^[\w.-]+(:[\w.]+)?$
+                        type: string
+                        default: naive
+                      imports:
+                        description: Modules that the learner imports first, so that they can register the name.
+                        maxItems: 32
+                        type: array
+                        default: []
+                        items:
+                          maxLength: 1024
+                          pattern: ^\w[\w.]*$
+                          type: string
+                      config:
+                        description: Settings, over those of the class's `default_config`.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
                   evaluation:
                     description: Evaluation during training. Leave it out for none.
-                    required:
-                    - everySteps
                     type: object
                     properties:
                       everySteps:
-                        description: Evaluate the first policy version at or after each multiple of this many steps, and the
-                          final one.
                         maximum: 9007199254740992
                         minimum: 1
                         type: integer
+                        description: Evaluate the first policy version at or after each multiple of this many steps, and the
+                          final one.
+                      everySeconds:
+                        maximum: 2147483647
+                        type: number
+                        description: 'In async mode: evaluate the first version after each such interval, and the final one.'
+                        minimum: 0
+                        exclusiveMinimum: true
                       episodes:
                         description: Episodes in each evaluation.
                         maximum: 100000
@@ -302,6 +649,9 @@ spec:
                       stopAtReturn:
                         type: number
                         description: End the job with the first version whose mean return is at least this.
+                    x-kubernetes-validations:
+                    - rule: has(self.everySteps) || has(self.everySeconds)
+                      message: needs everySteps, or in async mode everySeconds
                   checkpoint:
                     description: Checkpoints.
                     type: object
@@ -339,6 +689,15 @@ spec:
                 x-kubernetes-validations:
                 - rule: self.shards * self.envsPerShard * self.rolloutSteps <= 67108864
                   message: shards x envsPerShard x rolloutSteps is above 67,108,864
+                - rule: self.mode == 'sync' || !has(self.algorithm.ppo)
+                  message: async is for impala, dqn and sac
+                  fieldPath: .mode
+                - rule: self.mode == 'sync' || self.policyLag == 0
+                  message: is for sync mode
+                  fieldPath: .policyLag
+                - rule: self.mode == 'async' || !self.?evaluation.?everySeconds.hasValue()
+                  message: is for async mode
+                  fieldPath: .evaluation.everySeconds
                 - rule: self == oldSelf
                   message: cannot change; submit a new job
               learner:

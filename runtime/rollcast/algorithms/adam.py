@@ -20,14 +20,16 @@ class Adam:
         parts = {"mean": self._means, "square": self._squares, "steps": self._steps}
         return {f"{part}.{name}": parts[part][index] for part in parts for index, name in enumerate(self._parameters)}
 
-    def descend(self, loss: Tensor, learning_rate: float, max_norm: float) -> None:
+    def descend(self, loss: Tensor, learning_rate: float, max_norm: float | None = None) -> None:
         parameters: list[Tensor] = list(self._parameters.values())
         gradients = list(torch.autograd.grad(loss, parameters))
         with torch.no_grad():
-            scale = (max_norm / (nn.utils.get_total_norm(gradients, foreach=True) + 1e-6)).clamp(max=1)
+            if max_norm is not None:
+                scale = (max_norm / (nn.utils.get_total_norm(gradients, foreach=True) + 1e-6)).clamp(max=1)
+                gradients = [gradient * scale for gradient in gradients]
             adam(
                 parameters,
-                [gradient * scale for gradient in gradients],
+                gradients,
                 self._means,
                 self._squares,
                 [],

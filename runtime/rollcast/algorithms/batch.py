@@ -1,46 +1,62 @@
-"""A round's rollouts as one batch, and the advantages in it."""
+"""Several shards' tracks as one, and the targets that on-policy algorithms compute along it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from rollcast.envs.rollout import Rollout
+from rollcast.envs.rollout import Track
 from rollcast.envs.spaces import Array
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Like a Rollout, with the environments of all shards side by side."""
+def join(tracks: Sequence[Track]) -> Track:
+    """Side by side, in order, and in fresh memory."""
+    steps = max(len(track.rewards) for track in tracks)
 
-    observations: Array
-    actions: Array
-    log_probs: Array
-    rewards: Array
-    ended: Array
-    timed_out: Array
-    final_observations: Array
-    restarted: Array
+    def padded(track: Track, name: str) -> Array:
+        array: Array = getattr(track, name)
+        if len(track.rewards) == steps:
+            return array
+        widths = [(0, steps - len(track.rewards)), *[(0, 0)] * (array.ndim - 1)]
+        return np.pad(array, widths, "edge" if name == "observations" else "constant")
 
-
-def join(rollouts: Sequence[Rollout]) -> Batch:
-    """In shard order, and in fresh memory."""
     by_step = ("observations", "actions", "log_probs", "rewards", "ended", "timed_out")
-    steps_of_finals = np.concatenate([rollout.timed_out.nonzero()[0] for rollout in rollouts])
-    finals = np.concatenate([rollout.final_observations for rollout in rollouts])
-    return Batch(
-        **{name: np.concatenate([getattr(rollout, name) for rollout in rollouts], axis=1) for name in by_step},
+    by_column = ("lengths", "columns", "rounds", "restarted")
+    steps_of_finals = np.concatenate([track.timed_out.nonzero()[0] for track in tracks])
+    finals = np.concatenate([track.final_observations for track in tracks])
+    return Track(
+        **{name: np.concatenate([padded(track, name) for track in tracks], axis=1) for name in by_step},
+        **{name: np.concatenate([getattr(track, name) for track in tracks]) for name in by_column},
         final_observations=finals[steps_of_finals.argsort(kind="stable")],
-        restarted=np.concatenate([rollout.restarted for rollout in rollouts]),
     )
 
 
-def advantages(batch: Batch, rewards: Array, values: Array, final_values: Array, gamma: float, lambda_: float) -> Array:
+def advantages(track: Track, values: Array, final_values: Array, gamma: float, lambda_: float) -> Array:
     """Generalized advantage estimation. `values` are of `observations`, and `final_values` of `final_observations`."""
-    following = np.where(batch.ended, 0.0, values[1:])
-    following[batch.timed_out] = final_values  # A time limit is not a terminal state.
-    estimates: Array = rewards + gamma * following - values[:-1]
-    decay = gamma * lambda_ * ~batch.ended
-    for step in reversed(range(len(estimates) - 1)):
-        estimates[step] += decay[step] * estimates[step + 1]
-    return estimates
+    return _traced(_errors(track, values, final_values, gamma), gamma * lambda_ * ~track.ended)
+
+
+def v_trace(
+    track: Track, values: Array, final_values: Array, ratios: Array, gamma: float, rho_clip: float, c_clip: float
+) -> tuple[Array, Array]:
+    """The critic's targets and the policy's advantages (Espeholt et al., 2018, section 4).
+
+    `ratios` are each action's probability now, over its probability when it was drawn.
+    """
+    rho, discounts = np.minimum(ratios, rho_clip), gamma * ~track.ended
+    errors = _errors(track, values, final_values, gamma)
+    corrections = _traced(rho * errors, discounts * np.minimum(ratios, c_clip))
+    following = np.concatenate([corrections[1:], np.zeros_like(corrections[:1])])
+    return values[:-1] + corrections, rho * (errors + discounts * following)
+
+
+def _errors(track: Track, values: Array, final_values: Array, gamma: float) -> Array:
+    """Of one step each. They are 0 in the padding, so that nothing flows back from there."""
+    following = np.where(track.ended, 0.0, values[1:])
+    following[track.timed_out] = final_values  # A time limit is not a terminal state.
+    return np.where(track.valid, track.rewards + gamma * following - values[:-1], 0.0)
+
+
+def _traced(errors: Array, decay: Array) -> Array:
+    for step in reversed(range(len(errors) - 1)):
+        errors[step] += decay[step] * errors[step + 1]
+    return errors

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rollcast.envs.rollout import Track
 from rollcast.envs.spaces import Array
 
 CLIP = 10.0
@@ -31,18 +32,21 @@ class Moments:
 
 
 class RewardScaler(Moments):
-    """Divides rewards by the standard deviation of the discounted return."""
+    """The spread of the discounted return, by which rewards are divided."""
 
-    def __init__(self, envs: int) -> None:
+    def __init__(self, columns: int) -> None:
         super().__init__(1)
-        self.state["running"] = np.zeros(envs)
+        self.state["running"] = np.zeros(columns)
 
-    def scale(self, rewards: Array, ended: Array, restarted: Array, gamma: float) -> Array:
-        """Learns from a round's rewards, indexed by step and environment, and returns them scaled."""
-        running, returns = np.where(restarted, 0.0, self.state["running"]), np.empty_like(rewards)
-        for step in range(len(rewards)):
-            returns[step] = running * gamma + rewards[step]
-            running = np.where(ended[step], 0.0, returns[step])
-        self.update(returns.reshape(-1, 1))
-        self.state["running"] = running
+    def follow(self, track: Track, gamma: float) -> None:
+        kept, valid = self.state["running"].copy(), track.valid
+        running, returns = np.where(track.restarted, 0.0, kept[track.columns]), np.empty_like(track.rewards)
+        for step, rewards in enumerate(track.rewards):
+            returns[step] = running * gamma + rewards
+            running = np.where(track.ended[step], 0.0, np.where(valid[step], returns[step], running))
+        self.update(returns[valid][:, None])
+        kept[track.columns] = running
+        self.state["running"] = kept
+
+    def scale(self, rewards: Array) -> Array:
         return standardize(rewards, np.zeros(1), self.std)

@@ -1,36 +1,65 @@
 """Acting with a built-in policy, in NumPy. `networks` has the same arithmetic in torch, for learning."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
 
+from rollcast.algorithms.drawing import best_actions, unscaled
 from rollcast.algorithms.normalizers import standardize
+from rollcast.envs.cast import Cast
 from rollcast.envs.spaces import Array, Spaces
 
 Arrays = dict[str, Array]
 
 
 @dataclass(frozen=True)
+class Blueprint:
+    """What all versions of a job's policies have in common."""
+
+    cast: Cast
+    algorithm: str
+    activation: str
+
+
+@dataclass(frozen=True)
 class Snapshot:
-    """One version of a policy, with its normalizer."""
+    """One version of a job's policies, with their normalizers."""
 
     steps: int
     """The environment steps that it has learned from."""
-    spaces: Spaces
-    activation: str
-    arrays: Arrays
+    updates: int
+    blueprint: Blueprint
+    parts: list[Arrays]
 
     def for_acting(self) -> "Snapshot":
-        arrays = {name: array for name, array in self.arrays.items() if not name.startswith("critic.")}
-        return Snapshot(self.steps, self.spaces, self.activation, arrays)
+        parts = [{name: a for name, a in arrays.items() if not name.startswith("critic")} for arrays in self.parts]
+        return replace(self, parts=parts)
 
 
-def features(spaces: Spaces, normalizer: Arrays, observations: Array) -> Array:
-    """A batch of observations as a network takes them."""
-    rows = spaces.observation.flatten(observations)
+def flattened(cast: Cast, parts: list[Arrays]) -> Arrays:
+    """As a file has them. With several agents, each name starts with its policy's."""
+    if cast.single:
+        return parts[0]
+    return {f"{p.name}/{name}": a for p, arrays in zip(cast.parts, parts, strict=True) for name, a in arrays.items()}
+
+
+def by_part(cast: Cast, arrays: Arrays) -> list[Arrays]:
+    """The reverse of `flattened`."""
+    if cast.single:
+        return [arrays]
+    parts: dict[str, Arrays] = {part.name: {} for part in cast.parts}
+    for key, array in arrays.items():
+        part, _, name = key.rpartition("/")
+        parts[part][name] = array
+    return list(parts.values())
+
+
+def features(spaces: Spaces, normalizer: Arrays, records: Array) -> Array:
+    """A batch of records as a network takes them."""
+    rows = spaces.rows(records)
     if "normalizer.mean" in normalizer:
         rows = standardize(rows, normalizer["normalizer.mean"], normalizer["normalizer.std"])
     return rows.astype(np.float32)
@@ -39,49 +68,76 @@ def features(spaces: Spaces, normalizer: Arrays, observations: Array) -> Array:
 class Policy:
     """A trained policy. It needs neither torch nor Gymnasium."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, part: int = 0) -> None:
         self.steps = snapshot.steps
-        self.spaces = snapshot.spaces
-        self._tanh = snapshot.activation == "tanh"
+        self.spaces = snapshot.blueprint.cast.parts[part].spaces
+        self._algorithm, self._tanh = snapshot.blueprint.algorithm, snapshot.blueprint.activation == "tanh"
         # Copied: the last bits of a product depend on where in memory its factors lie.
-        self._arrays = {name: array.copy() for name, array in snapshot.arrays.items()}
-        self._actor, self._critic = self._layers("policy"), self._layers("critic")
+        self._arrays = {name: array.copy() for name, array in snapshot.parts[part].items()}
+        self._networks = {name: self._layers(name) for name in ("policy", "critic", "critic2")}
 
-    def act(self, observation: Any) -> Any:
-        """The deterministic action, in the environment's own space."""
-        outputs = self._forward(self._actor, self._batch_of(observation))
-        return self.spaces.action.members(outputs.argmax(axis=1) if self.spaces.action.discrete else outputs)[0]
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        """The deterministic action, in the environment's own space. `mask` is an agent's `info["action_mask"]`."""
+        return self.spaces.action.members(self.decide(self.spaces.record(observation, mask)[None]))[0]
 
-    def value(self, observation: Any) -> float:
-        """The critic's output. With `normalize.rewards`, it is in units of the scaled reward."""
-        return float(self._forward(self._critic, self._batch_of(observation))[0, 0])
+    def value(self, observation: Any, mask: Any = None) -> float:
+        """The critic's output, or the Q value of `act`'s action. With `normalize.rewards`, in scaled rewards."""
+        records = self.spaces.record(observation, mask)[None]
+        rows = features(self.spaces, self._arrays, records)
+        if self._algorithm == "sac":
+            rows = np.concatenate([rows, unscaled(self.spaces.action, self.decide(records))], axis=1)
+            return min(float(self._forward(name, rows)[0, 0]) for name in ("critic", "critic2"))
+        value = float(self._forward("critic", rows)[0, 0]) if self._networks["critic"] else 0.0
+        if self._algorithm == "dqn":
+            centre = self._forward("policy", rows).mean() if self._networks["critic"] else 0.0
+            value += float(self.outputs(records).max() - centre)
+        return value
 
-    def sample(self, observations: Array, generator: np.random.Generator) -> tuple[Array, Array]:
-        """Actions for a batch, before any clipping, and their log probabilities."""
-        outputs = self._forward(self._actor, observations)
-        if self.spaces.action.discrete:
-            actions = (outputs + generator.gumbel(size=outputs.shape)).argmax(axis=1)
-            outputs -= outputs.max(axis=1, keepdims=True)
-            return actions, outputs[np.arange(len(actions)), actions] - np.log(np.exp(outputs).sum(axis=1))
-        log_std, noise = self._arrays["log_std"], generator.standard_normal(outputs.shape, np.float32)
-        log_densities = -0.5 * noise * noise - log_std - 0.5 * math.log(2 * math.pi)
-        return outputs + noise * np.exp(log_std), log_densities.sum(axis=1)
+    def decide(self, records: Array) -> Array:
+        return best_actions(self._algorithm, self.spaces.action, self.outputs(records))
+
+    def outputs(self, records: Array) -> Array:
+        """All that `drawing` needs: a score for each choice, or the means and then the log deviations."""
+        outputs = self._forward("policy", features(self.spaces, self._arrays, records))
+        if (forbidden := self.spaces.forbidden(records)) is not None:
+            outputs[forbidden] = -np.inf
+        if "log_std" in self._arrays:
+            return np.concatenate([outputs, self._arrays["log_std"][None].repeat(len(outputs), axis=0)], axis=1)
+        return outputs
 
     def _layers(self, network: str) -> list[tuple[Array, Array]]:
         names = takewhile(lambda name: f"{name}.bias" in self._arrays, (f"{network}.{index}" for index in count()))
         return [(self._arrays.pop(f"{name}.weight").T.copy(), self._arrays[f"{name}.bias"]) for name in names]
 
-    def _forward(self, layers: list[tuple[Array, Array]], observations: Array) -> Array:
-        rows = features(self.spaces, self._arrays, observations)
-        for index, (weight, bias) in enumerate(layers):
+    def _forward(self, network: str, rows: Array) -> Array:
+        for index, (weight, bias) in enumerate(self._networks[network]):
             if index:
                 rows = np.tanh(rows) if self._tanh else np.maximum(rows, 0)
             rows = rows @ weight + bias
         return rows
 
-    def _batch_of(self, observation: Any) -> Array:
-        space = self.spaces.observation
-        array = np.asarray(observation, space.dtype)
-        if array.shape != space.shape:
-            raise ValueError(f"expected one observation in {space}; found the shape {array.shape}")
-        return array[None]
+
+class Team(Mapping[str, Policy]):
+    """The trained policies of a multi-agent job, by agent."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.steps, self.cast = snapshot.steps, snapshot.blueprint.cast
+        self.policies = [Policy(snapshot, part) for part in range(len(snapshot.parts))]
+        self._by_agent = {a: p for part, p in zip(self.cast.parts, self.policies, strict=True) for a in part.agents}
+
+    def act(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None) -> dict[Any, Any]:
+        """A deterministic action for each agent in `observations`. `infos` may hold their action masks."""
+        masks = {agent: info.get("action_mask") for agent, info in (infos or {}).items()}
+        return {agent: self[agent].act(observation, masks.get(agent)) for agent, observation in observations.items()}
+
+    def decide(self, agent: str, record: Array) -> Any:
+        return self._by_agent[agent].decide(record[None])[0]
+
+    def __getitem__(self, agent: Any) -> Policy:
+        return self._by_agent[str(agent)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_agent)
+
+    def __len__(self) -> int:
+        return len(self._by_agent)

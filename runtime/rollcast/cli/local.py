@@ -148,8 +148,8 @@ def _summary(job: TrainingJob) -> str:
     crew += f" and {_counted(spec.evaluator.replicas, 'evaluator')}" if spec.evaluator.replicas else ""
     if spec.training is None:
         return f"your own programs, with {crew}"
-    env = spec.training.env
-    return f"PPO on {env.id or env.factory} for {spec.training.total_steps:,} steps, with {crew}"
+    env, algorithm = spec.training.env, spec.training.algorithm.name.upper()
+    return f"{algorithm} on {env.id or env.factory} for {spec.training.total_steps:,} steps, with {crew}"
 
 
 def _counted(number: int, noun: str) -> str:

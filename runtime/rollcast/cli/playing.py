@@ -35,16 +35,22 @@ def evaluate(
     from rollcast.training.policy_file import read_policy
 
     try:
-        policy, recipe = read_policy(directory, best=best)
+        team, recipe = read_policy(directory, best=best)
     except (OSError, DamagedError, UnfixableError) as error:
         fail(str(error))
     with _users_environment():
-        returns = play(recipe, policy.spaces, policy.act, seed=seed, episodes=episodes, max_steps=max_episode_steps)
+        played = list(play(recipe, team.cast, team.decide, seed=seed, episodes=episodes, max_steps=max_episode_steps))
+    returns = [outcome.mean_return for outcome in played]
     mean, spread = statistics.fmean(returns), statistics.pstdev(returns)
+    own = {agent: [outcome.returns[agent] for outcome in played if agent in outcome.returns] for agent in team}
+    agents = {agent: statistics.fmean(values) for agent, values in own.items() if values and not team.cast.single}
     if as_json:
-        print(json.dumps({"meanReturn": mean, "stdReturn": spread, "episodes": episodes}))
+        score = {"meanReturn": mean, "stdReturn": spread, "episodes": episodes}
+        print(json.dumps({**score, "agentReturns": agents} if agents else score))
     else:
         print(f"Mean return {figure(mean)} +/- {figure(spread)} over {episodes} episode(s) of {recipe}")
+        for agent, value in agents.items():
+            print(f"  {agent}: {figure(value)}")
 
 
 def check(

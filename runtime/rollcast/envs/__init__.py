@@ -1,1 +1,1 @@
-"""Gymnasium environments: their spaces, and shards of them that can move between actors."""
+"""Gymnasium and PettingZoo environments: their spaces, and shards of them that can move between actors."""

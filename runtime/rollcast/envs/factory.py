@@ -1,16 +1,17 @@
 """Builds the user's environment."""
 
 import copy
+import json
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from rollcast.envs.spaces import Spaces, spaces_of
+from rollcast.envs.cast import Cast, cast_of
 from rollcast.errors import UnfixableError
 
 
@@ -24,6 +25,10 @@ class Recipe:
     fresh_each_episode: bool = False
     max_replay_steps: int = 100_000
 
+    def with_settings(self, settings: str) -> "Recipe":
+        """`settings` is empty, or a JSON object of keyword arguments that go over the job's."""
+        return replace(self, kwargs=self.kwargs | json.loads(settings)) if settings else self
+
     def __str__(self) -> str:
         return str(self.id or self.factory)
 
@@ -34,7 +39,7 @@ def import_from_working_directory() -> None:
     sys.path.insert(0, str(Path.cwd()))
 
 
-def make_env(recipe: Recipe, expected: Spaces | None = None) -> Any:
+def make_env(recipe: Recipe, expected: Cast | None = None) -> Any:
     import gymnasium
 
     kwargs = copy.deepcopy(recipe.kwargs)
@@ -47,12 +52,21 @@ def make_env(recipe: Recipe, expected: Spaces | None = None) -> Any:
         raise UnfixableError(f"cannot build the environment {recipe}: {error}") from error
     needed = ("reset", "step", "observation_space", "action_space")
     if isinstance(env, gymnasium.vector.VectorEnv) or not all(hasattr(env, name) for name in needed):
-        raise UnfixableError(f"{recipe} should return one Gymnasium environment; it returned {type(env).__name__}")
-    if expected and (found := spaces_of(env)) != expected:
+        found = type(env).__name__
+        raise UnfixableError(f"{recipe} should return one Gymnasium or PettingZoo environment; it returned {found}")
+    if expected and (difference := expected.difference(cast_of(env))):
         close_env(env)
-        detail = "other action bounds" if str(found) == str(expected) else str(found)
-        raise UnfixableError(f"the policy is for {expected}, but {recipe} now has {detail}")
+        raise UnfixableError(f"the policy is for {difference[0]}, but {recipe} now has {difference[1]}")
     return env
+
+
+def describe(recipe: Recipe) -> Cast:
+    """Builds one environment, to see its agents and their spaces."""
+    env = make_env(recipe)
+    try:
+        return cast_of(env)
+    finally:
+        close_env(env)
 
 
 def close_env(env: Any) -> None:

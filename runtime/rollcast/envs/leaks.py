@@ -1,14 +1,14 @@
 """Checks whether an environment's episodes can be replayed, which exact recovery depends on."""
 
-from contextlib import closing
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from rollcast.envs.factory import Recipe, close_env, make_env
+from rollcast.envs.episodes import play
+from rollcast.envs.factory import Recipe, describe
 from rollcast.envs.seeds import Purpose, stream
-from rollcast.envs.simulation import Simulation
-from rollcast.envs.spaces import Spaces, spaces_of
+from rollcast.envs.spaces import Array
 
 
 @dataclass(frozen=True)
@@ -22,28 +22,23 @@ class Findings:
 
 
 def find_leaks(recipe: Recipe, *, seed: int, episodes: int, max_steps: int) -> Findings:
-    env = make_env(recipe)
-    spaces = spaces_of(env)
-    close_env(env)
+    cast = describe(recipe)
+    agents = cast.agents
 
     def digests(*, fresh: bool) -> list[int]:
-        variant = replace(recipe, fresh_each_episode=fresh)
-        with closing(Simulation(variant, spaces, seed, Purpose.TRAINING_EPISODES, 0)) as simulation:
-            return [_digest(simulation, spaces, seed, episode, max_steps) for episode in range(episodes)]
+        def at_random(agent: str, record: Array) -> Any:
+            # A stream for each episode, so that one that strays leaves the others their actions.
+            spaces, generator = agents[agent], streams[len(found)]
+            draws, forbidden = generator.normal(size=spaces.action.size), spaces.forbidden(record[None])
+            if forbidden is not None:
+                draws[forbidden[0]] = -np.inf
+            return draws.argmax() if spaces.action.discrete else draws
+
+        streams = [stream(seed, Purpose.ACTIONS, 0, episode) for episode in range(episodes)]
+        variant, found = replace(recipe, fresh_each_episode=fresh), list[int]()
+        for outcome in play(variant, cast, at_random, seed=seed, episodes=episodes, max_steps=max_steps):
+            found.append(outcome.digest)
+        return found
 
     first, second, used = digests(fresh=True), digests(fresh=True), digests(fresh=False)
     return Findings(sum(map(int.__ne__, first, second)), sum(map(int.__ne__, first, used)))
-
-
-def _digest(simulation: Simulation, spaces: Spaces, seed: int, episode: int, max_steps: int) -> int:
-    generator, space = stream(seed, Purpose.ACTIONS, 0, episode), spaces.action
-    shape = (max_steps, space.size)
-    actions = generator.integers(space.size, size=max_steps) if space.discrete else generator.normal(size=shape)
-    observation = simulation.begin(episode)
-    for action in space.members(actions):
-        following, reward, terminated, truncated = simulation.step(action)
-        simulation.record(observation, np.array([reward, terminated, truncated], np.float64))
-        observation = simulation.as_array(following)
-        if terminated or truncated:
-            break
-    return simulation.digest(observation)

@@ -8,11 +8,11 @@ from rollcast.envs.spaces import Array
 
 
 @dataclass(frozen=True)
-class Rollout:
-    """One round of one shard. Arrays are indexed by step, then by environment."""
+class Track:
+    """One policy's experience. Arrays are indexed by step, then by column: one agent in one environment."""
 
     observations: Array
-    """One step longer than the rest. After an episode's end comes the next episode's first observation."""
+    """Records, one step longer than the rest. After an episode's end comes the next episode's first."""
     actions: Array
     """As the policy drew them, before any clipping."""
     log_probs: Array
@@ -22,12 +22,42 @@ class Rollout:
     """Ended, but not in a terminal state."""
     final_observations: Array
     """One for each true `timed_out`, in row-major order."""
+    lengths: Array
+    """Of each column. Agents that wait or leave take fewer steps, and the rest is padding."""
+    columns: Array
+    """Each column's number among all of this policy's in the job."""
+    rounds: Array
+    """For each column, its shard's round."""
     restarted: Array
-    """For each environment: it could not be restored, so this round does not continue the last one."""
+    """For each column: its environment could not be restored, so this round does not continue the last one."""
+
+    @property
+    def valid(self) -> Array:
+        return np.asarray(np.arange(len(self.rewards))[:, None] < self.lengths)
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """One round of one shard."""
+
+    tracks: list[Track]
+    """One for each part of the cast."""
     returns: list[float]
-    """Of the episodes that ended."""
+    """Of the episodes that ended. With several agents, the mean of theirs."""
+    agent_returns: dict[str, list[float]]
+    """Empty for a Gymnasium environment."""
     marks: Array
     """For each environment, as the round ends: its episode's number, length and digest."""
+    settings: list[str]
+    """For each environment, those with which that episode began."""
+    tape: Array | None = None
+    """With several agents: what each step of each environment takes to repeat. Otherwise the actions are enough."""
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        arrays = [array for track in self.tracks for array in vars(track).values()]
+        return sum(array.nbytes for array in [*arrays, self.tape] if array is not None)
 
 
 @dataclass(frozen=True)
@@ -35,9 +65,10 @@ class OpenEpisode:
     """What brings a new environment to where an old one stood."""
 
     number: int
-    actions: Array | None
-    """None once there are more than `maxReplaySteps`."""
+    tape: Array | None
+    """None once there are more steps than `maxReplaySteps`."""
     digest: int
+    settings: str
 
 
 Carry = list[OpenEpisode]
@@ -45,12 +76,13 @@ Carry = list[OpenEpisode]
 
 
 def carry_after(before: Carry, rollout: Rollout, max_replay_steps: int) -> Carry:
-    carry, steps = [], len(rollout.actions)
+    tapes = rollout.tracks[0].actions if rollout.tape is None else rollout.tape
+    carry, steps = [], len(tapes)
     for env, (number, length, digest) in enumerate(rollout.marks.tolist()):
-        actions: Array | None = None
+        tape: Array | None = None
         if length <= min(steps, max_replay_steps):
-            actions = rollout.actions[steps - length :, env].copy()
-        elif length <= max_replay_steps and (earlier := before[env].actions) is not None:
-            actions = np.concatenate([earlier, rollout.actions[:, env]])
-        carry.append(OpenEpisode(number, actions, digest))
+            tape = tapes[steps - length :, env].copy()
+        elif length <= max_replay_steps and (earlier := before[env].tape) is not None:
+            tape = np.concatenate([earlier, tapes[:, env]])
+        carry.append(OpenEpisode(number, tape, digest, rollout.settings[env]))
     return carry

@@ -12,6 +12,7 @@ class Purpose(IntEnum):
     MINIBATCHES = 2
     TRAINING_EPISODES = 3
     EVALUATION_EPISODES = 4
+    REPLAY = 5
 
 
 def stream(seed: int, purpose: Purpose, *counters: int) -> np.random.Generator:

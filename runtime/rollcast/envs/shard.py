@@ -1,20 +1,21 @@
 """A shard: a fixed group of environments whose rounds are the same on whichever actor runs them."""
 
-import time
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from rollcast.envs.cast import Cast
 from rollcast.envs.factory import Recipe
-from rollcast.envs.rollout import Carry, OpenEpisode, Rollout
+from rollcast.envs.rollout import Carry, OpenEpisode, Rollout, Track
 from rollcast.envs.seeds import Purpose, stream
-from rollcast.envs.simulation import Simulation
-from rollcast.envs.spaces import Array, Spaces
+from rollcast.envs.spaces import Array
+from rollcast.envs.stage import Stage
 from rollcast.errors import UnfixableError
 
-Sampler = Callable[[Array, np.random.Generator], tuple[Array, Array]]
-"""From a batch of observations to actions and their log probabilities."""
+Sampler = Callable[[int, Array, np.random.Generator], tuple[Array, Array]]
+"""From a part of the cast and a batch of its records, to actions and their log probabilities."""
 
 
 @dataclass(frozen=True)
@@ -27,98 +28,70 @@ class Layout:
     steps: int
 
 
-class Shard:
-    def __init__(self, layout: Layout, spaces: Spaces, index: int) -> None:
-        self.inference_seconds = 0.0
-        """Of the last round."""
-        self._layout, self._spaces, self._index = layout, spaces, index
-        self._simulations = [
-            Simulation(layout.recipe, spaces, layout.seed, Purpose.TRAINING_EPISODES, index * layout.envs + env)
-            for env in range(layout.envs)
-        ]
-        self._current = np.zeros((layout.envs, *spaces.observation.shape), spaces.observation.dtype)
+class Shard(ABC):
+    _stages: Sequence[Stage]
+
+    def __init__(self, layout: Layout, cast: Cast, index: int) -> None:
+        self._layout, self._cast, self._index = layout, cast, index
+        self._env_numbers = range(index * layout.envs, (index + 1) * layout.envs)
         self._restarted = np.zeros(layout.envs, bool)
 
-    def restore(self, carry: Carry, progressed: Callable[[], None] = lambda: None) -> str | None:
+    def restore(self, carry: Carry, settings: str = "", progressed: Callable[[], None] = lambda: None) -> str | None:
         """Brings the environments to where `carry` has them. If one has to start anew instead, returns why."""
         reason = None
-        for env, simulation in enumerate(self._simulations):
-            observation = self._replay(simulation, carry[env], progressed) if carry else simulation.begin(0)
-            if observation is None:
-                reason = reason or self._why_not(simulation, carry[env])
-                observation, self._restarted[env] = simulation.begin(carry[env].number + 1), True
-            self._current[env] = observation
+        for env, stage in enumerate(self._stages):
+            if not carry:
+                stage.begin(0, settings)
+            elif not self._replay(stage, carry[env], progressed):
+                reason, self._restarted[env] = reason or self._why_not(stage, carry[env]), True
+                stage.begin(carry[env].number + 1, settings)
             progressed()
         return reason
 
-    def collect(self, round_number: int, sample: Sampler) -> Rollout:
-        steps, envs = self._layout.steps, self._layout.envs
+    def collect(self, round_number: int, sample: Sampler, settings: str = "") -> Rollout:
+        """Episodes that begin in this round take `settings`."""
         generator = stream(self._layout.seed, Purpose.ACTIONS, self._index, round_number)
-        observations = np.empty((steps + 1, *self._current.shape), self._current.dtype)
-        observations[0] = self._current
-        rewards, ended, timed_out = np.empty((steps, envs)), *np.zeros((2, steps, envs), bool)
-        choices, finals, returns = [], [], []
-        self.inference_seconds = 0.0
-
-        for step in range(steps):
-            start = time.perf_counter()
-            choices.append(sample(observations[step], generator))
-            self.inference_seconds += time.perf_counter() - start
-            for env, action in enumerate(self._spaces.action.members(choices[-1][0])):
-                simulation = self._simulations[env]
-                observation, rewards[step, env], terminated, truncated = simulation.step(action)
-                if terminated or truncated:
-                    ended[step, env], timed_out[step, env] = True, not terminated
-                    if not terminated:
-                        finals.append(simulation.as_array(observation))
-                    returns.append(simulation.total_reward)
-                    observation = simulation.begin(simulation.episode + 1)
-                observations[step + 1, env] = observation
-
-        self._current = observations[steps].copy()
-        restarted, self._restarted = self._restarted, np.zeros(envs, bool)
-        rollout = Rollout(
-            observations=observations,
-            actions=np.stack([actions for actions, _ in choices]),
-            log_probs=np.stack([log_probs for _, log_probs in choices]),
-            rewards=rewards,
-            ended=ended,
-            timed_out=timed_out,
-            final_observations=np.array(finals, observations.dtype).reshape(len(finals), *observations.shape[2:]),
-            restarted=restarted,
-            returns=returns,
-            marks=self._marks(observations, rewards),
-        )
-        self._check_finite(rollout, round_number)
+        rollout = self._run(round_number, lambda part, records: sample(part, records, generator), settings)
+        self._restarted = np.zeros_like(self._restarted)
         return rollout
 
     def close(self) -> None:
-        for simulation in self._simulations:
-            simulation.close()
+        for stage in self._stages:
+            stage.close()
 
-    def _marks(self, observations: Array, rewards: Array) -> Array:
-        marks, steps = [], len(rewards)
-        for env, simulation in enumerate(self._simulations):
-            first = max(steps - simulation.length, 0)
-            simulation.record(observations[first:steps, env], rewards[first:, env])
-            marks.append((simulation.episode, simulation.length, simulation.digest(observations[steps:, env])))
-        return np.array(marks, np.uint64)
+    @abstractmethod
+    def _run(self, number: int, choose: Callable[[int, Array], tuple[Array, Array]], settings: str) -> Rollout: ...
 
-    def _replay(self, simulation: Simulation, episode: OpenEpisode, progressed: Callable[[], None]) -> Array | None:
+    def _labels(self, number: int, agents: int) -> dict[str, Array]:
+        """The fields of a Track that say whose its columns are. An environment's agents are side by side."""
+        columns = np.arange(self._env_numbers.start * agents, self._env_numbers.stop * agents)
+        return {
+            "columns": columns,
+            "rounds": np.full(len(columns), number),
+            "restarted": self._restarted.repeat(agents),
+        }
+
+    def _rollout(
+        self, tracks: list[Track], returns: list[float], by_agent: dict[str, list[float]], tape: Array | None = None
+    ) -> Rollout:
+        marks = np.array([(stage.episode, stage.length, stage.digest()) for stage in self._stages], np.uint64)
+        return Rollout(tracks, returns, by_agent, marks, [stage.settings for stage in self._stages], tape)
+
+    def _replay(self, stage: Stage, episode: OpenEpisode, progressed: Callable[[], None]) -> bool:
         # These actions once raised nothing. One error may be a passing fault; a second means that the replay strayed.
-        for _ in range(0 if episode.actions is None else 2):
+        for _ in range(0 if episode.tape is None else 2):
             try:
-                return simulation.replay(episode, progressed)
+                return stage.replay(episode, progressed)
             except UnfixableError:
                 raise
             except Exception:
-                simulation.close()
-        return None
+                stage.close()
+        return False
 
-    def _why_not(self, simulation: Simulation, episode: OpenEpisode) -> str:
+    def _why_not(self, stage: Stage, episode: OpenEpisode) -> str:
         recipe = self._layout.recipe
-        what = f"episode {episode.number} of environment {simulation.index} (shard {self._index})"
-        if episode.actions is None:
+        what = f"episode {episode.number} of environment {stage.index} (shard {self._index})"
+        if episode.tape is None:
             return f"{what} could not be replayed: it was longer than env.maxReplaySteps ({recipe.max_replay_steps})"
         if recipe.fresh_each_episode:
             return f"{what} differed when it was replayed: {recipe} has randomness that reset(seed) does not set"
@@ -126,22 +99,3 @@ class Shard:
             f"{what} differed when it was replayed: {recipe} has randomness that reset(seed) does not set, or keeps "
             "state between episodes, which env.freshEachEpisode mends; `rollcast check` tells which"
         )
-
-    def _check_finite(self, rollout: Rollout, round_number: int) -> None:
-        finals = np.zeros(rollout.ended.shape, bool)
-        finals[rollout.timed_out] = _not_finite(rollout.final_observations, 1)
-        faults = (
-            ("observation", _not_finite(rollout.observations, 2)),
-            ("observation", finals),
-            ("reward", _not_finite(rollout.rewards, 2)),
-        )
-        if found := [(np.argwhere(where)[0].tolist(), what) for what, where in faults if where.any()]:
-            (step, env), what = min(found)
-            raise UnfixableError(
-                f"{self._layout.recipe} gave a NaN or infinite {what}: environment {self._simulations[env].index}, "
-                f"at its step {round_number * self._layout.steps + step}"
-            )
-
-
-def _not_finite(array: Array, leading: int) -> Array:
-    return np.asarray(~np.isfinite(array).all(axis=tuple(range(leading, array.ndim))))

@@ -5,16 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from rollcast.spec.algorithms import Ramp
-from rollcast.spec.training import Training
+from rollcast.spec.algorithms import Exploration, Ramp
+from rollcast.spec.training import NAIVE_COMMANDER, Training
 
 # The checkpoint's arrays and its shards' episodes were made for these.
 _FIXED = (
     *("env.id", "env.factory", "env.kwargs", "network", "normalize"),
-    *("seed", "shards", "envsPerShard", "rolloutSteps", "mode", "policyLag"),
+    *("seed", "shards", "envsPerShard", "rolloutSteps", "mode", "policyLag", "agents", "commander.name"),
+    *(f"algorithm.dqn.{field}" for field in ("bufferSize", "dueling", "prioritized")),
+    "algorithm.sac.bufferSize",
 )
 # These fit, but the weights then depend on when the change was made.
-_DIVERGING = ("algorithm", "threads", "env.freshEachEpisode")
+_DIVERGING = ("algorithm", "rewardClip", "commander.config", "threads", "env.freshEachEpisode")
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,12 @@ def changes_since(saved: dict[str, Any], steps_done: int, training: Training) ->
         return [text for path, text in differences if any(f"{path}.".startswith(f"{field}.") for field in fields)]
 
     refused, diverging = among(_FIXED), among(_DIVERGING)
+    if (was := before.algorithm.name) != training.algorithm.name:
+        refused.append(f"spec.training.algorithm was {was} and is now {training.algorithm.name}")
     if not refused and training.total_steps < steps_done:
         refused.append(f"spec.training.steps is {training.steps}, below the {steps_done} already done")
-    ramps = any(isinstance(value, Ramp) and value.start != value.end for _, value in training.algorithm.ppo)
-    if ramps and training.rounds != before.rounds:
-        diverging.append(f"spec.training.steps was {before.steps} and is now {training.steps}, so schedules stretch")
+    if training.rounds != before.rounds and (effect := _effect_of_length(training)):
+        diverging.append(f"spec.training.steps was {before.steps} and is now {training.steps}, so {effect}")
     return Changes(
         refusal=f"the job does not fit the checkpoint at step {steps_done}: {'; '.join(refused)}" if refused else None,
         divergence=f"the job changed at step {steps_done}, so it differs from a straight run: {'; '.join(diverging)}"
@@ -47,8 +50,18 @@ def changes_since(saved: dict[str, Any], steps_done: int, training: Training) ->
     )
 
 
+def _effect_of_length(training: Training) -> str | None:
+    """Why the rounds that are done would have gone otherwise with this many steps."""
+    schedules = [value for _, value in training.algorithm.settings if isinstance(value, Ramp | Exploration)]
+    if any(schedule.start != schedule.end and not getattr(schedule, "per_shard", False) for schedule in schedules):
+        return "schedules stretch"
+    if training.policy_lag and training.commander.name != NAIVE_COMMANDER:
+        return "the commander's hooks run in another order"
+    return None
+
+
 def _differences(path: str, old: Any, new: Any) -> Iterator[tuple[str, str]]:
-    if isinstance(old, dict) and isinstance(new, dict) and path != "env.kwargs":
+    if isinstance(old, dict) and isinstance(new, dict) and path not in ("env.kwargs", "commander.config"):
         for key in old | new:
             yield from _differences(f"{path}.{key}".lstrip("."), old.get(key), new.get(key))
     elif old != new:

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from rollcast.spec.algorithms import ALGORITHMS
 from rollcast.spec.cluster_status import ClusterStatus
 from rollcast.spec.job import MAX_NAME_LENGTH, NAME_PATTERN, JobSpec, TrainingJob
 from rollcast.spec.training import MAX_ROUND_STEPS
@@ -83,9 +84,7 @@ def spec_schema() -> Schema:
     _require(spec, rule, "should be at least 1 in a job with spec.training", "actor.replicas")
     rule = "self.faultTolerance.minimalPeers == 1 || self.faultTolerance.minimalPeers <= self.actor.replicas"
     _require(spec, rule, "is above spec.actor.replicas", "faultTolerance.minimalPeers")
-    _require(training["properties"]["env"], "has(self.id) != has(self.factory)", "needs exactly one of id and factory")
-    rule = f"self.shards * self.envsPerShard * self.rolloutSteps <= {MAX_ROUND_STEPS}"
-    _require(training, rule, f"shards x envsPerShard x rolloutSteps is above {MAX_ROUND_STEPS:,}")
+    _add_training_rules(training)
     _require(storage, "has(self.claimName) || !has(self.folder)", "needs claimName", "folder")
     for field, given in [*((f, f"has(self.{f})") for f in NEW_CLAIM_FIELDS), ("deleteWithJob", "self.deleteWithJob")]:
         message = "is for a new claim, so it does not go with claimName"
@@ -96,6 +95,24 @@ def spec_schema() -> Schema:
         _require(spec, f"self.?{optional}.hasValue() == oldSelf.?{optional}.hasValue()", message, path)
         _require(reduce(lambda node, name: node["properties"][name], path.split("."), spec), "self == oldSelf", message)
     return spec
+
+
+def _add_training_rules(training: Schema) -> None:
+    fields = training["properties"]
+    _require(fields["env"], "has(self.id) != has(self.factory)", "needs exactly one of id and factory")
+    rule = " + ".join(f"(has(self.{name}) ? 1 : 0)" for name in ALGORITHMS) + " == 1"
+    _require(fields["algorithm"], rule, f"needs exactly one of {', '.join(ALGORITHMS)}")
+    rule = f"self.shards * self.envsPerShard * self.rolloutSteps <= {MAX_ROUND_STEPS}"
+    _require(training, rule, f"shards x envsPerShard x rolloutSteps is above {MAX_ROUND_STEPS:,}")
+    _require(training, "self.mode == 'sync' || !has(self.algorithm.ppo)", "async is for impala, dqn and sac", "mode")
+    _require(training, "self.mode == 'sync' || self.policyLag == 0", "is for sync mode", "policyLag")
+    rule = "self.mode == 'async' || !self.?evaluation.?everySeconds.hasValue()"
+    _require(training, rule, "is for async mode", "evaluation.everySeconds")
+    rule = "has(self.everySteps) || has(self.everySeconds)"
+    _require(fields["evaluation"], rule, "needs everySteps, or in async mode everySeconds")
+    rule = "self.sign != (has(self.min) || has(self.max))"
+    _require(fields["rewardClip"], rule, "needs either sign: true, or min or max")
+    _require(fields["rewardClip"], "!has(self.min) || !has(self.max) || self.min <= self.max", "has min above max")
 
 
 def status_schema() -> Schema:

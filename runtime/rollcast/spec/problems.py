@@ -24,9 +24,12 @@ _WORDING = {
     "bool_type": "should be true or false",
     "string_type": "should be text (put it in quotes)",
 }
-_PATTERNS = {
-    "name": "should be lower-case letters, digits and '-', start with a letter and end with a letter or digit",
-    "factory": "should look like my_module:make_env",
+_PATTERNS: dict[FieldPath, str] = {
+    ("metadata", "name"): (
+        "should be lower-case letters, digits and '-', start with a letter and end with a letter or digit"
+    ),
+    ("env", "factory"): "should look like my_module:make_env",
+    ("commander", "name"): "should look like my_module:MyCommander, or be a registered name",
 }
 
 
@@ -65,8 +68,8 @@ def explain(error: ErrorDetails) -> Problem:
     if kind == "extra_forbidden":
         return Problem(path, _unknown(path))
     message = _WORDING.get(kind) or error["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if kind == "string_pattern_mismatch" and path[-1] in _PATTERNS and len(path) != 5:
-        message = _PATTERNS[str(path[-1])]
+    if kind == "string_pattern_mismatch":
+        message = _PATTERNS.get(path[-2:], message)
     if kind == "float_type" and "<number>" in error["loc"]:
         message += " or {start, end}"
     if kind != "missing":

@@ -5,12 +5,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from rollcast.spec.algorithms import ALGORITHMS
 from rollcast.spec.job import JobSpec, TrainingJob
 from rollcast.spec.problems import JobError, Problem, explain, refusal
 from rollcast.spec.training import MAX_ROUND_STEPS, Training
 
 ROLES = ("learner", "actor", "evaluator")
 NEW_CLAIM_FIELDS = ("size", "storageClassName", "accessMode")
+_ASYNC_FIELDS = ("maxPolicyLag", "maxQueueBytes", "modelDistribution")
 
 
 def parse_job(document: object) -> TrainingJob:
@@ -38,13 +40,16 @@ def warnings(job: TrainingJob) -> list[str]:
         )
     if training and job.spec.evaluator.replicas and not training.evaluation:
         found.append("evaluators will idle, because spec.training.evaluation is not set")
+    if training and training.mode == "sync":
+        given = training.model_dump(by_alias=True, exclude_defaults=True)
+        found += [f"spec.training.{field} has no effect in sync mode" for field in _ASYNC_FIELDS if field in given]
     return found
 
 
 def _without_nulls(value: Any) -> Any:
-    """The API server reads a null field as one left out. In `kwargs`, null is a value."""
+    """The API server reads a null field as one left out. In `kwargs` and `config`, null is a value."""
     if isinstance(value, dict):
-        return {k: v if k == "kwargs" else _without_nulls(v) for k, v in value.items() if v is not None}
+        return {k: v if k in ("kwargs", "config") else _without_nulls(v) for k, v in value.items() if v is not None}
     return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
@@ -78,16 +83,37 @@ def _conflicts(spec: Any) -> Iterator[Problem]:
         yield Problem(("spec", "faultTolerance", "minimalPeers"), f"is {minimal}, above spec.actor.replicas ({actors})")
 
     yield from _storage_conflicts(_at(spec, "storage"))
+    for path, message in _training_conflicts(spec.get("training")):
+        yield Problem(("spec", "training", *filter(None, path.split("."))), message)
 
-    env = _at(spec, "training", "env")
+
+def _training_conflicts(training: Any) -> Iterator[tuple[str, str]]:
+    env, algorithm, clip, evaluation = (_at(training, key) for key in ("env", "algorithm", "rewardClip", "evaluation"))
     if isinstance(env, dict) and ("id" in env) == ("factory" in env):
-        yield Problem(("spec", "training", "env"), "needs exactly one of id and factory")
+        yield "env", "needs exactly one of id and factory"
+    if isinstance(algorithm, dict) and sum(name in algorithm for name in ALGORITHMS) != 1:
+        yield "algorithm", f"needs exactly one of {', '.join(ALGORITHMS)}"
+    if _at(training, "mode") == "async":
+        if _at(algorithm, "ppo") is not None:
+            yield "mode", "async is for impala, dqn and sac; ppo overlaps collecting and learning with policyLag: 1"
+        if _at(training, "policyLag") == 1:
+            yield "policyLag", "is for sync mode; async has maxPolicyLag"
+    elif _at(evaluation, "everySeconds") is not None:
+        yield "evaluation.everySeconds", "is for async mode: a sync job's result must not depend on the clock"
+    if isinstance(evaluation, dict) and not evaluation.keys() & {"everySteps", "everySeconds"}:
+        yield "evaluation", "needs everySteps, or in async mode everySeconds"
+    if isinstance(clip, dict):
+        low, high = clip.get("min"), clip.get("max")
+        if (clip.get("sign") is True) == (low is not None or high is not None):
+            yield "rewardClip", "needs either sign: true, or min or max"
+        elif isinstance(low, int | float) and isinstance(high, int | float) and low > high:
+            yield "rewardClip", "has min above max"
     size = 1
     for field in map(Training.model_fields.__getitem__, ("shards", "envs_per_shard", "rollout_steps")):
-        factor = _at(spec, "training", str(field.alias), default=field.default)
+        factor = _at(training, str(field.alias), default=field.default)
         size *= factor if isinstance(factor, int) and factor > 0 else 1
     if size > MAX_ROUND_STEPS:
-        yield Problem(("spec", "training"), f"shards x envsPerShard x rolloutSteps is above {MAX_ROUND_STEPS:,}")
+        yield "", f"shards x envsPerShard x rolloutSteps is above {MAX_ROUND_STEPS:,}"
 
 
 def _storage_conflicts(storage: Any) -> Iterator[Problem]:

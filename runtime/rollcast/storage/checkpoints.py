@@ -1,16 +1,25 @@
-"""The checkpoints of a run folder: finding the newest whole one, adding one, and clearing old ones."""
+"""The checkpoints of a run folder: finding the newest whole one, adding one, and clearing old ones.
+
+A replay buffer is too large to write each time. It lies in segments that never change, which checkpoints share.
+"""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from rollcast.storage import layout
 from rollcast.storage.fence import Fence
-from rollcast.storage.sealed import Arrays, DamagedError, seal, unseal
+from rollcast.storage.sealed import Arrays, DamagedError, peek, seal, unseal
 
 FORMAT_VERSION = 1
-_KIND = "checkpoint"
+_KIND, _SEGMENT_KIND = "checkpoint", "replay segment"
+_SEGMENT_NAME = r"[0-9]+-[0-9]+-[0-9]+-[0-9a-f]{8}"
+
+Segments = Mapping[str, Callable[[], Arrays]]
+"""By name. They are read one at a time, so that a buffer is never in memory twice."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,9 @@ class Checkpoint:
     """The `spec.training` that it was made with."""
     state: dict[str, Any]
     arrays: Arrays
+    segments: Segments = field(default_factory=dict)
+    loss: str | None = None
+    """Why some of its segments are missing."""
 
 
 def checkpoint_paths(folder: Path) -> list[Path]:
@@ -29,16 +41,25 @@ def checkpoint_paths(folder: Path) -> list[Path]:
 
 
 def newest_checkpoint(folder: Path) -> tuple[Checkpoint | None, dict[Path, str]]:
-    """The newest whole one, and what is wrong with each that is newer. It changes nothing."""
-    damaged = {}
+    """The newest whole one, and what is wrong with each that is newer. It changes nothing.
+
+    If a damaged segment spoils them all, the newest goes on without it: the weights matter more than old experience.
+    """
+    damaged: dict[Path, str] = {}
+    fallback, fault_of = None, cache(partial(_fault_of_segment, folder))
     for path in reversed(checkpoint_paths(folder)):
         try:
             content, arrays = unseal(path, _KIND, FORMAT_VERSION)
         except DamagedError as error:
             damaged[path] = str(error)
-        else:
-            return Checkpoint(content["steps"], content["training"], content["state"], arrays), damaged
-    return None, damaged
+            continue
+        whole = {name: partial(_read_segment, folder, name) for name in content["segments"] if not fault_of(name)}
+        checkpoint = Checkpoint(content["steps"], content["training"], content["state"], arrays, whole)
+        if not (fault := next(filter(None, map(fault_of, content["segments"])), None)):
+            return checkpoint, damaged
+        loss = f"{fault}, so the replay buffer has lost that segment and those before it"
+        fallback, damaged[path] = fallback or (replace(checkpoint, loss=loss), damaged.copy()), fault
+    return fallback or (None, damaged)
 
 
 def set_aside(fence: Fence, path: Path) -> None:
@@ -47,8 +68,42 @@ def set_aside(fence: Fence, path: Path) -> None:
 
 
 def save_checkpoint(fence: Fence, checkpoint: Checkpoint, *, keep: int) -> None:
+    stored = {
+        p.stem for p in (fence.folder / layout.REPLAY).glob("*.safetensors") if re.fullmatch(_SEGMENT_NAME, p.stem)
+    }
+    for name, read in checkpoint.segments.items():
+        if name not in stored:
+            fence.write(_segment_file(name), seal(_SEGMENT_KIND, FORMAT_VERSION, name, read()))
     content = {"steps": checkpoint.steps, "training": checkpoint.training, "state": checkpoint.state}
-    data = seal(_KIND, FORMAT_VERSION, content, checkpoint.arrays)
+    data = seal(_KIND, FORMAT_VERSION, content | {"segments": list(checkpoint.segments)}, checkpoint.arrays)
     fence.write(f"{layout.CHECKPOINTS}/{checkpoint.steps:012}.safetensors", data)
-    for path in checkpoint_paths(fence.folder)[:-keep]:
+    paths = checkpoint_paths(fence.folder)
+    for path in paths[:-keep]:
         fence.remove(f"{layout.CHECKPOINTS}/{path.name}")
+    if unused := stored - checkpoint.segments.keys():
+        for kept in map(peek, paths[-keep:]):
+            unused -= set(kept.get("segments", ()) if isinstance(kept, dict) else ())
+        for name in unused:
+            fence.remove(_segment_file(name))
+
+
+def _segment_file(name: str) -> str:
+    return f"{layout.REPLAY}/{name}.safetensors"
+
+
+def _read_segment(folder: Path, name: str) -> Arrays:
+    path = folder / _segment_file(name)
+    if not re.fullmatch(_SEGMENT_NAME, name) or not path.exists():
+        raise DamagedError(f"{path} is missing")
+    content, arrays = unseal(path, _SEGMENT_KIND, FORMAT_VERSION)
+    if content != name:
+        raise DamagedError(f"{path} holds another segment")
+    return arrays
+
+
+def _fault_of_segment(folder: Path, name: str) -> str | None:
+    try:
+        _read_segment(folder, name)
+    except DamagedError as error:
+        return str(error)
+    return None

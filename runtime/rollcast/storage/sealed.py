@@ -55,6 +55,15 @@ def unseal(path: Path, kind: str, newest_version: int) -> tuple[Any, Arrays]:
     return header["content"], arrays
 
 
+def peek(path: Path) -> Any:
+    """The content, without reading the arrays, and so unchecked. None if there is none to be had."""
+    try:
+        with safe_open(path, "numpy") as file:
+            return json.loads((file.metadata() or {})[_KEY])["content"]
+    except (SafetensorError, ValueError, TypeError, KeyError, RecursionError):
+        return None
+
+
 def _json(value: Any) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"))
 

@@ -26,9 +26,9 @@ class FigureLog:
                     self._steps = row.steps
         self._file = fence.replace(layout.FIGURES, b"".join(kept))
         self._last_line_at = sum(map(len, kept[:-1]))
-        self._row: dict[str, float | None] = msgspec.json.decode(kept[-1]) if kept else {}
+        self._row: dict[str, object] = msgspec.json.decode(kept[-1]) if kept else {}
 
-    def add(self, steps: int, figures: Mapping[str, float | None]) -> None:
+    def add(self, steps: int, figures: Mapping[str, object]) -> None:
         """More figures for the last row's step go into that row."""
         with self._fence.explained(self._path):
             if steps == self._steps:

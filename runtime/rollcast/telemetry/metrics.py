@@ -16,11 +16,16 @@ Readings = Mapping[str, float | Mapping[str, float] | None]
 
 METRICS: dict[str, tuple[str, str | None]] = {
     "rollcast_steps_total": ("Environment steps that the job has learned from.", None),
-    "rollcast_updates_total": ("Rounds that the job has learned from.", None),
+    "rollcast_updates_total": ("Updates of the policy. In sync mode, one for each round.", None),
     "rollcast_mean_return": ("The mean return of the last 100 training episodes.", None),
+    "rollcast_agent_return": ("The mean return of an agent's last 100 training episodes.", "agent"),
     "rollcast_eval_return": ("The mean return of the latest evaluation.", None),
     "rollcast_loss": ("The terms of the last update's loss.", "kind"),
     "rollcast_policy_lag": ("Updates between the policy that collected the last round and the one it trained.", None),
+    "rollcast_stale_steps_total": ("Environment steps that were dropped as older than maxPolicyLag.", None),
+    "rollcast_queue_bytes": ("The size of the rollouts that wait for the learner.", None),
+    "rollcast_replay_transitions": ("Transitions in the replay buffers.", None),
+    "rollcast_models_sent_total": ("Policy versions that the learner has sent to actors, to collect with.", None),
     "rollcast_checkpoint_age_seconds": ("Time since the last checkpoint, or since the learner started.", None),
     "rollcast_reproducible": ("1 while the job will end with the weights of an undisturbed run.", None),
     "rollcast_actor_steps_total": ("Environment steps that this actor has collected.", None),

@@ -7,6 +7,7 @@ from collections import deque
 from typing import NoReturn
 
 from rollcast.envs.factory import import_from_working_directory
+from rollcast.envs.spaces import Array
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle.exit_codes import TERMINATED_EXIT_CODE
 from rollcast.lifecycle.notes import Report, shorten
@@ -14,11 +15,11 @@ from rollcast.messaging.message import Message
 from rollcast.messaging.proxy import Proxy
 from rollcast.telemetry.metrics import Metrics, proxy_readings
 from rollcast.training.fingerprint import acting_fingerprint
-from rollcast.training.orders import Briefing, Collect, Evaluate, Failure, Order, Result
+from rollcast.training.orders import Answer, Briefing, Collect, Evaluate, Failure, Order, Query, Result
 from rollcast.training.watchdog import Watchdog
 from rollcast.training.workbench import Timesheet, Workbench
 
-_IDLE_SECONDS = 1.0
+_IDLE_SECONDS = 0.5
 _MAX_CAUSE = 16_000
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,10 @@ log = logging.getLogger(__name__)
 
 class _Terminated(BaseException):
     """Not an Exception, so that an environment's own handlers let it pass."""
+
+
+class _Superseded(BaseException):
+    """A later session began, with this message, while a rollout waited for the learner."""
 
 
 def run_actor(report: Report) -> int:
@@ -59,6 +64,8 @@ class _Actor:
         self._queue: deque[Message] = deque()
         self._session = (-1, -1)
         self._briefed: tuple[Briefing, Workbench] | None = None
+        self._request: Message
+        """The Order, or the Answer, that gets the next reply."""
 
     def serve(self) -> NoReturn:
         while True:
@@ -66,9 +73,13 @@ class _Actor:
             with self._timesheet.spent("waiting"):
                 message = self._proxy.poll(0 if self._queue else _IDLE_SECONDS)
             if message is None and self._queue:
-                message = self._queue.popleft()
-                self._proxy.reply(message, payload=self._answer(message.payload))
-            elif message is not None and isinstance(message.payload, Order):
+                self._request = self._queue.popleft()
+                try:
+                    answer = self._answer(self._request.payload)
+                    self._proxy.reply(self._request, payload=answer)
+                except _Superseded as superseded:
+                    [message] = superseded.args
+            if message is not None and isinstance(message.payload, Order):
                 self._accept(message, message.payload)
 
     def end_session(self) -> None:
@@ -84,10 +95,27 @@ class _Actor:
             self._session = order.session
         if order.session == self._session:
             if order.briefing:
-                self._briefed = order.briefing, Workbench(order.briefing.layout, self._timesheet, self._watchdog.rewind)
+                workbench = Workbench(order.briefing.layout, self._timesheet, self._watchdog.rewind, self._ask)
+                self._briefed = order.briefing, workbench
             # Without a briefing, the session's start was lost with a connection, and the learner has given it up.
             if self._briefed:
                 self._queue.append(message)
+
+    def _ask(self, part: int, records: Array) -> Array:
+        ticket = self._request.payload.ticket
+        self._proxy.reply(self._request, payload=Query(ticket, part, records))
+        with self._watchdog.paused():
+            while True:
+                message = self._proxy.poll(_IDLE_SECONDS)
+                news = message.payload if message else None
+                if message and isinstance(news, Answer) and (news.ticket, news.session) == (ticket, self._session):
+                    self._request = message
+                    return news.outputs.copy()
+                if message and isinstance(news, Order):
+                    if news.session > self._session:
+                        raise _Superseded(message)
+                    self._accept(message, news)
+                self._watchdog.keep_waiting()
 
     def _answer(self, order: Order) -> Result | Failure:
         assert self._briefed

@@ -1,179 +1,148 @@
-"""Who does which task. These are pure rules: the commander has no socket, and is told the time.
+"""The commander: a plug-in, inside the learner, that says what is collected and when the learner learns.
 
-A task is finished exactly once. It is out under at most one ticket, and only the answer to that ticket counts.
+Which actor runs a task, and what happens when that actor dies, is the dispatcher's business.
 """
 
-from collections.abc import Iterable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, TypeVar
 
-from rollcast.lifecycle.exits import backoff_seconds
-from rollcast.lifecycle.notes import Ending
+from rollcast.spec.training import NAIVE_COMMANDER, Training
 
-MAX_FAILURES = 3
-# How long a supervisor may take to say whether a lost worker crashed by itself.
-VERDICT_SECONDS = 5.0
+TASKS_PER_ACTOR = 2
+"""In async mode: one that it works on, and one so that it need not wait for the learner."""
 
 
-class Worker(NamedTuple):
-    """One unbroken connection to an actor or an evaluator."""
+@dataclass(frozen=True)
+class CollectorTask:
+    """One rollout of one shard."""
 
-    name: str
-    incarnation: int = 1
-    epoch: int = 0
-    evaluator: bool = False
-
-
-class Kind(Enum):
-    DESCRIBE = auto()
-    COLLECT = auto()
-    EVALUATE = auto()
+    shard: int
+    env_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    """They go over the job's `env.kwargs`, in each episode that begins during this task."""
+    epsilon: float | None = None
+    """For DQN and SAC, the share of random actions. None leaves it to the algorithm."""
 
 
-class Task(NamedTuple):
-    kind: Kind
-    number: int = 0
-    """The round to collect, or the steps of the policy to evaluate."""
-    shard: int = 0
-
-    def __str__(self) -> str:
-        if self.kind is Kind.COLLECT:
-            return f"round {self.number} of shard {self.shard}"
-        return "building the environment" if self.kind is Kind.DESCRIBE else f"the evaluation at step {self.number}"
+@dataclass(frozen=True)
+class CollectorResult:
+    steps: int
+    returns: Sequence[float]
+    """Of the episodes that ended. With several agents, the mean of theirs."""
+    agent_returns: Mapping[str, Sequence[float]]
 
 
-class Assignment(NamedTuple):
-    ticket: int
-    task: Task
-    worker: Worker
-    moved: bool
-    """The worker does not have the shard's environments."""
+@dataclass(frozen=True)
+class LearnerTask:
+    """One update, from the oldest rollouts in the queue."""
+
+    rollouts: int
 
 
 @dataclass
-class _History:
-    failed_on: list[str] = field(default_factory=list)
-    lost_with: dict[tuple[str, int], float] = field(default_factory=dict)
-    """The processes that were lost while at this task, and when."""
-    not_before: float = 0.0
+class Board:
+    """Where the job stands. It is brought up to date before each hook."""
 
-    def holds_back(self, now: float) -> bool:
-        # A task that kills its worker would otherwise go through all of them before the first verdict came.
-        undecided = sum(now - at < VERDICT_SECONDS for at in self.lost_with.values())
-        return now < self.not_before or len(self.failed_on) + undecided >= MAX_FAILURES
+    training: Training
+    steps: int = 0
+    updates: int = 0
+    mean_return: float | None = None
+    """Of the last 100 training episodes."""
+    idle_shards: Sequence[int] = ()
+    """Those that can take a task now, the best first."""
+    collecting: int = 0
+    """Collector tasks that are out."""
+    queued: int = 0
+    """Rollouts that wait for the learner."""
+    batch: int = 1
+    """The rollouts that the algorithm would take for its next update."""
 
 
-class Commander:
-    def __init__(self, shards: int) -> None:
-        self.failure: str | None = None
-        """Why the job must fail."""
-        self._shards = shards
-        self._queues: dict[Worker, dict[int, Task]] = {}
-        self._holders: dict[int, Worker] = {}
-        self._residents: dict[Worker, set[int]] = {}
-        """For each actor, the shards that live there."""
-        self._homes: dict[int, Worker] = {}
-        self._waiting: list[Task] = []
-        self._histories: dict[Task, _History] = {}
-        self._ticket = 0
+class BaseCommander(ABC):
+    """Keep whatever must survive a restart in `self.state`, as JSON values. It is part of every checkpoint."""
 
-    def shards_of(self, actor: Worker) -> list[int]:
-        return sorted(self._residents[actor])
+    def __init__(self, config: Mapping[str, Any], board: Board) -> None:
+        self.config, self.board = config, board
+        self.state: dict[str, Any] = {}
+        self.collector_task_space = 0
+        """How many actors are ready."""
 
-    def submit(self, task: Task) -> None:
-        self._waiting.append(task)
+    @classmethod
+    def default_config(cls) -> dict[str, Any]:
+        """Every setting that the job's `commander.config` may give, with its default."""
+        return {}
 
-    def open_round(self, number: int) -> None:
-        """The last round must be finished. Actors with more than their share give up the rest, and only those move."""
-        share, extra = divmod(self._shards, len(self._residents) or 1)
-        for rank, actor in enumerate(sorted(self._residents, key=lambda actor: -len(self._residents[actor]))):
-            for shard in self.shards_of(actor)[share + (rank < extra) :]:
-                self._evict(shard)
-        self._waiting += [Task(Kind.COLLECT, number, shard) for shard in range(self._shards)]
+    @abstractmethod
+    def get_collector_task(self) -> CollectorTask | None:
+        """A task for one of `board.idle_shards`, or None when the task space is full."""
 
-    def set_workers(self, workers: Iterable[Worker], now: float) -> None:
-        """Takes back the tasks and shards of those who are gone."""
-        workers = set(workers)
-        for worker in sorted(self._queues.keys() - workers):
-            tasks = [self._take_back(ticket) for ticket in list(self._queues[worker])]
-            if tasks:  # It works in order, so it was at the first.
-                self._history(tasks[0]).lost_with[worker.name, worker.incarnation] = now
-            self._waiting += tasks
-            for shard in self._residents.pop(worker, ()):
-                del self._homes[shard]
-            del self._queues[worker]
-        for worker in sorted(workers - self._queues.keys()):
-            self._queues[worker] = {}
-            if not worker.evaluator:
-                self._residents[worker] = set()
+    @abstractmethod
+    def get_learner_task(self) -> LearnerTask | None:
+        """A task for some of `board.queued`, or None to wait for more."""
 
-    def assign(self, now: float) -> list[Assignment]:
-        """Hands out every task that can go."""
-        assignments, waiting, self._waiting = [], self._waiting, []
-        for task in waiting:
-            history = self._histories.get(task)
-            worker = None if history and history.holds_back(now) else self._worker_for(task, history)
-            if worker is None:
-                self._waiting.append(task)
-                continue
-            moved = task.kind is Kind.COLLECT and task.shard not in self._homes
-            if moved:
-                self._homes[task.shard] = worker
-                self._residents[worker].add(task.shard)
-            self._ticket += 1
-            self._holders[self._ticket], self._queues[worker][self._ticket] = worker, task
-            assignments.append(Assignment(self._ticket, task, worker, moved))
-        return assignments
+    def judge_collector_finish(self, task: CollectorTask, result: CollectorResult) -> bool:
+        """Called for each rollout. False runs the same task again, for the shard's next one."""
+        return True
 
-    def finish(self, ticket: int) -> Task | None:
-        """The task that this answer completes, or None if the ticket has been taken back."""
-        if ticket not in self._holders:
+    def finish_collector_task(self, task: CollectorTask, result: CollectorResult) -> None:
+        """Called with the task's last rollout."""
+
+    def notify_fail_collector_task(self, task: CollectorTask, cause: str) -> None:
+        """The task raised an error, or its actor was lost. It is handed out again by itself."""
+
+    def update_learner_info(self, task: LearnerTask, info: Mapping[str, float]) -> None:
+        """Called after each update, with its figures."""
+
+    def finish_learner_task(self, task: LearnerTask, info: Mapping[str, float]) -> None:
+        """Called next."""
+
+    def judge_learner_finish(self, task: LearnerTask, info: Mapping[str, float]) -> bool:
+        """Called last. True ends the job before its `steps`, with the policy as it is."""
+        return False
+
+    def notify_fail_learner_task(self, task: LearnerTask, cause: str) -> None:
+        """The update raised an error, with which the learner is about to exit."""
+
+    def increase_collector_task_space(self) -> None:
+        """An actor has become ready."""
+        self.collector_task_space += 1
+
+    def decrease_collector_task_space(self) -> None:
+        """An actor has gone."""
+        self.collector_task_space -= 1
+
+
+_Class = TypeVar("_Class", bound=type[BaseCommander])
+REGISTERED: dict[str, type[BaseCommander]] = {}
+
+
+def register_commander(name: str) -> Callable[[_Class], _Class]:
+    """A class decorator, after which a job file can give `name` as `commander.name`."""
+    if not isinstance(name, str):
+        raise TypeError('register_commander takes a name: @register_commander("mine")')
+
+    def register(cls: _Class) -> _Class:
+        taken = REGISTERED.get(name, cls)
+        if (taken.__module__, taken.__qualname__) != (cls.__module__, cls.__qualname__):
+            raise ValueError(f"{name!r} is already the name of {taken.__module__}:{taken.__qualname__}")
+        REGISTERED[name] = cls
+        return cls
+
+    return register
+
+
+@register_commander(NAIVE_COMMANDER)
+class NaiveCommander(BaseCommander):
+    """In sync mode, every shard in every round. In async mode, enough to keep both the actors and the learner busy."""
+
+    def get_collector_task(self) -> CollectorTask | None:
+        board, actors = self.board, self.collector_task_space
+        if board.training.mode == "async" and (
+            board.collecting >= TASKS_PER_ACTOR * actors or board.queued >= max(2 * board.batch, actors)
+        ):
             return None
-        task = self._take_back(ticket)
-        self._histories.pop(task, None)
-        return task
+        return CollectorTask(board.idle_shards[0]) if board.idle_shards else None
 
-    def fail(self, ticket: int, cause: str, now: float) -> Task | None:
-        """The worker lives, but the task raised an error. Returns as `finish` does."""
-        if ticket not in self._holders:
-            return None
-        name, task = self._holders[ticket].name, self._take_back(ticket)
-        if task.kind is Kind.COLLECT:
-            self._evict(task.shard)
-        self._history(task).not_before = now + backoff_seconds(len(self._history(task).failed_on))
-        self._count(task, name, f"On {name}: {cause}")
-        self._waiting.append(task)
-        return task
-
-    def judge(self, endings: Mapping[str, Ending]) -> None:
-        """A worker that crashed by itself counts against its task. One that was killed or evicted does not."""
-        for task, history in self._histories.items():
-            for name, incarnation in list(history.lost_with):
-                if (ending := endings.get(name)) and ending.incarnation >= incarnation:
-                    del history.lost_with[name, incarnation]
-                    if ending.own_fault and ending.incarnation == incarnation:
-                        self._count(task, name, ending.cause)
-
-    def _worker_for(self, task: Task, history: _History | None) -> Worker | None:
-        if task.kind is Kind.COLLECT and task.shard in self._homes:
-            return self._homes[task.shard]
-        evaluators = [worker for worker in self._queues if worker.evaluator] if task.kind is Kind.EVALUATE else []
-        loads = self._residents if task.kind is Kind.COLLECT else self._queues
-        failed_on = history.failed_on if history else []
-        return min(evaluators or self._residents, key=lambda w: (w.name in failed_on, len(loads[w])), default=None)
-
-    def _count(self, task: Task, name: str, cause: str) -> None:
-        failed_on = self._history(task).failed_on
-        failed_on.append(name)
-        if len(failed_on) >= MAX_FAILURES:
-            self.failure = self.failure or f"{task} failed {MAX_FAILURES} times in a row. {cause}"
-
-    def _history(self, task: Task) -> _History:
-        return self._histories.setdefault(task, _History())
-
-    def _take_back(self, ticket: int) -> Task:
-        return self._queues[self._holders.pop(ticket)].pop(ticket)
-
-    def _evict(self, shard: int) -> None:
-        self._residents[self._homes.pop(shard)].remove(shard)
+    def get_learner_task(self) -> LearnerTask | None:
+        return LearnerTask(self.board.batch) if self.board.queued >= self.board.batch else None

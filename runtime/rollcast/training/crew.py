@@ -1,22 +1,28 @@
-"""Drives the commander with a proxy: turns its assignments into orders, and answers into results."""
+"""The learner's side of its actors and evaluators: it turns assignments into orders, and answers into results."""
 
 import logging
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from rollcast.algorithms.policy import Snapshot
-from rollcast.envs.rollout import Carry
+from rollcast.envs.cast import Cast
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle.exit_codes import KILL_ALL_EXIT_CODE
 from rollcast.messaging.errors import FatalError
 from rollcast.messaging.message import Message
 from rollcast.messaging.proxy import Proxy
-from rollcast.training.commander import Assignment, Commander, Kind, Task, Worker
-from rollcast.training.orders import TAG, Briefing, Collect, Describe, Evaluate, Failure, Opening, Order, Result
+from rollcast.spec.job import JobSpec
+from rollcast.training.admission import Admission
+from rollcast.training.commander import TASKS_PER_ACTOR
+from rollcast.training.dispatcher import MAX_FAILURES, Assignment, Dispatcher, Kind, Task, Worker
+from rollcast.training.distribution import Distribution
+from rollcast.training.oracle import Oracle
+from rollcast.training.orders import TAG, Answer, Briefing, Collect, Describe, Evaluate, Failure, Order, Query, Result
+
+POLL_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -35,96 +41,200 @@ class TaskRefusedError(UnfixableError):
 class Finished:
     task: Task
     worker: str
-    value: Any
-    fingerprint: dict[str, str]
-    inexact: str | None
+    result: Result
+    version: int
+    """For a rollout, the updates of the policy that collected it."""
 
 
 class Crew:
-    def __init__(self, proxy: Proxy, incarnation: int, shards: int, briefing: Briefing) -> None:
-        self._proxy, self._incarnation, self._briefing = proxy, incarnation, briefing
-        self._commander = Commander(shards)
+    def __init__(
+        self, proxy: Proxy, incarnation: int, spec: JobSpec, briefing: Briefing, warn: Callable[[str], None]
+    ) -> None:
+        assert spec.training
+        self.distribution = Distribution(spec.training)
+        self.setbacks: deque[tuple[int, str]] = deque()
+        """Shards whose task has failed or lost its actor, with the cause. Whoever reads them takes them out."""
+        self._proxy, self._incarnation, self._spec, self._briefing, self._warn = (
+            proxy,
+            incarnation,
+            spec,
+            briefing,
+            warn,
+        )
+        self._dispatcher, self._admission = Dispatcher(spec.training.shards), Admission()
+        self._oracle = Oracle(merge=spec.training.mode == "async") if spec.training.inference == "remote" else None
         self._changes = -1
-        self._round: tuple[Snapshot, Sequence[Carry]] | None = None
-        self._errands: dict[Task, Describe | Evaluate] = {}
-        self._opened: dict[Worker, int | None] = {}
-        """For each worker that has been briefed, the last round whose policy it was sent."""
+        self._cast: Cast | None = None
+        self._mustered = False
+        self._able_at = time.monotonic()
+        self._work: dict[Task, Collect | Evaluate] = {}
+        self._versions: dict[Task, int] = {}
+        self._briefed: set[Worker] = set()
+        self._inbox: deque[Message] = deque()
         self._outbox: deque[Message] = deque()
 
     @property
+    def actors(self) -> int:
+        """Those that are ready."""
+        return self._admission.actors
+
+    @property
     def shortfall(self) -> str | None:
-        return self._proxy.shortfall
+        needed = self._spec.fault_tolerance.minimal_peers
+        unbuilt = f"{self.actors} of the {needed} needed have built the environment" if self.actors < needed else None
+        return self._proxy.shortfall or unbuilt
 
-    def describe(self) -> None:
-        self._submit(Task(Kind.DESCRIBE), Describe())
+    def muster(self, *, everyone: bool, note: Callable[[str], None]) -> Cast:
+        """Waits until enough actors have built the environment. They describe it, as the learner need not have it."""
+        policy = self._spec.fault_tolerance
+        deadline = time.monotonic() + policy.startup_timeout_seconds
+        while self.actors < (needed := max(policy.minimal_peers, self._expected() if everyone else 0)):
+            news = f"{self.actors} of {needed} actor(s) have built the environment"
+            note(f"waiting: {news}")
+            self._give_up_if_hopeless(needed)
+            if time.monotonic() > deadline:
+                raise JobFailedError(f"startupTimeoutSeconds has passed: {news}. {self._admission.cause}".strip())
+            self.poll(POLL_SECONDS)
+        assert self._cast
+        self._mustered = True
+        return self._cast
 
-    def evaluate(self, work: Evaluate) -> None:
-        self._submit(Task(Kind.EVALUATE, work.policy.steps), work)
+    def rebalance(self) -> None:
+        self._dispatcher.rebalance()
 
-    def collect(self, number: int, policy: Snapshot, carries: Sequence[Carry]) -> None:
-        """Starts a round, from these carries. The one before must be finished."""
-        self._round = policy.for_acting(), carries
-        self._follow_workers()
-        self._commander.open_round(number)
+    def offer(self, idle: Iterable[int]) -> list[int]:
+        """Those of these shards whose actors have room for a task, the least busy first."""
+        return self._dispatcher.offer(idle, TASKS_PER_ACTOR)
+
+    def submit(self, work: Iterable[Collect | Evaluate]) -> None:
+        """Collect orders get their policy from `distribution`."""
+        for one in work:
+            task = (
+                Task(Kind.COLLECT, one.round, one.shard)
+                if isinstance(one, Collect)
+                else Task(Kind.EVALUATE, one.policy.steps)
+            )
+            self._work[task] = one
+            self._dispatcher.submit(task)
         self._dispatch()
 
     def poll(self, timeout: float) -> Finished | None:
         """The next result. None after `timeout`, or sooner if something else has happened."""
         self._dispatch()
-        message = self._proxy.poll(timeout, changes=self._changes)
+        message = self._inbox.popleft() if self._inbox else self._proxy.poll(timeout, changes=self._changes)
         answer = message.payload if message else None
-        if message and isinstance(answer, Result) and (task := self._commander.finish(answer.ticket)):
-            self._errands.pop(task, None)
-            return Finished(task, message.source, answer.value, answer.fingerprint, answer.inexact)
-        # Only now, so that what a worker finished before it was lost still counts.
-        if not isinstance(answer, Result):
-            self._follow_workers()
-        if message and isinstance(answer, Failure):
+        if message and isinstance(answer, Result):
+            if task := self._dispatcher.finish(answer.ticket):
+                del self._work[task]
+                return Finished(task, message.source, answer, self._versions.pop(task, 0))
+            if self._admission.passed(answer.ticket) and isinstance(answer.value, Cast):
+                self._cast = self._cast or answer.value
+                self._dispatcher.set_workers(self._admission.ready, time.monotonic())
+            return None
+        if message and isinstance(answer, Query):
+            self.serve([message])
+        elif message and isinstance(answer, Failure):
             self._failed(message.source, answer)
-        self._commander.judge(self._proxy.endings)
-        if self._commander.failure:
-            raise JobFailedError(self._commander.failure)
+        # Only now, so that what a worker finished before it was lost still counts.
+        self._follow_workers()
+        self._judge()
         return None
 
-    def _submit(self, task: Task, work: Describe | Evaluate) -> None:
-        self._errands[task] = work
-        self._commander.submit(task)
+    def serve(self, arrived: Iterable[Message] = ()) -> None:
+        """Answers the actors that wait for remote inference. Other messages keep for `poll`."""
+        if self._oracle is None:
+            return
+        asking = list(arrived)
+        while message := self._proxy.poll(0):
+            (asking if isinstance(message.payload, Query) else self._inbox).append(message)
+        queries = [message.payload for message in asking if self._dispatcher.holder(message.payload.ticket)]
+        for query, outputs in zip(
+            queries, self._oracle.outputs(self.distribution.policy, queries) if queries else (), strict=True
+        ):
+            worker = self._dispatcher.holder(query.ticket)
+            assert worker
+            self._post(worker, Answer(query.ticket, self._session(worker), outputs))
+        self._flush()
 
     def _failed(self, name: str, failure: Failure) -> None:
-        if task := self._commander.fail(failure.ticket, failure.cause, time.monotonic()):
-            if failure.unfixable:
-                raise TaskRefusedError(failure.cause)
+        now = time.monotonic()
+        tries = self._admission.failed(failure.ticket, failure.cause, now)
+        task = self._dispatcher.fail(failure.ticket, failure.cause, now)
+        if failure.unfixable and (tries or task):
+            raise TaskRefusedError(failure.cause)
+        if tries == 1:
+            self._warn(f"{name} could not build the environment, and will try again: {failure.cause}")
+        if task:
             log.warning("%s failed on %s: %s", task, name, failure.cause)
+            self._set_back(task, failure.cause)
+
+    def _set_back(self, task: Task, cause: str) -> None:
+        if task.kind is Kind.COLLECT:
+            self.setbacks.append((task.shard, cause))
 
     def _follow_workers(self) -> None:
         if self._changes != self._proxy.changes:
             self._changes = self._proxy.changes
             connections = self._proxy.connections()
             workers = {Worker(c.name, c.incarnation, c.epoch, c.type == "evaluator") for c in connections}
-            self._commander.set_workers(workers, time.monotonic())
-            self._opened = {worker: number for worker, number in self._opened.items() if worker in workers}
+            self._briefed &= workers
+            self._admission.set_workers(workers)
+            self.distribution.set_workers(workers)
+            for task, worker in self._dispatcher.set_workers(self._admission.ready, time.monotonic()):
+                self._set_back(task, f"{worker.name} was lost")
+
+    def _judge(self) -> None:
+        self._dispatcher.judge(self._proxy.endings)
+        if self._dispatcher.failure:
+            raise JobFailedError(self._dispatcher.failure)
+        policy, now = self._spec.fault_tolerance, time.monotonic()
+        # The proxy times the absence of actors. This times those that are here and cannot work.
+        if not self._mustered or self._proxy.shortfall or not self.shortfall:
+            self._able_at = now
+        elif now - self._able_at > (seconds := policy.timeout_for_minimal_peers_seconds):
+            raise JobFailedError(f"for more than {seconds:g} s, {self.shortfall}. {self._admission.cause}".strip())
+        self._give_up_if_hopeless(policy.minimal_peers)
+
+    def _give_up_if_hopeless(self, needed: int) -> None:
+        if self._admission.hopeless(needed, self._expected):
+            raise JobFailedError(
+                f"building the environment failed {MAX_FAILURES} times in a row. {self._admission.cause}"
+            )
+
+    def _expected(self) -> int:
+        """The actors that the job had when this learner started, less those that will not return."""
+        replicas = self._spec.actor.replicas
+        gone = [ending.actor_index for ending in self._proxy.endings.values() if ending.final]
+        return replicas - sum(index is not None and index < replicas for index in gone)
 
     def _dispatch(self) -> None:
-        if self._proxy.shortfall:
-            return
-        self._outbox.extend(map(self._message_for, self._commander.assign(time.monotonic())))
+        now = time.monotonic()
+        for ticket, worker in self._admission.probes(now):
+            briefing = None if worker in self._briefed else self._briefing
+            self._briefed.add(worker)
+            self._post(worker, Order(ticket, self._session(worker), briefing, Describe()))
+        if not self.shortfall:
+            for assignment in self._dispatcher.assign(now):
+                worker = assignment.worker
+                self._post(worker, Order(assignment.ticket, self._session(worker), None, self._work_for(assignment)))
+        self._flush()
+
+    def _work_for(self, assignment: Assignment) -> Collect | Evaluate:
+        work = self._work[assignment.task]
+        if isinstance(work, Evaluate):
+            return work
+        policy, self._versions[assignment.task] = self.distribution.for_task(assignment.worker)
+        return replace(work, carry=work.carry if assignment.moved else None, policy=policy, release=assignment.release)
+
+    def _session(self, worker: Worker) -> tuple[int, int]:
+        return self._incarnation, worker.epoch
+
+    def _post(self, worker: Worker, payload: Any) -> None:
+        self._outbox.append(Message(TAG, self._proxy.component_name, worker.name, payload))
+
+    def _flush(self) -> None:
         # The minimal peers can be lost at any moment. The rest then waits here, in order.
         with suppress(TimeoutError):
-            while self._outbox:
+            while self._outbox and not self._proxy.shortfall:
                 self._proxy.isend(self._outbox[0], timeout=0)
                 self._outbox.popleft()
-
-    def _message_for(self, assignment: Assignment) -> Message:
-        ticket, task, worker, _ = assignment
-        briefing = None if worker in self._opened else self._briefing
-        self._opened.setdefault(worker, None)
-        work = self._collect_order(assignment) if task.kind is Kind.COLLECT else self._errands[task]
-        order = Order(ticket, (self._incarnation, worker.epoch), briefing, work)
-        return Message(TAG, self._proxy.component_name, worker.name, order)
-
-    def _collect_order(self, assignment: Assignment) -> Collect:
-        assert self._round
-        (_, task, worker, moved), (policy, carries), opening = assignment, self._round, None
-        if self._opened[worker] != task.number:
-            self._opened[worker], opening = task.number, Opening(policy, self._commander.shards_of(worker))
-        return Collect(task.shard, task.number, carries[task.shard] if moved else None, opening)

@@ -4,7 +4,7 @@ arrive, so the best version and the one that ends the job are the same on every 
 from dataclasses import dataclass, field
 
 from rollcast.algorithms.policy import Snapshot
-from rollcast.spec.training import Training
+from rollcast.spec.training import Evaluation
 
 
 @dataclass(frozen=True)
@@ -13,12 +13,10 @@ class Score:
     mean_return: float
 
 
-def is_due(training: Training, updates: int) -> bool:
-    """Whether the version after that many updates is evaluated."""
-    if training.evaluation is None:
-        return False
-    steps, every = updates * training.round_steps, training.evaluation.every_steps
-    return updates == training.rounds or steps // every > (steps - training.round_steps) // every
+def is_due(settings: Evaluation, steps_before: int, steps: int, seconds: float) -> bool:
+    """Whether the version that an update has just made is evaluated, `seconds` after the last one that was."""
+    by_steps = settings.every_steps is not None and steps // settings.every_steps > steps_before // settings.every_steps
+    return by_steps or (settings.every_seconds is not None and seconds >= settings.every_seconds)
 
 
 @dataclass

@@ -57,7 +57,7 @@ class Journal:
 
     def updated(self, figures: dict[str, float], lag: int) -> None:
         now = time.monotonic()
-        self._figures, self._lag = figures, lag
+        self._figures, self._lag = self._figures | figures, lag
         self._marks.append((now, self._state.steps))
         while len(self._marks) > 2 and self._marks[1][0] < now - RATE_SECONDS:
             self._marks.popleft()
@@ -94,7 +94,14 @@ class Journal:
             "evalReturn": self._report.eval_return,
             "evalSteps": latest.steps if latest else None,
         }
-        self._log.add(self._state.steps, row | self._figures)
+        extras: dict[str, float | dict[str, float]] = {}
+        if self._lag is not None and self._state.training.mode == "async":
+            extras |= {"policyLag": self._lag, "staleSteps": counters.stale_steps}
+        if self._state.training.algorithm.dqn and counters.epsilon is not None:
+            extras["epsilon"] = counters.epsilon
+        if counters.agent_returns:
+            extras["agentReturns"] = self._state.agent_returns
+        self._log.add(self._state.steps, {**row, **extras, **self._figures})
 
     def readings(self) -> Readings:
         report, figures = self._report, self._figures
@@ -102,6 +109,9 @@ class Journal:
             "rollcast_steps_total": report.steps,
             "rollcast_updates_total": report.updates,
             "rollcast_mean_return": report.mean_return,
+            "rollcast_agent_return": self._state.agent_returns,
+            "rollcast_stale_steps_total": self._state.counters.stale_steps,
+            "rollcast_replay_transitions": self._state.replay_size,
             "rollcast_eval_return": report.eval_return,
             "rollcast_loss": {kind: figures[name] for kind, name in _LOSSES.items() if name in figures},
             "rollcast_policy_lag": self._lag,

@@ -5,13 +5,14 @@ import resource
 import signal
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import torch
 
-from rollcast.envs.factory import Recipe
+from rollcast.envs.cast import regroup
+from rollcast.envs.factory import Recipe, import_from_working_directory
 from rollcast.envs.shard import Layout
-from rollcast.envs.spaces import Spaces
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle import variables
 from rollcast.lifecycle.exit_codes import TERMINATED_EXIT_CODE
@@ -21,16 +22,18 @@ from rollcast.spec.fault_tolerance import FaultTolerance
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.loader import dump_job, load_job
 from rollcast.spec.problems import JobError
+from rollcast.spec.training import NAIVE_COMMANDER
 from rollcast.storage import layout
 from rollcast.storage.fence import Fence
 from rollcast.telemetry.figures import FigureLog
 from rollcast.telemetry.metrics import Metrics, proxy_readings
 from rollcast.training.crew import Crew, JobFailedError
-from rollcast.training.journal import Journal, keep_reporting
-from rollcast.training.loop import POLL_SECONDS, Loop, StoppedError, Surroundings
+from rollcast.training.journal import Journal, keep_reporting, warn
+from rollcast.training.loop import StoppedError, Surroundings
+from rollcast.training.modes import AsyncLoop, SyncLoop
 from rollcast.training.orders import Briefing
 from rollcast.training.resume import resume
-from rollcast.training.state import Counters, TrainingState
+from rollcast.training.state import TrainingState
 from rollcast.training.torch_fingerprint import learning_fingerprint
 
 
@@ -56,16 +59,25 @@ def run_learner(report: Report) -> int:
         metrics.add(lambda: proxy_readings(proxy))
         recipe = Recipe(**training.env.model_dump())
         shape = Layout(recipe, training.seed, training.envs_per_shard, training.rollout_steps)
-        crew = Crew(proxy, report.incarnation, training.shards, Briefing(shape, training.task_timeout_seconds))
-        state = state or TrainingState(training, Counters(_spaces(crew), fingerprint))
-        journal = Journal(report, state, figures)
+        briefing = Briefing(shape, training.task_timeout_seconds)
+        crew = Crew(proxy, report.incarnation, job.spec, briefing, partial(warn, report))
+        cast = crew.muster(everyone=training.wait_for_all_actors and not state, note=partial(setattr, report, "note"))
+        report.started, report.note = True, ""
+        if state is None:
+            policies = [(policy.name, policy.agents) for policy in training.agents.policies]
+            state = TrainingState(training, regroup(cast, policies, share=training.agents.share), fingerprint)
+        if training.commander.name != NAIVE_COMMANDER:
+            import_from_working_directory()
+        journal, stop = Journal(report, state, figures), threading.Event()
+        surroundings = Surroundings(recipe, fence, crew, report, fingerprint, stop.is_set)
+        loop = (SyncLoop if training.mode == "sync" else AsyncLoop)(surroundings, state, journal)
         metrics.add(journal.readings)
+        metrics.add(loop.readings)
 
-        stop = threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: stop.set())
         try:
-            Loop(Surroundings(training, recipe, fence, crew, report, fingerprint, stop.is_set), state, journal).run()
+            loop.run()
         except StoppedError:
             return TERMINATED_EXIT_CODE
     return 0
@@ -81,8 +93,8 @@ def _read_job(path: Path) -> TrainingJob:
 def _join(policy: FaultTolerance, report: Report) -> Proxy:
     report.note = f"waiting for {policy.minimal_peers} actor(s)"
     try:
-        # Whatever the job's policy, the commander hands work out again itself, and the supervisor decides who stays.
-        proxy = Proxy(
+        # Whatever the job's policy, the dispatcher hands work out again itself, and the supervisor decides who stays.
+        return Proxy(
             expected_peers={"actor": policy.minimal_peers, "evaluator": 0},
             enable_rejoin=True,
             enable_message_cache_for_rejoin=False,
@@ -90,17 +102,6 @@ def _join(policy: FaultTolerance, report: Report) -> Proxy:
         )
     except TimeoutError as error:
         raise JobFailedError(f"startupTimeoutSeconds has passed: {error}") from None
-    report.started, report.note = True, ""
-    return proxy
-
-
-def _spaces(crew: Crew) -> Spaces:
-    """From an actor: the learner's image need not have the environment."""
-    crew.describe()
-    while (finished := crew.poll(POLL_SECONDS)) is None:
-        pass
-    spaces: Spaces = finished.value
-    return spaces
 
 
 def _allow_many_connections() -> None:

@@ -1,8 +1,9 @@
-"""Synchronous training: collect a round from every shard, learn from it, and again."""
+"""What the learner does in either mode, between updates: it takes results, saves, reports, and stops when told."""
 
 import logging
 import statistics
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from rollcast.algorithms.policy import Snapshot
@@ -10,20 +11,20 @@ from rollcast.envs.factory import Recipe
 from rollcast.envs.rollout import Rollout
 from rollcast.lifecycle.notes import Report
 from rollcast.messaging.errors import MinimalPeersError
-from rollcast.spec.training import Training
 from rollcast.storage import layout
 from rollcast.storage.checkpoints import save_checkpoint
 from rollcast.storage.fence import Fence
-from rollcast.training.commander import Kind
-from rollcast.training.crew import Crew, Finished, JobFailedError, TaskRefusedError
+from rollcast.telemetry.metrics import Readings
+from rollcast.training.agenda import Agenda, Delivery
+from rollcast.training.commander import LearnerTask
+from rollcast.training.crew import POLL_SECONDS, Crew, Finished, JobFailedError, TaskRefusedError
 from rollcast.training.fingerprint import difference
 from rollcast.training.journal import Journal
-from rollcast.training.orders import Evaluate
+from rollcast.training.orders import Collect, Evaluate
 from rollcast.training.policy_file import policy_bytes
 from rollcast.training.resume import lose_exactness
-from rollcast.training.state import TrainingState
+from rollcast.training.state import Errand, TrainingState
 
-POLL_SECONDS = 0.1
 # Each is a copy of the policy, in memory and in every checkpoint. Beyond it, training waits for the evaluations.
 MAX_PENDING_EVALUATIONS = 16
 
@@ -36,7 +37,6 @@ class StoppedError(Exception):
 
 @dataclass(frozen=True)
 class Surroundings:
-    training: Training
     recipe: Recipe
     fence: Fence
     crew: Crew
@@ -45,24 +45,23 @@ class Surroundings:
     told_to_stop: Callable[[], bool]
 
 
-class Loop:
+class Loop(ABC):
     def __init__(self, surroundings: Surroundings, state: TrainingState, journal: Journal) -> None:
         self._around, self._state, self._journal = surroundings, state, journal
-        self._training, self._crew = surroundings.training, surroundings.crew
-        self._rollouts: dict[int, Rollout] = {}
+        self._training, self._crew = state.training, surroundings.crew
+        self._agenda = Agenda(state)
         self._unsaved = False
+        self._saved_at = state.steps
+        self._note = ""
 
     def run(self) -> None:
         state, evaluations = self._state, self._state.evaluations
         self._write_best()
+        self._agenda.set_actors(self._crew.actors)
         for policy in evaluations.pending.values():
             self._evaluate(policy)
-        if self._unfinished(state.counters.updates):
-            self._crew.collect(state.counters.updates, state.collecting, state.carries)
-        while self._unfinished(state.counters.updates):
-            self._wait(self._round_is_in)
-            if not evaluations.winner:
-                self._update()
+        if not state.finished:
+            self._train()
         self._wait(lambda: not evaluations.pending)
 
         self._journal.write_row()
@@ -71,72 +70,85 @@ class Loop:
         self._around.fence.write(layout.POLICY, policy_bytes(final, self._around.recipe))
         log.info("finished with the policy of step %d", final.steps)
 
-    def _unfinished(self, updates: int) -> bool:
-        return updates < self._training.rounds and not self._state.evaluations.winner
+    def readings(self) -> Readings:
+        return {
+            "rollcast_queue_bytes": self._agenda.queue_bytes,
+            "rollcast_models_sent_total": self._crew.distribution.sent,
+        }
 
-    def _round_is_in(self) -> bool:
-        backlog = len(self._state.evaluations.pending)
-        return len(self._rollouts) == self._training.shards and backlog < MAX_PENDING_EVALUATIONS
+    @abstractmethod
+    def _train(self) -> None:
+        """Until the state is finished. It starts by handing out again what the state has out."""
 
-    def _update(self) -> None:
-        state, lagging = self._state, self._training.policy_lag
-        rollouts = [self._rollouts.pop(shard) for shard in range(self._training.shards)]
-        carries, following = state.carries_after(rollouts), state.counters.updates + 1
-        lag = (state.policy.steps - state.collecting.steps) // self._training.round_steps
-        if lagging and self._unfinished(following):
-            self._crew.collect(following, state.policy, carries)
-        figures = state.learn(rollouts, carries)
+    @abstractmethod
+    def _deliver(self, shard: int, delivery: Delivery) -> None: ...
+
+    @property
+    def _evaluations_keep_up(self) -> bool:
+        return len(self._state.evaluations.pending) < MAX_PENDING_EVALUATIONS
+
+    def _send(self, errands: Iterable[Errand]) -> None:
+        carries = self._state.carries
+        self._crew.submit([Collect(e.shard, e.round, e.epsilon, e.settings, carries[e.shard]) for e in errands])
+
+    def _learn(self, task: LearnerTask) -> None:
+        update = self._agenda.learn(task, self._crew.serve)
         self._unsaved = True
-        if not lagging and self._unfinished(following):
-            self._crew.collect(following, state.policy, carries)
-        if state.steps in state.evaluations.pending:
-            self._evaluate(state.policy)
-        self._journal.updated(figures, lag)
+        if self._state.steps in self._state.evaluations.pending:
+            self._evaluate(self._state.policy)
+        self._journal.updated(*update)
 
-    def _wait(self, done: Callable[[], bool]) -> None:
+    def _wait(self, done: Callable[[], object]) -> None:
         """The state is whole here, so this is where the learner saves and where it stops."""
-        report = self._around.report
         try:
             while not self._state.evaluations.winner:
                 if self._around.told_to_stop():
                     raise StoppedError
                 shortfall = self._crew.shortfall
-                report.note = f"waiting for actors: {shortfall}" if shortfall else ""
+                self._around.report.note = f"waiting for actors: {shortfall}" if shortfall else self._note
                 if shortfall or self._save_is_due():
                     self._save()
                 if done():
                     return
-                if finished := self._crew.poll(POLL_SECONDS):
-                    self._take(finished)
-                else:
+                if not self._poll(POLL_SECONDS):
                     self._journal.refresh()
         except (StoppedError, JobFailedError, MinimalPeersError, TaskRefusedError):
             self._save()
             raise
 
+    def _poll(self, timeout: float) -> bool:
+        """Whether a result came."""
+        finished = self._crew.poll(timeout)
+        self._agenda.set_actors(self._crew.actors)
+        while self._crew.setbacks:
+            self._agenda.set_back(*self._crew.setbacks.popleft())
+        if finished:
+            self._take(finished)
+        return bool(finished)
+
     def _take(self, finished: Finished) -> None:
-        state, report = self._state, self._around.report
-        differing = difference(finished.fingerprint, self._around.fingerprint)
-        reason = f"{finished.worker} differs from the learner in {differing}" if differing else finished.inexact
+        state, result = self._state, finished.result
+        differing = difference(result.fingerprint, self._around.fingerprint)
+        reason = f"{finished.worker} differs from the learner in {differing}" if differing else result.inexact
         if reason and not state.counters.not_reproducible:
-            lose_exactness(state, report, reason)
+            lose_exactness(state, self._around.report, reason)
             self._unsaved = state.steps > 0
             self._save()  # So that the next learner knows it too.
-        if finished.task.kind is Kind.COLLECT:
-            self._rollouts[finished.task.shard] = finished.value
-            return
-        best = state.evaluations.best
-        for score in state.evaluations.record(finished.task.number, statistics.fmean(finished.value)):
-            log.info("the policy of step %d has a mean return of %.6g", score.steps, score.mean_return)
-            self._unsaved = True
-        if state.evaluations.best is not best:
-            self._write_best()
-        self._journal.refresh()
+        if isinstance(result.value, Rollout) and not state.finished:
+            self._deliver(finished.task.shard, Delivery(result.value, finished.version, finished.worker))
+        elif isinstance(result.value, list):
+            best = state.evaluations.best
+            for score in state.evaluations.record(finished.task.number, statistics.fmean(result.value)):
+                log.info("the policy of step %d has a mean return of %.6g", score.steps, score.mean_return)
+                self._unsaved = True
+            if state.evaluations.best is not best:
+                self._write_best()
+            self._journal.refresh()
 
     def _evaluate(self, policy: Snapshot) -> None:
         settings = self._training.evaluation
         assert settings
-        self._crew.evaluate(Evaluate(policy.for_acting(), settings.episodes, settings.max_episode_steps))
+        self._crew.submit([Evaluate(policy.for_acting(), settings.episodes, settings.max_episode_steps)])
 
     def _write_best(self) -> None:
         if best := self._state.evaluations.best:
@@ -144,13 +156,12 @@ class Loop:
 
     def _save_is_due(self) -> bool:
         # After the first update too: an unwritable folder shows early, and any later learner has episodes to replay.
-        early = self._state.counters.updates == 1
-        return early or self._journal.checkpoint_age >= self._training.checkpoint.every_seconds
+        return not self._saved_at or self._journal.checkpoint_age >= self._training.checkpoint.every_seconds
 
     def _save(self) -> None:
         if self._unsaved:
             self._journal.refresh()
-            save_checkpoint(self._around.fence, self._state.checkpoint(), keep=self._training.checkpoint.keep)
-            self._unsaved = False
+            save_checkpoint(self._around.fence, self._agenda.checkpoint(), keep=self._training.checkpoint.keep)
+            self._unsaved, self._saved_at = False, self._state.steps
             self._journal.checkpointed()
             log.info("saved a checkpoint at step %d", self._state.steps)

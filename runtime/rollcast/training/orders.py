@@ -3,25 +3,17 @@
 from dataclasses import dataclass
 
 from rollcast.algorithms.policy import Snapshot
+from rollcast.envs.cast import Cast
 from rollcast.envs.rollout import Carry, Rollout
 from rollcast.envs.shard import Layout
-from rollcast.envs.spaces import Spaces
+from rollcast.envs.spaces import Array
 
 TAG = "order"
 
 
 @dataclass(frozen=True)
 class Describe:
-    """Build one environment, and answer with its Spaces."""
-
-
-@dataclass(frozen=True)
-class Opening:
-    """Comes with an actor's first shard of a round."""
-
-    policy: Snapshot
-    shards: list[int]
-    """Those that it keeps. It closes the others."""
+    """Build one environment, and answer with its Cast."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +22,14 @@ class Collect:
 
     shard: int
     round: int
+    epsilon: float
+    settings: str
     carry: Carry | None
     """None if the shard already lives with this actor."""
-    opening: Opening | None
+    policy: Snapshot | None = None
+    """None if the actor keeps the one that it has. With remote inference it has no parts."""
+    release: tuple[int, ...] = ()
+    """Shards that now live elsewhere."""
 
 
 @dataclass(frozen=True)
@@ -62,9 +59,25 @@ class Order:
 
 
 @dataclass(frozen=True)
+class Query:
+    """Remote inference: an actor's reply to an Order or to an Answer, while its rollout needs more outputs."""
+
+    ticket: int
+    part: int
+    records: Array
+
+
+@dataclass(frozen=True)
+class Answer:
+    ticket: int
+    session: tuple[int, int]
+    outputs: Array
+
+
+@dataclass(frozen=True)
 class Result:
     ticket: int
-    value: Spaces | Rollout | list[float]
+    value: Cast | Rollout | list[float]
     fingerprint: dict[str, str]
     inexact: str | None
     """Why the shard could not be restored."""

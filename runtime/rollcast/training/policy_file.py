@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from rollcast.algorithms.policy import Policy, Snapshot
+from rollcast.algorithms.policy import Blueprint, Policy, Snapshot, Team, by_part, flattened
+from rollcast.envs.cast import Cast
 from rollcast.envs.factory import Recipe
-from rollcast.envs.spaces import Spaces
 from rollcast.storage import layout
 from rollcast.storage.sealed import seal, unseal
 
@@ -19,18 +19,20 @@ _KIND = "policy"
 @dataclass(frozen=True)
 class _Content:
     steps: int
-    spaces: Spaces
+    cast: Cast
+    algorithm: str
     activation: str
     env: Recipe
 
 
 def policy_bytes(snapshot: Snapshot, recipe: Recipe) -> bytes:
-    content = _Content(snapshot.steps, snapshot.spaces, snapshot.activation, recipe)
-    return seal(_KIND, FORMAT_VERSION, msgspec.to_builtins(content), snapshot.arrays)
+    blueprint = snapshot.blueprint
+    content = _Content(snapshot.steps, blueprint.cast, blueprint.algorithm, blueprint.activation, recipe)
+    return seal(_KIND, FORMAT_VERSION, msgspec.to_builtins(content), flattened(blueprint.cast, snapshot.parts))
 
 
-def read_policy(path: Path, *, best: bool = False) -> tuple[Policy, Recipe]:
-    """The policy in a run folder or a file, and the environment that it was trained on."""
+def read_policy(path: Path, *, best: bool = False) -> tuple[Team, Recipe]:
+    """The policies in a run folder or a file, and the environment that they were trained on."""
     if path.is_dir():
         folder, path = path, path / (layout.BEST if best else layout.POLICY)
         if not path.exists():
@@ -40,9 +42,14 @@ def read_policy(path: Path, *, best: bool = False) -> tuple[Policy, Recipe]:
         raise FileNotFoundError(f"{path} does not exist")
     document, arrays = unseal(path, _KIND, FORMAT_VERSION)
     content = msgspec.convert(document, _Content)
-    return Policy(Snapshot(content.steps, content.spaces, content.activation, arrays)), content.env
+    blueprint = Blueprint(content.cast, content.algorithm, content.activation)
+    return Team(Snapshot(content.steps, 0, blueprint, by_part(content.cast, arrays))), content.env
 
 
-def load_policy(path: str | os.PathLike[str], *, best: bool = False) -> Policy:
-    """The final policy of a run folder, or with `best` its best evaluated one. `path` may also be a policy's file."""
-    return read_policy(Path(path), best=best)[0]
+def load_policy(path: str | os.PathLike[str], *, best: bool = False) -> Policy | Team:
+    """The final policy of a run folder, or with `best` its best evaluated one. `path` may also be a policy's file.
+
+    A multi-agent job gives a Team, which has each agent's Policy.
+    """
+    team, _ = read_policy(Path(path), best=best)
+    return team.policies[0] if team.cast.single else team

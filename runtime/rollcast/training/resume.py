@@ -31,7 +31,9 @@ def resume(training: Training, fence: Fence, fingerprint: dict[str, str], report
     state = TrainingState.restore(training, checkpoint)
     differing = difference(fingerprint, state.counters.fingerprint) if state.steps < training.total_steps else None
     arithmetic = differing and f"the learner differs from the one that saved step {checkpoint.steps} in {differing}"
-    for reason in filter(None, (found.divergence, arithmetic)):
+    if checkpoint.loss:
+        warn(report, checkpoint.loss)
+    for reason in filter(None, (found.divergence, arithmetic, checkpoint.loss)):
         lose_exactness(state, report, reason)
     return state
 

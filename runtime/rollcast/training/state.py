@@ -1,135 +1,211 @@
 """Everything that a job has learned and where its shards stand, between two updates. A checkpoint holds all of it."""
 
 import statistics
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
-import numpy as np
 
-from rollcast.algorithms.batch import join
-from rollcast.algorithms.policy import Arrays, Snapshot
+from rollcast.algorithms.base import Algorithm, Figures, Lesson
+from rollcast.algorithms.dqn import DQN
+from rollcast.algorithms.impala import IMPALA
+from rollcast.algorithms.off_policy import OffPolicy
+from rollcast.algorithms.policy import Arrays, Blueprint, Snapshot, by_part, flattened
 from rollcast.algorithms.ppo import PPO
-from rollcast.envs.rollout import Carry, OpenEpisode, Rollout, carry_after
-from rollcast.envs.spaces import Spaces
+from rollcast.algorithms.sac import SAC
+from rollcast.envs.cast import Cast, Part
+from rollcast.envs.rollout import Carry, Rollout, carry_after
 from rollcast.spec.training import Training
 from rollcast.storage.checkpoints import Checkpoint
+from rollcast.training.carries import pack_carries, unpack_carries
 from rollcast.training.evaluations import Evaluations, Score, is_due
+from rollcast.training.replay_segments import ReplaySegments
 
 RECENT_EPISODES = 100
+ASYNC_REASON = "in async mode, the weights depend on the order in which rollouts arrive"
+_ALGORITHMS: dict[str, Callable[[Training, Part, int], Algorithm]] = {
+    "ppo": PPO,
+    "impala": IMPALA,
+    "dqn": DQN,
+    "sac": SAC,
+}
+
+
+@dataclass(frozen=True)
+class Errand:
+    """A collector task, with all that was decided when it went out."""
+
+    shard: int
+    round: int
+    settings: str
+    epsilon: float
+    own_epsilon: bool = False
+    """The commander chose it."""
 
 
 @dataclass
 class Counters:
     """The part of the state that is plain JSON."""
 
-    spaces: Spaces
+    cast: Cast
     fingerprint: dict[str, str]
+    rounds: list[int]
+    """For each shard, its next."""
+    steps: int = 0
     updates: int = 0
     episodes: int = 0
+    stale_steps: int = 0
     seconds: float = 0.0
+    evaluated_at: float = 0.0
+    """The `seconds` of the last version that was due."""
     recent_returns: list[float] = field(default_factory=list)
+    agent_returns: dict[str, list[float]] = field(default_factory=dict)
+    epsilon: float | None = None
+    """Of the last rollout."""
+    commander: str | None = None
+    ended: bool = False
+    """By the commander."""
     not_reproducible: str | None = None
 
 
 @dataclass
 class _Saved:
     counters: Counters
+    out: list[Errand]
+    continuing: list[Errand]
+    settings: list[str]
+    lagged: tuple[int, int] | None
     pending: list[int]
     latest: Score | None
     best: Score | None
 
 
 class TrainingState:
-    def __init__(self, training: Training, counters: Counters) -> None:
-        self.counters = counters
+    def __init__(self, training: Training, cast: Cast, fingerprint: dict[str, str]) -> None:
+        self.training = training
+        self.counters = Counters(cast, fingerprint, [0] * training.shards)
+        self.counters.not_reproducible = ASYNC_REASON if training.mode == "async" else None
         self.carries: list[Carry] = [[] for _ in range(training.shards)]
-        """Where each shard starts the next round to be learned from."""
+        """Where each shard starts its next round."""
+        self.out: dict[int, Errand] = {}
+        """By shard: the tasks whose rollouts have not been received. A new learner hands them out again."""
+        self.continuing: dict[int, Errand] = {}
+        """By shard: the tasks that the commander has judged unfinished."""
         self.evaluations = Evaluations(training.evaluation.stop_at_return if training.evaluation else None)
-        self._training = training
-        self._algorithm = PPO(training, counters.spaces)
-        self.policy = self._snapshot(0, self._algorithm.policy())
-        self.collecting = self.policy
-        """The version that collects that round. With `policyLag: 1` it is the one before `policy`."""
+        self._blueprint = Blueprint(cast, training.algorithm.name, training.network.activation)
+        self._algorithms = [_ALGORITHMS[training.algorithm.name](training, p, i) for i, p in enumerate(cast.parts)]
+        self._replays = [algorithm.replay for algorithm in self._algorithms if isinstance(algorithm, OffPolicy)]
+        self._segments = ReplaySegments(self._replays)
+        self.policy = self._newest()
+        self.lagged: Snapshot | None = None
+        """With `policyLag: 1`, the version that collects the next round."""
 
     @property
     def steps(self) -> int:
-        return self.counters.updates * self._training.round_steps
+        return self.counters.steps
+
+    @property
+    def finished(self) -> bool:
+        return self.steps >= self.training.total_steps or self.counters.ended or bool(self.evaluations.winner)
 
     @property
     def mean_return(self) -> float | None:
         return statistics.fmean(self.counters.recent_returns) if self.counters.recent_returns else None
 
-    def carries_after(self, rollouts: Sequence[Rollout]) -> list[Carry]:
-        cap = self._training.env.max_replay_steps
-        return [carry_after(carry, rollout, cap) for carry, rollout in zip(self.carries, rollouts, strict=True)]
+    @property
+    def agent_returns(self) -> dict[str, float]:
+        return {agent: statistics.fmean(returns) for agent, returns in self.counters.agent_returns.copy().items()}
 
-    def learn(self, rollouts: Sequence[Rollout], carries: list[Carry]) -> dict[str, float]:
-        """One update, from one rollout for each shard. `carries` is what `carries_after` gave for them."""
+    @property
+    def replay_size(self) -> int:
+        return sum(map(len, self._replays))
+
+    def receive(self, shard: int, rollout: Rollout) -> Errand:
         counters = self.counters
-        figures = self._algorithm.learn(join(rollouts), counters.updates)
-        returns = [value for rollout in rollouts for value in rollout.returns]
-        counters.updates += 1
-        counters.episodes += len(returns)
-        counters.recent_returns = (counters.recent_returns + returns)[-RECENT_EPISODES:]
-        before, self.policy = self.policy, self._snapshot(self.steps, self._algorithm.policy())
-        self.collecting, self.carries = before if self._training.policy_lag else self.policy, carries
-        if is_due(self._training, counters.updates):
-            self.evaluations.pending[self.steps] = self.policy
-        return figures
+        self.carries[shard] = carry_after(self.carries[shard], rollout, self.training.env.max_replay_steps)
+        counters.rounds[shard] += 1
+        counters.epsilon = self.out[shard].epsilon
+        counters.episodes += len(rollout.returns)
+        counters.recent_returns = (counters.recent_returns + rollout.returns)[-RECENT_EPISODES:]
+        for agent, returns in rollout.agent_returns.items():
+            counters.agent_returns[agent] = (counters.agent_returns.get(agent, []) + returns)[-RECENT_EPISODES:]
+        return self.out.pop(shard)
+
+    def learn(self, rollouts: Sequence[Rollout], breathe: Callable[[], None]) -> Figures:
+        """One update of every policy. Returns the figures, as means over the policies."""
+        counters, after = self.counters, self.steps + len(rollouts) * self.training.shard_steps
+        lesson = Lesson(counters.updates, self.steps, after, self.steps / self.training.total_steps, breathe)
+        figures = defaultdict(list)
+        for part, algorithm in enumerate(self._algorithms):
+            for name, value in algorithm.learn([rollout.tracks[part] for rollout in rollouts], lesson).items():
+                figures[name].append(value)
+        counters.steps, counters.updates = after, counters.updates + 1
+        self.policy = self._newest()
+        return {name: statistics.mean(values) for name, values in figures.items()}
+
+    def note_evaluation(self, steps_before: int) -> None:
+        """After an update: makes the new version pending, if it is due."""
+        counters, settings = self.counters, self.training.evaluation
+        waited = counters.seconds - counters.evaluated_at
+        if settings and (self.finished or is_due(settings, steps_before, self.steps, waited)):
+            self.evaluations.pending[self.steps], counters.evaluated_at = self.policy, counters.seconds
 
     def checkpoint(self) -> Checkpoint:
-        evaluations, best = self.evaluations, self.evaluations.best
-        groups = {
-            "algorithm": self._algorithm.state(),
-            "carries": _pack(self.carries),
-            "lagged": self.collecting.arrays if self._training.policy_lag else {},
-            "best": best[1].arrays if best else {},
-            **{f"pending-{steps}": policy.arrays for steps, policy in evaluations.pending.items()},
+        evaluations, best, lagged = self.evaluations, self.evaluations.best, self.lagged
+        versions = {
+            "algorithm": [algorithm.state() for algorithm in self._algorithms],
+            **({"lagged": lagged.parts} if lagged else {}),
+            **({"best": best[1].parts} if best else {}),
+            **{f"pending-{steps}": policy.parts for steps, policy in evaluations.pending.items()},
         }
+        carries, settings = pack_carries(self.carries)
+        groups = {"carries": carries} | {name: flattened(self.counters.cast, parts) for name, parts in versions.items()}
         arrays = {f"{group}/{name}": array for group, named in groups.items() for name, array in named.items()}
-        saved = _Saved(self.counters, list(evaluations.pending), evaluations.latest, best[0] if best else None)
-        return Checkpoint(self.steps, self._training.document(), msgspec.to_builtins(saved), arrays)
+        saved = _Saved(
+            counters=self.counters,
+            out=list(self.out.values()),
+            continuing=list(self.continuing.values()),
+            settings=settings,
+            lagged=(lagged.steps, lagged.updates) if lagged else None,
+            pending=list(evaluations.pending),
+            latest=evaluations.latest,
+            best=best[0] if best else None,
+        )
+        return Checkpoint(
+            self.steps, self.training.document(), msgspec.to_builtins(saved), arrays, self._segments.cut()
+        )
 
     @classmethod
     def restore(cls, training: Training, checkpoint: Checkpoint) -> "TrainingState":
-        def group(name: str) -> Arrays:
-            return {key.partition("/")[2]: a for key, a in checkpoint.arrays.items() if key.startswith(f"{name}/")}
-
         saved = msgspec.convert(checkpoint.state, _Saved)
-        state = cls(training, saved.counters)
-        state._algorithm.load(group("algorithm"))
-        state.carries = _unpack(group("carries"), training.envs_per_shard)
-        state.collecting = state.policy = state._snapshot(state.steps, state._algorithm.policy())
-        if training.policy_lag:
-            state.collecting = state._snapshot(state.steps - training.round_steps, group("lagged"))
+        state = cls(training, saved.counters.cast, saved.counters.fingerprint)
+
+        def snapshot(name: str, steps: int, updates: int = 0) -> Snapshot:
+            return Snapshot(
+                steps, updates, state._blueprint, by_part(saved.counters.cast, _under(f"{name}/", checkpoint.arrays))
+            )
+
+        state.counters = saved.counters
+        state.counters.ended &= checkpoint.training["commander"] == training.commander.document()
+        states = snapshot("algorithm", state.steps).parts
+        for algorithm, arrays in zip(state._algorithms, states, strict=True):
+            algorithm.load(arrays)
+        state._segments.load([_under("replay.", arrays) for arrays in states], checkpoint.segments)
+        state.carries = unpack_carries(_under("carries/", checkpoint.arrays), saved.settings)
+        state.out, state.continuing = ({e.shard: e for e in errands} for errands in (saved.out, saved.continuing))
+        state.policy, state.lagged = state._newest(), snapshot("lagged", *saved.lagged) if saved.lagged else None
         evaluations = state.evaluations
         evaluations.latest = saved.latest
-        evaluations.best = (saved.best, state._snapshot(saved.best.steps, group("best"))) if saved.best else None
+        evaluations.best = (saved.best, snapshot("best", saved.best.steps)) if saved.best else None
         for steps in saved.pending if training.evaluation else []:
-            evaluations.pending[steps] = state._snapshot(steps, group(f"pending-{steps}"))
+            evaluations.pending[steps] = snapshot(f"pending-{steps}", steps)
         return state
 
-    def _snapshot(self, steps: int, arrays: Arrays) -> Snapshot:
-        return Snapshot(steps, self.counters.spaces, self._training.network.activation, arrays)
+    def _newest(self) -> Snapshot:
+        parts = [algorithm.policy() for algorithm in self._algorithms]
+        return Snapshot(self.steps, self.counters.updates, self._blueprint, parts)
 
 
-def _pack(carries: list[Carry]) -> Arrays:
-    episodes = [episode for carry in carries for episode in carry]
-    actions = [episode.actions for episode in episodes if episode.actions is not None]
-    return {
-        "numbers": np.array([episode.number for episode in episodes], np.int64),
-        "digests": np.array([episode.digest for episode in episodes], np.uint64),
-        "lengths": np.array([-1 if e.actions is None else len(e.actions) for e in episodes], np.int64),
-        "actions": np.concatenate(actions) if actions else np.empty(0),
-    }
-
-
-def _unpack(arrays: Arrays, envs: int) -> list[Carry]:
-    tails = np.split(arrays["actions"], np.maximum(arrays["lengths"], 0).cumsum()[:-1])
-    columns = (arrays[name].tolist() for name in ("numbers", "lengths", "digests"))
-    episodes = [
-        OpenEpisode(number, None if length < 0 else tail.copy(), digest)
-        for number, length, digest, tail in zip(*columns, tails, strict=True)
-    ]
-    return [episodes[start : start + envs] for start in range(0, len(episodes), envs)]
+def _under(prefix: str, arrays: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

@@ -40,8 +40,20 @@ class Watchdog:
     def rewind(self) -> None:
         """Gives the task its full time again. It is cheap enough to call on every step."""
         self._deadline = time.monotonic() + self._seconds
-        if self._backstop_at < self._deadline + _BACKSTOP_SECONDS / 2:
-            self._backstop_at = self._deadline + _BACKSTOP_SECONDS
+        self.keep_waiting()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Time in here does not count, however long, if `keep_waiting` is called every half second."""
+        left, self._deadline = self._deadline - time.monotonic(), math.inf
+        try:
+            yield
+        finally:
+            self._deadline = time.monotonic() + left
+
+    def keep_waiting(self) -> None:
+        if self._backstop_at < (deadline := time.monotonic() + self._seconds) + _BACKSTOP_SECONDS / 2:
+            self._backstop_at = deadline + _BACKSTOP_SECONDS
             # Our thread cannot run while C code holds the GIL. This one needs no GIL, but says less.
             faulthandler.dump_traceback_later(self._seconds + _BACKSTOP_SECONDS, exit=True)
 

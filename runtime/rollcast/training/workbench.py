@@ -5,12 +5,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rollcast.algorithms.policy import Policy
+import numpy as np
+
+from rollcast.algorithms.drawing import draw
+from rollcast.algorithms.policy import Blueprint, Team
+from rollcast.envs.cast import Cast
 from rollcast.envs.episodes import play
-from rollcast.envs.factory import close_env, make_env
+from rollcast.envs.factory import describe
 from rollcast.envs.rollout import Rollout
 from rollcast.envs.shard import Layout, Shard
-from rollcast.envs.spaces import Spaces, spaces_of
+from rollcast.envs.solo_shard import SoloShard
+from rollcast.envs.spaces import Array
+from rollcast.envs.team_shard import TeamShard
 from rollcast.training.orders import Collect, Describe, Evaluate
 
 ACTIVITIES = ("stepping", "inference", "waiting", "loading", "restoring", "evaluating")
@@ -31,16 +37,20 @@ class Timesheet:
 
 
 class Workbench:
-    def __init__(self, layout: Layout, timesheet: Timesheet, progressed: Callable[[], None]) -> None:
-        """`progressed` is called at each step of a replay or an evaluation, which may be far longer than a round."""
-        self._layout, self._timesheet, self._progressed = layout, timesheet, progressed
+    def __init__(
+        self, layout: Layout, timesheet: Timesheet, progressed: Callable[[], None], ask: Callable[[int, Array], Array]
+    ) -> None:
+        """`progressed` is called at each step of a replay or an evaluation, which may be far longer than a round.
+        `ask` gets a part's outputs from the learner."""
+        self._layout, self._timesheet, self._progressed, self._ask = layout, timesheet, progressed, ask
         self._shards: dict[int, Shard] = {}
-        self._policy: Policy | None = None
+        self._blueprint: Blueprint | None = None
+        self._team: Team | None = None
 
-    def carry_out(self, work: Describe | Collect | Evaluate) -> tuple[Spaces | Rollout | list[float], str | None]:
+    def carry_out(self, work: Describe | Collect | Evaluate) -> tuple[Cast | Rollout | list[float], str | None]:
         """The answer, and why a shard could not be restored, if so."""
         if isinstance(work, Describe):
-            return self._describe(), None
+            return describe(self._layout.recipe), None
         if isinstance(work, Evaluate):
             return self._evaluate(work), None
         try:
@@ -53,41 +63,43 @@ class Workbench:
         for index in list(self._shards):
             self._drop(index)
 
-    def _describe(self) -> Spaces:
-        env = make_env(self._layout.recipe)
-        try:
-            return spaces_of(env)
-        finally:
-            close_env(env)
-
     def _evaluate(self, work: Evaluate) -> list[float]:
-        policy, recipe, seed = Policy(work.policy), self._layout.recipe, self._layout.seed
+        team, recipe, seed = Team(work.policy), self._layout.recipe, self._layout.seed
 
-        def act(observation: Any) -> Any:
+        def decide(agent: str, record: Array) -> Any:
             self._progressed()
-            return policy.act(observation)
+            return team.decide(agent, record)
 
         with self._timesheet.spent("evaluating"):
-            return play(recipe, policy.spaces, act, seed=seed, episodes=work.episodes, max_steps=work.max_steps)
+            outcomes = play(recipe, team.cast, decide, seed=seed, episodes=work.episodes, max_steps=work.max_steps)
+            return [outcome.mean_return for outcome in outcomes]
 
     def _collect(self, work: Collect) -> tuple[Rollout, str | None]:
         timesheet, inexact = self._timesheet, None
-        if work.opening:
+        if work.policy:
             with timesheet.spent("loading"):
-                self._policy = Policy(work.opening.policy)
-            for index in self._shards.keys() - work.opening.shards:
-                self._drop(index)
-        assert self._policy
+                self._blueprint, self._team = work.policy.blueprint, Team(work.policy) if work.policy.parts else None
+        for index in work.release:
+            self._drop(index)
+        assert self._blueprint
+        cast, algorithm = self._blueprint.cast, self._blueprint.algorithm
         if work.carry is not None:
             with timesheet.spent("restoring"):
                 self._drop(work.shard)
-                self._shards[work.shard] = Shard(self._layout, self._policy.spaces, work.shard)
-                inexact = self._shards[work.shard].restore(work.carry, self._progressed)
-        shard, start = self._shards[work.shard], time.perf_counter()
-        rollout = shard.collect(work.round, self._policy.sample)
-        timesheet.seconds["stepping"] += time.perf_counter() - start - shard.inference_seconds
-        timesheet.seconds["inference"] += shard.inference_seconds
-        timesheet.steps += rollout.rewards.size
+                self._shards[work.shard] = (SoloShard if cast.single else TeamShard)(self._layout, cast, work.shard)
+                inexact = self._shards[work.shard].restore(work.carry, work.settings, self._progressed)
+
+        def sample(part: int, records: Array, generator: np.random.Generator) -> tuple[Array, Array]:
+            start = time.perf_counter()
+            outputs = self._team.policies[part].outputs(records) if self._team else self._ask(part, records)
+            drawn = draw(algorithm, cast.parts[part].spaces.action, outputs, work.epsilon, generator)
+            timesheet.seconds["inference"] += time.perf_counter() - start
+            return drawn
+
+        start = time.perf_counter() - timesheet.seconds["inference"]
+        rollout = self._shards[work.shard].collect(work.round, sample, work.settings)
+        timesheet.seconds["stepping"] += time.perf_counter() - timesheet.seconds["inference"] - start
+        timesheet.steps += self._layout.envs * self._layout.steps
         return rollout, inexact
 
     def _drop(self, index: int) -> None:

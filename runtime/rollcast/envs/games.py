@@ -1,0 +1,170 @@
+"""A PettingZoo environment through its episodes, as each agent's own sequence of transitions.
+
+An agent's transition runs from one of its decisions to its next, so in a turn-based game it takes in the others' moves.
+"""
+
+import math
+import struct
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from rollcast.envs.cast import Cast
+from rollcast.envs.factory import Recipe
+from rollcast.envs.rollout import OpenEpisode
+from rollcast.envs.seeds import Purpose
+from rollcast.envs.spaces import Array
+from rollcast.envs.stage import Stage
+from rollcast.errors import UnfixableError
+
+
+class Choice(NamedTuple):
+    action: Any
+    """As a policy draws it: a choice's index, or a row of float32."""
+    log_prob: float
+
+
+class Transition(NamedTuple):
+    agent: str
+    observation: Array
+    choice: Choice
+    reward: float
+    following: Array
+    ended: bool
+    timed_out: bool
+
+
+class Game(Stage):
+    def __init__(self, recipe: Recipe, cast: Cast, seed: int, purpose: Purpose, index: int) -> None:
+        super().__init__(recipe, cast, seed, purpose, index)
+        self.waiting: dict[str, Array] = {}
+        """The records of the agents that act next. Empty once the episode is over."""
+        self.returns: dict[str, float] = {}
+        """Of the agents that have appeared in this episode."""
+        self._spaces = cast.agents
+        self._ids: dict[str, Any] = {}
+        self._open: dict[str, tuple[Array, Choice]] = {}
+        self._closed: list[Transition] = []
+        # A line of the tape has a slot for each agent that can act in one step: its log probability and its action.
+        self._slot = 1 + max(1 if s.action.discrete else s.action.size for s in self._spaces.values())
+        self.tape_width = self._slot * (1 if cast.kind == "turns" else len(self._spaces))
+
+    def begin(self, episode: int, settings: str = "") -> None:
+        answer = self._reset(episode, settings)
+        self.waiting, self.returns, self._open = {}, {}, {}
+        self._ids = {str(agent): agent for agent in self.env.possible_agents}
+        self._start(answer)
+        if not self.waiting:
+            raise UnfixableError(f"{self._recipe} has no agent that can act after reset()")
+
+    def step(self, choices: Mapping[str, Choice]) -> list[Transition]:
+        """Takes a choice for each waiting agent, and returns the transitions that this completes."""
+        actions = {}
+        for agent, record in self.waiting.items():
+            self._open[agent] = record, choices[agent]
+            actions[self._ids[agent]] = self._spaces[agent].action.members(np.asarray(choices[agent].action)[None])[0]
+        self.waiting, self._closed = {}, []
+        self.length += 1
+        self._act(actions)
+        if not self.waiting:
+            for agent, (record, choice) in self._open.items():  # They were removed without a word.
+                self._closed.append(Transition(agent, record, choice, 0.0, record, ended=True, timed_out=False))
+        return self._closed
+
+    def write_down(self, choices: Mapping[str, Choice], line: Array) -> None:
+        """Before `step`. The log probabilities are for the transitions that are still open when a shard moves."""
+        for slot, agent in zip(line.reshape(-1, self._slot), self.waiting, strict=False):
+            action, slot[0] = choices[agent]
+            slot[1 : 1 + np.size(action)] = action
+
+    def replay(self, episode: OpenEpisode, progressed: Callable[[], None]) -> bool:
+        assert episode.tape is not None
+        self.begin(episode.number, episode.settings)
+        for line in episode.tape:
+            progressed()
+            choices = {}
+            for slot, agent in zip(line.reshape(-1, self._slot), self.waiting, strict=False):
+                space = self._spaces[agent].action
+                action = int(slot[1]) if space.discrete else slot[1 : 1 + space.size].astype(np.float32)
+                choices[agent] = Choice(action, slot[0])
+            self.step(choices)
+            if not self.waiting:
+                return False
+        return self.digest() == episode.digest
+
+    def digest(self) -> int:
+        return self._observation_hash << 32 | self._reward_hash
+
+    @abstractmethod
+    def _start(self, answer: Any) -> None:
+        """`answer` is what `reset` returned."""
+
+    @abstractmethod
+    def _act(self, actions: dict[Any, Any]) -> None:
+        """Steps the environment, and calls `_hear` for each agent that it has news for."""
+
+    def _hear(self, agent_id: Any, observation: Any, info: Any, reward: Any, *, ended: bool, timed_out: bool) -> None:
+        agent, reward = str(agent_id), float(reward.item() if isinstance(reward, np.ndarray) else reward)
+        if (spaces := self._spaces.get(agent)) is None:
+            raise UnfixableError(f"{self._recipe} has the agent {agent}, which is not among its possible_agents")
+        try:
+            mask = info.get("action_mask") if spaces.masked and isinstance(info, Mapping) else None
+            record = spaces.blank() if ended and observation is None else spaces.record(observation, mask)
+        except (ValueError, TypeError, KeyError) as error:
+            raise UnfixableError(f"{self._recipe} gave {agent} a bad observation: {error}") from None
+        if not math.isfinite(reward) or not np.isfinite(record).all():
+            raise UnfixableError(
+                f"{self._recipe} gave {agent} a NaN or infinite {'observation' if math.isfinite(reward) else 'reward'}"
+                f": environment {self.index}, at step {self.length} of its episode {self.episode}"
+            )
+        self._observation_hash = crc32(agent.encode() + record.tobytes(), self._observation_hash)
+        self._reward_hash = crc32(struct.pack("<d?", reward, ended), self._reward_hash)
+        self.returns[agent] = self.returns.get(agent, 0.0) + reward
+        if opened := self._open.pop(agent, None):
+            timed_out = ended and timed_out and observation is not None
+            self._closed.append(Transition(agent, *opened, reward, record, ended, timed_out))
+        if not ended:
+            self.waiting[agent] = record
+
+
+class ParallelGame(Game):
+    def _start(self, answer: Any) -> None:
+        observations, infos = answer
+        for agent in self.env.agents:
+            self._hear(agent, observations[agent], infos.get(agent), 0, ended=False, timed_out=False)
+
+    def _act(self, actions: dict[Any, Any]) -> None:
+        observations, rewards, terminations, truncations, infos = self.env.step(actions)
+        present = dict.fromkeys(self.env.agents)
+        for agent in actions | present:
+            terminated, truncated = bool(terminations.get(agent)), bool(truncations.get(agent))
+            ended, news = terminated or truncated or agent not in present, (observations.get(agent), infos.get(agent))
+            self._hear(agent, *news, rewards.get(agent, 0), ended=ended, timed_out=truncated and not terminated)
+
+
+class TurnBasedGame(Game):
+    def _start(self, answer: Any) -> None:
+        self._advance()
+
+    def _act(self, actions: dict[Any, Any]) -> None:
+        self.env.step(*actions.values())
+        self._advance()
+
+    def _advance(self) -> None:
+        """To the next agent that has a move. Those whose episode is over pass with None, as PettingZoo asks."""
+        passed = set()
+        while self.env.agents and not self.waiting:
+            if (agent := self.env.agent_selection) in passed:
+                raise UnfixableError(f"{self._recipe} kept {agent} after step(None), which should remove it")
+            observation, reward, terminated, truncated, info = self.env.last()
+            self._hear(agent, observation, info, reward, ended=bool(terminated or truncated), timed_out=not terminated)
+            if not self.waiting:
+                passed.add(agent)
+                self.env.step(None)
+
+
+def new_game(recipe: Recipe, cast: Cast, seed: int, purpose: Purpose, index: int) -> Game:
+    return (TurnBasedGame if cast.kind == "turns" else ParallelGame)(recipe, cast, seed, purpose, index)
