@@ -11,10 +11,14 @@ BRAKE = "BRAKE_FILE"
 STEP_SECONDS = 0.004
 
 
+def brake() -> None:
+    if BRAKE in os.environ and Path(os.environ[BRAKE]).exists():
+        time.sleep(STEP_SECONDS)
+
+
 class Braked(gymnasium.Wrapper[Any, Any, Any, Any]):
     def step(self, action: Any) -> Any:
-        if BRAKE in os.environ and Path(os.environ[BRAKE]).exists():
-            time.sleep(STEP_SECONDS)
+        brake()
         return super().step(action)
 
 

@@ -22,6 +22,13 @@ from rollcast.storage.checkpoints import newest_checkpoint
 
 ENVIRONMENTS = ("CartPole-v1", "Pendulum-v1", "LunarLander-v3", "BipedalWalker-v3")
 ROUNDS, ROUND_STEPS = 100, 128
+# Each takes one gradient step in a round. The buffers are small, so that they wrap around.
+_REPLAY = {"learningStarts": 0, "updatesPerStep": 1 / ROUND_STEPS, "bufferSize": 1000}
+ALGORITHMS: dict[str, dict[str, Any]] = {
+    "ppo": {"epochs": 1, "minibatchSize": ROUND_STEPS},
+    "dqn": _REPLAY | {"dueling": True, "prioritized": True},
+    "sac": _REPLAY,
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,8 @@ class Case:
     policy_lag: int
     normalize: bool
     seed: int = 1
+    algorithm: str = "ppo"
+    inference: str = "local"
 
     def spec(self, actors: int) -> dict[str, Any]:
         training = {
@@ -42,7 +51,8 @@ class Case:
             "envsPerShard": 2,
             "rolloutSteps": 16,
             "policyLag": self.policy_lag,
-            "algorithm": {"ppo": {"epochs": 1, "minibatchSize": 128, "learningRate": {"start": 1e-3, "end": 0}}},
+            "inference": self.inference,
+            "algorithm": {self.algorithm: ALGORITHMS[self.algorithm] | {"learningRate": {"start": 1e-3, "end": 0}}},
             "network": {"hidden": [32, 32]},
             "normalize": {"observations": self.normalize, "rewards": self.normalize},
             "evaluation": {"everySteps": 5 * ROUND_STEPS, "episodes": 1},
@@ -81,8 +91,8 @@ def defects(run: LocalRun, quiet: LocalRun) -> Counter[str]:
     final, expected = newest_checkpoint(run.out)[0], newest_checkpoint(quiet.out)[0]
     assert final
     assert expected
-    # With one minibatch to a round, the optimizer has counted the rounds that it learned from.
-    surplus = (int(final.arrays["algorithm/adam.steps.policy.0.weight"]) - ROUNDS) * ROUND_STEPS
+    [rounds] = [int(count) for name, count in final.arrays.items() if name.endswith("steps.policy.0.weight")]
+    surplus = (rounds - ROUNDS) * ROUND_STEPS  # By the optimizer's own count.
     steps = [row["steps"] for row in run.rows]
     same = [
         run.policy == quiet.policy,
@@ -104,7 +114,10 @@ def main() -> None:
     parser.add_argument("--schedules", type=int, default=100)
     parser.add_argument("--parallel", type=int, default=2)
     options = parser.parse_args()
-    cases = [Case(env, lag, normalize) for normalize, lag, env in product((True, False), (0, 1), ENVIRONMENTS)]
+    cases = [Case(env, lag, normalize=True) for lag, env in product((0, 1), ENVIRONMENTS)]
+    cases += [Case(env, index % 2, normalize=False) for index, env in enumerate(ENVIRONMENTS)]
+    for lag, (env, replaying) in product((0, 1), zip(ENVIRONMENTS, ("dqn", "sac") * 2, strict=True)):
+        cases.append(Case(env, lag, bool(lag), algorithm=replaying, inference="remote" if lag else "local"))
     cases, root = cases[: options.schedules], Path(tempfile.mkdtemp(prefix="chaos-"))
 
     def trial(schedule: int) -> Counter[str]:

@@ -75,6 +75,22 @@ def test_the_run_folder_can_be_fetched_after_the_job_is_deleted(cartpole, tmp_pa
     assert weights(tmp_path) == weights(cartpole.folder)
 
 
+def test_ape_x_learns_with_an_evaluator_pod_through_the_loss_of_an_actor_and_the_learner(namespace, tmp_path):
+    # The pods are deleted before it can get there, and the rest of the way to 475 would take minutes.
+    settings = ["spec.training.evaluation.stopAtReturn=150", "spec.training.algorithm.dqn.learningStarts=100000"]
+    rollcast(namespace, "submit", ROOT / "examples/apex.yaml", *(f"--set={setting}" for setting in settings))
+    namespace.wait_status("apex", phase="Running", readyActors=2)
+    namespace.until(lambda: namespace.status("apex").get("progress", {}).get("steps"), "the first steps")
+    namespace.kubectl("delete", "pod", "apex-actor-0-1", "apex-learner-0-1", "--wait=false")
+    status = namespace.wait_status("apex", timeout=600, phase="Succeeded")
+    assert (status["progress"]["evalReturn"] >= 150, status["reproducible"]) == (True, False)
+    assert "resuming from the checkpoint" in rollcast(namespace, "logs", "apex")
+    rollcast(namespace, "fetch", "apex", "--out", tmp_path)
+    assert list(tmp_path.glob("replay/*.safetensors"))
+    score = json.loads(subprocess.check_output(["rollcast", "evaluate", tmp_path, "--best", "--json"]))
+    assert score["meanReturn"] >= 100
+
+
 def test_a_master_and_workers_on_the_bare_proxy(namespace):
     rollcast(
         namespace, "submit", ROOT / "examples/master_workers/job.yaml", f"--set=spec.image={image('master-workers')}"

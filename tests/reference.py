@@ -20,6 +20,15 @@ DQN = {"dqn": {"learningStarts": 128, "updatesPerStep": 0.1, "gamma": 0.5, "lear
 RAINBOW = {"dqn": DQN["dqn"] | {"dueling": True, "prioritized": True, "bufferSize": 200, "targetUpdateSteps": 100}}
 SAC = {"sac": {"learningStarts": 128, "updatesPerStep": 0.1, "learningRate": 0.02, "batchSize": 32, "bufferSize": 500}}
 IMPALA = {"impala": {"learningRate": 0.01, "gamma": 0.5, "batchShards": 2}}
+HARBOUR = {"factory": "examples.many_agents.harbour:Harbour"}
+TICTACTOE = {"factory": "pettingzoo.classic.tictactoe.tictactoe:env"}
+CURRICULUM = {
+    "env": {"factory": "examples.curriculum.corridor:Corridor", "kwargs": {"length": 16}},
+    "commander": {
+        "name": "examples.curriculum.curriculum:Curriculum",
+        "config": {"lengths": [1, 2, 3, 4], "passAt": 0.1, "episodes": 50},
+    },
+}
 
 
 def walk_training(**changes):
@@ -74,12 +83,15 @@ def final_policy(document):
     return policy_bytes(train(document).policy, Recipe(**Training.model_validate(document).env.model_dump()))
 
 
-def returns_of(document, episodes=20):
+def returns_of(document, rounds=None):
     """Trains the job, and gives each agent's mean return with the final policy."""
-    team, recipe = Team(train(document).policy), Recipe(**Training.model_validate(document).env.model_dump())
-    outcomes = list(play(recipe, team.cast, team.decide, seed=0, episodes=episodes, max_steps=100))
+    team, recipe = (
+        Team(train(document, rounds=rounds).policy),
+        Recipe(**Training.model_validate(document).env.model_dump()),
+    )
+    outcomes = list(play(recipe, team.cast, team.decide, seed=0, episodes=20, max_steps=100))
     return {agent: statistics.fmean(outcome.returns[agent] for outcome in outcomes) for agent in team}
 
 
-def mean_return(document):
-    return statistics.fmean(returns_of(document).values())
+def mean_return(document, rounds=None):
+    return statistics.fmean(returns_of(document, rounds).values())

@@ -2,15 +2,17 @@
 
 import ctypes
 import os
+import pkgutil
 import random
 import threading
+import time
 from pathlib import Path
 
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 
-from benchmarks.braked import Braked
+from benchmarks.braked import Braked, brake
 
 
 class Walk(gymnasium.Env):
@@ -76,7 +78,21 @@ class Steady(gymnasium.Env):
         return np.ones(1, np.float32), 1, self._time == 5 and self._terminal, self._time == 5, {}
 
 
+def braked(factory, **settings):
+    """Any other environment, slow while the brake is on."""
+    env = pkgutil.resolve_name(factory)(**settings)
+    step = env.step
+
+    def slow_step(action):
+        brake()
+        return step(action)
+
+    env.step = slow_step
+    return env
+
+
 def walk(**settings):
+    _misbehave("build")
     return Braked(Walk(**settings))
 
 
@@ -101,6 +117,10 @@ def _misbehave(where):
         raise RuntimeError("the simulator broke")
     if what == "hang":
         threading.Event().wait()
+    if what == "wait":
+        while not Path(os.environ["TOY_TALLY"], "go").exists():
+            time.sleep(0.02)
+        return None
     if what == "hang-in-c":
         ctypes.PyDLL(None).sleep(3600)
     return float(what)

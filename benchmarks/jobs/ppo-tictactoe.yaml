@@ -5,7 +5,7 @@ metadata:
   name: ppo-tictactoe
 spec:
   training:
-    env: {factory: "pettingzoo.classic.tictactoe_v3:raw_env"}
+    env: {factory: "pettingzoo.classic.tictactoe.tictactoe:raw_env"}
     steps: 500000
     shards: 2
     envsPerShard: 32

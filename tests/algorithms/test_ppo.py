@@ -1,28 +1,17 @@
-import statistics
-from types import SimpleNamespace
-
 import gymnasium
 import numpy as np
 import pytest
 import torch
 
 from rollcast.algorithms.adam import Adam
-from rollcast.algorithms.batch import advantages, join
-from rollcast.algorithms.networks import ActorCritic
+from rollcast.algorithms.drawing import draw
+from rollcast.algorithms.networks import ActorCritic, Seen
 from rollcast.algorithms.normalizers import Moments, RewardScaler
-from rollcast.algorithms.policy import Policy, Snapshot
-from rollcast.envs.episodes import play
-from rollcast.envs.factory import Recipe
-from rollcast.envs.rollout import Rollout
+from rollcast.algorithms.policy import Policy
 from rollcast.envs.spaces import spaces_of
 from rollcast.spec.training import Network
-from tests.reference import train, walk_training
-
-
-def mean_return(training):
-    policy = Policy(train(training).policy)
-    returns = play(Recipe(**training["env"]), policy.spaces, policy.act, seed=0, episodes=20, max_steps=100)
-    return statistics.fmean(returns)
+from tests.algorithms.support import perturbed, policy_of, track
+from tests.reference import mean_return, train, walk_training
 
 
 @pytest.mark.parametrize("lag", [0, 1])
@@ -53,36 +42,17 @@ def test_a_minibatch_of_one_gives_no_nan(steps, minibatch):
     sizes = {"shards": 1, "envsPerShard": 1, "rolloutSteps": steps, "steps": 6, "network": {"hidden": []}}
     everything = {"observations": True, "rewards": True}
     state = train(walk_training(**sizes, normalize=everything, algorithm={"ppo": {"minibatchSize": minibatch}}))
-    assert all(np.isfinite(array).all() for array in state.policy.arrays.values())
-
-
-def test_advantages_match_a_calculation_by_hand():
-    # One environment: a step, a time limit, a terminal state, and a step that the round cuts off.
-    batch = SimpleNamespace(ended=np.array([[0], [1], [1], [0]], bool), timed_out=np.array([[0], [1], [0], [0]], bool))
-    values = np.array([[1.0], [2], [3], [4], [8]])
-    found = advantages(batch, np.ones((4, 1)), values, np.array([10.0]), gamma=0.5, lambda_=0.5)
-    assert found.ravel().tolist() == [(1 + 1 - 1) + 0.25 * 4, 1 + 5 - 2, 1 - 3, 1 + 4 - 4]
-
-
-def test_joined_final_observations_stay_with_their_steps():
-    def rollout(timed_out, finals):
-        flags = np.array(timed_out, bool)[:, None]
-        return Rollout(*[flags] * 6, np.array(finals), np.zeros(1, bool), [], np.zeros(0))
-
-    batch = join([rollout([0, 1, 1], [10, 20]), rollout([1, 1, 0], [1, 11])])
-    assert batch.final_observations.tolist() == [10 * step + env for step, env in np.argwhere(batch.timed_out)]
+    assert all(np.isfinite(array).all() for array in state.policy.parts[0].values())
 
 
 @pytest.mark.parametrize("activation", ["tanh", "relu"])
 @pytest.mark.parametrize("env", ["Acrobot-v1", "BipedalWalker-v3"])
 def test_numpy_acts_as_torch_would(env, activation):
     spaces, generator = spaces_of(gymnasium.make(env)), np.random.default_rng(0)
-    networks = ActorCritic(spaces, Network(hidden=[9, 7], activation=activation), 0, seed=0).requires_grad_(False)
-    for parameter in networks.parameters():
-        parameter += torch.tensor(generator.normal(0, 0.3, parameter.shape))
-    policy = Policy(Snapshot(0, spaces, activation, {name: t.numpy() for name, t in networks.state_dict().items()}))
+    networks = perturbed(ActorCritic(spaces, Network(hidden=[9, 7], activation=activation), 0, torch.Generator()))
+    policy = policy_of(spaces, "ppo", activation, networks)
     observations = generator.normal(size=(1, spaces.observation.size)).astype(np.float32).repeat(20_000, axis=0)
-    actions, log_probs = policy.sample(observations, generator)
+    actions, log_probs = draw("ppo", spaces.action, policy.outputs(observations), 0, generator)
 
     rows = torch.tensor(observations)
     outputs, distributions = networks.policy(rows)[0], torch.distributions
@@ -94,11 +64,11 @@ def test_numpy_acts_as_torch_would(env, activation):
         expected = distributions.Independent(distributions.Normal(outputs, networks.log_std.exp()), 1)
         assert actions.std(axis=0) == pytest.approx(expected.stddev.numpy(), rel=0.03)
         assert policy.act(observations[0]) == pytest.approx(outputs.clamp(-1, 1).numpy(), abs=1e-5)
-    judged, entropy = networks.judge(rows, torch.tensor(actions))
+    judged, entropy = networks.judge(Seen(rows), torch.tensor(actions))
     assert np.allclose(log_probs, expected.log_prob(torch.tensor(actions)).numpy(), atol=1e-4)
     assert np.allclose(log_probs, judged.numpy(), atol=1e-4)
     assert entropy.item() == pytest.approx(expected.entropy().item(), abs=1e-4)
-    assert policy.value(observations[0]) == pytest.approx(networks.values(rows)[0].item(), abs=1e-5)
+    assert policy.value(observations[0]) == pytest.approx(networks.values(Seen(rows))[0].item(), abs=1e-5)
     with pytest.raises(ValueError, match="expected one observation"):
         policy.act(observations[:2])
 
@@ -125,8 +95,8 @@ def test_moments_equal_those_of_all_rows_at_once():
 
 
 def test_the_discounted_return_stops_at_an_episodes_end_and_at_a_gap():
-    scaler = RewardScaler(3)
-    scaler.scale(np.ones((1, 3)), np.array([[False, True, False]]), np.zeros(3, bool), gamma=0.5)
-    scaled = scaler.scale(np.ones((1, 3)), np.zeros((1, 3), bool), np.array([False, False, True]), gamma=0.5)
-    assert scaler.state["running"].tolist() == [1.5, 1, 1]
-    assert scaled == pytest.approx(np.full((1, 3), 1 / np.std([1, 1, 1, 1.5, 1, 1])), rel=1e-5)
+    scaler = RewardScaler(4)
+    scaler.follow(track(rewards=[[1, 1, 1, 1]], ended=[[0, 1, 0, 0]]), gamma=0.5)
+    scaler.follow(track(rewards=[[1, 1, 1, 0]], restarted=[0, 0, 1, 0], lengths=[1, 1, 1, 0]), gamma=0.5)
+    assert scaler.state["running"].tolist() == [1.5, 1, 1, 1]
+    assert scaler.scale(np.ones(1)) == pytest.approx(1 / np.std([1, 1, 1, 1, 1.5, 1, 1]), rel=1e-5)

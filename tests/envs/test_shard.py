@@ -1,45 +1,13 @@
-import dataclasses
-
 import gymnasium
 import numpy as np
 import pytest
 
-from rollcast.envs.factory import Recipe, make_env
-from rollcast.envs.rollout import carry_after
-from rollcast.envs.shard import Layout, Shard
+from rollcast.envs.factory import Recipe, describe, make_env
 from rollcast.envs.spaces import spaces_of
 from rollcast.errors import UnfixableError
+from tests.envs.bench import Bench, as_bytes
 
 WALK = "tests.toys:walk"
-
-
-class Bench:
-    """Shards of one job, under a random policy."""
-
-    def __init__(self, recipe, envs=3, steps=10, seed=1):
-        self.layout, self.spaces = Layout(recipe, seed, envs, steps), spaces_of(make_env(recipe))
-
-    def shard(self, index=0, carry=()):
-        shard = Shard(self.layout, self.spaces, index)
-        return shard, shard.restore(list(carry))
-
-    def sample(self, observations, generator):
-        space, rows = self.spaces.action, len(observations)
-        draws = (
-            generator.integers(space.size, size=rows) if space.discrete else generator.normal(size=(rows, space.size))
-        )
-        return draws if space.discrete else draws.astype(np.float32), np.zeros(rows, np.float32)
-
-    def run(self, shard, rounds, carry=()):
-        rollouts = []
-        for number in rounds:
-            rollouts.append(shard.collect(number, self.sample))
-            carry = carry_after(carry, rollouts[-1], self.layout.recipe.max_replay_steps)
-        return rollouts, carry
-
-
-def as_bytes(rollouts):
-    return [[np.asarray(field).tobytes() for field in dataclasses.astuple(rollout)] for rollout in rollouts]
 
 
 @pytest.mark.parametrize(
@@ -49,6 +17,9 @@ def as_bytes(rollouts):
         Recipe(factory=WALK, kwargs={"length": 10}),
         Recipe(factory=WALK, kwargs={"leaks": True}, fresh_each_episode=True),
         Recipe(factory="tests.toys:Aim"),
+        Recipe(factory="tests.games:Shifts"),
+        Recipe(factory="examples.many_agents.harbour:Harbour"),
+        Recipe(factory="pettingzoo.classic.tictactoe.tictactoe:env"),
         Recipe(id="CartPole-v1"),
         Recipe(id="Pendulum-v1"),
         Recipe(id="FrozenLake-v1"),
@@ -79,7 +50,7 @@ def test_a_shard_that_cannot_be_restored_says_why_and_starts_new_episodes(recipe
     bench = Bench(recipe)
     _, carry = bench.run(bench.shard()[0], range(4))
     shard, why = bench.shard(carry=carry)
-    [first, second], _ = bench.run(shard, [4, 5], carry)
+    first, second = (rollout.tracks[0] for rollout in bench.run(shard, [4, 5], carry)[0])
     assert reason in why
     assert first.restarted.any()
     assert not first.observations[0, first.restarted, 1].any()  # Their clocks are at zero.
@@ -106,17 +77,28 @@ def test_first_observations_differ_between_all_environments_episodes_and_seeds()
     firsts = []
     for seed in (0, 1):
         bench = Bench(Recipe(factory=WALK, kwargs={"length": 1}), envs=8, seed=seed)
-        firsts += [bench.run(bench.shard(index)[0], [0])[0][0].observations[..., 0] for index in range(8)]
+        firsts += [bench.run(bench.shard(index)[0], [0])[0][0].tracks[0].observations[..., 0] for index in range(8)]
     assert len(np.unique(firsts)) == 2 * 8 * 8 * 11
 
 
 def test_no_transition_crosses_a_reset_and_a_time_limit_keeps_its_final_observation():
     bench = Bench(Recipe(factory=WALK, kwargs={"length": 4}), envs=2)
     [rollout], _ = bench.run(bench.shard()[0], [0])
-    assert rollout.observations[:, 0, 1].tolist() == [0, 0.25, 0.5, 0.75] * 2 + [0, 0.25, 0.5]
-    assert rollout.timed_out[:, 0].nonzero()[0].tolist() == [3, 7]
-    assert rollout.final_observations[:, 1].tolist() == [1] * 4
-    assert rollout.returns == [rollout.rewards[start : start + 4, env].sum() for start in (0, 4) for env in (0, 1)]
+    [track] = rollout.tracks
+    assert track.observations[:, 0, 1].tolist() == [0, 0.25, 0.5, 0.75] * 2 + [0, 0.25, 0.5]
+    assert track.timed_out[:, 0].nonzero()[0].tolist() == [3, 7]
+    assert track.final_observations[:, 1].tolist() == [1] * 4
+    assert rollout.returns == [track.rewards[start : start + 4, env].sum() for start in (0, 4) for env in (0, 1)]
+
+
+def test_new_settings_take_effect_with_each_environments_next_episode_wherever_the_shard_runs():
+    bench, short = Bench(Recipe(factory=WALK, kwargs={"length": 7, "edge": 99}), envs=1), '{"length": 2}'
+    shard, _ = bench.shard()
+    _, carry = bench.run(shard, [0])
+    moved = [bench.run(one, [1], carry, short) for one in (shard, bench.shard(carry=carry, settings=short)[0])]
+    assert as_bytes(moved[0][0]) == as_bytes(moved[1][0])
+    [rollout], [episode] = moved[0]
+    assert (rollout.tracks[0].ended.nonzero()[0].tolist(), episode.settings) == ([3, 5, 7, 9], short)
 
 
 def test_an_observation_of_another_shape_is_refused(monkeypatch):
@@ -142,7 +124,7 @@ def test_a_reward_that_is_not_finite_is_refused_with_its_place(monkeypatch, tmp_
         (Recipe(id="Nope-v0"), "`Nope` doesn't exist"),
         (Recipe(id="no_module:Nope-v0"), "No module named 'no_module'"),
         (Recipe(factory="tests.toys:nope"), "tests.toys has no nope"),
-        (Recipe(factory="builtins:dict"), "should return one Gymnasium environment; it returned dict"),
+        (Recipe(factory="builtins:dict"), "should return one Gymnasium or PettingZoo environment; it returned dict"),
         (Recipe(factory="gymnasium:make_vec", kwargs={"id": "CartPole-v1"}), "it returned CartPoleVectorEnv"),
         (Recipe(factory="tests.toys:nested"), r"the observation space Dict\('position'.* is not supported"),
     ],
@@ -156,7 +138,7 @@ def test_an_environment_whose_spaces_have_changed_is_refused():
     with pytest.raises(
         UnfixableError, match=r"is for observations in Box\(\(4,\).* now has observations in Box\(\(6,\)"
     ):
-        make_env(Recipe(id="Acrobot-v1"), spaces_of(gymnasium.make("CartPole-v1")))
+        make_env(Recipe(id="Acrobot-v1"), describe(Recipe(id="CartPole-v1")))
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from tests.kube.namespace import Namespace
 
 STORED = Path(__file__).with_name("stored-job-v1alpha1.json")
 JOB = training_job("job", {"training": {"env": {"id": "CartPole-v1"}, "steps": 1000, "algorithm": {"ppo": {}}}})
+ASYNC = JOB["spec"]["training"] | {"mode": "async", "algorithm": {"dqn": {}}}
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +39,14 @@ def changed(document, path, value):
     [
         ("spec.training.algorithm", {"a2c": {}}, "a2c"),
         ("spec.training.algorithm", {}, "algorithm"),
+        ("spec.training.algorithm.dqn", {}, "needs exactly one of ppo, impala, dqn, sac"),
+        ("spec.training.mode", "async", "async is for impala, dqn and sac"),
+        ("spec.training", ASYNC | {"policyLag": 1}, "is for sync mode"),
+        ("spec.training.evaluation", {"everySeconds": 5}, "is for async mode"),
+        ("spec.training.evaluation", {"episodes": 5}, "needs everySteps"),
+        ("spec.training.rewardClip", {}, "needs either sign"),
+        ("spec.training.rewardClip", {"min": 1, "max": 0.5}, "has min above max"),
+        ("spec.training.commander.name", "a b", "spec.training.commander.name"),
         ("spec.faultTolerance.minimalPeers", 3, "is above spec.actor.replicas"),
         ("metadata.name", "a" * 41, "metadata.name"),
         ("metadata.name", "1st", "metadata.name"),

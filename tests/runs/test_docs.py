@@ -7,9 +7,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from rollcast.spec.loader import load_job
+from rollcast.spec.validation import parse_job
 from rollcast.telemetry.metrics import METRICS
+from tests.reference import train, walk_training
 
 ROOT = Path(__file__).parents[2]
 
@@ -21,6 +24,24 @@ def blocks(page, language):
 def test_the_smallest_job_is_valid(tmp_path):
     (tmp_path / "job.yaml").write_text(blocks("running.md", "yaml")[0])
     assert load_job(tmp_path / "job.yaml").spec.training.env.id == "Acrobot-v1"
+
+
+@pytest.mark.parametrize("page", ["algorithms.md", "many-agents.md", "commander.md"])
+def test_each_piece_of_a_job_is_valid(page):
+    pieces = [yaml.safe_load(block) for block in blocks(page, "yaml")]
+    assert pieces
+    for piece in pieces:
+        spec = {"training": {"env": {"id": "CartPole-v1"}, "steps": 1, "algorithm": {"ppo": {}}} | piece}
+        parse_job(
+            {"apiVersion": "rollcast.dev/v1alpha1", "kind": "TrainingJob", "metadata": {"name": "a"}, "spec": spec}
+        )
+
+
+def test_the_commander_of_the_manual_trains(tmp_path, monkeypatch):
+    (tmp_path / "gravity.py").write_text(blocks("commander.md", "python")[0])
+    monkeypatch.syspath_prepend(tmp_path)
+    state = train(walk_training(steps=64, **yaml.safe_load(blocks("commander.md", "yaml")[0])))
+    assert state.carries[0][0].settings == '{"g": 2}'
 
 
 def test_the_master_and_the_worker_talk(tmp_path):

@@ -51,7 +51,8 @@ def test_actors_and_evaluators_serve_metrics_stay_free_of_torch_and_leave_the_re
     assert run.metrics("evaluator-0")["rollcast_actor_steps_total"] == 0
     brake.unlink()
 
-    assert {name.partition(":")[0] for name in learner | actor if name.startswith("rollcast_")} == METRICS.keys()
+    served = {name.partition(":")[0] for name in learner | actor if name.startswith("rollcast_")}
+    assert served == METRICS.keys() - {"rollcast_agent_return"}  # That one is for several agents.
     assert learner["rollcast_steps_total"] >= 64
     assert (learner["rollcast_minimal_peers:actor"], learner["rollcast_reproducible"]) == (1, 1)
     assert actor["rollcast_actor_seconds_total:stepping"] > actor["rollcast_actor_seconds_total:inference"] > 0

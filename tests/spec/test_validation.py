@@ -28,6 +28,12 @@ def test_the_defaults_never_change():
         "rolloutSteps": 128,
         "mode": "sync",
         "policyLag": 0,
+        "maxQueueBytes": 2**28,
+        "modelDistribution": "all",
+        "inference": "local",
+        "waitForAllActors": False,
+        "agents": {"policies": [], "share": True},
+        "commander": {"name": "naive", "imports": [], "config": {}},
         "algorithm": {
             "ppo": {
                 "learningRate": 3e-4,
@@ -61,6 +67,38 @@ def test_the_defaults_never_change():
     }
 
 
+@pytest.mark.parametrize(
+    ("name", "defaults"),
+    [
+        (
+            "impala",
+            {"learningRate": 1e-3, "gamma": 0.99, "batchShards": 1, "rhoClip": 1, "cClip": 1, "initialLogStd": 0}
+            | {"entropyCoefficient": 0.01, "valueCoefficient": 0.5, "maxGradNorm": 40},
+        ),
+        (
+            "dqn",
+            {"learningRate": 1e-3, "batchSize": 64, "bufferSize": 100_000, "learningStarts": 1000, "gamma": 0.99}
+            | {"updatesPerStep": 0.25, "targetUpdateSteps": 500, "double": True, "dueling": False, "nStep": 3}
+            | {"prioritized": False, "priorityExponent": 0.6, "importanceExponent": 0.4, "maxGradNorm": 10}
+            | {"exploration": {"start": 1, "end": 0.05, "fraction": 0.1, "perShard": False}},
+        ),
+        (
+            "sac",
+            {"learningRate": 3e-4, "batchSize": 256, "bufferSize": 10**6, "learningStarts": 1000, "gamma": 0.99}
+            | {"updatesPerStep": 1, "tau": 0.005},
+        ),
+    ],
+)
+def test_nor_do_those_of_the_other_algorithms(name, defaults):
+    training = parse_job(job(training=TRAINING | {"algorithm": {name: {}}})).spec.training
+    assert training.algorithm.document() == {name: defaults}
+
+
+def test_an_async_setting_in_a_sync_job_gets_a_warning():
+    [warning] = warnings(parse_job(job(training=TRAINING | {"maxPolicyLag": 3})))
+    assert warning == "spec.training.maxPolicyLag has no effect in sync mode"
+
+
 def test_steps_round_up_to_whole_rounds():
     assert parse_job(job(training=TRAINING | {"steps": 2049})).spec.training.total_steps == 4096
 
@@ -76,6 +114,18 @@ def test_steps_round_up_to_whole_rounds():
         (
             {"algorithm": {"ppo": {"clipRange": 1e39}}},
             "algorithm.ppo.clipRange: should be less than or equal to 1000000000; found 1e+39",
+        ),
+        ({"algorithm": {"ppo": {}, "sac": {}}}, "algorithm: needs exactly one of ppo, impala, dqn, sac"),
+        ({"rewardClip": {"sign": True, "min": 0}}, "rewardClip: needs either sign: true, or min or max"),
+        ({"rewardClip": {"min": 1, "max": 0}}, "rewardClip: has min above max"),
+        ({"evaluation": {}}, "evaluation: needs everySteps, or in async mode everySeconds"),
+        (
+            {"evaluation": {"everySeconds": 5}},
+            "evaluation.everySeconds: is for async mode: a sync job's result must not depend on the clock",
+        ),
+        (
+            {"commander": {"name": "a b"}},
+            'commander.name: should look like my_module:MyCommander, or be a registered name; found "a b"',
         ),
         ({"env": {}}, "env: needs exactly one of id and factory"),
         ({"env": {"factory": "make_env"}}, 'env.factory: should look like my_module:make_env; found "make_env"'),
@@ -95,9 +145,9 @@ def test_mistakes_in_one_field_and_across_fields_are_reported_together():
     found = mistakes(job("Job", TRAINING | {"algorithm": {"a2c": {}}}, faultTolerance={"minimalPeers": 3}))
     assert [mistake.partition(":")[0] for mistake in found] == [
         "metadata.name",
-        "spec.training.algorithm.ppo",
         "spec.training.algorithm.a2c",
         "spec.faultTolerance.minimalPeers",
+        "spec.training.algorithm",
     ]
 
 

@@ -5,80 +5,107 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from rollcast.lifecycle.notes import Ending
-from rollcast.training.commander import VERDICT_SECONDS, Commander, Kind, Task, Worker
+from rollcast.training.dispatcher import VERDICT_SECONDS, Dispatcher, Kind, Task, Worker
 
 A, B, C = map(Worker, "abc")
 
 
-def commander_of(shards, *workers):
-    commander = Commander(shards)
-    commander.set_workers(workers, 0)
-    commander.open_round(0)
-    return commander
+def open_round(dispatcher, shards, number):
+    dispatcher.rebalance()
+    for shard in range(shards):
+        dispatcher.submit(Task(Kind.COLLECT, number, shard))
 
 
-def finish_round(commander):
-    assignments = commander.assign(0)
-    assert all(commander.finish(assignment.ticket) for assignment in assignments)
+def dispatcher_of(shards, *workers):
+    dispatcher = Dispatcher(shards)
+    dispatcher.set_workers(workers, 0)
+    open_round(dispatcher, shards, 0)
+    return dispatcher
+
+
+def finish_round(dispatcher):
+    assignments = dispatcher.assign(0)
+    assert all(dispatcher.finish(assignment.ticket) for assignment in assignments)
     return assignments
 
 
 def test_shards_stay_where_they_live_and_a_new_actor_gets_its_share_at_the_next_round():
-    commander = commander_of(6, A, B)
-    assert Counter(assignment.worker for assignment in finish_round(commander)) == {A: 3, B: 3}
-    commander.open_round(1)
-    commander.set_workers([A, B, C], 0)
-    assert not any(assignment.moved for assignment in finish_round(commander))
-    commander.open_round(2)
-    assert [assignment.worker for assignment in finish_round(commander) if assignment.moved] == [C, C]
+    dispatcher = dispatcher_of(6, A, B)
+    assert Counter(assignment.worker for assignment in finish_round(dispatcher)) == {A: 3, B: 3}
+    open_round(dispatcher, 6, 1)
+    dispatcher.set_workers([A, B, C], 0)
+    assert not any(assignment.moved for assignment in finish_round(dispatcher))
+    open_round(dispatcher, 6, 2)
+    assert [assignment.worker for assignment in finish_round(dispatcher) if assignment.moved] == [C, C]
+
+
+def test_an_actor_is_told_to_close_the_shards_that_left_it():
+    dispatcher = dispatcher_of(4, A)
+    finish_round(dispatcher)
+    dispatcher.set_workers([A, B], 0)
+    open_round(dispatcher, 4, 1)
+    assert [(a.worker, a.release) for a in finish_round(dispatcher)] == [(A, (2, 3)), (A, ()), (B, ()), (B, ())]
+
+
+def test_in_async_mode_a_slow_actor_gets_no_backlog_and_only_idle_shards_move():
+    dispatcher = Dispatcher(8)
+    dispatcher.set_workers([A, B], 0)
+    assert dispatcher.offer(range(8), depth=2) == [0, 1, 2, 3]
+    for shard in (0, 6):  # Both are A's.
+        dispatcher.submit(Task(Kind.COLLECT, 0, shard))
+    assert [(a.worker, a.moved) for a in dispatcher.assign(0)] == [(A, True)] * 2
+    assert dispatcher.offer([1, 2, 3, 4, 5, 7], depth=2) == [1, 3]
+    dispatcher.set_workers([A, B, C, Worker("d")], 0)
+    dispatcher.rebalance()
+    assert sorted(dispatcher.offer([1, 2, 3, 4, 5, 7], depth=2)) == [1, 2, 3, 4, 5, 7]
 
 
 def test_a_lost_actors_shards_go_to_the_others_at_once_and_its_late_answers_do_not_count():
-    commander = commander_of(4, A, B)
-    theirs = [assignment for assignment in commander.assign(0) if assignment.worker == A]
-    commander.set_workers([B], 0)
-    assert [(a.task, a.worker, a.moved) for a in commander.assign(0)] == [(a.task, B, True) for a in theirs]
-    assert [commander.finish(assignment.ticket) for assignment in theirs] == [None, None]
+    dispatcher = dispatcher_of(4, A, B)
+    theirs = [assignment for assignment in dispatcher.assign(0) if assignment.worker == A]
+    dispatcher.set_workers([B], 0)
+    assert [(a.task, a.worker, a.moved) for a in dispatcher.assign(0)] == [(a.task, B, True) for a in theirs]
+    assert [dispatcher.finish(assignment.ticket) for assignment in theirs] == [None, None]
 
 
 def test_a_failed_task_is_tried_elsewhere_and_the_third_failure_ends_the_job():
-    commander, tried = commander_of(1, A, B, C), []
+    dispatcher, tried = dispatcher_of(1, A, B, C), []
     for now in (0, 10, 20):
-        assert commander.failure is None
-        [assignment] = commander.assign(now)
+        assert dispatcher.failure is None
+        [assignment] = dispatcher.assign(now)
         tried.append(assignment.worker)
-        commander.fail(assignment.ticket, "Traceback", now)
-    assert (tried, commander.failure) == ([A, B, C], "round 0 of shard 0 failed 3 times in a row. On c: Traceback")
+        dispatcher.fail(assignment.ticket, "Traceback", now)
+    assert (tried, dispatcher.failure) == ([A, B, C], "round 0 of shard 0 failed 3 times in a row. On c: Traceback")
 
 
 def test_a_task_that_kills_its_workers_takes_three_and_no_more():
     workers = [Worker(f"w{index}") for index in range(9)]
-    commander, dead = commander_of(1, *workers), []
-    while assignments := commander.assign(0):
+    dispatcher, dead = dispatcher_of(1, *workers), []
+    while assignments := dispatcher.assign(0):
         dead.append(assignments[0].worker)
-        commander.set_workers(set(workers) - set(dead), 0)
-    assert (len(dead), commander.failure) == (3, None)
-    commander.judge({w.name: Ending(incarnation=1, final=False, own_fault=True, cause="SIGSEGV") for w in dead})
-    assert commander.failure.endswith("SIGSEGV")
+        dispatcher.set_workers(set(workers) - set(dead), 0)
+    assert (len(dead), dispatcher.failure) == (3, None)
+    dispatcher.judge({w.name: Ending(incarnation=1, final=False, own_fault=True, cause="SIGSEGV") for w in dead})
+    assert dispatcher.failure.endswith("SIGSEGV")
 
 
 def test_kills_and_freezes_never_fail_the_job():
-    commander = commander_of(1, A)
+    dispatcher = dispatcher_of(1, A)
     for count in range(1, 20):
-        assert len(commander.assign(count * VERDICT_SECONDS)) == 1
-        commander.set_workers([Worker("a", 1 + count // 2, epoch=count)], count * VERDICT_SECONDS)
-        commander.judge({"a": Ending(incarnation=count // 2, final=False, own_fault=False)})
-    assert commander.failure is None
+        assert len(dispatcher.assign(count * VERDICT_SECONDS)) == 1
+        dispatcher.set_workers([Worker("a", 1 + count // 2, epoch=count)], count * VERDICT_SECONDS)
+        dispatcher.judge({"a": Ending(incarnation=count // 2, final=False, own_fault=False)})
+    assert dispatcher.failure is None
 
 
 def test_evaluations_go_to_the_least_busy_evaluator_else_to_actors():
     evaluators = [Worker(name, evaluator=True) for name in "xy"]
-    commander = commander_of(2, A, *evaluators)
+    dispatcher = dispatcher_of(2, A, *evaluators)
     for steps in (1, 2):
-        commander.submit(Task(Kind.EVALUATE, steps))
-    assert [assignment.worker for assignment in commander.assign(0)] == [A, A, *evaluators]
-    commander.set_workers([A], 0)
-    assert [(a.task.number, a.worker) for a in commander.assign(0)] == [(1, A), (2, A)]
+        dispatcher.submit(Task(Kind.EVALUATE, steps))
+    assert [assignment.worker for assignment in dispatcher.assign(0)] == [A, A, *evaluators]
+    dispatcher.set_workers([A], 0)
+    assert [(a.task.number, a.worker) for a in dispatcher.assign(0)] == [(1, A), (2, A)]
 
 
 class Faults(RuleBasedStateMachine):
@@ -86,17 +113,17 @@ class Faults(RuleBasedStateMachine):
 
     @initialize(shards=st.integers(1, 5))
     def start(self, shards):
-        self.commander, self.shards, self.now, self.round, self.epochs = Commander(shards), shards, 0.0, 0, 0
+        self.dispatcher, self.shards, self.now, self.round, self.epochs = Dispatcher(shards), shards, 0.0, 0, 0
         self.queues, self.environments, self.stale = {}, {}, []
         self.finished, self.failures = Counter(), Counter()
-        self.commander.open_round(0)
+        open_round(self.dispatcher, shards, 0)
 
     @rule(name=st.sampled_from("abcd"))
     def connect(self, name):
         self.epochs += 1
         self.lose(name, own_fault=False)
         self.queues[Worker(name, self.epochs, self.epochs)] = []
-        self.commander.set_workers(self.queues, self.now)
+        self.dispatcher.set_workers(self.queues, self.now)
 
     @rule(name=st.sampled_from("abcd"), own_fault=st.booleans())
     def lose(self, name, own_fault):
@@ -104,42 +131,44 @@ class Faults(RuleBasedStateMachine):
             queue = self.queues.pop(worker)
             self.stale += queue
             self.failures.update(assignment.task for assignment in queue[:own_fault])
-            self.commander.set_workers(self.queues, self.now)
-            self.commander.judge({name: Ending(incarnation=worker.incarnation, final=False, own_fault=own_fault)})
+            self.dispatcher.set_workers(self.queues, self.now)
+            self.dispatcher.judge({name: Ending(incarnation=worker.incarnation, final=False, own_fault=own_fault)})
 
     @rule(seconds=st.sampled_from([0, 10]))
     def assign(self, seconds):
         self.now += seconds
-        for assignment in self.commander.assign(self.now):
+        for assignment in self.dispatcher.assign(self.now):
             self.queues[assignment.worker].append(assignment)
 
     @rule(pick=st.integers(0, 3), fails=st.sampled_from([False, False, False, True]))
     def answer(self, pick, fails):
         if not (busy := [queue for queue in self.queues.values() if queue]):
             return
-        ticket, task, worker, moved = assignment = busy[pick % len(busy)].pop(0)
+        ticket, task, worker, moved, release = assignment = busy[pick % len(busy)].pop(0)
+        for shard in release:
+            self.environments.pop((worker, shard), None)
         assert moved or self.environments.pop((worker, task.shard)) == task.number
         self.stale.append(assignment)
         if fails:
             self.failures[task] += 1
-            assert self.commander.fail(ticket, "error", self.now) == task
+            assert self.dispatcher.fail(ticket, "error", self.now) == task
             return
         self.environments[worker, task.shard] = task.number + 1
-        self.finished[self.commander.finish(ticket)] += 1
+        self.finished[self.dispatcher.finish(ticket)] += 1
         if self.finished.total() == (self.round + 1) * self.shards:
             self.round += 1
-            self.commander.open_round(self.round)
+            open_round(self.dispatcher, self.shards, self.round)
 
     @rule()
     def answer_late(self):
         for assignment in self.stale:
-            assert self.commander.finish(assignment.ticket) is None
-            assert self.commander.fail(assignment.ticket, "error", self.now) is None
+            assert self.dispatcher.finish(assignment.ticket) is None
+            assert self.dispatcher.fail(assignment.ticket, "error", self.now) is None
 
     @rule()
     def calm(self):
         """With one worker and no more faults, rounds complete, and the second is shared out evenly."""
-        if self.queues and not self.commander.failure:
+        if self.queues and not self.dispatcher.failure:
             for goal in (self.round + 1, self.round + 2):
                 self.assign(10)
                 loads = [len(queue) for queue in self.queues.values()]
@@ -159,7 +188,7 @@ class Faults(RuleBasedStateMachine):
 
     @invariant()
     def the_job_fails_exactly_at_the_third_failure_of_a_task(self):
-        assert bool(self.commander.failure) == (max(self.failures.values(), default=0) >= 3)
+        assert bool(self.dispatcher.failure) == (max(self.failures.values(), default=0) >= 3)
 
 
 TestFaults = Faults.TestCase

@@ -2,14 +2,17 @@ from itertools import permutations
 
 import pytest
 
-from rollcast.spec.training import Training
+from rollcast.spec.training import Evaluation
 from rollcast.training.evaluations import Evaluations, Score, is_due
-from tests.reference import walk_training
+from tests.reference import train, walk_training
 
 
 def test_the_first_version_past_each_multiple_and_the_last_are_due():
-    training = Training.model_validate(walk_training(steps=400, evaluation={"everySteps": 150}))
-    assert [64 * updates for updates in range(1, 8) if is_due(training, updates)] == [192, 320, 448]
+    assert list(train(walk_training(steps=400, evaluation={"everySteps": 150})).evaluations.pending) == [192, 320, 448]
+
+
+def test_by_the_clock_a_version_is_due_once_the_interval_has_passed():
+    assert [is_due(Evaluation(everySeconds=5), 0, 64, seconds) for seconds in (4.9, 5)] == [False, True]
 
 
 @pytest.mark.parametrize(("stop_at", "winner", "best"), [(None, None, Score(4, 9)), (5, "v2", Score(2, 5))])

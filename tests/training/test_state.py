@@ -11,14 +11,19 @@ from rollcast.storage.checkpoints import newest_checkpoint, save_checkpoint
 from rollcast.storage.fence import Fence
 from rollcast.training.fingerprint import acting_fingerprint
 from rollcast.training.resume import resume
-from tests.reference import train, walk_training
+from tests.reference import CURRICULUM, DQN, HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, train, walk_training
 
 EVERYTHING = {"normalize": {"observations": True, "rewards": True}, "evaluation": {"everySteps": 128}, "steps": 640}
 
 
 def contents(state):
     checkpoint = state.checkpoint()
-    return checkpoint.state, {name: (array.dtype, array.tobytes()) for name, array in checkpoint.arrays.items()}
+    arrays = {name: (array.dtype, array.tobytes()) for name, array in checkpoint.arrays.items()}
+    for name, read in checkpoint.segments.items():  # However they are cut.
+        for field, array in read().items():
+            key = name.partition("-")[0], field
+            arrays[key] = arrays.get(key, b"") + (array.tobytes() if field != "start" else b"")
+    return checkpoint.state, arrays
 
 
 @pytest.mark.parametrize("lag", [0, 1])
@@ -29,10 +34,33 @@ def test_a_checkpoint_holds_everything(tmp_path, env, lag):
     assert contents(train(training, checkpoint=newest_checkpoint(tmp_path)[0])) == contents(train(training))
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"algorithm": DQN},
+        {"algorithm": RAINBOW, "policyLag": 1, "rewardClip": {"max": 0.5}},
+        {"algorithm": SAC, "env": {"id": "Pendulum-v1"}},
+        {"algorithm": IMPALA, "policyLag": 1},
+        {"env": HARBOUR, "agents": {"share": False}},
+        {"env": TICTACTOE, "algorithm": RAINBOW, "agents": {"share": False}, "rolloutSteps": 1, "steps": 200},
+        {"env": TICTACTOE, "algorithm": IMPALA, "policyLag": 1},
+        CURRICULUM,
+        CURRICULUM | {"policyLag": 1},
+    ],
+    ids=lambda changes: str(changes)[:60],
+)
+def test_so_it_does_for_every_algorithm_and_kind_of_environment_through_many_resumes(tmp_path, changes):
+    training, fence, checkpoint = walk_training(**EVERYTHING | changes), Fence(tmp_path, "run", 1), None
+    for rounds in (1, 2, 3, 6, 7):
+        save_checkpoint(fence, train(training, rounds=rounds, checkpoint=checkpoint).checkpoint(), keep=1)
+        checkpoint = newest_checkpoint(tmp_path)[0]
+    assert contents(train(training, checkpoint=checkpoint)) == contents(train(training))
+
+
 def test_the_lag_is_exactly_one_round():
     two, three = (train(walk_training(policyLag=1), rounds=rounds) for rounds in (2, 3))
-    assert three.collecting.steps == 128
-    assert all(np.array_equal(array, two.policy.arrays[name]) for name, array in three.collecting.arrays.items())
+    assert three.lagged.steps == 128
+    assert all(np.array_equal(array, two.policy.parts[0][name]) for name, array in three.lagged.parts[0].items())
 
 
 def test_with_constant_schedules_an_extended_run_equals_a_straight_one():

@@ -1,0 +1,82 @@
+"""Commanders as users would write them."""
+
+import os
+import time
+from pathlib import Path
+
+from rollcast import BaseCommander, CollectorTask, LearnerTask, NaiveCommander, register_commander
+
+
+@register_commander("pairs")
+class Pairs(BaseCommander):
+    """Each task is two rollouts long, each update takes one rollout, and it ends the job after `updates`."""
+
+    @classmethod
+    def default_config(cls):
+        return {"updates": 10, "epsilon": 0.25}
+
+    def get_collector_task(self):
+        self._log("get", self.board.idle_shards[0])
+        return CollectorTask(self.board.idle_shards[0], epsilon=self.config["epsilon"])
+
+    def judge_collector_finish(self, task, result):
+        self._log("judge", task.shard)
+        return self.state["log"].count(["judge", task.shard]) % 2 == 0
+
+    def finish_collector_task(self, task, result):
+        self._log("finish", task.shard)
+
+    def get_learner_task(self):
+        return LearnerTask(1)
+
+    def update_learner_info(self, task, info):
+        self._log("info", info["updates"])
+
+    def finish_learner_task(self, task, info):
+        self._log("learned", info["steps"])
+
+    def judge_learner_finish(self, task, info):
+        return info["updates"] >= self.config["updates"]
+
+    def _log(self, *entry):
+        self.state.setdefault("log", []).append(list(entry))
+
+
+class Witness(NaiveCommander):
+    """It prints what depends on faults. While the file `slow` exists, it holds the learner up after each update."""
+
+    def increase_collector_task_space(self):
+        super().increase_collector_task_space()
+        print(f"task space {self.collector_task_space}")
+
+    def decrease_collector_task_space(self):
+        super().decrease_collector_task_space()
+        print(f"task space {self.collector_task_space}")
+
+    def notify_fail_collector_task(self, task, cause):
+        print(f"collector task failed: {cause.splitlines()[-1]}")
+
+    def notify_fail_learner_task(self, task, cause):
+        print(f"learner task failed: {cause}")
+
+    def finish_learner_task(self, task, info):
+        if Path(os.environ.get("TOY_TALLY", ""), "slow").exists():
+            time.sleep(0.05)
+
+
+class Wrong(NaiveCommander):
+    @classmethod
+    def default_config(cls):
+        return {"how": None}
+
+    def get_collector_task(self):
+        how, shard = self.config["how"], self.board.idle_shards[0]
+        self.state = {"tuple": {"a": (1,)}, "set": {"a": {1}}}.get(how, {})
+        if how == "raise":
+            raise KeyError("level")
+        tasks = {"none": None, "dict": {"shard": shard}, "busy": CollectorTask(0)}
+        tasks |= {"epsilon": CollectorTask(shard, epsilon=2), "kwargs": CollectorTask(shard, {"length": float("nan")})}
+        return tasks.get(how, CollectorTask(shard))
+
+    def get_learner_task(self):
+        return {"greedy": LearnerTask(99), "idle": None}.get(self.config["how"], super().get_learner_task())

@@ -1,0 +1,62 @@
+"""Each example learns. Those that take minutes stop here at a lower return."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import rollcast as package
+from benchmarks.scores import loss_rate
+from examples.many_agents.harbour import Harbour
+from rollcast.training.policy_file import read_policy
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def train(rollcast, tmp_path):
+    def train(example, *arguments):
+        result = rollcast("run", EXAMPLES / example, "--out", tmp_path / "run", *arguments)
+        assert result.returncode == 0, result.stderr
+        played = rollcast("evaluate", tmp_path / "run", "--episodes", 50, "--json", cwd=(EXAMPLES / example).parent)
+        return tmp_path / "run", json.loads(played.stdout)
+
+    return train
+
+
+@pytest.mark.parametrize(
+    ("example", "goal", "fresh"), [("dqn", 150, 100), ("apex", 150, 100), ("impala", 150, 100), ("sac", -220, -400)]
+)
+def test_an_algorithm_reaches_its_return(train, example, goal, fresh):
+    out, score = train(f"{example}.yaml", "--set", f"spec.training.evaluation.stopAtReturn={goal}")
+    status = json.loads((out / "status.json").read_text())
+    assert status["progress"]["evalReturn"] >= goal
+    assert score["meanReturn"] >= fresh  # At random, CartPole gives 22 and Pendulum -1,200.
+    assert status["reproducible"] == (example in ("dqn", "sac"))
+
+
+def test_self_play_beats_a_random_player(train):
+    out, _ = train("tictactoe.yaml")
+    assert loss_rate(*read_policy(out), games=400) < 10  # Another random player would lose 44.
+
+
+def test_boats_and_their_keeper_learn_and_their_returns_are_kept_apart(train):
+    out, score = train("many_agents/job.yaml")
+    assert min(score["agentReturns"]["boat_0"], score["agentReturns"]["boat_1"]) > -1.5
+    assert score["agentReturns"]["keeper"] > -0.2
+    last = json.loads((out / "metrics.jsonl").read_text().splitlines()[-1])
+    assert last["meanReturn"] == pytest.approx(sum(last["agentReturns"].values()) / 3)
+
+    team, env = package.load_policy(out), Harbour()
+    assert team["boat_0"] is team["boat_1"] is not team["keeper"]
+    (observations, infos), truncations = env.reset(seed=0), {}
+    while env.agents:
+        observations, _, _, truncations, infos = env.step(team.act({a: observations[a] for a in env.agents}, infos))
+    assert not any(truncations.values())
+
+
+def test_the_curriculum_gets_through_a_corridor_that_is_hopeless_without_it(train):
+    out, score = train("curriculum/job.yaml")
+    rooms = re.findall(r"now has (\d+) rooms", (out / "logs/curriculum-learner-0.log").read_text())
+    assert (score["meanReturn"], rooms) == (1, ["4", "6", "8", "10", "12", "14", "16"])

@@ -1,0 +1,158 @@
+"""Every algorithm, mode and kind of environment, as processes that get killed."""
+
+import json
+import os
+import re
+import signal
+
+import pytest
+
+from benchmarks.faults import kill
+from rollcast.storage.checkpoints import newest_checkpoint
+from tests.reference import CURRICULUM, DQN, HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, final_policy, walk_training
+
+OFTEN = {"everySeconds": 0.2}
+WITNESS = {"name": "tests.commanders:Witness"}
+
+
+def braked(env):
+    return {"factory": "tests.toys:braked", "kwargs": env.get("kwargs", {}) | {"factory": env["factory"]}}
+
+
+def kill_an_actor_and_the_learner(run, brake, after=256):
+    run.wait(lambda: run.checkpoints and int(run.checkpoints[-1].stem) >= after, "a checkpoint")
+    kill(run, "actor-0")
+    run.advance()
+    kill(run, "learner-0")
+    brake.unlink()
+    assert run.finish() == 0, run.output
+    assert run.resumed_at[0] >= after
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"algorithm": SAC, "env": braked({"factory": "tests.toys:Aim"})},
+        {"algorithm": IMPALA, "env": braked(HARBOUR), "inference": "remote", "rewardClip": {"min": -1}},
+        {"algorithm": RAINBOW, "env": braked(TICTACTOE), "agents": {"share": False}},
+        CURRICULUM | {"env": braked(CURRICULUM["env"]), "policyLag": 1},
+    ],
+    ids=["sac", "remote-parallel-impala", "turn-based-dqn", "curriculum"],
+)
+def test_a_sync_job_ends_with_the_same_weights(start, brake, changes):
+    training = walk_training(checkpoint=OFTEN, **changes)
+    run = start({"training": training}, braked=True)
+    run.advance()
+    if changes.get("inference"):
+        learner = run.metrics("learner-0")
+        assert learner["rollcast_models_sent_total"] == 0
+        assert learner["rollcast_agent_return:keeper"] <= 0
+    kill_an_actor_and_the_learner(run, brake)
+    assert (run.policy, run.status["reproducible"]) == (final_policy(training), True)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"algorithm": {"dqn": RAINBOW["dqn"] | {"exploration": {"perShard": True}}}, "modelDistribution": "consumed"},
+        {"algorithm": IMPALA, "inference": "remote"},
+    ],
+    ids=["ape-x", "remote-impala"],
+)
+def test_an_async_job_still_learns(start, brake, changes):
+    evaluation = {"everySeconds": 0.3, "episodes": 3}
+    training = walk_training(mode="async", steps=6400, checkpoint=OFTEN, evaluation=evaluation, **changes)
+    run = start({"training": training, "evaluator": {"replicas": 1}}, braked=True)
+    kill_an_actor_and_the_learner(run, brake)
+    scores = re.findall(r"step (\d+) has a mean return of (.+)", run.log("learner-0"))
+    assert max(float(score) for _, score in scores) > 22
+    assert (run.steps, run.rows[-1]["evalSteps"], run.status["reproducible"]) == (6400, 6400, False)
+    assert len(scores) > 2
+    if "dqn" in changes["algorithm"]:
+        assert newest_checkpoint(run.out)[0].arrays["algorithm/adam.steps.policy.0.weight"] == (6400 - 128) // 10
+
+
+def test_epsilon_goes_on_after_a_resume(start, brake):
+    algorithm = {"dqn": DQN["dqn"] | {"exploration": {"start": 1, "end": 0, "fraction": 1}}}
+    run = start({"training": walk_training(algorithm=algorithm, checkpoint=OFTEN)}, braked=True)
+    kill_an_actor_and_the_learner(run, brake)
+    assert [row["epsilon"] for row in run.rows] == pytest.approx([1 - (row["steps"] - 64) / 3840 for row in run.rows])
+
+
+def test_actors_pause_for_a_slow_learner(start, tmp_path):
+    (tmp_path / "slow").touch()
+    training = walk_training(mode="async", algorithm=DQN, steps=10**9, commander=WITNESS, maxQueueBytes=3000)
+    run = start({"training": training, "actor": {"replicas": 3}})
+    sizes = set()
+    while run.steps < 640:
+        run.advance()
+        sizes.add(run.metrics("learner-0")["rollcast_queue_bytes"])
+    collected = sum(run.metrics(f"actor-{index}")["rollcast_actor_steps_total"] for index in range(3))
+    learner = run.metrics("learner-0")
+    assert 0 < max(sizes) <= 3000  # Three rollouts, and one more that is being learned from.
+    assert collected - learner["rollcast_steps_total"] - learner["rollcast_stale_steps_total"] <= 16 * (3 + 1 + 4)
+
+
+def test_in_async_mode_nobody_waits_for_a_frozen_actor_and_its_stale_rollouts_are_dropped(start):
+    training = walk_training(mode="async", algorithm=IMPALA, steps=10**9, maxPolicyLag=4)
+    run = start({"training": training, "faultTolerance": {"peerTimeoutSeconds": 3600}})
+    run.advance()
+    run.wait(lambda: run.metrics("actor-0")["rollcast_actor_steps_total"], "the actor to work")
+    os.kill(run.pid("actor-0"), signal.SIGSTOP)
+    steps = run.metrics("learner-0")["rollcast_steps_total"]
+    run.wait(lambda: run.steps > steps + 1000, "training without it")
+    stale = run.metrics("learner-0")["rollcast_stale_steps_total"]
+    os.kill(run.pid("actor-0"), signal.SIGCONT)
+    run.wait(lambda: run.metrics("learner-0")["rollcast_stale_steps_total"] > stale, "a stale rollout")
+    assert max(row["policyLag"] for row in run.rows) <= 4
+
+
+def test_the_commander_hears_of_actors_and_of_failures(start, brake):
+    training = walk_training(steps=10**9, commander=WITNESS)
+    run = start({"training": training}, fault="step:raise:1", braked=True)
+    run.wait(lambda: "task space 2" in run.log("learner-0"), "both actors")
+    run.advance()
+    kill(run, "actor-0")
+    run.wait(lambda: re.findall(r"task space (\d)", run.log("learner-0")) == list("1212"), "the actor's return")
+    assert "collector task failed: RuntimeError: the simulator broke" in run.log("learner-0")
+
+
+def test_the_commander_hears_of_a_failed_update(start):
+    run = start({"training": walk_training(commander=WITNESS)}, fault="step:1e30:1")
+    assert run.finish() == 1
+    assert "learner task failed: the loss is NaN or infinite" in run.log("learner-0")
+
+
+@pytest.mark.parametrize("wait", [False, True])
+def test_training_starts_without_an_actor_that_is_still_building_unless_told_to_wait(start, tmp_path, wait):
+    training = walk_training(steps=640, waitForAllActors=wait)
+    run = start({"training": training}, fault="build:wait:1")
+    if wait:
+        run.wait(lambda: "1 of 2 actor(s) have built the environment" in run.status["message"], "the wait")
+        assert run.steps == 0
+        (tmp_path / "go").touch()
+    assert (run.finish(), run.policy) == (0, final_policy(training))
+
+
+@pytest.mark.parametrize(("failures", "code"), [(2, 0), (100, 1)])
+def test_a_failure_to_build_is_reported_with_its_cause(start, failures, code):
+    run = start({"training": walk_training(steps=640), "actor": {"replicas": 1}}, fault=f"build:raise:{failures}")
+    assert run.finish() == code
+    assert "job-actor-0 could not build the environment" in run.output
+    assert "RuntimeError: the simulator broke" in run.output
+    assert ("building the environment failed 3 times in a row" in json.dumps(run.status)) == bool(code)
+
+
+def test_a_lost_evaluation_is_handed_out_again(start, brake):
+    env = {"factory": "tests.toys:walk", "kwargs": {"length": 200, "edge": 1000}}
+    training = walk_training(env=env, steps=6400, evaluation={"everySteps": 640, "episodes": 3})
+    run = start({"training": training, "evaluator": {"replicas": 1}}, braked=True)
+    run.wait(lambda: "metrics at" in run.log("evaluator-0"), "the evaluator")
+    run.wait(lambda: run.metrics("evaluator-0")["rollcast_actor_seconds_total:evaluating"], "its first evaluation")
+    os.kill(run.pid("evaluator-0"), signal.SIGSTOP)
+    steps = run.steps
+    run.wait(lambda: run.steps > steps + 640, "another to be handed to it")
+    kill(run, "evaluator-0")
+    brake.unlink()
+    assert run.finish() == 0
+    assert re.findall(r"step (\d+) has a mean", run.log("learner-0")) == [str(s) for s in range(640, 6401, 640)]
