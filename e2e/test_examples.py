@@ -81,6 +81,9 @@ def test_ape_x_learns_with_an_evaluator_pod_through_the_loss_of_an_actor_and_the
     rollcast(namespace, "submit", ROOT / "examples/apex.yaml", *(f"--set={setting}" for setting in settings))
     namespace.wait_status("apex", phase="Running", readyActors=2)
     namespace.until(lambda: namespace.status("apex").get("progress", {}).get("steps"), "the first steps")
+    metrics = f"/api/v1/namespaces/{namespace.namespace}/pods/apex-evaluator-0-1:9478/proxy/metrics"
+    busy = r'rollcast_actor_seconds_total{activity="evaluating"} (?!0\.0\n)'
+    namespace.until(lambda: re.search(busy, namespace.kubectl("get", "--raw", metrics, check=False)), "an evaluation")
     namespace.kubectl("delete", "pod", "apex-actor-0-1", "apex-learner-0-1", "--wait=false")
     status = namespace.wait_status("apex", timeout=600, phase="Succeeded")
     assert (status["progress"]["evalReturn"] >= 150, status["reproducible"]) == (True, False)

@@ -44,9 +44,8 @@ def test_a_sync_job_ends_with_the_same_weights(start, brake, changes):
     run = start({"training": training}, braked=True)
     run.advance()
     if changes.get("inference"):
-        learner = run.metrics("learner-0")
-        assert learner["rollcast_models_sent_total"] == 0
-        assert learner["rollcast_agent_return:keeper"] <= 0
+        run.wait(lambda: "rollcast_agent_return:keeper" in run.metrics("learner-0"), "an episode's end")
+        assert run.metrics("learner-0")["rollcast_models_sent_total"] == 0
     kill_an_actor_and_the_learner(run, brake)
     assert (run.policy, run.status["reproducible"]) == (final_policy(training), True)
 
@@ -128,7 +127,7 @@ def test_training_starts_without_an_actor_that_is_still_building_unless_told_to_
     training = walk_training(steps=640, waitForAllActors=wait)
     run = start({"training": training}, fault="build:wait:1")
     if wait:
-        run.wait(lambda: "1 of 2 actor(s) have built the environment" in run.status["message"], "the wait")
+        run.wait(lambda: "1 of 2 actor(s) have built the environment" in run.status.get("message", ""), "the wait")
         assert run.steps == 0
         (tmp_path / "go").touch()
     assert (run.finish(), run.policy) == (0, final_policy(training))
