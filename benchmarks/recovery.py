@@ -7,6 +7,7 @@ import argparse
 import os
 import signal
 import statistics
+import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -14,6 +15,7 @@ from pathlib import Path
 
 from benchmarks.local_run import LocalRun, write_job
 
+TARGETS = {"actor killed, to two more updates": 1, "learner killed, to its next update": 10}
 SPEC = {
     "training": {
         "env": {"id": "CartPole-v1"},
@@ -74,6 +76,8 @@ def main() -> None:
         print(
             f"{name:36} median {middle:.2f} s ({min(values):.2f} to {max(values):.2f}), {middle / launch:.2f} launches"
         )
+    if missed := [name for name, limit in TARGETS.items() if max(seconds[name] for seconds in trials) > limit]:
+        sys.exit(f"too slow: {'; '.join(missed)}")
 
 
 if __name__ == "__main__":

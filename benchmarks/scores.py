@@ -23,6 +23,7 @@ from rollcast.storage import layout
 from rollcast.training.policy_file import read_policy
 
 ROOT = Path(__file__).parent.parent
+JOBS = [ROOT / "examples/cartpole.yaml", *sorted((ROOT / "benchmarks/jobs").glob("*.yaml"))]
 EPISODES, GAMES = 100, 1000
 # No run trains or picks its best version with this one.
 FRESH_SEED = 1000
@@ -86,7 +87,7 @@ def draw_curves(runs: dict[str, dict[int, Path]], file: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("jobs", nargs="*", type=Path, default=sorted((ROOT / "benchmarks/jobs").glob("*.yaml")))
+    parser.add_argument("jobs", nargs="*", type=Path, default=JOBS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--out", type=Path, default=Path("runs/scores"))
     parser.add_argument("--curves", type=Path)

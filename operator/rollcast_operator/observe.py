@@ -1,5 +1,6 @@
 """What a pod's status says, in the terms of the lifecycle rules."""
 
+import re
 from dataclasses import dataclass
 
 from rollcast.lifecycle.exits import Exit, last_lines
@@ -111,7 +112,7 @@ def _obstacle(name: str, status: Json) -> Obstacle | None:
 
     if condition := _condition(status, "PodScheduled", "False"):
         message = condition.get("message", "")
-        about_claim = "persistentvolumeclaim" in message.lower()
+        about_claim = re.search("persistent ?volume|volumebinding", message.lower())
         return obstacle("UnboundClaim" if about_claim else condition.get("reason", "Unschedulable"), message)
     for container in [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]:
         waiting = container.get("state", {}).get("waiting", {})

@@ -1,8 +1,9 @@
 """The operator's one decision: (job, its pods, now) -> the next status, and what makes the cluster match it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import cast
 
 from rollcast.lifecycle.components import Component, Role, components
@@ -46,10 +47,13 @@ def plan(
     report: Report | None = None,
     refusal: Obstacle | None = None,
     doubt: Obstacle | None = None,
+    grace_until: float = 0,
+    occupied: Collection[str] = (),
 ) -> Plan:
     """`pods` are all that the job owns, and `report` is from Redis.
 
     `refusal` is what stopped the last pass. `doubt` is shown only if neither that nor a pod explains more.
+    `occupied` names the pods of an earlier job of this name that are still terminating, as on a dead node.
     """
     wanted = components(job.model)
     hashes = {role: spec_hash(job, role) for role in (*Role, REDIS)}
@@ -69,8 +73,21 @@ def plan(
     obstacle = refusal or next((pod.obstacle for pod in needed if pod.obstacle and not pod.exit), doubt)
     sightings = {name: _sighting(job, pod, hashes, now) for name, pod in current.items()}
     advanced = advance(
-        job.model, job.status, sightings, now, report=report, obstacle=obstacle, generation=job.generation
+        job.model,
+        job.status,
+        sightings,
+        now,
+        report=report,
+        obstacle=obstacle,
+        generation=job.generation,
+        grace_until=grace_until,
     )
+    records = {
+        name: record.model_copy(update={"incarnation": _first_free(name, record.incarnation, occupied)})
+        for name, record in advanced.components.items()
+        if occupied and record.state is State.STARTING
+    }
+    advanced = advanced.model_copy(update={"components": advanced.components | records})
     status = _with_cluster_fields(job, cast(ClusterStatus, advanced), wanted, settings)
 
     live = status.phase in (Phase.PENDING, Phase.RUNNING)
@@ -79,19 +96,24 @@ def plan(
         active.add(redis.name)
     names = {component.name for component in wanted}
     spare = [pod for pod in pods if pod.name not in active and not pod.deleting]
-    kept = {pod.name for pod in spare if pod.component in names and _keeps_log(job, status, pod)}
+    logs = [pod for pod in spare if pod.component in names and pod.exit and not pod.exit.disruption]
+    latest = {pod.component: pod for pod in sorted(logs, key=lambda pod: pod.incarnation)}
+    kept = {pod.name for pod in latest.values() if _keeps_log(job, status, pod)}
     starting = [(c, record.incarnation) for c in wanted if (record := status.components.get(c.name)) and record.active]
+    if (record := status.components.get(wanted[0].name)) and record.state is State.WAITING:
+        starting = []  # Under a tight quota, an actor would take the learner's place.
+    next_redis = _first_free(f"{job.name}-{REDIS}", 1 + max((p.incarnation for p in redis_pods), default=0), occupied)
     needs_redis = live and not redis and not job.external_redis
     wakes = [pod.created + REJECTION_PAUSE_SECONDS for pod in needed if _resting(pod, now)]
     return Plan(
         status=status,
         report=report,
-        start_redis=1 + max((pod.incarnation for pod in redis_pods), default=0) if needs_redis else None,
+        start_redis=next_redis if needs_redis else None,
         start=[(component, number) for component, number in starting if f"{component.name}-{number}" not in by_name],
         delete=[pod for pod in spare if pod.name not in kept],
         halt=[pod for pod in spare if pod.name in kept and not pod.over and pod.sidecars and pod.deadline != 1],
         redis=redis if live else None,
-        wake_at=min(filter(None, [*wakes, next_deadline(job.model, status)]), default=None),
+        wake_at=min(filter(None, [*wakes, next_deadline(job.model, status, grace_until)]), default=None),
     )
 
 
@@ -100,6 +122,10 @@ def expiry(status: ClusterStatus, ttl_seconds: int | None) -> float | None:
     if ttl_seconds is None or status.completion_time is None:
         return None
     return seconds_of(status.completion_time) + ttl_seconds
+
+
+def _first_free(component: str, incarnation: int, occupied: Collection[str]) -> int:
+    return next(number for number in count(incarnation) if f"{component}-{number}" not in occupied)
 
 
 def _resting(pod: Pod, now: float) -> bool:
@@ -121,15 +147,11 @@ def _sighting(job: StoredJob, pod: Pod, hashes: dict[str, str], now: float) -> S
 
 
 def _keeps_log(job: StoredJob, status: ClusterStatus, pod: Pod) -> bool:
-    """Of the pods that ended by themselves, each component's latest stays."""
-    spec, record = job.model.spec, status.components.get(pod.component)
-    if record is None or pod.exit is None or pod.exit.disruption:
-        return False
+    """`pod` is its component's latest that ended by itself."""
+    spec = job.model.spec
     if status.phase is Phase.SUSPENDED or (status.finished and spec.clean_pod_policy == "All"):
         return False
-    if spec.fault_tolerance.remove_failed_containers and not pod.exit.succeeded:
-        return False
-    return pod.incarnation in (record.incarnation, record.last_exit and record.last_exit.incarnation)
+    return not spec.fault_tolerance.remove_failed_containers or bool(pod.exit and pod.exit.succeeded)
 
 
 def _with_cluster_fields(

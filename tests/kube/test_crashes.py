@@ -2,12 +2,16 @@
 
 import asyncio
 import itertools
+import json
+
+import pytest
 
 from rollcast_operator.controller.api import Api, credentials
 from rollcast_operator.controller.reconciler import Reconciler
 from rollcast_operator.controller.work_queue import Key
 from rollcast_operator.settings import Settings
 from tests.kube.client import programs
+from tests.kube.namespace import TRAINING
 from tests.kube.statuses import exited, write
 
 
@@ -105,7 +109,48 @@ def test_a_pass_that_read_an_old_status_does_nothing(plane, namespace, monkeypat
     assert (namespace.status(), namespace.pods()) == ({}, {})
 
 
-def test_a_namespace_can_be_deleted_while_no_operator_runs(plane, namespace):
-    namespace.submit(programs())
+@pytest.fixture
+def reconcile(plane, namespace, monkeypatch):
+    """One pass of a new operator, which is then gone. Returns the job's status."""
+    kubeconfig, settings = plane.account_of("rollcast")
+    monkeypatch.setenv("KUBECONFIG", kubeconfig)
+
+    async def run(passes):
+        api = Api(await credentials())
+        reconciler = Reconciler(api, Settings.model_validate_json(settings), lambda key: None)
+        for _ in range(passes):
+            await reconciler.reconcile(Key(namespace.namespace, "job"))
+        await api.close()
+        return namespace.status()
+
+    return lambda passes=1: asyncio.run(run(passes))
+
+
+def test_a_namespace_can_be_deleted_while_no_operator_runs(namespace, reconcile):
+    namespace.submit(programs(storage={}))
+    reconcile()
+    assert len(namespace.pods()) == 4
     namespace.delete("namespaces", namespace.namespace)
     namespace.until(lambda: namespace.get("namespaces", namespace.namespace) is None, "the namespace to go")
+
+
+def patch_status(namespace, status):
+    namespace.kubectl("patch", "tj/job", "--subresource=status", "--type=merge", "-p", json.dumps({"status": status}))
+
+
+def test_a_job_whose_claim_was_deleted_does_not_start_again_from_nothing(namespace, reconcile):
+    namespace.submit(TRAINING)
+    claim = reconcile()["storage"]["claimName"]
+    patch_status(namespace, {"progress": {"steps": 512}})
+    namespace.kubectl("delete", "pvc", claim, "--timeout=60s")
+    assert (reconcile(2)["reason"], namespace.find("persistentvolumeclaims")) == ("ClaimLost", {})
+
+
+def test_a_started_job_that_no_longer_parses_says_so_and_is_not_failed(namespace, reconcile):
+    namespace.submit({"training": TRAINING["training"] | {"algorithm": {"ppo": {"clipRange": "wide"}}}})
+    patch_status(
+        namespace, {"phase": "Running", "components": {"job-learner-0": {"state": "Running", "incarnation": 1}}}
+    )
+    status = reconcile()
+    assert (status["phase"], status["reason"]) == ("Running", "InvalidSpec")
+    assert {condition["observedGeneration"] for condition in status["conditions"]} == {1}

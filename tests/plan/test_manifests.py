@@ -146,3 +146,23 @@ def test_a_template_of_any_shape_is_left_for_the_api_server_to_judge(spec):
     assert pod_of(job, "learner")["metadata"]["name"] == "job-learner-0-1"
     assert reader_pod(job, settings())["containers"][0]["name"] == "rollcast"
     assert job.model.document() == before
+
+
+def test_the_learners_job_file_leaves_out_the_defaults_that_an_older_image_might_not_know():
+    annotations = pod_of(stored({"training": TRAINING}), "learner")["metadata"]["annotations"]
+    assert json.loads(annotations["rollcast.dev/job-file"])["spec"] == {"training": TRAINING}
+
+
+def test_your_own_program_keeps_its_command_and_gets_one_thread_unless_it_asks_for_more():
+    ours = {"name": "rollcast", "command": ["other"], "env": [{"name": "MKL_NUM_THREADS", "value": "3"}]}
+    role = {"command": ["mine"], "env": [{"name": "OMP_NUM_THREADS", "value": "2"}]}
+    job = stored({"learner": role, "actor": role | {"template": {"spec": {"containers": [ours]}}}})
+    [container] = pod_of(job)["spec"]["containers"]
+    values = {variable["name"]: variable.get("value") for variable in container["env"]}
+    assert [values[f"{library}_NUM_THREADS"] for library in ("OMP", "MKL", "OPENBLAS")] == ["2", "3", "1"]
+    assert container["command"] == ["mine"]
+
+
+def test_a_pod_that_tolerates_everything_gets_no_time_limit_from_us():
+    everything = [{"operator": "Exists"}]
+    assert actor(template={"spec": {"tolerations": everything}})["spec"]["tolerations"] == everything

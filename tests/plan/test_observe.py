@@ -53,3 +53,17 @@ def test_a_pod_on_its_way_is_no_obstacle_and_a_long_message_is_cut():
     assert seen(waiting("ContainerCreating")).obstacle is None
     obstacle = seen(waiting("CreateContainerConfigError", "x" * 50_000)).obstacle
     assert obstacle.reason == "CreateContainerConfigError" and len(obstacle.message) < 1100
+
+
+@pytest.mark.parametrize(
+    ("message", "reason"),
+    [
+        ("pod has unbound immediate PersistentVolumeClaims", "UnboundClaim"),
+        ("2 node(s) didn't find available persistent volumes to bind", "UnboundClaim"),
+        ('running PreBind plugin "VolumeBinding": binding volumes: context deadline exceeded', "UnboundClaim"),
+        ("2 Insufficient cpu", "Unschedulable"),
+    ],
+)
+def test_why_a_pod_has_no_node(message, reason):
+    condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
+    assert seen({"conditions": [condition]}).obstacle.reason == reason

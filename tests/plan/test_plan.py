@@ -12,7 +12,7 @@ from rollcast_operator.observe import observe
 from rollcast_operator.plan import REJECTION_PAUSE_SECONDS, plan
 from tests.kube.client import programs
 from tests.kube.statuses import exited, running
-from tests.plan.support import CREATED, settings, stored
+from tests.plan.support import CREATED, TRAINING, settings, stored
 
 
 class Cluster(RuleBasedStateMachine):
@@ -105,3 +105,52 @@ def test_a_pod_that_its_node_rejects_is_replaced_after_a_pause():
     assert (decided.start, decided.wake_at) == ([], cluster.now + REJECTION_PAUSE_SECONDS)
     cluster.now = decided.wake_at
     assert [(component.name, number) for component, number in cluster.decide()[1].start] == [("job-actor-0", 2)]
+
+
+def starts(decided):
+    return [f"{component.name}-{number}" for component, number in decided.start]
+
+
+def test_no_actor_starts_while_the_learner_waits_out_its_backoff():
+    cluster = Cluster()
+    cluster.pods["job-learner-0-1"]["status"] = exited(1)
+    cluster.a_pass(calls=99)
+    cluster.pods["job-learner-0-2"]["status"] = exited(1)
+    del cluster.pods["job-actor-1-1"]
+    assert starts(cluster.decide()[1]) == []
+    cluster.a_pass(calls=99)
+    cluster.now += 2
+    assert starts(cluster.decide()[1]) == ["job-learner-0-3", "job-actor-1-2"]
+
+
+def test_a_crashed_pods_log_outlives_the_eviction_of_its_successor():
+    cluster = Cluster()
+    cluster.pods["job-actor-0-1"]["status"] = exited(1)
+    cluster.a_pass(calls=99)
+    cluster.now += REJECTION_PAUSE_SECONDS
+    cluster.pods["job-actor-0-2"]["status"] = {"phase": "Failed", "reason": "Evicted"}
+    assert [pod.name for pod in cluster.decide()[1].delete] == ["job-actor-0-2"]
+
+
+def test_a_new_job_does_not_wait_for_the_terminating_pods_of_its_namesake():
+    occupied = {"job-redis-1", "job-learner-0-1", "job-learner-0-2"}
+    decided = plan(stored(programs(actors=1)), [], seconds_of(CREATED), settings(), occupied=occupied)
+    assert (decided.start_redis, starts(decided)) == (2, ["job-learner-0-3", "job-actor-0-1"])
+    assert decided.status.components["job-learner-0"].incarnation == 3
+
+
+def test_an_operator_that_was_away_past_the_startup_timeout_listens_before_it_fails_the_job():
+    spec, late = {"training": TRAINING}, seconds_of(CREATED) + 10_000
+    job = stored(spec, plan(stored(spec), [], seconds_of(CREATED), settings()).status)
+    waiting = plan(job, [], late, settings(), grace_until=late + 30)
+    assert (waiting.status.phase, waiting.wake_at) == (Phase.PENDING, late + 30)
+    assert plan(job, [], late + 30, settings(), grace_until=late + 30).status.reason == "StartupTimeout"
+
+
+def test_scaling_down_to_an_actor_that_failed_for_good_gives_it_a_new_life():
+    cluster = Cluster()
+    cluster.pods["job-actor-0-1"]["status"] = exited(64)
+    cluster.a_pass(calls=99)
+    cluster.the_spec_changes(actors=1, suspend=False)
+    _, decided = cluster.decide()
+    assert (decided.status.finished, starts(decided)) == (False, ["job-actor-0-2"])

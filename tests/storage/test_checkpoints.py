@@ -93,3 +93,10 @@ def test_figures_have_no_step_twice_after_a_resume(tmp_path):
         {"steps": 2, "loss": 5, "evalReturn": 1},
         {"steps": 3, "loss": None},
     ]
+
+
+def test_of_two_learners_with_one_incarnation_the_later_has_the_folder(tmp_path):
+    old, new = Fence(tmp_path, "run", 1), Fence(tmp_path, "run", 1)
+    new.write("policy.safetensors", b"new")
+    with pytest.raises(FencedError):
+        old.write("policy.safetensors", b"old")

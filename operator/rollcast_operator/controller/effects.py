@@ -40,7 +40,11 @@ async def ensure_support(api: Api, job: StoredJob, settings: Settings) -> Addres
     wanted = support(job, settings, password=secrets.token_hex(24), token=secrets.token_hex(32))
     secret: Json | None = None
     for item in wanted:
-        found = await api.get(item["kind"], job.namespace, item["metadata"]["name"]) or await _create(api, item)
+        found = await api.get(item["kind"], job.namespace, item["metadata"]["name"])
+        if found is None and item["kind"] == "PersistentVolumeClaim" and job.status.progress.steps:
+            # A new one would start training again from nothing, without a word.
+            raise RefusedError("ClaimLost", f"the claim {item['metadata']['name']}, with the checkpoints, was deleted")
+        found = found or await _create(api, item)
         if found is None or found["metadata"].get("labels", {}).get(labels.JOB_UID) != job.uid:
             raise _taken(item)
         secret = secret or found

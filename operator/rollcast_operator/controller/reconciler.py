@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import cast
 
+from rollcast.lifecycle.conditions import with_conditions
 from rollcast.lifecycle.notes import encode_endings, shorten
 from rollcast.lifecycle.status import Phase
 from rollcast.lifecycle.supervision import Obstacle, endings, stop
@@ -20,7 +21,7 @@ from rollcast.spec.validation import warnings
 from rollcast_operator import news
 from rollcast_operator.controller.api import Api, ApiError
 from rollcast_operator.controller.effects import RefusedError, ensure_support, start_pods, stop_pods
-from rollcast_operator.controller.redis_link import Address, RedisLink
+from rollcast_operator.controller.redis_link import PATIENCE_SECONDS, Address, RedisLink
 from rollcast_operator.controller.work_queue import Key
 from rollcast_operator.jobs import StoredJob, status_of
 from rollcast_operator.observe import MAX_MESSAGE, observe
@@ -41,6 +42,7 @@ class Memory:
     phase: Phase = Phase.PENDING
     reason: str = "Starting"
     restarts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    grace_until: float = 0.0
     refusal: Obstacle | None = None
     refusals: int = 0
     address: Address | None = None
@@ -66,6 +68,8 @@ class Reconciler:
         if key not in self.memories or self.memories[key].uid != meta["uid"]:
             self.forget(key)
             self.memories[key] = Memory(meta["uid"])
+            if status_of(document).start_time:  # It may have started while no operator was listening.
+                self.memories[key].grace_until = time.time() + 2 * PATIENCE_SECONDS
         try:
             job = StoredJob.read(document)
         except JobError as error:
@@ -87,11 +91,22 @@ class Reconciler:
 
     async def _supervise(self, key: Key, document: Json, job: StoredJob) -> tuple[ClusterStatus | None, float | None]:
         memory = self.memories[key]
-        found = await self._api.find("Pod", job.namespace, labelSelector=f"{labels.JOB_UID}={job.uid}")
+        found = await self._api.find("Pod", job.namespace, labelSelector=f"{labels.JOB}={job.name}")
         pods = [observe(pod) for pod in found if job.owns(pod)]
+        occupied = {p["metadata"]["name"] for p in found if "deletionTimestamp" in p["metadata"] and not job.owns(p)}
         del found
         report, unreachable = (memory.link.report, memory.link.obstacle) if memory.link else (None, None)
-        decided = plan(job, pods, time.time(), self._settings, report=report, refusal=memory.refusal, doubt=unreachable)
+        decided = plan(
+            job,
+            pods,
+            time.time(),
+            self._settings,
+            report=report,
+            refusal=memory.refusal,
+            doubt=unreachable,
+            grace_until=memory.grace_until,
+            occupied=occupied,
+        )
         if not await self._save(key, document, decided.status):
             return None, None
 
@@ -125,6 +140,7 @@ class Reconciler:
         status, message = old, shorten(str(error), 4 * MAX_MESSAGE)
         if not old.finished and old.components:
             status = old.model_copy(update={"reason": "InvalidSpec", "message": message})
+            status = cast(ClusterStatus, with_conditions(status, time.time(), generation))
         elif not old.finished:
             status = cast(ClusterStatus, stop(old, Phase.FAILED, "InvalidSpec", message, time.time(), generation))
         status = status.model_copy(update={"observed_generation": generation})

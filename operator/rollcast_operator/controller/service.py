@@ -18,7 +18,7 @@ from rollcast_operator.settings import Settings
 
 log = logging.getLogger(__name__)
 
-WORKERS = 16
+WORKERS, WORKERS_PER_NAMESPACE = 24, 16
 MAX_BACKOFF_SECONDS = 30
 MAX_REST_SECONDS = 0.5
 
@@ -27,7 +27,7 @@ class Service:
     def __init__(self, api: Api, settings: Settings) -> None:
         self._api = api
         self._settings = settings
-        self._queue = WorkQueue()
+        self._queue = WorkQueue(WORKERS_PER_NAMESPACE)
         self._reconciler = Reconciler(api, settings, self._queue.add)
         self._watches = Watches(api, settings, self._queue.add)
         self._metrics = Metrics(self._reconciler.memories, self._queue)

@@ -79,11 +79,14 @@ def _guarded(spec: Json, node_loss_seconds: int) -> Json:
         context = container.get("securityContext", {})
         if not (isinstance(context, dict) and context.get("privileged")):
             container["securityContext"] = merge(_RESTRICTED, context)
-    tolerated = [toleration.get("key") for toleration in items_of(spec, "tolerations")]
+    # One with no key tolerates every taint.
+    tolerated = [
+        t.get("key") or None for t in items_of(spec, "tolerations") if t.get("effect") in (None, "", "NoExecute")
+    ]
     limits = [
         {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": node_loss_seconds}
         for key in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
-        if key not in tolerated
+        if key not in tolerated and None not in tolerated
     ]
     return spec | {"tolerations": merge(limits, spec["tolerations"], "tolerations")}
 

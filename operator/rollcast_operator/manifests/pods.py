@@ -29,11 +29,13 @@ class SecretKeys(StrEnum):
 def component_pod(job: StoredJob, component: Component, incarnation: int, settings: Settings) -> Json:
     role, defaults = role_spec(job.model, component.role), settings.job_defaults
     environment = _environment(job, component, incarnation)
+    command = [_literal(word) for word in launch.command(job.model, component.role)]
     container = {
         "image": job.model.spec.image or defaults.image,
         "imagePullPolicy": job.model.spec.image_pull_policy or defaults.image_pull_policy,
-        "command": [_literal(word) for word in launch.command(job.model, component.role)],
-        "env": environment,
+        "command": command,
+        # Your own programs have no `training.threads`, and their libraries would count the node's cores.
+        "env": merge([{"name": name, "value": "1"} for name in launch.THREAD_VARIABLES], environment, "env"),
         "ports": [{"name": "metrics", "containerPort": METRICS_PORT}] if role.command is None else [],
         "resources": defaults.resources,
     }
@@ -43,13 +45,15 @@ def component_pod(job: StoredJob, component: Component, incarnation: int, settin
     pod = merge(pod, mount("tmp", "/tmp", {"emptyDir": {}}))
     if role.command is None and settings.scrape_annotations:
         pod["metadata"] = {"annotations": {"prometheus.io/scrape": "true", "prometheus.io/port": str(METRICS_PORT)}}
-    required = with_container({"env": environment, "terminationMessagePath": _TERMINATION_LOG})
+    fixed = {"env": environment, "terminationMessagePath": _TERMINATION_LOG}
+    required = with_container(fixed | ({"command": command} if role.command else {}))
     if component.role is Role.LEARNER:
         # The job file rides on the pod, so it is always the job as of this start, and needs no ConfigMap.
         item = {"path": "job.json", "fieldRef": {"fieldPath": f"metadata.annotations['{_JOB_ANNOTATION}']"}}
         required = merge(required, mount("job", "/rollcast/job", {"downwardAPI": {"items": [item]}}))
         required = merge(required, _run_folder(job, read_only=False))
-        required["metadata"] = {"annotations": {_JOB_ANNOTATION: json.dumps(job.model.document())}}
+        # Without defaults: an image from an earlier release would refuse the fields that have been added since.
+        required["metadata"] = {"annotations": {_JOB_ANNOTATION: json.dumps(job.model.document(defaults=False))}}
     required["spec"]["restartPolicy"] = "Never"
     return layered(job, component.role, component.name, incarnation, settings, pod, required)
 

@@ -53,8 +53,12 @@ def advance(
     report: Report | None = None,
     obstacle: Obstacle | None = None,
     generation: int | None = None,
+    grace_until: float = 0,
 ) -> Status:
-    """`report` is the learner's latest. With nothing new to say, the result equals `status`."""
+    """`report` is the learner's latest. With nothing new to say, the result equals `status`.
+
+    A driver that has been away cannot know at once whether the job has started. `grace_until` is when it will.
+    """
     if status.finished:
         return with_conditions(status, now, generation)
     wanted = components(job)
@@ -67,7 +71,8 @@ def advance(
     step = _Step(job, status, now)
     for component in wanted:
         step.follow(component, sightings.get(component.name))
-    outcome = step.ending or step.too_few_actors(wanted) or _standing(job, status, step, wanted, report, obstacle)
+    outcome = step.ending or step.too_few_actors(wanted)
+    outcome = outcome or _standing(job, status, step, wanted, report, obstacle, grace_until)
 
     keep = {c.name for c in wanted} if outcome.phase in (Phase.PENDING, Phase.RUNNING) else set()
     records = {name: record if name in keep else _stopped(record) for name, record in step.records.items()}
@@ -115,13 +120,13 @@ def endings(status: Status) -> dict[str, Ending]:
     return found
 
 
-def next_deadline(job: TrainingJob, status: Status) -> float | None:
+def next_deadline(job: TrainingJob, status: Status, grace_until: float = 0) -> float | None:
     """When `advance` next has something to do, even if nothing else happens."""
     if status.finished or status.phase is Phase.SUSPENDED or status.start_time is None:
         return None
     times = [seconds_of(record.restart_at) for record in status.components.values() if record.restart_at]
     if status.phase is Phase.PENDING:
-        times.append(seconds_of(status.start_time) + job.spec.fault_tolerance.startup_timeout_seconds)
+        times.append(max(seconds_of(status.start_time) + job.spec.fault_tolerance.startup_timeout_seconds, grace_until))
     if job.spec.active_deadline_seconds:
         times.append(seconds_of(status.start_time) + job.spec.active_deadline_seconds)
     return min(times, default=None)
@@ -137,6 +142,7 @@ class _Step:
         self.ending: _Outcome | None = None
         self._policy = job.spec.fault_tolerance
         self._suspended = job.spec.suspend
+        self._failed_before = {name for name, record in self.records.items() if record.state is State.FAILED}
 
     def follow(self, component: Component, sighting: Sighting | None) -> None:
         name, record = component.name, self.records.get(component.name)
@@ -163,6 +169,13 @@ class _Step:
         failed = [name for name in actors if self.state_of(name) is State.FAILED]
         left, needed = len(actors) - len(failed), self._policy.minimal_peers
         if not failed or left >= needed:
+            return None
+        if self._failed_before.issuperset(failed):
+            # Scaling down has taken the healthy ones, and that is no loss. These get a new life in their place.
+            for name in failed:
+                self._change(name, state=State.STOPPED, failures=0)
+                if not self._suspended:
+                    self._start(name)
             return None
         exits = {name: last for name in failed if (last := self.records[name].last_exit)}
         latest = max(exits, key=lambda name: exits[name].at)
@@ -225,6 +238,7 @@ def _standing(
     wanted: list[Component],
     report: Report | None,
     obstacle: Obstacle | None,
+    grace_until: float,
 ) -> _Outcome:
     """The phase of a job that no exit has ended."""
     if job.spec.suspend:
@@ -243,7 +257,7 @@ def _standing(
         obstacle = obstacle or Obstacle("Running", report.note if report else "")
         return _Outcome(Phase.RUNNING, obstacle.reason, obstacle.message)
     obstacle = obstacle or Obstacle("Starting", f"waiting for the learner and {policy.minimal_peers} actor(s)")
-    if age >= policy.startup_timeout_seconds:
+    if age >= policy.startup_timeout_seconds and step.now >= grace_until:
         message = f"the job did not start within {policy.startup_timeout_seconds:g} s: {obstacle.message}"
         return _Outcome(Phase.FAILED, "StartupTimeout", message)
     return _Outcome(Phase.PENDING, obstacle.reason, obstacle.message)

@@ -21,9 +21,9 @@ class Model(BaseModel):
         use_attribute_docstrings=True,
     )
 
-    def document(self) -> dict[str, Any]:
-        """This part as a job file has it, with the defaults filled in."""
-        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+    def document(self, *, defaults: bool = True) -> dict[str, Any]:
+        """This part as a job file has it, with or without the fields that have their defaults."""
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True, exclude_defaults=not defaults)
 
 
 def _without_nul(text: str) -> str:

@@ -31,7 +31,8 @@ class Fence:
     def __init__(self, folder: Path, run: str, incarnation: int, *, busy_seconds: float = BUSY_SECONDS) -> None:
         """`run` is the same for all incarnations of one job."""
         self.folder = folder
-        self._staging = folder / layout.STAGING / f"{run}-{incarnation}"
+        # Its own, even if a pod that vanished unseen was made again under the same number.
+        self._staging = folder / layout.STAGING / f"{run}-{incarnation}.{os.urandom(4).hex()}"
         self._lock: BinaryIO | None = None
         with self.explained(folder):
             for other in self._others():
@@ -43,7 +44,7 @@ class Fence:
                 fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # Made first, then looking: of two learners that start together, at least one sees the other.
             for other in self._others():
-                other_run, _, number = other.name.rpartition("-")
+                other_run, _, number = other.stem.rpartition("-")
                 if other_run == run and number.isdecimal() and int(number) > incarnation:
                     raise FencedError(f"a later learner has taken over {folder}")
                 if other.exists():
@@ -129,7 +130,7 @@ def _await_release(staging: Path, seconds: float) -> None:
             return
         except BlockingIOError:
             if time.monotonic() >= deadline:
-                raise UnfixableError(f"{staging.parent.parent} is in use by another run, {staging.name}") from None
+                raise UnfixableError(f"{staging.parent.parent} is in use by another run, {staging.stem}") from None
             time.sleep(0.1)
         except OSError:
             return
