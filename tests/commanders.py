@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from pathlib import Path
 
 from rollcast import BaseCommander, CollectorTask, LearnerTask, NaiveCommander, register_commander
@@ -71,9 +72,11 @@ class Wrong(NaiveCommander):
 
     def get_collector_task(self):
         how, shard = self.config["how"], self.board.idle_shards[0]
-        self.state = {"tuple": {"a": (1,)}, "set": {"a": {1}}}.get(how, {})
+        self.state = {"tuple": {"a": (1,)}, "set": {"a": {1}}, "counter": {"a": Counter("a")}}.get(how, {})
         if how == "raise":
             raise KeyError("level")
+        if how == "exit":
+            raise SystemExit(0)
         tasks = {"none": None, "dict": {"shard": shard}, "busy": CollectorTask(0)}
         tasks |= {"epsilon": CollectorTask(shard, epsilon=2), "kwargs": CollectorTask(shard, {"length": float("nan")})}
         return tasks.get(how, CollectorTask(shard))

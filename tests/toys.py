@@ -115,6 +115,8 @@ def _misbehave(where):
         os._exit(3)
     if what == "raise":
         raise RuntimeError("the simulator broke")
+    if what == "import":
+        raise ModuleNotFoundError("No module named 'simulator'")
     if what == "hang":
         threading.Event().wait()
     if what == "wait":

@@ -78,6 +78,19 @@ def test_a_resumed_program_skips_its_warm_start_and_restores_its_explorer(tmp_pa
     assert (agents["a"].model, agents.explorer.epsilon) == (104, {"a": 1 / 16})
 
 
+def test_a_resumed_program_neither_plays_its_tests_again_nor_replaces_its_dumps(tmp_path):
+    def program(folder, stages):
+        learner, results = learner_of(Pooled(), checkpoint_dir=folder), []
+        for stage in range(stages):
+            learner.train(2)
+            results.append(learner.test())
+            learner.dump_models(folder / str(stage))
+        return results, [(folder / str(stage) / "models.safetensors").read_bytes() for stage in range(stages)]
+
+    program(tmp_path / "resumed", 2)
+    assert program(tmp_path / "resumed", 3) == program(tmp_path / "straight", 3)
+
+
 def test_a_crash_costs_only_the_episodes_since_the_checkpoint(tmp_path):
     crashing = Scheduler(9, lambda history: len(history) == 5 and 1 / 0)
     with pytest.raises(ZeroDivisionError):

@@ -142,6 +142,16 @@ def test_a_failure_to_build_is_reported_with_its_cause(start, failures, code):
     assert ("building the environment failed 3 times in a row" in json.dumps(run.status)) == bool(code)
 
 
+def test_an_evaluator_that_cannot_import_the_environment_leaves_its_work_to_the_actors(start, brake):
+    training = walk_training(evaluation={"everySteps": 640, "episodes": 1})
+    evaluator = {"replicas": 1, "env": [{"name": "TOY_FAULT", "value": "build:import:100"}]}
+    run = start({"training": training, "evaluator": evaluator}, braked=True)
+    run.wait(lambda: "job-evaluator-0 could not build the environment" in run.output, "the warning")
+    brake.unlink()
+    assert (run.finish(), run.rows[-1]["evalSteps"]) == (0, 3840)
+    assert "No module named 'simulator'" in run.output
+
+
 def test_a_lost_evaluation_is_handed_out_again(start, brake):
     env = {"factory": "tests.toys:walk", "kwargs": {"length": 200, "edge": 1000}}
     training = walk_training(env=env, steps=6400, evaluation={"everySteps": 640, "episodes": 3})

@@ -25,6 +25,7 @@ RAMP = {"algorithm": {"ppo": {"clipRange": {"start": 0.2, "end": 0}}}}
         ({"algorithm": {"dqn": {}}}, {"algorithm": {"dqn": {"nStep": 1}}}, False, True),
         ({"algorithm": {"dqn": {}}}, {"algorithm": {"dqn": {"bufferSize": 1}}}, True, True),
         ({}, {"algorithm": {"impala": {}}}, True, True),
+        ({"commander": {"name": "mine"}}, {"steps": 100_000}, False, True),
         ({}, {"commander": {"name": "mine"}}, True, False),
         ({}, {"agents": {"share": False}}, True, False),
         ({}, {"threads": 2}, False, True),

@@ -62,6 +62,8 @@ def test_the_hooks_of_a_registered_commander_run_in_order_and_it_can_end_the_job
                 "greedy": "not a LearnerTask for 1 to 4 rollouts",
                 "idle": "in sync mode, a round is learned from before the next",
                 "tuple": "has state that JSON would change",
+                "counter": "has state that JSON would change",
+                "exit": "(?s)failed in get_collector_task.*SystemExit",
                 "set": "has state that JSON cannot hold",
             }.items()
         ),
@@ -110,6 +112,31 @@ def test_in_any_order_the_queue_stays_bounded_nothing_stale_is_learned_and_every
         if state.finished:
             break
     assert (state.steps, received) == (320, 320 + state.counters.stale_steps)
+
+
+def take_one(state, agenda):
+    [errand] = agenda.hand_out([0])
+    agenda.receive(errand.shard, Delivery(ROLLOUT, state.counters.updates))
+
+
+def test_a_commander_that_waits_for_rollouts_which_cannot_come_does_not_hang_the_job():
+    idle = {"name": "tests.commanders:Wrong", "config": {"how": "idle"}}
+    state, agenda = async_agenda(algorithm={"impala": {}}, shards=2, steps=32, commander=idle)
+    take_one(state, agenda)
+    assert agenda.learner_task() is None
+    take_one(state, agenda)
+    assert agenda.learner_task().rollouts == 2
+
+
+def test_by_the_clock_no_more_versions_are_pending_than_there_are_evaluators():
+    state, agenda = async_agenda(algorithm={"impala": {}}, evaluation={"everySeconds": 1})
+    agenda.set_actors(1)
+    agenda.evaluators = 2
+    for _ in range(5):
+        state.counters.seconds += 2
+        take_one(state, agenda)
+        agenda.learn(agenda.learner_task())
+    assert list(state.evaluations.pending) == [16, 32]
 
 
 def test_a_queue_too_small_for_one_update_is_refused():

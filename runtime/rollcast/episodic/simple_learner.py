@@ -4,8 +4,10 @@ import logging
 import os
 import secrets
 import sys
+from collections import deque
 from collections.abc import Mapping
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from rollcast.episodic.agent_manager import AgentManager, as_manager
@@ -45,6 +47,9 @@ class SimpleLearner:
         self._next_seed = secrets.randbelow(_RANDOM_SEEDS) if self._seed is None else self._seed
         self._every = whole_number("checkpoint_every", checkpoint_every, 1)
         self._performances: list[Any] = []
+        self._tests: list[tuple[int, Any]] = []
+        """Each test's performance, and how many episodes came before it."""
+        self._replayed_tests: deque[tuple[int, Any]] = deque()
         self._episode = 0
         """Where this process is in its schedule. After a resume, it starts behind `_performances`."""
         self._file = None if checkpoint_dir is None else CheckpointFile(checkpoint_dir)
@@ -70,7 +75,10 @@ class SimpleLearner:
 
     def test(self) -> Any:
         """Plays without exploring or learning, and returns the performance."""
+        if self._replayed_tests and self._replayed_tests[0][0] == self._episode:
+            return self._replayed_tests.popleft()[1]  # Playing it again would spend the seeds of later episodes.
         performance, _ = self._roll_out(RolloutMode.TEST, None)
+        self._tests.append((self._episode, performance))
         self._log.info("test: performance %s", performance)
         self._save()
         return performance
@@ -90,7 +98,10 @@ class SimpleLearner:
             self.agent_manager.load_models_from_files(dir_path)
 
     def dump_models(self, dir_path: Folder) -> None:
-        self.agent_manager.dump_models(dir_path)
+        if self._episode and self._catching_up and Path(dir_path).exists():
+            self._log.warning("not replacing %s: the checkpoint's models are from later in this program", dir_path)
+        else:
+            self.agent_manager.dump_models(dir_path)
 
     @property
     def _catching_up(self) -> bool:
@@ -139,6 +150,7 @@ class SimpleLearner:
                 "seed": self._seed,
                 "nextSeed": self._next_seed,
                 "performances": self._performances,
+                "tests": self._tests,
                 "models": self.agent_manager.get_models(),
                 "states": self.agent_manager.get_states(),
             }
@@ -156,4 +168,6 @@ class SimpleLearner:
         self.agent_manager.load_models(state["models"])
         self.agent_manager.load_states(state["states"])
         self._next_seed, self._performances = state["nextSeed"], state["performances"]
+        self._tests = state.get("tests", [])
+        self._replayed_tests.extend(self._tests)
         self._log.info("resuming after %d episodes, from %s", len(self._performances), file.path)

@@ -55,8 +55,8 @@ def _effect_of_length(training: Training) -> str | None:
     schedules = [value for _, value in training.algorithm.settings if isinstance(value, Ramp | Exploration)]
     if any(schedule.start != schedule.end and not getattr(schedule, "per_shard", False) for schedule in schedules):
         return "schedules stretch"
-    if training.policy_lag and training.commander.name != NAIVE_COMMANDER:
-        return "the commander's hooks run in another order"
+    if training.commander.name != NAIVE_COMMANDER:
+        return "the commander may have decided otherwise"
     return None
 
 

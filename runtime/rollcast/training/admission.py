@@ -55,6 +55,10 @@ class Admission:
         self.cause = self.cause if worker.evaluator else f"On {worker.name}: {cause}"
         return self._failures[worker]
 
+    def all_failed(self, expected: int) -> bool:
+        """Whether so many different actors have failed that the rest need not be waited for."""
+        return sum(not worker.evaluator for worker in self._failures) >= min(max(expected, 1), MAX_FAILURES)
+
     def hopeless(self, needed: int, expected: Callable[[], int]) -> bool:
         """Whether actors that keep failing leave fewer than `needed`, even once all `expected` are here."""
         failing = sum(count >= MAX_FAILURES and not worker.evaluator for worker, count in self._failures.items())

@@ -37,7 +37,7 @@ class Update(NamedTuple):
 
 class Agenda:
     def __init__(self, state: TrainingState) -> None:
-        self.queue_bytes = 0
+        self.queue_bytes = self.evaluators = 0
         self.consumed: set[str] = set()
         """The actors whose rollouts have left the queue, since somebody last cleared this."""
         self._state, self._training = state, state.training
@@ -98,9 +98,9 @@ class Agenda:
         if not self._queue or self._state.finished:
             return None
         task = self._call("get_learner_task")
-        if task is None and self._async:
-            return None
         queued = len(self._queue)
+        if task is None and self._async:  # It may wait for more, unless no more can come.
+            return None if self._state.out or self._has_room() else LearnerTask(queued)
         if not (isinstance(task, LearnerTask) and isinstance(task.rollouts, Integral) and 0 < task.rollouts <= queued):
             why = "" if self._async else "; in sync mode, a round is learned from before the next"
             raise self._host.mistake(f"gave {task!r}, which is not a LearnerTask for 1 to {queued} rollouts{why}")
@@ -127,7 +127,7 @@ class Agenda:
         self._call("update_learner_info", task, info)
         self._call("finish_learner_task", task, info)
         state.counters.ended = bool(self._call("judge_learner_finish", task, info))
-        state.note_evaluation(state.steps - len(deliveries) * self._training.shard_steps)
+        state.note_evaluation(state.steps - len(deliveries) * self._training.shard_steps, self.evaluators)
         return Update(figures, lag)
 
     def checkpoint(self) -> Checkpoint:

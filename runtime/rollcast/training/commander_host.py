@@ -26,7 +26,7 @@ class CommanderHost:
             self._commander = cls(copy.deepcopy(defaults | settings.config), board)
         except UnfixableError:
             raise
-        except Exception:
+        except (Exception, SystemExit):
             raise self.mistake(f"could not be made:\n{traceback.format_exc().strip()}") from None
         if not hasattr(self._commander, "collector_task_space"):
             raise self.mistake("should call super().__init__(config, board)")
@@ -36,7 +36,7 @@ class CommanderHost:
     def call(self, hook: str, *arguments: Any) -> Any:
         try:
             return getattr(self._commander, hook)(*arguments)
-        except Exception:
+        except (Exception, SystemExit):  # An exit with 0 would pass for success, with no policy.
             raise self.mistake(f"failed in {hook}:\n{traceback.format_exc().strip()}") from None
 
     def saved_state(self) -> str:
@@ -48,14 +48,25 @@ class CommanderHost:
             text = json.dumps(value, allow_nan=False)
         except (TypeError, ValueError, RecursionError) as error:
             raise self.mistake(f"has {what} that JSON cannot hold: {error}") from None
-        if json.loads(text) != value:
-            raise self.mistake(f"has {what} that JSON would change: use lists, not tuples, and only text as keys")
+        if not _is_plain(value):
+            raise self.mistake(
+                f"has {what} that JSON would change: use only dict with text keys, list, str, int, float, bool and None"
+            )
         if len(text) > MAX_STATE_BYTES:
             raise self.mistake(f"has {what} of more than {MAX_STATE_BYTES:,} bytes")
         return text
 
     def mistake(self, text: str) -> UnfixableError:
         return UnfixableError(f"the commander {self.name} {text}")
+
+
+def _is_plain(value: Any) -> bool:
+    """A subclass, such as a Counter, would come back as its base."""
+    if type(value) is dict:
+        return all(type(key) is str and _is_plain(item) for key, item in value.items())
+    if type(value) is list:
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (str, int, bool) or isinstance(value, float)
 
 
 def _find(name: str, imports: list[str]) -> type[BaseCommander]:

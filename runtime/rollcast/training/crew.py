@@ -79,6 +79,10 @@ class Crew:
         return self._admission.actors
 
     @property
+    def evaluators(self) -> int:
+        return len(self._admission.ready) - self.actors
+
+    @property
     def shortfall(self) -> str | None:
         needed = self._spec.fault_tolerance.minimal_peers
         unbuilt = f"{self.actors} of the {needed} needed have built the environment" if self.actors < needed else None
@@ -160,7 +164,8 @@ class Crew:
         now = time.monotonic()
         tries = self._admission.failed(failure.ticket, failure.cause, now)
         task = self._dispatcher.fail(failure.ticket, failure.cause, now)
-        if failure.unfixable and (tries or task):
+        # If another worker can build the environment, or may yet, the fault lies with this one's image or node.
+        if failure.unfixable and (task or (tries and not self._cast and self._admission.all_failed(self._expected()))):
             raise TaskRefusedError(failure.cause)
         if tries == 1:
             self._warn(f"{name} could not build the environment, and will try again: {failure.cause}")

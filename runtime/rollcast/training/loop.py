@@ -120,6 +120,7 @@ class Loop(ABC):
         """Whether a result came."""
         finished = self._crew.poll(timeout)
         self._agenda.set_actors(self._crew.actors)
+        self._agenda.evaluators = min(self._crew.evaluators, MAX_PENDING_EVALUATIONS - 1)
         while self._crew.setbacks:
             self._agenda.set_back(*self._crew.setbacks.popleft())
         if finished:

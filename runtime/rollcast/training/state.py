@@ -144,10 +144,11 @@ class TrainingState:
         self.policy = self._newest()
         return {name: statistics.mean(values) for name, values in figures.items()}
 
-    def note_evaluation(self, steps_before: int) -> None:
+    def note_evaluation(self, steps_before: int, evaluators: int) -> None:
         """After an update: makes the new version pending, if it is due."""
         counters, settings = self.counters, self.training.evaluation
-        waited = counters.seconds - counters.evaluated_at
+        # The clock counts only while somebody is free, or slow evaluations would hold training to their own pace.
+        waited = counters.seconds - counters.evaluated_at if len(self.evaluations.pending) < max(evaluators, 1) else 0
         if settings and (self.finished or is_due(settings, steps_before, self.steps, waited)):
             self.evaluations.pending[self.steps], counters.evaluated_at = self.policy, counters.seconds
 

@@ -46,6 +46,7 @@ class Watchdog:
     def paused(self) -> Iterator[None]:
         """Time in here does not count, however long, if `keep_waiting` is called every half second."""
         left, self._deadline = self._deadline - time.monotonic(), math.inf
+        self.keep_waiting()
         try:
             yield
         finally:

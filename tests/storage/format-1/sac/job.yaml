@@ -16,18 +16,19 @@ spec:
     rolloutSteps: 4
     mode: sync
     policyLag: 1
+    maxQueueBytes: 268435456
+    modelDistribution: all
+    inference: local
+    waitForAllActors: false
     algorithm:
-      ppo:
+      sac:
         learningRate: 0.0003
-        clipRange: 0.2
-        epochs: 1
-        minibatchSize: 64
+        batchSize: 4
+        bufferSize: 20
+        learningStarts: 8
         gamma: 0.99
-        gaeLambda: 0.95
-        entropyCoefficient: 0.0
-        valueCoefficient: 0.5
-        maxGradNorm: 0.5
-        initialLogStd: 0.0
+        updatesPerStep: 0.5
+        tau: 0.005
     network:
       hidden:
       - 3
@@ -35,13 +36,20 @@ spec:
     normalize:
       observations: true
       rewards: true
+    agents:
+      policies: []
+      share: true
+    commander:
+      name: naive
+      imports: []
+      config: {}
     evaluation:
       everySteps: 8
       episodes: 1
       maxEpisodeSteps: 10
     checkpoint:
       everySeconds: 1.0e-06
-      keep: 2
+      keep: 9
     taskTimeoutSeconds: 600.0
     threads: 1
   learner:
@@ -49,7 +57,7 @@ spec:
     replicas: 1
   actor:
     env: []
-    replicas: 2
+    replicas: 1
   evaluator:
     env: []
     replicas: 0

@@ -1,0 +1,89 @@
+apiVersion: rollcast.dev/v1alpha1
+kind: TrainingJob
+metadata:
+  name: job
+spec:
+  training:
+    env:
+      factory: pettingzoo.classic.tictactoe.tictactoe:env
+      kwargs: {}
+      freshEachEpisode: false
+      maxReplaySteps: 100000
+    steps: 32
+    seed: 0
+    shards: 2
+    envsPerShard: 1
+    rolloutSteps: 4
+    mode: sync
+    policyLag: 1
+    maxQueueBytes: 268435456
+    modelDistribution: all
+    inference: local
+    waitForAllActors: false
+    algorithm:
+      dqn:
+        learningRate: 0.001
+        batchSize: 4
+        bufferSize: 20
+        learningStarts: 8
+        gamma: 0.99
+        updatesPerStep: 0.5
+        targetUpdateSteps: 500
+        exploration:
+          start: 1.0
+          end: 0.05
+          fraction: 0.1
+          perShard: false
+        double: true
+        dueling: true
+        nStep: 3
+        prioritized: true
+        priorityExponent: 0.6
+        importanceExponent: 0.4
+        maxGradNorm: 10.0
+    network:
+      hidden:
+      - 3
+      activation: tanh
+    normalize:
+      observations: true
+      rewards: true
+    agents:
+      policies: []
+      share: false
+    commander:
+      name: naive
+      imports: []
+      config: {}
+    evaluation:
+      everySteps: 8
+      episodes: 1
+      maxEpisodeSteps: 10
+    checkpoint:
+      everySeconds: 1.0e-06
+      keep: 9
+    taskTimeoutSeconds: 600.0
+    threads: 1
+  learner:
+    env: []
+    replicas: 1
+  actor:
+    env: []
+    replicas: 1
+  evaluator:
+    env: []
+    replicas: 0
+  faultTolerance:
+    enableRejoin: true
+    minimalPeers: 1
+    startupTimeoutSeconds: 1800.0
+    timeoutForMinimalPeersSeconds: 300.0
+    peerTimeoutSeconds: 10.0
+    maxRejoinTimes: 5
+    removeFailedContainers: false
+    messageCache:
+      enabled: true
+      maxLength: 1024
+  encryption: none
+  suspend: false
+  cleanPodPolicy: Running
