@@ -24,7 +24,7 @@ MASKED = Spaces(Space("Box", (2,), "float32"), Space("Discrete", (), "int64", ch
 
 @pytest.mark.parametrize("algorithm", [DQN, RAINBOW, IMPALA], ids=["dqn", "rainbow", "impala"])
 def test_it_learns_to_walk(algorithm):
-    training = walk_training(algorithm=algorithm, policyLag=1)
+    training = walk_training(algorithm=algorithm, policyLag=1, seed=2)
     assert mean_return(training, rounds=0) < 10
     assert mean_return(training) > 23
 

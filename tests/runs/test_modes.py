@@ -60,11 +60,11 @@ def test_a_sync_job_ends_with_the_same_weights(start, brake, changes):
 )
 def test_an_async_job_still_learns(start, brake, changes):
     evaluation = {"everySeconds": 0.3, "episodes": 3}
-    training = walk_training(mode="async", steps=6400, checkpoint=OFTEN, evaluation=evaluation, **changes)
+    training = walk_training(mode="async", seed=2, steps=6400, checkpoint=OFTEN, evaluation=evaluation, **changes)
     run = start({"training": training, "evaluator": {"replicas": 1}}, braked=True)
     kill_an_actor_and_the_learner(run, brake)
     scores = re.findall(r"step (\d+) has a mean return of (.+)", run.log("learner-0"))
-    assert max(float(score) for _, score in scores) > 22
+    assert max(float(score) for _, score in scores) > 22  # Untrained, this seed scores under 2.
     assert (run.steps, run.rows[-1]["evalSteps"], run.status["reproducible"]) == (6400, 6400, False)
     assert len(scores) > 2
     if "dqn" in changes["algorithm"]:
