@@ -11,7 +11,7 @@ demo: $(VENV)/.train  ## Train CartPole on this machine. It needs no Redis and n
 
 test: lint  ## Everything that needs no kubelet.
 	scripts/tools test
-	$(VENV)/bin/pytest -n 2 --dist loadgroup
+	$(VENV)/bin/pytest -n 3 --dist loadgroup --durations=10
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

@@ -6,9 +6,10 @@ Which actor runs a task, and what happens when that actor dies, is the dispatche
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from rollcast.spec.training import NAIVE_COMMANDER, Training
+if TYPE_CHECKING:  # `from rollcast import *` stays light.
+    from rollcast.spec.training import Training
 
 TASKS_PER_ACTOR = 2
 """In async mode: one that it works on, and one so that it need not wait for the learner."""
@@ -44,7 +45,7 @@ class LearnerTask:
 class Board:
     """Where the job stands. It is brought up to date before each hook."""
 
-    training: Training
+    training: "Training"
     steps: int = 0
     updates: int = 0
     mean_return: float | None = None
@@ -132,7 +133,7 @@ def register_commander(name: str) -> Callable[[_Class], _Class]:
     return register
 
 
-@register_commander(NAIVE_COMMANDER)
+@register_commander("naive")
 class NaiveCommander(BaseCommander):
     """In sync mode, every shard in every round. In async mode, enough to keep both the actors and the learner busy."""
 
