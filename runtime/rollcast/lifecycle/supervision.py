@@ -256,7 +256,8 @@ def _standing(
     if started or status.phase is Phase.RUNNING:
         obstacle = obstacle or Obstacle("Running", report.note if report else "")
         return _Outcome(Phase.RUNNING, obstacle.reason, obstacle.message)
-    obstacle = obstacle or Obstacle("Starting", f"waiting for the learner and {policy.minimal_peers} actor(s)")
+    awaited = report.note if report and report.note else f"waiting for the learner and {policy.minimal_peers} actor(s)"
+    obstacle = obstacle or Obstacle("Starting", awaited)
     if age >= policy.startup_timeout_seconds and step.now >= grace_until:
         message = f"the job did not start within {policy.startup_timeout_seconds:g} s: {obstacle.message}"
         return _Outcome(Phase.FAILED, "StartupTimeout", message)
