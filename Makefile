@@ -4,14 +4,25 @@ VENV := .venv
 export REGISTRY TAG PUSH
 export PATH := $(CURDIR)/$(VENV)/bin:$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test lint images e2e generate
+.PHONY: demo test quick long tools lint images e2e generate
 
 demo: $(VENV)/.train  ## Train CartPole on this machine. It needs no Redis and no cluster.
 	$(VENV)/bin/rollcast run examples/cartpole.yaml
 
-test: lint  ## Everything that needs no kubelet.
+test: $(VENV)/.dev  ## The linters, and all tests but the long ones and those that need a kubelet.
+	$(MAKE) -j2 lint quick
+
+# Three workers, because many tests wait for other processes.
+quick: tools
+	$(VENV)/bin/pytest -n 3 --dist loadgroup --durations=10 -m "not long"
+
+long: tools  ## Every example, and every algorithm and mode under faults.
+	$(VENV)/bin/pytest -n 2 --durations=5 -m long
+
+# Tests start hundreds of processes, which must not each compile our modules where bytecode is not written.
+tools: $(VENV)/.dev
 	scripts/tools test
-	$(VENV)/bin/pytest -n 3 --dist loadgroup --durations=10
+	$(VENV)/bin/python -m compileall -q runtime operator benchmarks examples tests/*.py
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

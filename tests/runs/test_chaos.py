@@ -13,8 +13,8 @@ from tests.support import program
     ("schedule", "case"),
     [
         (1, Case("CartPole-v1", policy_lag=0, normalize=False)),
-        (2, Case("Pendulum-v1", policy_lag=1, normalize=True)),
-        (3, Case("CartPole-v1", policy_lag=1, normalize=True, algorithm="dqn", inference="remote")),
+        pytest.param(2, Case("Pendulum-v1", policy_lag=1, normalize=True), marks=pytest.mark.long),
+        pytest.param(3, Case("CartPole-v1", policy_lag=1, normalize=True, algorithm="dqn"), marks=pytest.mark.long),
     ],
 )
 def test_a_run_under_every_kind_of_fault_ends_like_a_quiet_one(tmp_path, schedule, case):

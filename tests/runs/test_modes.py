@@ -11,7 +11,9 @@ from benchmarks.faults import kill
 from rollcast.storage.checkpoints import newest_checkpoint
 from tests.reference import CURRICULUM, DQN, HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, final_policy, walk_training
 
+pytestmark = pytest.mark.long
 OFTEN = {"everySeconds": 0.2}
+FALLING = {"dqn": RAINBOW["dqn"] | {"exploration": {"start": 1, "end": 0, "fraction": 1}}}
 WITNESS = {"name": "tests.commanders:Witness"}
 
 
@@ -34,7 +36,7 @@ def kill_an_actor_and_the_learner(run, brake, after=256):
     [
         {"algorithm": SAC, "env": braked({"factory": "tests.toys:Aim"})},
         {"algorithm": IMPALA, "env": braked(HARBOUR), "inference": "remote", "rewardClip": {"min": -1}},
-        {"algorithm": RAINBOW, "env": braked(TICTACTOE), "agents": {"share": False}},
+        {"algorithm": FALLING, "env": braked(TICTACTOE), "agents": {"share": False}},
         CURRICULUM | {"env": braked(CURRICULUM["env"]), "policyLag": 1},
     ],
     ids=["sac", "remote-parallel-impala", "turn-based-dqn", "curriculum"],
@@ -48,6 +50,8 @@ def test_a_sync_job_ends_with_the_same_weights(start, brake, changes):
         assert run.metrics("learner-0")["rollcast_models_sent_total"] == 0
     kill_an_actor_and_the_learner(run, brake)
     assert (run.policy, run.status["reproducible"]) == (final_policy(training), True)
+    if "dqn" in training["algorithm"]:  # Epsilon goes on after the resume.
+        assert [row["epsilon"] for row in run.rows] == pytest.approx([1 - (r["steps"] - 64) / 3840 for r in run.rows])
 
 
 @pytest.mark.parametrize(
@@ -69,13 +73,6 @@ def test_an_async_job_still_learns(start, brake, changes):
     assert len(scores) > 2
     if "dqn" in changes["algorithm"]:
         assert newest_checkpoint(run.out)[0].arrays["algorithm/adam.steps.policy.0.weight"] == (6400 - 128) // 10
-
-
-def test_epsilon_goes_on_after_a_resume(start, brake):
-    algorithm = {"dqn": DQN["dqn"] | {"exploration": {"start": 1, "end": 0, "fraction": 1}}}
-    run = start({"training": walk_training(algorithm=algorithm, checkpoint=OFTEN)}, braked=True)
-    kill_an_actor_and_the_learner(run, brake)
-    assert [row["epsilon"] for row in run.rows] == pytest.approx([1 - (row["steps"] - 64) / 3840 for row in run.rows])
 
 
 def test_actors_pause_for_a_slow_learner(start, tmp_path):

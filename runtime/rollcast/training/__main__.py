@@ -1,12 +1,14 @@
 """The program of a built-in component. Its supervisor tells it everything through the environment."""
 
 import faulthandler
+import gc
 import logging
 import os
 import signal
 import sys
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from rollcast.errors import UnfixableError
@@ -45,15 +47,26 @@ def main() -> NoReturn:
     os._exit(code)
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Imports make little garbage, and looking for it among torch's objects would slow every restart."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
+
+
 def _run(role: str | None, report: Report) -> int:
     if role == "learner":
         require("train", "torch", "gymnasium")
-        from rollcast.training.learner import run_learner
+        with _without_collection():
+            from rollcast.training.learner import run_learner
 
         return run_learner(report)
     if role in ("actor", "evaluator"):
         require("train", "gymnasium")
-        from rollcast.training.actor import run_actor
+        with _without_collection():
+            from rollcast.training.actor import run_actor
 
         return run_actor(report)
     raise UnfixableError("this program is one component of a job: start it with `rollcast run` or the operator")
