@@ -1,5 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
+# One more than two cores, because many tests wait for other processes.
+WORKERS ?= 3
 # `make images REGISTRY=example.org/team PUSH=1`
 export REGISTRY TAG PUSH
 export PATH := $(CURDIR)/$(VENV)/bin:$(CURDIR)/.tools/bin:$(PATH)
@@ -12,12 +14,11 @@ demo: $(VENV)/.train  ## Train CartPole on this machine. It needs no Redis and n
 test: $(VENV)/.dev  ## The linters, and all tests but the long ones and those that need a kubelet.
 	$(MAKE) -j2 lint quick
 
-# Three workers, because many tests wait for other processes.
 quick: tools
-	$(VENV)/bin/pytest -n 3 --dist loadgroup --durations=10 -m "not long"
+	$(VENV)/bin/pytest -n $(WORKERS) --dist loadgroup --durations=10 -m "not long"
 
 long: tools  ## Every example, and every algorithm and mode under faults.
-	$(VENV)/bin/pytest -n 2 --durations=5 -m long
+	$(VENV)/bin/pytest -n $(WORKERS) --durations=5 -m long
 
 # Tests start hundreds of processes, which must not each compile our modules where bytecode is not written.
 tools: $(VENV)/.dev

@@ -95,8 +95,6 @@ def test_ape_x_learns_with_an_evaluator_pod_through_the_loss_of_an_actor_and_the
 
 
 def test_a_master_and_workers_on_the_bare_proxy(namespace):
-    rollcast(
-        namespace, "submit", ROOT / "examples/master_workers/job.yaml", f"--set=spec.image={image('master-workers')}"
-    )
+    rollcast(namespace, "submit", ROOT / "examples/master_workers/job.yaml", f"--set=spec.image={image('examples')}")
     namespace.wait_status("master-workers", phase="Succeeded")
     assert "sum = 500000500000" in rollcast(namespace, "logs", "master-workers")
