@@ -13,7 +13,7 @@ from tests.support import program
     ("schedule", "case"),
     [
         (1, Case("CartPole-v1", policy_lag=0, normalize=False)),
-        pytest.param(2, Case("Pendulum-v1", policy_lag=1, normalize=True), marks=pytest.mark.long),
+        (2, Case("Pendulum-v1", policy_lag=1, normalize=True)),
         pytest.param(3, Case("CartPole-v1", policy_lag=1, normalize=True, algorithm="dqn"), marks=pytest.mark.long),
     ],
 )

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import gymnasium
+import pytest
 
 import rollcast as package
 from benchmarks.local_run import ROLLCAST, write_job
@@ -19,6 +20,7 @@ from tests.reference import final_policy, train, walk_training
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.long
 def test_the_cartpole_example_is_solved(rollcast, tmp_path):
     result = rollcast("run", ROOT / "examples/cartpole.yaml")
     assert result.returncode == 0, result.stderr
