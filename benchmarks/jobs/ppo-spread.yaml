@@ -1,4 +1,4 @@
-# Three agents share one policy. The environment is slow, so the job stops once it is well past the reference.
+# Three agents share one policy.
 apiVersion: rollcast.dev/v1alpha1
 kind: TrainingJob
 metadata:
@@ -18,4 +18,4 @@ spec:
         gamma: 0.95
         entropyCoefficient: 0.01
     normalize: {observations: true, rewards: true}
-    evaluation: {everySteps: 50000, episodes: 100, stopAtReturn: -15}
+    evaluation: {everySteps: 100000, episodes: 100}
