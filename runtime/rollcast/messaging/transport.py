@@ -58,6 +58,10 @@ class Link:
             self._socket.close(linger=int(flush_seconds * 1000))
 
 
+# The garbage collector must never get an open one: its contexts would wait for ever for sockets that it took too.
+_OPEN: set["Transport"] = set()
+
+
 class Transport:
     """One thread at a time may call `receive`, and one `watch`. The caller serializes the rest."""
 
@@ -72,6 +76,7 @@ class Transport:
         self._fresh: list[Link] = []
         self._links: dict[zmq.Socket[Any], Link] = {}
         self._wait_ms = -1
+        _OPEN.add(self)
 
         self._gate = self._incoming.socket(zmq.REP)
         self._gate.bind("inproc://zeromq.zap.01")
@@ -159,6 +164,7 @@ class Transport:
         self._inbox.close(linger=0)
         self._gate.close(linger=0)
         self._incoming.term()
+        _OPEN.discard(self)
         if self._path:
             self._path.unlink(missing_ok=True)
 
