@@ -49,5 +49,5 @@ $(VENV)/.train: pyproject.toml constraints.txt | $(VENV)/bin/python
 	touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(VENV)/bin/python
-	$(VENV)/bin/python -m pip install -q -c constraints.txt "$$(grep ^torch== constraints.txt)" -e ".[train,operator,dev]"
+	$(VENV)/bin/python -m pip install -q -c constraints.txt "$$(grep ^torch== constraints.txt)" -e ".[train,atari,onnx,s3,video,operator,dev]"
 	touch $@ $(VENV)/.train

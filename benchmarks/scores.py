@@ -56,7 +56,7 @@ def score(out: Path, *, at_random: bool = False) -> float:
     def decide(agent: str, record: Array) -> Any:
         return generator.integers(team[agent].spaces.action.size) if at_random else team.decide(agent, record)
 
-    outcomes = play(recipe, team.cast, decide, seed=FRESH_SEED, episodes=EPISODES, max_steps=100_000)
+    outcomes = play(recipe, team.cast, decide, seed=FRESH_SEED, episodes=EPISODES, max_steps=100_000, watch=team.watch)
     return statistics.fmean(outcome.mean_return for outcome in outcomes)
 
 

@@ -4,7 +4,7 @@ ARG BASE_IMAGE=python:3.11-slim
 # A stage of its own, so that the large layer below is built again only when the dependencies change.
 FROM ${BASE_IMAGE} AS requirements
 COPY pyproject.toml docker/requirements.py /
-RUN cd / && python requirements.py train >requirements.txt
+RUN cd / && python requirements.py train s3 >requirements.txt
 
 FROM ${BASE_IMAGE}
 

@@ -10,6 +10,8 @@ from rollcast.envs.episodes import play
 from rollcast.envs.factory import Recipe, describe
 from rollcast.envs.shard import Layout
 from rollcast.spec.training import Training
+from rollcast.storage.checkpoints import newest_checkpoint, save_checkpoint
+from rollcast.storage.fence import Fence
 from rollcast.training.agenda import Agenda, Delivery
 from rollcast.training.orders import Collect
 from rollcast.training.policy_file import policy_bytes
@@ -78,6 +80,12 @@ def train(document, *, rounds=None, checkpoint=None):
     return state
 
 
+def resumed(document, rounds, folder):
+    """The job, through a checkpoint in `folder` after `rounds`."""
+    save_checkpoint(Fence(folder, "run", 1), train(document, rounds=rounds).checkpoint(), keep=1)
+    return train(document, checkpoint=newest_checkpoint(folder)[0])
+
+
 def final_policy(document):
     """The bytes of the job's policy.safetensors."""
     return policy_bytes(train(document).policy, Recipe(**Training.model_validate(document).env.model_dump()))
@@ -89,7 +97,7 @@ def returns_of(document, rounds=None):
         Team(train(document, rounds=rounds).policy),
         Recipe(**Training.model_validate(document).env.model_dump()),
     )
-    outcomes = list(play(recipe, team.cast, team.decide, seed=0, episodes=20, max_steps=100))
+    outcomes = list(play(recipe, team.cast, team.decide, seed=0, episodes=20, max_steps=100, watch=team.watch))
     return {agent: statistics.fmean(outcome.returns[agent] for outcome in outcomes) for agent in team}
 
 

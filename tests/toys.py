@@ -10,7 +10,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, Text
 
 from benchmarks.braked import Braked, brake
 
@@ -100,9 +100,9 @@ def hashed():
     return walk(offset=[*{str(number) for number in range(5000)}].index("0") / 5000)
 
 
-def nested():
+def wordy():
     env = Walk()
-    env.observation_space = Dict(position=env.observation_space)
+    env.observation_space = Dict(position=env.observation_space, words=Text(5))
     return env
 
 

@@ -49,8 +49,9 @@ class StoredJob:
 
     @property
     def run_folder(self) -> RunFolder | None:
+        """On a claim. A job with `storage.url` has none."""
         storage = self.model.spec.storage
-        if storage is None and self.model.spec.training is None:
+        if (storage is None and self.model.spec.training is None) or (storage and storage.url):
             return None
         claim, folder = (storage.claim_name, storage.folder) if storage else (None, None)
         return RunFolder.model_validate({"claimName": claim or self.group, "folder": folder or self.group})

@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rollcast.algorithms.custom import Batch, CustomAlgorithm
+    from rollcast.cli.api import RunFailedError, RunResult, run
     from rollcast.episodic.actor_proxy import ActorProxy
     from rollcast.episodic.actor_worker import ActorWorker
     from rollcast.episodic.agent_manager import AgentManager
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     )
     from rollcast.messaging.proxy import Proxy
     from rollcast.messaging.register_table import RegisterTable
+    from rollcast.spec.problems import JobError
     from rollcast.training.commander import (
         BaseCommander,
         Board,
@@ -56,12 +59,15 @@ __all__ = [
     "AgentManager",
     "AgentManagerMode",
     "BaseCommander",
+    "Batch",
     "Board",
     "CodecError",
     "CollectorResult",
     "CollectorTask",
+    "CustomAlgorithm",
     "DriverType",
     "DummyLogger",
+    "JobError",
     "LearnerTask",
     "LinearParameterScheduler",
     "Message",
@@ -78,6 +84,8 @@ __all__ = [
     "RegisterTable",
     "RolloutError",
     "RolloutMode",
+    "RunFailedError",
+    "RunResult",
     "Scheduler",
     "SessionMessage",
     "SessionType",
@@ -92,6 +100,7 @@ __all__ = [
     "dist",
     "load_policy",
     "register_commander",
+    "run",
 ]
 
 # Lightest first: a name comes from the first of these that has it.
@@ -115,6 +124,9 @@ _MODULES = (
     "episodic.actor_proxy",
     "training.policy_file",
     "training.commander",
+    "spec.problems",
+    "cli.api",
+    "algorithms.custom",
 )
 
 

@@ -12,7 +12,8 @@ from rollcast.algorithms.networks import QNetwork, Seen, SquashedGaussian, TwinC
 from rollcast.algorithms.off_policy import Minibatch
 from rollcast.algorithms.policy import Policy
 from rollcast.envs.cast import solo
-from rollcast.envs.spaces import Space, Spaces, spaces_of
+from rollcast.envs.gymnasium_spaces import spaces_of
+from rollcast.envs.spaces import Space, Spaces
 from rollcast.errors import UnfixableError
 from rollcast.spec.training import Network, Training
 from tests.algorithms.support import perturbed, policy_of
@@ -138,7 +139,7 @@ def test_an_algorithm_refuses_actions_that_it_cannot_learn(algorithm, env, cause
 
 @pytest.mark.parametrize("algorithm", [RAINBOW, IMPALA], ids=["dqn", "impala"])
 def test_a_loss_that_is_not_finite_is_refused(algorithm, monkeypatch, tmp_path):
-    monkeypatch.setenv("TOY_FAULT", "step:1e300:64")
+    monkeypatch.setenv("TOY_FAULT", "step:3e38:64")
     monkeypatch.setenv("TOY_TALLY", str(tmp_path))
     with pytest.raises(UnfixableError, match="the loss is NaN or infinite"):
         train(walk_training(algorithm=algorithm))

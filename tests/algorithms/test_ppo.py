@@ -8,7 +8,7 @@ from rollcast.algorithms.drawing import draw
 from rollcast.algorithms.networks import ActorCritic, Seen
 from rollcast.algorithms.normalizers import Moments, RewardScaler
 from rollcast.algorithms.policy import Policy
-from rollcast.envs.spaces import spaces_of
+from rollcast.envs.gymnasium_spaces import spaces_of
 from rollcast.spec.training import Network
 from tests.algorithms.support import perturbed, policy_of, track
 from tests.reference import mean_return, train, walk_training

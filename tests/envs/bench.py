@@ -2,12 +2,12 @@ import dataclasses
 
 import numpy as np
 
+from rollcast.algorithms.drawing import draw
 from rollcast.envs.cast import regroup
 from rollcast.envs.factory import describe
 from rollcast.envs.rollout import carry_after
 from rollcast.envs.shard import Layout
-from rollcast.envs.solo_shard import SoloShard
-from rollcast.envs.team_shard import TeamShard
+from rollcast.training.workbench import new_shard
 
 
 class Bench:
@@ -17,11 +17,19 @@ class Bench:
         self.layout, self.cast = Layout(recipe, seed, envs, steps), regroup(describe(recipe), [], share=share)
 
     def shard(self, index=0, carry=(), settings=""):
-        shard = (SoloShard if self.cast.single else TeamShard)(self.layout, self.cast, index)
+        shard = new_shard(self.layout, self.cast, index)
         return shard, shard.restore(list(carry), settings)
 
     def sample(self, part, records, generator):
         spaces = self.cast.parts[part].spaces
+        if spaces.action.counts and not spaces.action.discrete:
+            return draw(
+                "ppo",
+                spaces.action,
+                np.zeros((len(records), spaces.action.size + spaces.action.continuous), "f4"),
+                0,
+                generator,
+            )
         draws = generator.standard_normal((len(records), spaces.action.size), np.float32)
         log_probs = -np.abs(draws[:, 0])
         if spaces.masked:

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from rollcast.envs.factory import Recipe, describe, make_env
-from rollcast.envs.spaces import spaces_of
+from rollcast.envs.gymnasium_spaces import spaces_of
 from rollcast.errors import UnfixableError
 from tests.envs.bench import Bench, as_bytes
 
@@ -17,6 +17,7 @@ WALK = "tests.toys:walk"
         Recipe(factory=WALK, kwargs={"length": 10}),
         Recipe(factory=WALK, kwargs={"leaks": True}, fresh_each_episode=True),
         Recipe(factory="tests.toys:Aim"),
+        Recipe(factory="tests.worlds:Noise", kwargs={"observations": "everything", "actions": "everything"}),
         Recipe(factory="tests.games:Shifts"),
         Recipe(factory="examples.many_agents.harbour:Harbour"),
         Recipe(factory="pettingzoo.classic.tictactoe.tictactoe:env"),
@@ -126,7 +127,7 @@ def test_a_reward_that_is_not_finite_is_refused_with_its_place(monkeypatch, tmp_
         (Recipe(factory="tests.toys:nope"), "tests.toys has no nope"),
         (Recipe(factory="builtins:dict"), "should return one Gymnasium or PettingZoo environment; it returned dict"),
         (Recipe(factory="gymnasium:make_vec", kwargs={"id": "CartPole-v1"}), "it returned CartPoleVectorEnv"),
-        (Recipe(factory="tests.toys:nested"), r"the observation space Dict\('position'.* is not supported"),
+        (Recipe(factory="tests.toys:wordy"), r"the observation space\['words'\] Text.* is not supported"),
     ],
 )
 def test_an_environment_that_cannot_work_is_refused_by_name(recipe, cause):

@@ -111,6 +111,36 @@ spec:
                         description: Keyword arguments for gymnasium.make or the factory.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                      wrappers:
+                        description: They go around the environment in this order.
+                        maxItems: 64
+                        type: array
+                        default: []
+                        items:
+                          description: Something that takes an environment, and returns another.
+                          required:
+                          - name
+                          type: object
+                          properties:
+                            name:
+                              description: module:callable, or the name of one of Gymnasium's own wrappers, such as TimeLimit.
+                              maxLength: 1024
+                              pattern: ^[A-Za-z_][\w.]*(:[A-Za-z_][\w.]*)?$
+                              type: string
+                            kwargs:
+                              description: Its keyword arguments.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                      atari:
+                        description: 'The usual Atari preprocessing: four stacked 84x84 grey frames, four frames a step, and
+                          rewards as their sign.'
+                        type: boolean
+                        default: false
+                      batched:
+                        description: 'A shard is one vector environment: from the id''s vector entry point, or the factory
+                          called with `num_envs`.'
+                        type: boolean
+                        default: false
                       freshEachEpisode:
                         description: Build a new environment for every episode. Exact recovery needs this if state survives
                           a seeded reset.
@@ -126,6 +156,9 @@ spec:
                     x-kubernetes-validations:
                     - rule: has(self.id) != has(self.factory)
                       message: needs exactly one of id and factory
+                    - rule: '!(self.batched && self.freshEachEpisode)'
+                      message: does not go with batched
+                      fieldPath: .freshEachEpisode
                   steps:
                     description: Environment steps, rounded up to whole rounds.
                     maximum: 9007199254740992
@@ -482,10 +515,37 @@ spec:
                             default: 0.005
                             minimum: 0
                             exclusiveMinimum: true
+                      custom:
+                        description: Your own.
+                        required:
+                        - name
+                        type: object
+                        properties:
+                          name:
+                            description: module:Class, a subclass of `rollcast.CustomAlgorithm`.
+                            maxLength: 1024
+                            pattern: ^[A-Za-z_][\w.]*:[A-Za-z_][\w.]*$
+                            type: string
+                          config:
+                            description: Keyword arguments for the class.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          gamma:
+                            description: The discount that `Batch.advantages` and `normalize.rewards` use.
+                            maximum: 1
+                            minimum: 0
+                            type: number
+                            default: 0.99
+                          initialLogStd:
+                            description: The first log standard deviation of Box actions.
+                            maximum: 5
+                            minimum: -20
+                            type: number
+                            default: 0
                     x-kubernetes-validations:
                     - rule: '(has(self.ppo) ? 1 : 0) + (has(self.impala) ? 1 : 0) + (has(self.dqn) ? 1 : 0) + (has(self.sac)
-                        ? 1 : 0) == 1'
-                      message: needs exactly one of ppo, impala, dqn, sac
+                        ? 1 : 0) + (has(self.custom) ? 1 : 0) == 1'
+                      message: needs exactly one of ppo, impala, dqn, sac, custom
                   network:
                     description: The shape of the networks.
                     type: object
@@ -513,6 +573,75 @@ spec:
                         - relu
                         type: string
                         default: tanh
+                      convolutions:
+                        maxItems: 32
+                        type: array
+                        description: 'For each image. Left out: the three layers of the DQN paper from 36x36 up, and else
+                          one 3x3 of 16 channels.'
+                        items:
+                          description: One layer, without padding, followed by ReLU.
+                          required:
+                          - channels
+                          type: object
+                          properties:
+                            channels:
+                              description: Its output channels.
+                              maximum: 16384
+                              minimum: 1
+                              type: integer
+                            kernel:
+                              description: The side of its kernel.
+                              maximum: 64
+                              minimum: 1
+                              type: integer
+                              default: 3
+                            stride:
+                              description: Its stride.
+                              maximum: 64
+                              minimum: 1
+                              type: integer
+                              default: 1
+                      imageFeatures:
+                        maximum: 16384
+                        minimum: 1
+                        type: integer
+                        description: 'The width of the layer after an image''s convolutions. Left out: 512 from 36x36 up,
+                          and else 128.'
+                      custom:
+                        description: Your own network, which takes the whole observation, in place of the convolutions.
+                        required:
+                        - name
+                        type: object
+                        properties:
+                          name:
+                            description: module:Class. It is called with the observation space and `kwargs`.
+                            maxLength: 1024
+                            pattern: ^[A-Za-z_][\w.]*:[A-Za-z_][\w.]*$
+                            type: string
+                          kwargs:
+                            description: Its keyword arguments.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                      lstm:
+                        maximum: 16384
+                        minimum: 1
+                        type: integer
+                        description: 'For PPO with one agent: the units of an LSTM, which gives the policy a memory of its
+                          episode.'
+                    x-kubernetes-validations:
+                    - rule: '!(has(self.custom) && has(self.convolutions))'
+                      message: does not go with custom
+                      fieldPath: .convolutions
+                    - rule: '!(has(self.custom) && has(self.imageFeatures))'
+                      message: does not go with custom
+                      fieldPath: .imageFeatures
+                  initialPolicy:
+                    maxLength: 32768
+                    minLength: 1
+                    type: string
+                    description: 'Start from this policy''s weights and normalizer: a run folder or a policy''s file, as a
+                      path or an s3:// URL.'
+                    pattern: ^[^\x00]*$
                   normalize:
                     description: Normalization of observations and rewards.
                     type: object
@@ -687,6 +816,9 @@ spec:
                     type: integer
                     default: 1
                 x-kubernetes-validations:
+                - rule: '!has(self.network.lstm) || has(self.algorithm.ppo)'
+                  message: is for ppo
+                  fieldPath: .network.lstm
                 - rule: self.shards * self.envsPerShard * self.rolloutSteps <= 67108864
                   message: shards x envsPerShard x rolloutSteps is above 67,108,864
                 - rule: self.mode == 'sync' || !has(self.algorithm.ppo)
@@ -951,6 +1083,7 @@ spec:
                   peerTimeoutSeconds: 10
                   maxRejoinTimes: 5
                   removeFailedContainers: false
+                  maxMessageBytes: 8589934592
                   messageCache:
                     enabled: true
                     maxLength: 1024
@@ -995,6 +1128,13 @@ spec:
                     description: Delete a failed pod that will not be restarted, instead of keeping it for its logs.
                     type: boolean
                     default: false
+                  maxMessageBytes:
+                    description: A larger message is refused by its sender. If one arrives all the same, it is dropped and
+                      counted.
+                    maximum: 9007199254740992
+                    minimum: 1048576
+                    type: integer
+                    default: 8589934592
                   messageCache:
                     description: The cache of messages for absent peers.
                     type: object
@@ -1043,6 +1183,21 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                       type: string
+              code:
+                description: Python files from a ConfigMap.
+                required:
+                - configMap
+                type: object
+                properties:
+                  configMap:
+                    description: The ConfigMap whose files are the components' working directory. Locally, only one in the
+                      job's file counts.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+                  message: cannot change; submit a new job
               redis:
                 description: 'The job''s Redis: changes to its pod, or one of your own. Kubernetes only.'
                 type: object
@@ -1101,9 +1256,22 @@ spec:
                     - rule: self == oldSelf
                       message: cannot change; submit a new job
               storage:
-                description: The volume of the run folder. A job with `training` always has one. Kubernetes only.
+                description: Where the run folder is kept. On a cluster, a job with `training` has a claim unless it has a
+                  `url`.
                 type: object
                 properties:
+                  url:
+                    maxLength: 512
+                    pattern: ^s3://[a-z0-9][-.a-z0-9]*(/[A-Za-z0-9_][-._=A-Za-z0-9]*)+/?$
+                    type: string
+                    description: s3://BUCKET/FOLDER, in place of a claim. The same one resumes. A local run honours this field,
+                      and no other.
+                  credentialsSecret:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                    description: 'For `url`: a Secret whose keys, such as AWS_ACCESS_KEY_ID, become the learner''s environment
+                      variables.'
                   size:
                     maxLength: 32
                     pattern: ^[0-9]+(\.[0-9]+)?([kMGTPE]|[KMGTPE]i)$
@@ -1151,6 +1319,24 @@ spec:
                 - rule: '!(has(self.claimName) && self.deleteWithJob)'
                   message: is for a new claim, so it does not go with claimName
                   fieldPath: .deleteWithJob
+                - rule: '!(has(self.url) && has(self.size))'
+                  message: is for a claim, so it does not go with url
+                  fieldPath: .size
+                - rule: '!(has(self.url) && has(self.storageClassName))'
+                  message: is for a claim, so it does not go with url
+                  fieldPath: .storageClassName
+                - rule: '!(has(self.url) && has(self.accessMode))'
+                  message: is for a claim, so it does not go with url
+                  fieldPath: .accessMode
+                - rule: '!(has(self.url) && self.deleteWithJob)'
+                  message: is for a claim, so it does not go with url
+                  fieldPath: .deleteWithJob
+                - rule: '!(has(self.url) && has(self.claimName))'
+                  message: is for a claim, so it does not go with url
+                  fieldPath: .claimName
+                - rule: has(self.url) || !has(self.credentialsSecret)
+                  message: needs url
+                  fieldPath: .credentialsSecret
                 - rule: self == oldSelf
                   message: cannot change; submit a new job
               encryption:
@@ -1202,12 +1388,18 @@ spec:
             - rule: self.faultTolerance.minimalPeers == 1 || self.faultTolerance.minimalPeers <= self.actor.replicas
               message: is above spec.actor.replicas
               fieldPath: .faultTolerance.minimalPeers
+            - rule: has(self.training) || !self.?storage.?url.hasValue()
+              message: needs spec.training
+              fieldPath: .storage.url
             - rule: self.?training.hasValue() == oldSelf.?training.hasValue()
               message: cannot change; submit a new job
               fieldPath: .training
             - rule: self.?faultTolerance.hasValue() == oldSelf.?faultTolerance.hasValue()
               message: cannot change; submit a new job
               fieldPath: .faultTolerance
+            - rule: self.?code.hasValue() == oldSelf.?code.hasValue()
+              message: cannot change; submit a new job
+              fieldPath: .code
             - rule: self.?storage.hasValue() == oldSelf.?storage.hasValue()
               message: cannot change; submit a new job
               fieldPath: .storage

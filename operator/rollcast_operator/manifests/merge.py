@@ -18,7 +18,7 @@ def merge(base: Any, over: Any, field: str = "") -> Any:
     if isinstance(base, dict) and isinstance(over, dict):
         return base | {name: merge(base.get(name), value, name) for name, value in over.items()}
     if isinstance(base, list) and isinstance(over, list):
-        if field == "tolerations":
+        if field in ("tolerations", "envFrom"):
             return base + over
         if field in _KEYS:
             return _by_key(base, over, field)

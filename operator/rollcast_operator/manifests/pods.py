@@ -16,6 +16,7 @@ METRICS_PORT = 9478
 
 _JOB_ANNOTATION = "rollcast.dev/job-file"
 _TERMINATION_LOG = "/dev/termination-log"
+_CODE_DIR = "/rollcast/code"
 _READER_SECONDS = 3600
 _READER_KEEPS = ("image", "imagePullPolicy", "securityContext")
 
@@ -43,6 +44,9 @@ def component_pod(job: StoredJob, component: Component, incarnation: int, settin
     # The runtime's own /dev/shm has 64 MB, which torch's shared tensors outgrow.
     pod = merge(pod, mount("shm", "/dev/shm", {"emptyDir": {"medium": "Memory"}}))
     pod = merge(pod, mount("tmp", "/tmp", {"emptyDir": {}}))
+    if code := job.model.spec.code:
+        pod = merge(pod, mount("code", _CODE_DIR, {"configMap": {"name": code.config_map}}, readOnly=True))
+        pod = merge(pod, with_container({"workingDir": _CODE_DIR}))
     if role.command is None and settings.scrape_annotations:
         pod["metadata"] = {"annotations": {"prometheus.io/scrape": "true", "prometheus.io/port": str(METRICS_PORT)}}
     fixed = {"env": environment, "terminationMessagePath": _TERMINATION_LOG}
@@ -95,7 +99,7 @@ def _environment(job: StoredJob, component: Component, incarnation: int) -> list
     values[variables.ENCRYPTION] = job.model.spec.encryption
     if component.role is Role.LEARNER:
         values[variables.JOB_FILE] = "/rollcast/job/job.json"
-        if job.run_folder:
+        if job.model.spec.training or job.run_folder:
             values[variables.RUN_DIR] = labels.RUN_DIR
     registry = job.external_redis.document() if job.external_redis else {"name": job.group, "key": SecretKeys.REDIS_URL}
     sources = {
@@ -113,6 +117,11 @@ def _literal(text: str) -> str:
 
 
 def _run_folder(job: StoredJob, *, read_only: bool) -> Json:
+    storage = job.model.spec.storage
+    if storage and storage.url:  # The bucket has the copy that lasts, so the learner is bound to no node.
+        secrets = [{"secretRef": {"name": storage.credentials_secret}}] if storage.credentials_secret else []
+        scratch = mount("run", labels.RUN_DIR, {"emptyDir": {}})
+        return dict(merge(scratch, with_container({"envFrom": secrets}))) if secrets else scratch
     if job.run_folder is None:
         return {}
     source = {"persistentVolumeClaim": {"claimName": job.run_folder.claim_name}}

@@ -10,7 +10,9 @@ from torch.optim.adam import adam
 
 class Adam:
     def __init__(self, module: nn.Module) -> None:
-        self._parameters = dict(module.named_parameters())
+        self._parameters = {name: p for name, p in module.named_parameters() if p.requires_grad}
+        for parameter in self._parameters.values():
+            parameter.data = parameter.data.contiguous()
         self._means = [torch.zeros_like(parameter) for parameter in self._parameters.values()]
         self._squares = [torch.zeros_like(parameter) for parameter in self._parameters.values()]
         self._steps = [torch.zeros(()) for _ in self._parameters]
@@ -22,7 +24,9 @@ class Adam:
 
     def descend(self, loss: Tensor, learning_rate: float, max_norm: float | None = None) -> None:
         parameters: list[Tensor] = list(self._parameters.values())
-        gradients = list(torch.autograd.grad(loss, parameters))
+        gradients = list(torch.autograd.grad(loss, parameters, materialize_grads=True))
+        # The fused kernel walks a weight and its gradient in memory order, and a convolution's may be channels last.
+        gradients = [gradient.contiguous() for gradient in gradients]
         with torch.no_grad():
             if max_norm is not None:
                 scale = (max_norm / (nn.utils.get_total_norm(gradients, foreach=True) + 1e-6)).clamp(max=1)

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from rollcast.algorithms.batch import join
-from rollcast.algorithms.networks import Seen
 from rollcast.algorithms.normalizers import Moments, RewardScaler
 from rollcast.algorithms.policy import Arrays, features
+from rollcast.algorithms.seen import Seen
 from rollcast.envs.cast import Part
 from rollcast.envs.rollout import Track
 from rollcast.envs.seeds import Purpose, stream
@@ -53,7 +53,7 @@ class Algorithm(ABC):
     """Those that a policy's file holds."""
 
     def __init__(self, training: Training, part: Part, index: int) -> None:
-        self._training, self._part, self._spaces, self._index = training, part, part.spaces, index
+        self._training, self._spaces, self._index = training, part.spaces, index
         self._observations = Moments(part.spaces.observation.size)
         self._columns = training.shards * training.envs_per_shard * len(part.agents)
         self._rewards = RewardScaler(self._columns)
@@ -61,6 +61,12 @@ class Algorithm(ABC):
 
     def learn(self, tracks: Sequence[Track], lesson: Lesson) -> Figures:
         """One update. Returns its figures, as means over its gradient steps."""
+        if clip := self._training.effective_reward_clip:
+            tracks = [replace(track, rewards=clipped(track.rewards, clip)) for track in tracks]
+        if self._training.network.custom:  # For its dropout.
+            seed = self._stream(Purpose.GLOBAL_GENERATORS, 2, lesson.update).integers(2**63)
+            torch.default_generator.manual_seed(int(seed))
+        self._remember(tracks)
         figures = self._learn([track for track in tracks if len(track.rewards)], lesson)
         faults = [name for name, value in figures.items() if not np.isfinite(value)]
         if faults or not all(parameter.isfinite().all() for parameter in self.networks.parameters()):
@@ -84,9 +90,22 @@ class Algorithm(ABC):
 
     def load(self, state: Arrays) -> None:
         for name, value in self._tensors().items():
-            value.copy_(tensor(state[name]))
+            if (saved := state[name].shape if name in state else "absent") != value.shape:
+                raise UnfixableError(
+                    f"the network has changed: {name} is {saved} in the checkpoint, and now {(*value.shape,)}"
+                )
+            value.copy_(torch.tensor(state[name]))
         for prefix, moments in self._moments().items():
             moments.state = {name: state[f"{prefix}.{name}"].copy() for name in moments.state}
+
+    def adopt(self, policy: Arrays, steps: int) -> None:
+        """Starts from a policy with the same arrays as `policy()`, whose normalizer has seen `steps` observations."""
+        self.networks.load_state_dict({name: torch.tensor(policy[name]) for name in self.networks.state_dict()})
+        if self._training.normalize.observations:
+            self._observations.assume(steps, policy["normalizer.mean"], policy["normalizer.std"])
+
+    def _remember(self, tracks: Sequence[Track]) -> None:  # noqa: B027
+        """Sees every track before `_learn`, the empty ones too."""
 
     @abstractmethod
     def _learn(self, tracks: list[Track], lesson: Lesson) -> Figures:
@@ -100,9 +119,8 @@ class Algorithm(ABC):
         return stream(self._training.seed, purpose, *counters, *([self._index] if self._index else []))
 
     def _take_in(self, tracks: Sequence[Track]) -> Track:
-        """Joins the tracks, clips their rewards, and moves the normalizers."""
+        """Joins the tracks, and moves the normalizers."""
         track, normalize = join(tracks), self._training.normalize
-        track = replace(track, rewards=clipped(track.rewards, self._training.reward_clip))
         if normalize.observations:
             self._observations.update(self._spaces.rows(track.observations[:-1][track.valid]))
         if normalize.rewards:
@@ -115,7 +133,8 @@ class Algorithm(ABC):
     def _seen(self, records: Array) -> Seen:
         forbidden = self._spaces.forbidden(records)
         rows = tensor(features(self._spaces, self._normalizer(), records))
-        return Seen(rows, None if forbidden is None else torch.from_numpy(forbidden))
+        images = tuple(torch.from_numpy(image) for image in self._spaces.images(records))
+        return Seen(rows, None if forbidden is None else torch.from_numpy(forbidden), images)
 
     def _normalizer(self) -> Arrays:
         if not self._training.normalize.observations:

@@ -20,7 +20,7 @@ def join(tracks: Sequence[Track]) -> Track:
         return np.pad(array, widths, "edge" if name == "observations" else "constant")
 
     by_step = ("observations", "actions", "log_probs", "rewards", "ended", "timed_out")
-    by_column = ("lengths", "columns", "rounds", "restarted")
+    by_column = ("lengths", "columns", "rounds", "restarted", *([] if tracks[0].memory is None else ["memory"]))
     steps_of_finals = np.concatenate([track.timed_out.nonzero()[0] for track in tracks])
     finals = np.concatenate([track.final_observations for track in tracks])
     return Track(
@@ -28,6 +28,13 @@ def join(tracks: Sequence[Track]) -> Track:
         **{name: np.concatenate([getattr(track, name) for track in tracks]) for name in by_column},
         final_observations=finals[steps_of_finals.argsort(kind="stable")],
     )
+
+
+def following(track: Track) -> Array:
+    """Where each step leads. After a terminal state, which has no value, that is the next episode's first record."""
+    records = track.observations[1:].copy()
+    records[track.timed_out] = track.final_observations
+    return records
 
 
 def advantages(track: Track, values: Array, final_values: Array, gamma: float, lambda_: float) -> Array:
@@ -45,15 +52,15 @@ def v_trace(
     rho, discounts = np.minimum(ratios, rho_clip), gamma * ~track.ended
     errors = _errors(track, values, final_values, gamma)
     corrections = _traced(rho * errors, discounts * np.minimum(ratios, c_clip))
-    following = np.concatenate([corrections[1:], np.zeros_like(corrections[:1])])
-    return values[:-1] + corrections, rho * (errors + discounts * following)
+    later = np.concatenate([corrections[1:], np.zeros_like(corrections[:1])])
+    return values[:-1] + corrections, rho * (errors + discounts * later)
 
 
 def _errors(track: Track, values: Array, final_values: Array, gamma: float) -> Array:
     """Of one step each. They are 0 in the padding, so that nothing flows back from there."""
-    following = np.where(track.ended, 0.0, values[1:])
-    following[track.timed_out] = final_values  # A time limit is not a terminal state.
-    return np.where(track.valid, track.rewards + gamma * following - values[:-1], 0.0)
+    later = np.where(track.ended, 0.0, values[1:])
+    later[track.timed_out] = final_values  # A time limit is not a terminal state.
+    return np.where(track.valid, track.rewards + gamma * later - values[:-1], 0.0)
 
 
 def _traced(errors: Array, decay: Array) -> Array:

@@ -11,6 +11,7 @@ from rollcast.algorithms.adam import Adam
 from rollcast.algorithms.base import Figures, Lesson, tensor
 from rollcast.algorithms.networks import QNetwork
 from rollcast.algorithms.off_policy import Minibatch, OffPolicy
+from rollcast.algorithms.policy import Arrays
 from rollcast.envs.cast import Part
 from rollcast.envs.rollout import Track
 from rollcast.errors import UnfixableError
@@ -31,6 +32,10 @@ class DQN(OffPolicy):
         self.networks = QNetwork(part.spaces, training.network, settings.dueling, self._initializer)
         self.target = copy.deepcopy(self.networks)
         self._adam = Adam(self.networks)
+
+    def adopt(self, policy: Arrays, steps: int) -> None:
+        super().adopt(policy, steps)
+        self.target.load_state_dict(self.networks.state_dict())
 
     def targets(self, batch: Minibatch) -> Tensor:
         with torch.no_grad():

@@ -1,6 +1,7 @@
 """From a network's outputs to actions. It needs no model, so an actor draws the same wherever the network runs."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -10,10 +11,19 @@ LOG_STD_BOUNDS = (-20.0, 2.0)
 """Of SAC's policy."""
 
 
+@cache
+def choice_table(counts: tuple[int, ...]) -> Array:
+    """For each choice, the columns of its options' scores, filled up with the column after them all."""
+    options, sizes = np.arange(max(counts)), np.array(counts)[:, None]
+    return np.where(options < sizes, sizes.cumsum()[:, None] - sizes + options, sum(counts))
+
+
 def best_actions(algorithm: str, space: Space, outputs: Array) -> Array:
     if space.discrete:
         return np.asarray(outputs.argmax(axis=1))
-    means = outputs[:, : space.size]
+    means = outputs[:, sum(space.counts) : space.size]
+    if space.counts:
+        return np.concatenate([_scores(space, outputs).argmax(axis=2), means], axis=1, dtype=np.float32)
     return _scaled(space, np.tanh(means)) if algorithm == "sac" else means
 
 
@@ -25,11 +35,32 @@ def draw(
         actions = _explore(space, outputs, epsilon, generator)
         return actions, np.zeros(len(actions), np.float32)
     if space.discrete:
-        actions = (outputs + generator.gumbel(size=outputs.shape)).argmax(axis=1)
-        outputs = outputs - outputs.max(axis=1, keepdims=True)
-        return actions, outputs[np.arange(len(actions)), actions] - np.log(np.exp(outputs).sum(axis=1))
-    means, log_std = outputs[:, : space.size], outputs[:, space.size :].copy()
-    noise = generator.standard_normal(means.shape, np.float32)
+        return _draw_choices(outputs, generator)
+    values, log_densities = _draw_values(
+        outputs[:, sum(space.counts) : space.size], outputs[:, space.size :], generator
+    )
+    if not space.counts:
+        return values, log_densities
+    scores = _scores(space, outputs)
+    choices, log_probs = (a.reshape(scores.shape[:2]) for a in _draw_choices(np.concatenate(scores), generator))
+    return np.concatenate([choices, values], axis=1, dtype=np.float32), log_probs.sum(axis=1) + log_densities
+
+
+def _scores(space: Space, outputs: Array) -> Array:
+    """By row, choice and option."""
+    padded = np.full((len(outputs), sum(space.counts) + 1), -np.inf, np.float32)
+    padded[:, :-1] = outputs[:, : sum(space.counts)]
+    return padded[:, choice_table(space.counts)]
+
+
+def _draw_choices(scores: Array, generator: np.random.Generator) -> tuple[Array, Array]:
+    choices = (scores + generator.gumbel(size=scores.shape)).argmax(axis=1)
+    scores = scores - scores.max(axis=1, keepdims=True)
+    return choices, scores[np.arange(len(choices)), choices] - np.log(np.exp(scores).sum(axis=1))
+
+
+def _draw_values(means: Array, log_std: Array, generator: np.random.Generator) -> tuple[Array, Array]:
+    noise, log_std = generator.standard_normal(means.shape, np.float32), log_std.copy()
     log_densities = -0.5 * noise * noise - log_std - 0.5 * math.log(2 * math.pi)
     return means + noise * np.exp(log_std), log_densities.sum(axis=1)
 

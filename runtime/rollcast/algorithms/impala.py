@@ -29,6 +29,7 @@ class IMPALA(OnPolicy):
 
         for start in range(0, len(tracks), settings.batch_shards):
             track, seen, values, final_values = self._appraise(tracks[start : start + settings.batch_shards])
+            seen = self.networks.encode(seen)
             valid, ratios = track.valid, np.ones_like(track.rewards)
             log_probs, entropy = self.networks.judge(seen, tensor(track.actions[valid]))
             ratios[valid] = np.exp(np.minimum(log_probs.detach().numpy() - track.log_probs[valid], _MAX_LOG_RATIO))

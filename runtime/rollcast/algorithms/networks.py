@@ -1,31 +1,38 @@
 """The built-in networks, in torch."""
 
+import json
 import math
 from itertools import pairwise
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from rollcast.algorithms.drawing import LOG_STD_BOUNDS
+from rollcast.algorithms.drawing import LOG_STD_BOUNDS, choice_table
+from rollcast.algorithms.seen import RULED_OUT, Seen
+from rollcast.algorithms.trunk import Trunk, encoded
+from rollcast.algorithms.trunk_plan import TrunkPlan
 from rollcast.envs.spaces import Spaces
 from rollcast.spec.training import Network
 
-# Not infinity, whose product with a probability of 0 is NaN.
-_RULED_OUT = -1e30
+
+def plan_of(network: Network) -> TrunkPlan:
+    layers, custom = network.convolutions, network.custom
+    return TrunkPlan(
+        convolutions=None if layers is None else tuple((c.channels, c.kernel, c.stride) for c in layers),
+        image_features=network.image_features,
+        custom=custom.name if custom else None,
+        custom_kwargs=json.dumps(custom.kwargs if custom else {}, sort_keys=True),
+        lstm=network.lstm or 0,
+    )
 
 
-class Seen(NamedTuple):
-    """A batch of records, as the networks take them."""
+def trunk_of(spaces: Spaces, network: Network, generator: torch.Generator) -> Trunk | None:
+    plan = plan_of(network)
+    return Trunk(spaces, plan, generator) if plan.applies_to(spaces) else None
 
-    rows: Tensor
-    forbidden: Tensor | None = None
 
-    def select(self, chosen: Tensor) -> "Seen":
-        return Seen(self.rows.index_select(0, chosen), None if self.forbidden is None else self.forbidden[chosen])
-
-    def masked(self, scores: Tensor) -> Tensor:
-        return scores if self.forbidden is None else scores.masked_fill(self.forbidden, _RULED_OUT)
+def _inputs(spaces: Spaces, trunk: Trunk | None) -> int:
+    return trunk.width if trunk else spaces.observation.size
 
 
 class Perceptron(nn.ModuleList):
@@ -51,25 +58,44 @@ class Perceptron(nn.ModuleList):
 
 
 class ActorCritic(nn.Module):
-    """Two separate networks. Box actions are Gaussian, with a spread that does not depend on the observation."""
+    """An action's parts are independent. Box ones are Gaussian, with a spread that ignores the observation."""
 
     def __init__(self, spaces: Spaces, network: Network, initial_log_std: float, generator: torch.Generator) -> None:
         super().__init__()
-        inputs, size = spaces.observation.size, spaces.action.size
-        self.policy = Perceptron(inputs, network, size, 0.01, generator)
-        self.critic = Perceptron(inputs, network, 1, 1.0, generator)
-        self.log_std = None if spaces.action.discrete else nn.Parameter(torch.full((size,), float(initial_log_std)))
+        self._space = space = spaces.action
+        self.trunk = trunk_of(spaces, network, generator)
+        self.policy = Perceptron(_inputs(spaces, self.trunk), network, space.size, 0.01, generator)
+        self.critic = Perceptron(_inputs(spaces, self.trunk), network, 1, 1.0, generator)
+        spread = torch.full((space.continuous,), float(initial_log_std))
+        self.log_std = nn.Parameter(spread) if space.continuous else None
+
+    def encode(self, seen: Seen) -> Seen:
+        """Runs the trunk once, for both `values` and `judge`."""
+        return encoded(self.trunk, seen)
 
     def values(self, seen: Seen) -> Tensor:
-        return self.critic.forward(seen.rows).squeeze(1)
+        return self.critic.forward(self.encode(seen).rows).squeeze(1)
 
     def judge(self, seen: Seen, actions: Tensor) -> tuple[Tensor, Tensor]:
         """The log probability of each action, and the policy's mean entropy."""
-        outputs = self.policy.forward(seen.rows)
-        if self.log_std is None:
+        outputs, counts = self.policy.forward(self.encode(seen).rows), self._space.counts
+        if self._space.discrete:
             log_probs = seen.masked(outputs).log_softmax(1)
             return log_probs.gather(1, actions[:, None]).squeeze(1), -(log_probs.exp() * log_probs).sum(1).mean()
-        noise = (actions - outputs) * (-self.log_std).exp()
+        if not counts:
+            return self._judge_values(outputs, actions)
+        scores = nn.functional.pad(outputs[:, : sum(counts)], (0, 1), value=RULED_OUT)
+        log_probs = scores[:, torch.tensor(choice_table(counts))].log_softmax(2)
+        chosen = log_probs.gather(2, actions[:, : len(counts), None].long()).sum((1, 2))
+        entropy = -(log_probs.exp() * log_probs).sum((1, 2)).mean()
+        if self.log_std is None:
+            return chosen, entropy
+        densities, spread = self._judge_values(outputs[:, sum(counts) :], actions[:, len(counts) :])
+        return chosen + densities, entropy + spread
+
+    def _judge_values(self, means: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        assert self.log_std is not None
+        noise = (values - means) * (-self.log_std).exp()
         log_scale = (self.log_std + 0.5 * math.log(2 * math.pi)).sum()
         return -0.5 * noise.square().sum(1) - log_scale, log_scale + 0.5 * len(self.log_std)
 
@@ -79,22 +105,27 @@ class QNetwork(nn.Module):
 
     def __init__(self, spaces: Spaces, network: Network, dueling: bool, generator: torch.Generator) -> None:
         super().__init__()
-        self.policy = Perceptron(spaces.observation.size, network, spaces.action.size, None, generator)
-        self.critic = Perceptron(spaces.observation.size, network, 1, None, generator) if dueling else None
+        self.trunk = trunk_of(spaces, network, generator)
+        self.policy = Perceptron(_inputs(spaces, self.trunk), network, spaces.action.size, None, generator)
+        self.critic = Perceptron(_inputs(spaces, self.trunk), network, 1, None, generator) if dueling else None
 
     def forward(self, seen: Seen) -> Tensor:
-        scores = self.policy.forward(seen.rows)
+        rows = encoded(self.trunk, seen).rows
+        scores = self.policy.forward(rows)
         if self.critic is not None:
-            scores = self.critic.forward(seen.rows) + scores - scores.mean(1, keepdim=True)
+            scores = self.critic.forward(rows) + scores - scores.mean(1, keepdim=True)
         return seen.masked(scores)
 
 
 class SquashedGaussian(nn.Module):
     """Actions between -1 and 1: the tanh of a Gaussian whose mean and spread depend on the observation."""
 
-    def __init__(self, spaces: Spaces, network: Network, generator: torch.Generator) -> None:
+    def __init__(
+        self, spaces: Spaces, network: Network, generator: torch.Generator, trunk: Trunk | None = None
+    ) -> None:
+        """It takes what the critics' `trunk` gives, and does not train it (Yarats et al., 2019)."""
         super().__init__()
-        self.policy = Perceptron(spaces.observation.size, network, 2 * spaces.action.size, None, generator)
+        self.policy = Perceptron(_inputs(spaces, trunk), network, 2 * spaces.action.size, None, generator)
 
     def forward(self, seen: Seen, noise: Tensor) -> tuple[Tensor, Tensor]:
         """The actions that this standard normal noise gives, and their log probabilities."""
@@ -106,12 +137,17 @@ class SquashedGaussian(nn.Module):
 
 
 class TwinCritics(nn.Module):
-    def __init__(self, spaces: Spaces, network: Network, generator: torch.Generator) -> None:
+    def __init__(
+        self, spaces: Spaces, network: Network, generator: torch.Generator, trunk: Trunk | None = None
+    ) -> None:
         super().__init__()
-        inputs = spaces.observation.size + spaces.action.size
+        self.trunk, inputs = trunk, _inputs(spaces, trunk) + spaces.action.size
         self.critic, self.critic2 = (Perceptron(inputs, network, 1, None, generator) for _ in range(2))
+
+    def encode(self, seen: Seen) -> Seen:
+        return encoded(self.trunk, seen)
 
     def forward(self, seen: Seen, actions: Tensor) -> Tensor:
         """A column for each critic."""
-        rows = torch.cat([seen.rows, actions], 1)
+        rows = torch.cat([self.encode(seen).rows, actions], 1)
         return torch.cat([self.critic.forward(rows), self.critic2.forward(rows)], 1)

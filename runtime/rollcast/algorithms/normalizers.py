@@ -23,6 +23,13 @@ class Moments:
     def std(self) -> Array:
         return np.sqrt(self.state["variance"] + _EPSILON)
 
+    def assume(self, count: int, mean: Array, std: Array) -> None:
+        self.state = {
+            "count": np.array([float(count)]),
+            "mean": mean.copy(),
+            "variance": np.maximum(std**2 - _EPSILON, 0),
+        }
+
     def update(self, rows: Array) -> None:
         rows, old = rows.astype(np.float64), self.state
         count = old["count"] + len(rows)

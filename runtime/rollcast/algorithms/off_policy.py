@@ -2,17 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from rollcast.algorithms.base import Algorithm, Figures, Lesson, clipped, means, tensor
-from rollcast.algorithms.networks import Seen
+from rollcast.algorithms.base import Algorithm, Figures, Lesson, means, tensor
 from rollcast.algorithms.policy import Arrays
 from rollcast.algorithms.replay import Replay
+from rollcast.algorithms.seen import Seen
 from rollcast.envs.cast import Part
 from rollcast.envs.rollout import Track
 from rollcast.envs.seeds import Purpose
@@ -61,10 +60,9 @@ class OffPolicy(Algorithm):
         super().load(state)
         self._gradient_steps = int(state["gradient_steps"][0])
 
-    def learn(self, tracks: Sequence[Track], lesson: Lesson) -> Figures:
-        for track in tracks:  # The empty ones too, or their rounds would look lost.
-            self.replay.add(replace(track, rewards=clipped(track.rewards, self._training.reward_clip)))
-        return super().learn(tracks, lesson)
+    def _remember(self, tracks: Sequence[Track]) -> None:
+        for track in tracks:  # Without the empty ones, their rounds would look lost.
+            self.replay.add(track)
 
     def _learn(self, tracks: list[Track], lesson: Lesson) -> Figures:
         settings, normalize = self._pace, self._training.normalize

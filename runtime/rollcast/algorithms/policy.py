@@ -1,16 +1,24 @@
-"""Acting with a built-in policy, in NumPy. `networks` has the same arithmetic in torch, for learning."""
+"""Acting with a policy. Its perceptrons run in NumPy, and `networks` has the same arithmetic in torch, for learning."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from importlib import import_module
 from itertools import count, takewhile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rollcast.algorithms.drawing import best_actions, unscaled
 from rollcast.algorithms.normalizers import standardize
+from rollcast.algorithms.trunk_plan import TrunkPlan
 from rollcast.envs.cast import Cast
 from rollcast.envs.spaces import Array, Spaces
+from rollcast.envs.stage import Stage
+from rollcast.extras import require
+from rollcast.imports import without_users_folders
+
+if TYPE_CHECKING:
+    from rollcast.algorithms.trunk import ActingTrunk
 
 Arrays = dict[str, Array]
 
@@ -22,6 +30,7 @@ class Blueprint:
     cast: Cast
     algorithm: str
     activation: str
+    trunk: TrunkPlan = field(default_factory=TrunkPlan)
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,10 @@ def by_part(cast: Cast, arrays: Arrays) -> list[Arrays]:
     return list(parts.values())
 
 
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
 def features(spaces: Spaces, normalizer: Arrays, records: Array) -> Array:
     """A batch of records as a network takes them."""
     rows = spaces.rows(records)
@@ -66,51 +79,75 @@ def features(spaces: Spaces, normalizer: Arrays, records: Array) -> Array:
 
 
 class Policy:
-    """A trained policy. It needs neither torch nor Gymnasium."""
+    """A trained policy. It needs torch only for images, an LSTM or a network of your own."""
 
     def __init__(self, snapshot: Snapshot, part: int = 0) -> None:
-        self.steps = snapshot.steps
-        self.spaces = snapshot.blueprint.cast.parts[part].spaces
-        self._algorithm, self._tanh = snapshot.blueprint.algorithm, snapshot.blueprint.activation == "tanh"
+        self.steps, self.blueprint, arrays = snapshot.steps, snapshot.blueprint, snapshot.parts[part]
+        self.spaces = self.blueprint.cast.parts[part].spaces
+        self._algorithm, self._tanh = self.blueprint.algorithm, self.blueprint.activation == "tanh"
         # Copied: the last bits of a product depend on where in memory its factors lie.
-        self._arrays = {name: array.copy() for name, array in snapshot.parts[part].items()}
-        self._networks = {name: self._layers(name) for name in ("policy", "critic", "critic2")}
+        self.arrays = {name: array.copy() for name, array in arrays.items() if not name.startswith("trunk.")}
+        """All but the trunk's, and the layers' weights."""
+        self.layers = {name: self._layers(name) for name in ("policy", "critic", "critic2")}
+        self.trunk: ActingTrunk | None = None
+        if self.blueprint.trunk.applies_to(self.spaces):
+            require("train", "torch")
+            with without_users_folders():
+                module = import_module("rollcast.algorithms.trunk")
+            self.trunk = module.ActingTrunk(self.spaces, self.blueprint.trunk, under("trunk.", arrays))
+        self.reset()
+
+    def reset(self) -> None:
+        """Call it as each episode starts: a recurrent policy remembers what `act` has seen since."""
+        self._memory = np.zeros((1, self.blueprint.trunk.memory), np.float32)
 
     def act(self, observation: Any, mask: Any = None) -> Any:
         """The deterministic action, in the environment's own space. `mask` is an agent's `info["action_mask"]`."""
         return self.spaces.action.members(self.decide(self.spaces.record(observation, mask)[None]))[0]
 
     def value(self, observation: Any, mask: Any = None) -> float:
-        """The critic's output, or the Q value of `act`'s action. With `normalize.rewards`, in scaled rewards."""
+        """The critic's output, or the Q value of `act`'s action. With `normalize.rewards`, in scaled rewards.
+
+        It leaves a recurrent policy's memory as it is, so ask before `act`.
+        """
         records = self.spaces.record(observation, mask)[None]
-        rows = features(self.spaces, self._arrays, records)
+        rows, _ = self._encode(records, self._memory)
         if self._algorithm == "sac":
             rows = np.concatenate([rows, unscaled(self.spaces.action, self.decide(records))], axis=1)
             return min(float(self._forward(name, rows)[0, 0]) for name in ("critic", "critic2"))
-        value = float(self._forward("critic", rows)[0, 0]) if self._networks["critic"] else 0.0
+        value = float(self._forward("critic", rows)[0, 0]) if self.layers["critic"] else 0.0
         if self._algorithm == "dqn":
-            centre = self._forward("policy", rows).mean() if self._networks["critic"] else 0.0
+            centre = self._forward("policy", rows).mean() if self.layers["critic"] else 0.0
             value += float(self.outputs(records).max() - centre)
         return value
 
     def decide(self, records: Array) -> Array:
-        return best_actions(self._algorithm, self.spaces.action, self.outputs(records))
+        outputs = self.outputs(records, self._memory)
+        if width := self._memory.shape[1]:
+            outputs, self._memory = outputs[:, :-width], outputs[:, -width:]
+        return best_actions(self._algorithm, self.spaces.action, outputs)
 
-    def outputs(self, records: Array) -> Array:
-        """All that `drawing` needs: a score for each choice, or the means and then the log deviations."""
-        outputs = self._forward("policy", features(self.spaces, self._arrays, records))
+    def outputs(self, records: Array, memory: Array | None = None) -> Array:
+        """All that `drawing` needs: the scores of the choices, the means, and the log deviations. Then, from a
+        recurrent policy, the memory that follows `memory`."""
+        rows, memory = self._encode(records, self._memory if memory is None else memory)
+        outputs = self._forward("policy", rows)
         if (forbidden := self.spaces.forbidden(records)) is not None:
             outputs[forbidden] = -np.inf
-        if "log_std" in self._arrays:
-            return np.concatenate([outputs, self._arrays["log_std"][None].repeat(len(outputs), axis=0)], axis=1)
-        return outputs
+        if "log_std" in self.arrays:
+            outputs = np.concatenate([outputs, self.arrays["log_std"][None].repeat(len(outputs), axis=0)], axis=1)
+        return np.concatenate([outputs, memory], axis=1) if memory.size else outputs
+
+    def _encode(self, records: Array, memory: Array) -> tuple[Array, Array]:
+        rows = features(self.spaces, self.arrays, records)
+        return self.trunk.step(rows, self.spaces.images(records), memory) if self.trunk else (rows, memory)
 
     def _layers(self, network: str) -> list[tuple[Array, Array]]:
-        names = takewhile(lambda name: f"{name}.bias" in self._arrays, (f"{network}.{index}" for index in count()))
-        return [(self._arrays.pop(f"{name}.weight").T.copy(), self._arrays[f"{name}.bias"]) for name in names]
+        names = takewhile(lambda name: f"{name}.bias" in self.arrays, (f"{network}.{index}" for index in count()))
+        return [(self.arrays.pop(f"{name}.weight").T.copy(), self.arrays[f"{name}.bias"]) for name in names]
 
     def _forward(self, network: str, rows: Array) -> Array:
-        for index, (weight, bias) in enumerate(self._networks[network]):
+        for index, (weight, bias) in enumerate(self.layers[network]):
             if index:
                 rows = np.tanh(rows) if self._tanh else np.maximum(rows, 0)
             rows = rows @ weight + bias
@@ -129,6 +166,11 @@ class Team(Mapping[str, Policy]):
         """A deterministic action for each agent in `observations`. `infos` may hold their action masks."""
         masks = {agent: info.get("action_mask") for agent, info in (infos or {}).items()}
         return {agent: self[agent].act(observation, masks.get(agent)) for agent, observation in observations.items()}
+
+    def watch(self, stage: Stage) -> None:
+        """For `play`: a recurrent policy forgets as each episode starts."""
+        for policy in () if stage.length else self.policies:
+            policy.reset()
 
     def decide(self, agent: str, record: Array) -> Any:
         return self._by_agent[agent].decide(record[None])[0]

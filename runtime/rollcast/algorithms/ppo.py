@@ -1,10 +1,15 @@
 """Proximal policy optimization (Schulman et al., 2017), with the clipped objective."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 
 from rollcast.algorithms.base import Figures, Lesson, means, tensor
 from rollcast.algorithms.batch import advantages
 from rollcast.algorithms.on_policy import OnPolicy
+from rollcast.algorithms.seen import Seen
+from rollcast.algorithms.threads import whole_threads
 from rollcast.envs.cast import Part
 from rollcast.envs.rollout import Track
 from rollcast.envs.seeds import Purpose
@@ -32,9 +37,8 @@ class PPO(OnPolicy):
         generator, figures = self._stream(Purpose.MINIBATCHES, lesson.update), []
 
         for _ in range(settings.epochs):
-            order = torch.from_numpy(generator.permutation(len(everything.rows)))
-            for chosen in torch.split(order, settings.minibatch_size):
-                seen = everything.select(chosen)
+            for chosen in _minibatches(everything, settings.minibatch_size, generator):
+                seen = self.networks.encode(everything.select(chosen))
                 actions, old_log_probs, advantage, targets = (column.index_select(0, chosen) for column in columns)
                 if len(chosen) > 1:
                     advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
@@ -53,3 +57,9 @@ class PPO(OnPolicy):
                 figures.append([policy_loss.detach(), value_loss.detach(), entropy.detach(), *drift])
                 lesson.breathe()
         return means(FIGURES, figures) | {"learningRate": learning_rate}
+
+
+def _minibatches(seen: Seen, size: int, generator: np.random.Generator) -> Sequence[torch.Tensor]:
+    if seen.threads:
+        return [torch.from_numpy(rows) for rows in whole_threads(seen.threads.thread.numpy(), size, generator)]
+    return torch.split(torch.from_numpy(generator.permutation(len(seen.rows))), size)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rollcast.algorithms.batch import following
 from rollcast.algorithms.policy import Arrays
 from rollcast.algorithms.priorities import Priorities
 from rollcast.envs.rollout import Track
@@ -60,9 +61,8 @@ class Replay:
         numbers = np.where(track.ended, _NONE, self.added + valid.cumsum().reshape(valid.shape) - 1)
         links = np.concatenate([np.where(broken, _NONE, self._tails[columns])[None], numbers])
         self._tails[columns], self._rounds[columns] = links[lengths, np.arange(len(columns))], track.rounds + 1
-        following = track.observations[1:].copy()
-        following[track.timed_out] = track.final_observations
-        fields = (track.observations[:-1], track.actions, track.rewards, following, track.ended & ~track.timed_out)
+        terminal = track.ended & ~track.timed_out
+        fields = (track.observations[:-1], track.actions, track.rewards, following(track), terminal)
         self._append({name: array[valid] for name, array in zip(self._fields, (*fields, links[:-1]), strict=True)})
 
     def draw(self, count: int, generator: np.random.Generator) -> Array:

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from rollcast.algorithms.adam import Adam
 from rollcast.algorithms.base import Lesson, tensor
 from rollcast.algorithms.drawing import unscaled
-from rollcast.algorithms.networks import SquashedGaussian, TwinCritics
+from rollcast.algorithms.networks import SquashedGaussian, TwinCritics, trunk_of
 from rollcast.algorithms.off_policy import Minibatch, OffPolicy
+from rollcast.algorithms.policy import Arrays
 from rollcast.envs.cast import Part
 from rollcast.errors import UnfixableError
 from rollcast.spec.training import Training
@@ -24,31 +25,38 @@ class SAC(OffPolicy):
         assert training.algorithm.sac
         self._settings, spaces = training.algorithm.sac, part.spaces
         if not spaces.action.bounded:
-            found = spaces.action if spaces.action.discrete else "an infinite bound"
+            found = "an infinite bound" if spaces.action.kind == "Box" else spaces.action
             raise UnfixableError(f"sac needs Box actions with finite bounds; {part.name} has {found}. Try ppo")
         super().__init__(training, part, index, self._settings)
-        self._actor = SquashedGaussian(spaces, training.network, self._initializer)
-        self._critics = TwinCritics(spaces, training.network, self._initializer)
+        trunk = trunk_of(spaces, training.network, self._initializer)
+        self._actor = SquashedGaussian(spaces, training.network, self._initializer, trunk)
+        self._critics = TwinCritics(spaces, training.network, self._initializer, trunk)
         self._targets = copy.deepcopy(self._critics)
         self._temperature = nn.ParameterDict({"log": nn.Parameter(torch.zeros(1))})
         self.networks = nn.ModuleDict(dict([*self._actor.named_children(), *self._critics.named_children()]))
         self._adams = {"actor": Adam(self._actor), "critics": Adam(self._critics), "weight": Adam(self._temperature)}
+
+    def adopt(self, policy: Arrays, steps: int) -> None:
+        super().adopt(policy, steps)
+        self._targets.load_state_dict(self._critics.state_dict())
 
     def _step(self, batch: Minibatch, rate: float, lesson: Lesson, generator: np.random.Generator) -> list[Tensor]:
         space, log_weight = self._spaces.action, self._temperature["log"]
         noise, next_noise = tensor(generator.standard_normal((2, len(batch.slots), space.size), np.float32))
         with torch.no_grad():
             weight = log_weight.exp().squeeze()
-            next_actions, next_log_probs = self._actor.forward(batch.following, next_noise)
+            next_actions, next_log_probs = self._actor.forward(self._critics.encode(batch.following), next_noise)
             soft_values = self._targets.forward(batch.following, next_actions).amin(1) - weight * next_log_probs
             targets = batch.returns + batch.discounts * soft_values
 
-        values = self._critics.forward(batch.seen, tensor(unscaled(space, batch.actions)))
+        seen = self._critics.encode(batch.seen)
+        values = self._critics.forward(seen, tensor(unscaled(space, batch.actions)))
         value_loss = (values - targets[:, None]).square().mean()
         self._adams["critics"].descend(value_loss, rate)
 
-        actions, log_probs = self._actor.forward(batch.seen, noise)
-        policy_loss = (weight * log_probs - self._critics.forward(batch.seen, actions).amin(1)).mean()
+        seen = seen.detached()
+        actions, log_probs = self._actor.forward(seen, noise)
+        policy_loss = (weight * log_probs - self._critics.forward(seen, actions).amin(1)).mean()
         self._adams["actor"].descend(policy_loss, rate)
 
         entropy = -log_probs.detach().mean()  # Its target is -1 for each dimension of the action.
@@ -56,6 +64,8 @@ class SAC(OffPolicy):
         with torch.no_grad():
             for target, critic in zip(self._targets.parameters(), self._critics.parameters(), strict=True):
                 target.lerp_(critic, self._settings.tau)
+            for theirs, ours in zip(self._targets.buffers(), self._critics.buffers(), strict=True):
+                theirs.copy_(ours)
         return [policy_loss.detach(), value_loss.detach(), entropy, weight, values.detach().mean()]
 
     def _other_tensors(self) -> Mapping[str, Mapping[str, Tensor]]:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from rollcast.cli import cluster, local, playing
+from rollcast.cli import cluster, local, playing, results, starting
 from rollcast.cli.common import EXIT_BAD_INPUT
 from rollcast.extras import MissingExtraError
 
@@ -16,8 +16,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (local.run, local.validate, playing.evaluate, local.scale, playing.check):
+for command in (starting.init, local.run, local.validate, playing.check, local.scale, starting.schema):
     app.command()(command)
+for reader in (playing.evaluate, results.plot, results.export):
+    app.command(rich_help_panel="With a run folder")(reader)
 cluster.register(app)
 
 

@@ -15,6 +15,7 @@ from rollcast.kube.fetch import fetch as fetch_folder
 from rollcast.kube.kubectl import ClusterError, Json, Kubectl
 from rollcast.spec import labels
 from rollcast.spec.cluster_status import ClusterStatus
+from rollcast.spec.code_files import config_map_of
 
 MAX_EXITS_SHOWN = 10
 
@@ -34,6 +35,8 @@ def submit(
     """Check a job and create it on the cluster. In a sweep, --set metadata.name for each job."""
     job = read_job(job_file, overrides)
     with _cluster(namespace, context) as kubectl:
+        if config_map := config_map_of(job, job_file):
+            kubectl.run("apply", "--filename=-", given=config_map)
         try:
             meta = kubectl.create(job.document())["metadata"]
         except ClusterError as error:
@@ -125,6 +128,8 @@ def _summary(job: Json) -> Iterator[str]:
         yield f"reproducible  {'yes' if state.reproducible else f'no: {state.reproducible_reason}'}"
     if state.storage:
         yield f"run folder    {state.storage.folder} on the claim {state.storage.claim_name}"
+    elif url := job["spec"].get("storage", {}).get("url"):
+        yield f"run folder    {url}"
     yield f"restarts      {sum(state.restarts.values())}"
     exits = [(record.last_exit, component) for component, record in state.components.items() if record.last_exit]
     for last, component in sorted(exits, key=lambda pair: pair[0].at)[-MAX_EXITS_SHOWN:]:

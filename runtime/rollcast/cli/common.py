@@ -1,17 +1,27 @@
-"""What the commands share: reading a job, and refusing bad input."""
+"""What the commands share: reading a job or a policy, writing a file, and refusing bad input."""
 
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from textwrap import indent
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
+from rollcast.errors import UnfixableError
+from rollcast.imports import import_from
+from rollcast.spec.code_files import config_map_of
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.loader import load_job
 from rollcast.spec.problems import JobError
 from rollcast.spec.validation import warnings
+from rollcast.storage import layout
+
+if TYPE_CHECKING:
+    from rollcast.algorithms.policy import Team
+    from rollcast.envs.factory import Recipe
 
 EXIT_FAILED = 1
 EXIT_BAD_INPUT = 2
@@ -22,6 +32,8 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="PATH=VALUE", help="Change a field, as in spec.actor.replicas=4. May be repeated."),
 ]
+RunLocation = Annotated[str, typer.Argument(metavar="DIR", help="A run folder or a policy's file, or its s3:// URL.")]
+Best = Annotated[bool, typer.Option("--best", help="The best evaluated version, not the final one.")]
 
 
 def fail(message: str, code: int = EXIT_BAD_INPUT) -> NoReturn:
@@ -37,8 +49,52 @@ def read_job(path: Path, overrides: Sequence[str] | None) -> TrainingJob:
     """The job, after printing its warnings. A bad one ends the command with every mistake."""
     try:
         job = load_job(path, overrides or ())
+        config_map_of(job, path)
     except JobError as error:
         fail(f"{path} is not a valid job:\n{indent(str(error), '  ')}")
     for warning in warnings(job):
         warn(warning)
     return job
+
+
+def read_team(location: str, *, best: bool) -> "tuple[Team, Recipe]":
+    """It puts the user's modules on the import path, since a policy may name their network."""
+    from rollcast.envs.factory import import_from_working_directory
+    from rollcast.storage.sealed import DamagedError
+    from rollcast.training.policy_file import read_policy
+
+    if (code := Path(location, layout.CODE)).is_dir():
+        import_from(code.absolute())
+    import_from_working_directory()
+    try:
+        return read_policy(location, best=best)
+    except (OSError, DamagedError, UnfixableError) as error:
+        fail(str(error))
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """A draft with the same name, which replaces `path` only if all goes well."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as scratch:
+            yield Path(scratch, path.name)
+            Path(scratch, path.name).replace(path)
+    except OSError as error:
+        fail(f"cannot write {path}: {error.strerror or error}")
+
+
+def summary(job: TrainingJob, *, crew: bool = True) -> str:
+    spec = job.spec
+    who = f"with {counted(spec.actor.replicas, 'actor')}"
+    who += f" and {counted(spec.evaluator.replicas, 'evaluator')}" if spec.evaluator.replicas else ""
+    if spec.training is None:
+        return f"your own programs, {who}"
+    env, algorithm = spec.training.env, spec.training.algorithm
+    name = algorithm.custom.name if algorithm.custom else algorithm.name.upper()
+    who = who if crew else "in one process"
+    return f"{name} on {env.id or env.factory} for {spec.training.total_steps:,} steps, {who}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
-from rollcast.envs.spaces import Spaces, spaces_of, spaces_of_agent
+from rollcast.envs.gymnasium_spaces import spaces_of, spaces_of_agent
+from rollcast.envs.spaces import Spaces
 from rollcast.errors import UnfixableError
 
 SOLE_AGENT = "agent"

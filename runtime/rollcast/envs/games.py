@@ -3,7 +3,6 @@
 An agent's transition runs from one of its decisions to its next, so in a turn-based game it takes in the others' moves.
 """
 
-import math
 import struct
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
@@ -16,7 +15,7 @@ from rollcast.envs.cast import Cast
 from rollcast.envs.factory import Recipe
 from rollcast.envs.rollout import OpenEpisode
 from rollcast.envs.seeds import Purpose
-from rollcast.envs.spaces import Array
+from rollcast.envs.spaces import LARGEST, Array
 from rollcast.envs.stage import Stage
 from rollcast.errors import UnfixableError
 
@@ -49,7 +48,7 @@ class Game(Stage):
         self._open: dict[str, tuple[Array, Choice]] = {}
         self._closed: list[Transition] = []
         # A line of the tape has a slot for each agent that can act in one step: its log probability and its action.
-        self._slot = 1 + max(1 if s.action.discrete else s.action.size for s in self._spaces.values())
+        self._slot = 1 + max(spaces.action.width for spaces in self._spaces.values())
         self.tape_width = self._slot * (1 if cast.kind == "turns" else len(self._spaces))
 
     def begin(self, episode: int, settings: str = "") -> None:
@@ -88,7 +87,7 @@ class Game(Stage):
             choices = {}
             for slot, agent in zip(line.reshape(-1, self._slot), self.waiting, strict=False):
                 space = self._spaces[agent].action
-                action = int(slot[1]) if space.discrete else slot[1 : 1 + space.size].astype(np.float32)
+                action = int(slot[1]) if space.discrete else slot[1 : 1 + space.width].astype(np.float32)
                 choices[agent] = Choice(action, slot[0])
             self.step(choices)
             if not self.waiting:
@@ -115,15 +114,18 @@ class Game(Stage):
             record = spaces.blank() if ended and observation is None else spaces.record(observation, mask)
         except (ValueError, TypeError, KeyError) as error:
             raise UnfixableError(f"{self._recipe} gave {agent} a bad observation: {error}") from None
-        if not math.isfinite(reward) or not np.isfinite(record).all():
+        fault = spaces.observation.not_finite(spaces.unmasked(record[None]))
+        if fault or not abs(reward) <= LARGEST:
             raise UnfixableError(
-                f"{self._recipe} gave {agent} a NaN or infinite {'observation' if math.isfinite(reward) else 'reward'}"
+                f"{self._recipe} gave {agent} a NaN or infinite {fault[1] if fault else 'reward'}"
                 f": environment {self.index}, at step {self.length} of its episode {self.episode}"
             )
         self._observation_hash = crc32(agent.encode() + record.tobytes(), self._observation_hash)
         self._reward_hash = crc32(struct.pack("<d?", reward, ended), self._reward_hash)
         self.returns[agent] = self.returns.get(agent, 0.0) + reward
         if opened := self._open.pop(agent, None):
+            if info:
+                self._note_info({agent: {**self.info.get(agent, {}), **info}} if isinstance(info, Mapping) else None)
             timed_out = ended and timed_out and observation is not None
             self._closed.append(Transition(agent, *opened, reward, record, ended, timed_out))
         if not ended:

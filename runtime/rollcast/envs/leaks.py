@@ -29,10 +29,13 @@ def find_leaks(recipe: Recipe, *, seed: int, episodes: int, max_steps: int) -> F
         def at_random(agent: str, record: Array) -> Any:
             # A stream for each episode, so that one that strays leaves the others their actions.
             spaces, generator = agents[agent], streams[len(found)]
+            if not spaces.action.discrete:
+                choices = generator.integers(spaces.action.counts) if spaces.action.counts else ()
+                return np.concatenate([choices, generator.normal(size=spaces.action.continuous)])
             draws, forbidden = generator.normal(size=spaces.action.size), spaces.forbidden(record[None])
             if forbidden is not None:
                 draws[forbidden[0]] = -np.inf
-            return draws.argmax() if spaces.action.discrete else draws
+            return draws.argmax()
 
         streams = [stream(seed, Purpose.ACTIONS, 0, episode) for episode in range(episodes)]
         variant, found = replace(recipe, fresh_each_episode=fresh), list[int]()

@@ -1,9 +1,10 @@
 """What a shard gives the learner each round, and what the learner keeps so that it can move the shard."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from rollcast.envs.infos import Infos
 from rollcast.envs.spaces import Array
 
 
@@ -30,6 +31,8 @@ class Track:
     """For each column, its shard's round."""
     restarted: Array
     """For each column: its environment could not be restored, so this round does not continue the last one."""
+    memory: Array | None = None
+    """For each column, a recurrent policy's state before its first step."""
 
     @property
     def valid(self) -> Array:
@@ -51,7 +54,10 @@ class Rollout:
     settings: list[str]
     """For each environment, those with which that episode began."""
     tape: Array | None = None
-    """With several agents: what each step of each environment takes to repeat. Otherwise the actions are enough."""
+    """With several agents or a batched simulator: what each step takes to repeat. Otherwise the actions are enough."""
+    infos: Infos = field(default_factory=dict)
+    memory: Array | None = None
+    """For each of `marks`, a recurrent policy's state."""
 
     @property
     def size(self) -> int:
@@ -69,10 +75,11 @@ class OpenEpisode:
     """None once there are more steps than `maxReplaySteps`."""
     digest: int
     settings: str
+    memory: Array | None = None
 
 
 Carry = list[OpenEpisode]
-"""One for each environment of a shard. Empty before its first round."""
+"""One for each environment of a shard, or one for a whole batched simulator. Empty before its first round."""
 
 
 def carry_after(before: Carry, rollout: Rollout, max_replay_steps: int) -> Carry:
@@ -84,5 +91,6 @@ def carry_after(before: Carry, rollout: Rollout, max_replay_steps: int) -> Carry
             tape = tapes[steps - length :, env].copy()
         elif length <= max_replay_steps and (earlier := before[env].tape) is not None:
             tape = np.concatenate([earlier, tapes[:, env]])
-        carry.append(OpenEpisode(number, tape, digest, rollout.settings[env]))
+        memory = None if rollout.memory is None else rollout.memory[env].copy()
+        carry.append(OpenEpisode(number, tape, digest, rollout.settings[env], memory))
     return carry

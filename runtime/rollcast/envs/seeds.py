@@ -13,6 +13,7 @@ class Purpose(IntEnum):
     TRAINING_EPISODES = 3
     EVALUATION_EPISODES = 4
     REPLAY = 5
+    GLOBAL_GENERATORS = 6
 
 
 def stream(seed: int, purpose: Purpose, *counters: int) -> np.random.Generator:

@@ -8,9 +8,10 @@ import numpy as np
 
 from rollcast.envs.cast import Cast
 from rollcast.envs.factory import Recipe
+from rollcast.envs.infos import Infos
 from rollcast.envs.rollout import Carry, OpenEpisode, Rollout, Track
 from rollcast.envs.seeds import Purpose, stream
-from rollcast.envs.spaces import Array
+from rollcast.envs.spaces import LARGEST, Array
 from rollcast.envs.stage import Stage
 from rollcast.errors import UnfixableError
 
@@ -31,20 +32,25 @@ class Layout:
 class Shard(ABC):
     _stages: Sequence[Stage]
 
-    def __init__(self, layout: Layout, cast: Cast, index: int) -> None:
+    def __init__(self, layout: Layout, cast: Cast, index: int, memory: int = 0) -> None:
+        self.memory = np.zeros((layout.envs, memory), np.float32)
+        """A recurrent policy's state in each environment. The sampler moves it on, and each episode starts it at 0."""
         self._layout, self._cast, self._index = layout, cast, index
         self._env_numbers = range(index * layout.envs, (index + 1) * layout.envs)
         self._restarted = np.zeros(layout.envs, bool)
 
     def restore(self, carry: Carry, settings: str = "", progressed: Callable[[], None] = lambda: None) -> str | None:
         """Brings the environments to where `carry` has them. If one has to start anew instead, returns why."""
-        reason = None
+        reason, stages = None, len(self._stages)
+        restarted, memory = self._restarted.reshape(stages, -1), self.memory.reshape(stages, self.memory.size // stages)
         for env, stage in enumerate(self._stages):
             if not carry:
                 stage.begin(0, settings)
             elif not self._replay(stage, carry[env], progressed):
-                reason, self._restarted[env] = reason or self._why_not(stage, carry[env]), True
+                reason, restarted[env] = reason or self._why_not(stage, carry[env]), True
                 stage.begin(carry[env].number + 1, settings)
+            elif memory.size:
+                memory[env] = carry[env].memory
             progressed()
         return reason
 
@@ -63,19 +69,43 @@ class Shard(ABC):
     def _run(self, number: int, choose: Callable[[int, Array], tuple[Array, Array]], settings: str) -> Rollout: ...
 
     def _labels(self, number: int, agents: int) -> dict[str, Array]:
-        """The fields of a Track that say whose its columns are. An environment's agents are side by side."""
+        """The fields of a Track that say whose its columns are, and how they start. Agents are side by side."""
         columns = np.arange(self._env_numbers.start * agents, self._env_numbers.stop * agents)
         return {
             "columns": columns,
             "rounds": np.full(len(columns), number),
             "restarted": self._restarted.repeat(agents),
+            **({"memory": self.memory.copy()} if self.memory.size else {}),
         }
 
     def _rollout(
-        self, tracks: list[Track], returns: list[float], by_agent: dict[str, list[float]], tape: Array | None = None
+        self,
+        tracks: list[Track],
+        returns: list[float],
+        by_agent: dict[str, list[float]],
+        infos: Infos,
+        tape: Array | None = None,
     ) -> Rollout:
         marks = np.array([(stage.episode, stage.length, stage.digest()) for stage in self._stages], np.uint64)
-        return Rollout(tracks, returns, by_agent, marks, [stage.settings for stage in self._stages], tape)
+        settings = [stage.settings for stage in self._stages]
+        memory = self.memory.reshape(len(marks), -1).copy() if self.memory.size else None
+        return Rollout(tracks, returns, by_agent, marks, settings, tape, infos, memory)
+
+    def _check_observations(self, records: Array, round_number: int, step: int, first_env: int = 0) -> None:
+        """Before the policy sees them: it would answer with an action that hides the cause."""
+        if fault := self._cast.parts[0].spaces.observation.not_finite(records):
+            raise self._not_finite(fault[1], round_number, step, first_env + fault[0])
+
+    def _checked_reward(self, reward: float, round_number: int, step: int, env: int) -> float:
+        if not -LARGEST <= reward <= LARGEST:
+            raise self._not_finite("reward", round_number, step, env)
+        return reward
+
+    def _not_finite(self, what: str, round_number: int, step: int, env: int) -> UnfixableError:
+        return UnfixableError(
+            f"{self._layout.recipe} gave a NaN or infinite {what}: environment {self._env_numbers[env]}, "
+            f"at its step {round_number * self._layout.steps + step}"
+        )
 
     def _replay(self, stage: Stage, episode: OpenEpisode, progressed: Callable[[], None]) -> bool:
         # These actions once raised nothing. One error may be a passing fault; a second means that the replay strayed.

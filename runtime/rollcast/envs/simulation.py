@@ -20,24 +20,28 @@ class Simulation(Stage):
     total_reward = 0.0
 
     def begin(self, episode: int, settings: str = "") -> None:
-        self._spaces, self.total_reward = self._cast.parts[0].spaces, 0.0
+        self._space, self.total_reward = self._cast.parts[0].spaces.observation, 0.0
         observation, _ = self._reset(episode, settings)
-        self._check_shape(observation)
-        self.observation = self._spaces.record(observation)
+        self.observation = self.copied(self._record(observation))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool]:
-        observation, reward, terminated, truncated, _ = self.env.step(action)
-        self._check_shape(observation)
+        """The record may be the environment's own array, until it is `copied`."""
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        if info:
+            self._note_info(info)
         reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
         self.length += 1
         self.total_reward += reward
-        return observation, reward, terminated, truncated
+        return self._record(observation), reward, terminated, truncated
+
+    def copied(self, record: Any) -> Array:
+        return np.array(record, self._space.dtype)
 
     def note(self, observations: Array, rewards: Array, latest: Any) -> None:
         """Adds steps of this episode to its hashes: what was seen before each action, and the reward after it."""
         self._observation_hash = crc32(observations.tobytes(), self._observation_hash)
         self._reward_hash = crc32(rewards.tobytes(), self._reward_hash)
-        self.observation = self._spaces.record(latest)
+        self.observation = self.copied(latest)
 
     def digest(self) -> int:
         return crc32(self.observation.tobytes(), self._observation_hash) << 32 | self._reward_hash
@@ -45,7 +49,7 @@ class Simulation(Stage):
     def replay(self, episode: OpenEpisode, progressed: Callable[[], None]) -> bool:
         assert episode.tape is not None
         self.begin(episode.number, episode.settings)
-        for action in self._spaces.action.members(episode.tape):
+        for action in self._cast.parts[0].spaces.action.members(episode.tape):
             progressed()
             following, reward, terminated, truncated = self.step(action)
             if terminated or truncated:
@@ -53,7 +57,14 @@ class Simulation(Stage):
             self.note(self.observation, np.array(reward), following)
         return self.digest() == episode.digest
 
-    def _check_shape(self, observation: Any) -> None:
-        """NumPy would quietly spread a smaller one over the space's shape."""
-        if (shape := np.shape(observation)) != (space := self._spaces.observation).shape:
+    def _record(self, observation: Any) -> Any:
+        space = self._space
+        if space.leaves:
+            try:
+                return space.pack(observation)
+            except (ValueError, TypeError) as error:
+                raise UnfixableError(f"{self._recipe} gave an observation that is not in {space}: {error}") from None
+        # NumPy would quietly spread a smaller one over the space's shape.
+        if (shape := np.shape(observation)) != space.shape:
             raise UnfixableError(f"{self._recipe} gave an observation of shape {shape}, which is not in {space}")
+        return observation

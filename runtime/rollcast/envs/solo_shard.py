@@ -5,17 +5,17 @@ from collections.abc import Callable
 import numpy as np
 
 from rollcast.envs.cast import Cast
+from rollcast.envs.infos import Infos, note_episode
 from rollcast.envs.rollout import Rollout, Track
 from rollcast.envs.seeds import Purpose
 from rollcast.envs.shard import Layout, Shard
 from rollcast.envs.simulation import Simulation
 from rollcast.envs.spaces import Array
-from rollcast.errors import UnfixableError
 
 
 class SoloShard(Shard):
-    def __init__(self, layout: Layout, cast: Cast, index: int) -> None:
-        super().__init__(layout, cast, index)
+    def __init__(self, layout: Layout, cast: Cast, index: int, memory: int = 0) -> None:
+        super().__init__(layout, cast, index, memory)
         self._stages = self._simulations = [
             Simulation(layout.recipe, cast, layout.seed, Purpose.TRAINING_EPISODES, env) for env in self._env_numbers
         ]
@@ -25,21 +25,26 @@ class SoloShard(Shard):
         observations = np.empty((steps + 1, envs, *spaces.record_shape), spaces.observation.dtype)
         observations[0] = [simulation.observation for simulation in self._simulations]
         rewards, ended, timed_out = np.empty((steps, envs)), *np.zeros((2, steps, envs), bool)
-        choices, finals, returns = [], [], []
+        labels, choices, finals, returns, infos = self._labels(number, 1), [], [], [], Infos()
 
         for step in range(steps):
+            self._check_observations(observations[step], number, step)
             choices.append(choose(0, observations[step]))
             for env, action in enumerate(spaces.action.members(choices[-1][0])):
                 simulation = self._simulations[env]
-                observation, rewards[step, env], terminated, truncated = simulation.step(action)
+                record, reward, terminated, truncated = simulation.step(action)
+                rewards[step, env] = self._checked_reward(reward, number, step, env)
                 if terminated or truncated:
                     ended[step, env], timed_out[step, env] = True, not terminated
                     if not terminated:
-                        finals.append(spaces.record(observation))
+                        finals.append(simulation.copied(record))
+                        self._check_observations(finals[-1][None], number, step + 1, env)
                     returns.append(simulation.total_reward)
+                    note_episode(infos, simulation.info)
                     simulation.begin(simulation.episode + 1, settings)
-                    observation = simulation.observation
-                observations[step + 1, env] = observation
+                    record, self.memory[env] = simulation.observation, 0
+                observations[step + 1, env] = record
+        self._check_observations(observations[steps], number, steps)
 
         for env, simulation in enumerate(self._simulations):
             first = max(steps - simulation.length, 0)
@@ -53,26 +58,6 @@ class SoloShard(Shard):
             timed_out=timed_out,
             final_observations=np.array(finals, observations.dtype).reshape(len(finals), *spaces.record_shape),
             lengths=np.full(envs, steps),
-            **self._labels(number, 1),
+            **labels,
         )
-        self._check_finite(track, number)
-        return self._rollout([track], returns, {})
-
-    def _check_finite(self, track: Track, round_number: int) -> None:
-        finals = np.zeros(track.ended.shape, bool)
-        finals[track.timed_out] = _not_finite(track.final_observations, 1)
-        faults = (
-            ("observation", _not_finite(track.observations, 2)),
-            ("observation", finals),
-            ("reward", _not_finite(track.rewards, 2)),
-        )
-        if found := [(np.argwhere(where)[0].tolist(), what) for what, where in faults if where.any()]:
-            (step, env), what = min(found)
-            raise UnfixableError(
-                f"{self._layout.recipe} gave a NaN or infinite {what}: environment {self._env_numbers[env]}, "
-                f"at its step {round_number * self._layout.steps + step}"
-            )
-
-
-def _not_finite(array: Array, leading: int) -> Array:
-    return np.asarray(~np.isfinite(array).all(axis=tuple(range(leading, array.ndim))))
+        return self._rollout([track], returns, {}, infos)

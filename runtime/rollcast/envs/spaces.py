@@ -1,65 +1,170 @@
-"""Observation and action spaces as plain data, so that a learner or a saved policy needs no environment."""
+"""Observation and action spaces as plain data, so that a learner or a saved policy needs no environment.
+
+Past the environment, an observation is a record: one array. A nested one is its leaves' bytes, end to end, so that each
+keeps its dtype. An action is one row: the index of each choice, and then each continuous value.
+"""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rollcast.errors import UnfixableError
+from rollcast.envs import nesting
 
 Array = NDArray[Any]
-_LARGEST = float(np.finfo(np.float32).max)
+LARGEST = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class Image:
+    axis: int
+    """Of its height. Its width is the next, and all other axes are channels."""
+    brightest: float
 
 
 @dataclass(frozen=True)
 class Space:
-    kind: Literal["Box", "Discrete"]
+    kind: Literal["Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple", "OneOf"]
     shape: tuple[int, ...]
     dtype: str
     choices: int = 0
     start: int = 0
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
-    """The flattened bounds of a Box of actions."""
+    """The flattened bounds of a Box of actions, a MultiDiscrete or a MultiBinary."""
+    leaves: tuple["Space", ...] = ()
+    tree: str = ""
+    """How a nested space holds its leaves, for `nesting`."""
+    # Not compared: a policy of format 1 takes its images as plain numbers, and still fits its environment.
+    image: Image | None = field(default=None, compare=False)
 
     @property
     def discrete(self) -> bool:
         return self.kind == "Discrete"
 
     @property
+    def parts(self) -> tuple["Space", ...]:
+        return self.leaves or (self,)
+
+    @property
+    def node(self) -> nesting.Node:
+        return nesting.parsed(self.tree or "0")
+
+    @cached_property
+    def counts(self) -> tuple[int, ...]:
+        """For each choice in a member, how many options it has."""
+        if self.leaves:
+            return tuple(count for leaf in self.leaves for count in leaf.counts)
+        if self.kind in ("Box", "Discrete"):
+            return (self.choices,) if self.discrete else ()
+        return tuple(int(high - low) + 1 for low, high in zip(self.low, self.high, strict=True))
+
+    @cached_property
+    def continuous(self) -> int:
+        """How many other numbers a member has, without its images."""
+        return sum(math.prod(part.shape) for part in self.parts if part.kind == "Box" and not part.image)
+
+    @cached_property
     def size(self) -> int:
         """The width of the network layer that stands for it."""
-        return self.choices if self.discrete else math.prod(self.shape)
+        return sum(self.counts) + self.continuous
+
+    @property
+    def width(self) -> int:
+        """Of an action's row."""
+        return len(self.counts) + self.continuous
 
     @property
     def bounded(self) -> bool:
-        return bool(self.low) and min(self.low) > -_LARGEST and max(self.high) < _LARGEST
+        return self.kind == "Box" and bool(self.low) and min(self.low) > -LARGEST and max(self.high) < LARGEST
+
+    def pack(self, member: Any) -> Array:
+        """A copy, because an environment may write its next observation over this one. Raises ValueError."""
+        if not self.leaves:
+            array = np.array(member, self.dtype)
+            if array.shape != self.shape:
+                raise ValueError(f"expected one observation in {self}; found the shape {array.shape}")
+            return array
+        given = dict(nesting.leaves_of(self.node, member))
+        arrays = [leaf.pack(given[i]) if i in given else leaf.blank() for i, leaf in enumerate(self.leaves)]
+        return np.concatenate([array.ravel().view(np.uint8) for array in arrays])
+
+    def blank(self) -> Array:
+        """A packed member that is safe to compute with."""
+        if self.leaves:
+            return np.concatenate([leaf.blank().ravel().view(np.uint8) for leaf in self.leaves])
+        return np.full(self.shape, np.reshape(self.low, self.shape) if self.low else self.start).astype(self.dtype)
+
+    def joined(self, arrays: list[Array]) -> Array:
+        """The reverse of `split`."""
+        if not self.leaves:
+            return arrays[0]
+        return np.concatenate([array.reshape(len(array), -1).view(np.uint8) for array in arrays], axis=1)
+
+    def split(self, records: Array) -> list[Array]:
+        """A batch of records as a batch for each of `parts`."""
+        if not self.leaves:
+            return [records]
+        arrays, end = [], 0
+        for leaf in self.leaves:
+            start, end = end, end + math.prod(leaf.shape) * np.dtype(leaf.dtype).itemsize
+            arrays.append(records[:, start:end].copy().view(leaf.dtype).reshape(len(records), *leaf.shape))
+        return arrays
 
     def flatten(self, members: Array) -> Array:
-        """A batch of members as rows of `size` numbers. A choice becomes one-hot."""
-        if not self.discrete:
-            return members.reshape(len(members), self.size)
-        rows = members[:, None] == np.arange(self.start, self.start + self.choices)
-        if np.count_nonzero(rows) != len(members):
-            raise ValueError(f"the observation {members[~rows.any(axis=1)][0]} is not in {self}")
-        return np.asarray(rows, np.float32)
+        """A batch of records as rows of `size` numbers. A choice becomes one-hot, and an image is left out."""
+        if self.kind == "Box":
+            return np.empty((len(members), 0), "f4") if self.image else members.reshape(len(members), self.size)
+        if self.leaves:
+            return np.concatenate([*map(Space.flatten, self.leaves, self.split(members))], axis=1)
+        indices = members.reshape(len(members), len(self.counts)).astype(np.int64)
+        indices -= np.array(self.low or self.start, np.int64)
+        if (outside := ((indices < 0) | (indices >= self.counts)).any(axis=1)).any():
+            raise ValueError(f"the observation {members[outside][0]} is not in {self}")
+        rows = np.zeros((len(members), self.size), np.float32)
+        np.put_along_axis(rows, indices + np.cumsum([0, *self.counts[:-1]]), 1, axis=1)
+        return rows
+
+    def not_finite(self, records: Array) -> tuple[int, str] | None:
+        """The first record with a NaN, or with a number that float32 would make infinite, and the part that has it."""
+        if not any(part.dtype.startswith("float") for part in self.parts):
+            return None
+        for array, name in zip(self.split(records), nesting.names_of(self.node, "observation"), strict=True):
+            if array.dtype.kind == "f" and not (fine := np.abs(array) <= np.float64(LARGEST)).all():
+                return int(np.argwhere(~fine)[0, 0]), name
+        return None
 
     def members(self, actions: Array) -> list[Any]:
         """A batch of a policy's actions, as the environment takes them: within bounds, in its own dtype."""
         if self.discrete:
-            return list((actions + self.start).tolist())
-        bounded = np.minimum(np.maximum(actions, self.low), self.high)
+            return list((actions.reshape(-1).astype(np.int64, copy=False) + self.start).tolist())
+        if self.leaves:
+            columns = [leaf.members(actions[:, span]) for leaf, span in zip(self.leaves, self.spans(), strict=True)]
+            return [nesting.assembled(self.node, values) for values in zip(*columns, strict=True)]
+        values = actions + self.low if self.counts else np.minimum(np.maximum(actions, self.low), self.high)
         if np.dtype(self.dtype).kind != "f":
-            bounded = np.rint(bounded)
-        return [row.reshape(self.shape) for row in bounded.astype(self.dtype)]
+            values = np.rint(values)
+        return [row.reshape(self.shape) for row in values.astype(self.dtype)]
+
+    def spans(self) -> list[slice]:
+        """Where each of `parts` lies in an action's row."""
+        spans, ends = [], {True: 0, False: len(self.counts)}
+        for part in self.parts:
+            spans.append(slice(start := ends[bool(part.counts)], start + part.width))
+            ends[bool(part.counts)] += part.width
+        return spans
 
     def __str__(self) -> str:
+        if self.leaves:
+            named = zip(nesting.names_of(self.node, ""), self.leaves, strict=True)
+            return f"{self.kind}({', '.join(f'{name[1:]}: {leaf}' for name, leaf in named)})"
         if self.discrete:
             return f"Discrete({self.choices}{f', start={self.start}' if self.start else ''})"
-        return f"Box({self.shape}, {self.dtype})"
+        return f"{self.kind}({list(self.counts)})" if self.counts else f"Box({self.shape}, {self.dtype})"
 
 
 @dataclass(frozen=True)
@@ -75,13 +180,40 @@ class Spaces:
     def record_shape(self) -> tuple[int, ...]:
         return (math.prod(self.observation.shape) + self.action.size,) if self.masked else self.observation.shape
 
+    @property
+    def has_images(self) -> bool:
+        return any(part.image for part in self.observation.parts)
+
     def record(self, observation: Any, mask: Any = None) -> Array:
-        """A copy, because an environment may write its next observation over this one."""
-        if self.masked and isinstance(observation, Mapping):
+        if self.masked and isinstance(observation, Mapping) and observation.keys() == {"observation", "action_mask"}:
             observation, mask = observation["observation"], observation["action_mask"]
-        array = np.array(observation, self.observation.dtype)
-        if array.shape != self.observation.shape:
-            raise ValueError(f"expected one observation in {self.observation}; found the shape {array.shape}")
+        elif self.masked and isinstance(observation, Mapping):
+            mask = observation.get("action_mask", mask)
+        return self.with_mask(self.observation.pack(observation), mask)
+
+    def blank(self) -> Array:
+        """A record that is safe to compute with, for padding."""
+        return self.with_mask(self.observation.blank(), None)
+
+    def unmasked(self, records: Array) -> Array:
+        if self.masked:
+            return records[:, : -self.action.size].reshape(len(records), *self.observation.shape)
+        return records
+
+    def rows(self, records: Array) -> Array:
+        """A batch of records as rows of `observation.size` numbers."""
+        return self.observation.flatten(self.unmasked(records))
+
+    def images(self, records: Array) -> list[Array]:
+        """For a batch of records, a batch of each image, as the environment gave it."""
+        arrays = self.observation.split(self.unmasked(records)) if self.has_images else ()
+        return [array for part, array in zip(self.observation.parts, arrays, strict=False) if part.image]
+
+    def forbidden(self, records: Array) -> Array | None:
+        """For a batch of records, which actions their masks rule out."""
+        return np.asarray(records[:, -self.action.size :] == 0) if self.masked else None
+
+    def with_mask(self, array: Array, mask: Any) -> Array:
         if mask is not None and (not self.masked or np.shape(mask) != (self.action.size,)):
             raise ValueError(f"a mask of shape {np.shape(mask)} does not fit {self}")
         if not self.masked:
@@ -92,45 +224,5 @@ class Spaces:
             record[array.size :] = np.not_equal(mask, 0)
         return record
 
-    def blank(self) -> Array:
-        """A record that is safe to compute with, for padding."""
-        return self.record(np.full(self.observation.shape, self.observation.start))
-
-    def rows(self, records: Array) -> Array:
-        """A batch of records as rows of `observation.size` numbers."""
-        if self.masked:
-            records = records[:, : -self.action.size].reshape(len(records), *self.observation.shape)
-        return self.observation.flatten(records)
-
-    def forbidden(self, records: Array) -> Array | None:
-        """For a batch of records, which actions their masks rule out."""
-        return np.asarray(records[:, -self.action.size :] == 0) if self.masked else None
-
     def __str__(self) -> str:
         return f"observations in {self.observation} and actions in {self.action}"
-
-
-def spaces_of(env: Any) -> Spaces:
-    return Spaces(_describe(env.observation_space, "observation"), _describe(env.action_space, "action"))
-
-
-def spaces_of_agent(env: Any, agent: Any) -> Spaces:
-    """Any agent that chooses may be given a mask: beside its observation, or in its info."""
-    observation, action = env.observation_space(agent), _describe(env.action_space(agent), f"{agent}'s action")
-    if action.discrete and isinstance(observation, Mapping) and observation.keys() == {"observation", "action_mask"}:
-        observation = observation["observation"]
-    return Spaces(_describe(observation, f"{agent}'s observation"), action, masked=action.discrete)
-
-
-def _describe(space: Any, what: str) -> Space:
-    from gymnasium import spaces
-
-    if isinstance(space, spaces.Discrete):
-        return Space("Discrete", (), "int64", choices=int(space.n), start=int(space.start))
-    if not isinstance(space, spaces.Box) or not space.low.size:
-        raise UnfixableError(f"the {what} space {str(space)[:200]} is not supported: it should be a Box or Discrete")
-    if what.endswith("observation"):
-        return Space("Box", space.shape, str(space.dtype))
-    # JSON has no infinity, and a policy's actions are float32 anyway.
-    low, high = (np.clip(bound.astype(np.float64).ravel(), -_LARGEST, _LARGEST) for bound in (space.low, space.high))
-    return Space("Box", space.shape, str(space.dtype), low=tuple(low.tolist()), high=tuple(high.tolist()))

@@ -7,6 +7,7 @@ import numpy as np
 
 from rollcast.envs.cast import Cast
 from rollcast.envs.games import Choice, Transition, new_game
+from rollcast.envs.infos import Infos, note_episode
 from rollcast.envs.rollout import Rollout, Track
 from rollcast.envs.seeds import Purpose
 from rollcast.envs.shard import Layout, Shard
@@ -14,8 +15,8 @@ from rollcast.envs.spaces import Array, Spaces
 
 
 class TeamShard(Shard):
-    def __init__(self, layout: Layout, cast: Cast, index: int) -> None:
-        super().__init__(layout, cast, index)
+    def __init__(self, layout: Layout, cast: Cast, index: int, memory: int = 0) -> None:
+        super().__init__(layout, cast, index, memory)
         self._stages = self._games = [
             new_game(layout.recipe, cast, layout.seed, Purpose.TRAINING_EPISODES, env) for env in self._env_numbers
         ]
@@ -27,6 +28,7 @@ class TeamShard(Shard):
         experience: list[dict[str, list[Transition]]] = [{agent: [] for agent in self._part_of} for _ in games]
         returns: list[float] = []
         by_agent: dict[str, list[float]] = {}
+        infos = Infos()
 
         for lines in tape:
             for game, choices, line, kept in zip(games, self._choices(choose), lines, experience, strict=True):
@@ -37,13 +39,15 @@ class TeamShard(Shard):
                     returns.append(statistics.fmean(game.returns.values()))
                     for agent, value in game.returns.items():
                         by_agent.setdefault(agent, []).append(value)
+                    for info in game.info.values():
+                        note_episode(infos, info)
                     game.begin(game.episode + 1, settings)
 
         tracks = []
         for part in self._cast.parts:
             columns = [kept[agent] for kept in experience for agent in part.agents]
             tracks.append(_track(part.spaces, columns, self._labels(number, len(part.agents))))
-        return self._rollout(tracks, returns, by_agent, tape)
+        return self._rollout(tracks, returns, by_agent, infos, tape)
 
     def _choices(self, choose: Callable[[int, Array], tuple[Array, Array]]) -> list[dict[str, Choice]]:
         """For each environment. All the agents that wait on one policy are one batch."""
@@ -62,7 +66,7 @@ class TeamShard(Shard):
 def _track(spaces: Spaces, columns: list[list[Transition]], labels: dict[str, Array]) -> Track:
     shape, action = (max(map(len, columns)), len(columns)), spaces.action
     observations = np.full((shape[0] + 1, shape[1], *spaces.record_shape), spaces.blank())
-    actions = np.zeros(shape, np.int64) if action.discrete else np.zeros((*shape, action.size), np.float32)
+    actions = np.zeros(shape, np.int64) if action.discrete else np.zeros((*shape, action.width), np.float32)
     log_probs, rewards, ended, timed_out = np.zeros(shape, np.float32), np.zeros(shape), *np.zeros((2, *shape), bool)
     for index, column in enumerate(columns):
         if column:

@@ -1,4 +1,4 @@
-"""Copies a job's run folder from its claim: through the learner while that runs, and else through a pod of its own."""
+"""Copies a job's run folder from its bucket, or from its claim through the learner or a pod of its own."""
 
 import json
 import shutil
@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from rollcast.errors import UnfixableError
 from rollcast.kube.kubectl import JOBS, ClusterError, Json, Kubectl, explain, state_of
 from rollcast.spec import labels
 
@@ -45,7 +46,9 @@ def fetch(kubectl: Kubectl, name: str, out: Path, timeout: float) -> None:
         folder = Path(scratch, "run")
         folder.mkdir()
         learners = [pod for pod in pods.get(f"{name}-learner-0", ()) if "deletionTimestamp" not in pod["metadata"]]
-        if reader and learners and "running" in state_of(learners[-1]):
+        if url := job and job["spec"].get("storage", {}).get("url"):
+            _download(url, folder)
+        elif reader and learners and "running" in state_of(learners[-1]):
             _copy(kubectl, learners[-1]["metadata"]["name"], folder)
         elif reader:
             with _reader_pod(kubectl, name, json.loads(reader), timeout) as pod:
@@ -66,6 +69,19 @@ def unpack(stream: IO[bytes], folder: Path) -> None:
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("wb") as file:
                 shutil.copyfileobj(data, file)
+
+
+def _download(url: str, folder: Path) -> None:
+    """With the user's own credentials."""
+    from rollcast.storage.bucket import Bucket, UnreachableError
+
+    try:
+        bucket = Bucket(url)
+        for name in bucket.names():
+            with suppress(FileNotFoundError):  # A running learner has replaced it.
+                bucket.download(name, folder)
+    except (UnfixableError, UnreachableError) as error:
+        raise ClusterError(str(error)) from None
 
 
 def _reader_of_deleted(kubectl: Kubectl, name: str) -> str:

@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -54,6 +55,20 @@ class RunFolder:
         self.save_job(job)
         return steps
 
+    def close(self) -> None:
+        """Lets the next run have it."""
+        if self.lock >= 0:
+            os.close(self.lock)
+            self.lock = -1
+
+    def save_code(self, files: Mapping[str, bytes]) -> Path:
+        """Returns their folder."""
+        folder = self.path / layout.CODE
+        folder.mkdir(exist_ok=True)
+        for name, data in files.items():
+            (folder / name).write_bytes(data)
+        return folder
+
     def in_use(self) -> bool:
         try:
             with (self.path / _LOCK).open("rb") as lock:
@@ -88,7 +103,7 @@ class RunFolder:
     def _refuse_foreign_files(self) -> None:
         if (self.path / _LOCK).exists() or checkpoint_paths(self.path) or self.read_status():
             return
-        for name in (layout.JOB, layout.STATUS, layout.FIGURES, layout.POLICY, layout.BEST):
+        for name in (layout.JOB, layout.STATUS, layout.FIGURES, layout.POLICY, layout.BEST, layout.CURVE):
             if (self.path / name).exists():
                 raise UnfixableError(f"{self._shown} is not a run folder, and a run would overwrite its {name}")
 

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from rollcast.messaging import wire
-from rollcast.messaging.codec import Packer
+from rollcast.messaging.codec import Buffer, Packer
 from rollcast.messaging.errors import CodecError, PeerLostError
 from rollcast.messaging.mail import Delivery, Request
 from rollcast.messaging.message import Message, Replies
@@ -39,6 +39,8 @@ class Calls:
         """Sends all of them, or, on an error, none."""
         packer = Packer(allow_pickle=self._allow_pickle)
         sealed = [(m.destination, *wire.seal(m, self._me.instance, packer)) for m in messages]
+        for _, data, frames in sealed:
+            self._check_size(data, frames)
         with self._node.lock:
             self._node.check()
             for name, data, _ in sealed:
@@ -51,6 +53,7 @@ class Calls:
 
     def answer(self, route: wire.Route, reply: Message, *, ack: bool) -> None:
         data, frames = wire.seal(reply, self._me.instance, Packer(allow_pickle=self._allow_pickle))
+        self._check_size(data, frames)
         data.ack = ack
         with self._node.lock:
             self._node.check()
@@ -128,8 +131,13 @@ class Calls:
             self._exchange.crashed.pop(name, None)
         return PeerLostError(dict.fromkeys(names))
 
+    def _check_size(self, data: wire.Data, frames: Sequence[Buffer]) -> None:
+        if (size := _size(data, frames)) > (limit := self._policy.max_message_bytes):
+            raise CodecError(f"a message of {size:,} bytes is above maxMessageBytes ({limit:,})")
+
     def _open(self, delivery: Delivery) -> Message:
         data, sender = delivery.data, delivery.sender
+        self._check_size(data, delivery.frames)
         message = wire.unseal(data, delivery.frames, sender.name, self._me.name, allow_pickle=self._allow_pickle)
         message.route = _route(delivery)
         return message
@@ -137,9 +145,14 @@ class Calls:
     def _refuse(self, delivery: Delivery, cause: str) -> None:
         self._log.error("dropped a message from %s: %s", delivery.sender.name, cause)
         with self._node.lock:
-            self._exchange.traffic.dropped["malformed"] += 1
+            oversized = _size(delivery.data, delivery.frames) > self._policy.max_message_bytes
+            self._exchange.traffic.dropped["oversized" if oversized else "malformed"] += 1
             if route := _route(delivery):
                 self._exchange.members.tell(route.origin, wire.Refused(self._me.instance, route.key, cause))
+
+
+def _size(data: wire.Data, frames: Sequence[Buffer]) -> int:
+    return len(data.body) + sum(map(len, frames))
 
 
 def _route(delivery: Delivery) -> wire.Route | None:

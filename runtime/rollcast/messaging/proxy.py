@@ -70,6 +70,7 @@ class Proxy:
         base_retry_interval: float | None = None,
         fault_tolerant: bool | None = None,
         allow_pickle: bool = False,
+        max_message_bytes: int | None = None,
         token: str | None = None,
         logger: logging.Logger | None = None,
         timeout: float | None = None,

@@ -13,6 +13,8 @@ from rollcast.messaging.errors import ProxyConfigError
 from rollcast.messaging.message import new_id
 from rollcast.messaging.security import Security
 
+MAX_MESSAGE_BYTES = 2**33
+
 
 @dataclass(frozen=True)
 class RejoinPolicy:
@@ -25,6 +27,7 @@ class RejoinPolicy:
     """0 if the cache is off."""
     max_returns: float = math.inf
     forget_lost: bool = False
+    max_message_bytes: float = MAX_MESSAGE_BYTES
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,7 @@ def resolve(given: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
         cache_length=cache_length if cached else 0,
         max_returns=math.inf if in_job else number("max_rejoin_times", None, 5, 0),
         forget_lost=not in_job and bool(given.get("is_remove_failed_container")),
+        max_message_bytes=number("max_message_bytes", job.get("maxMessageBytes"), MAX_MESSAGE_BYTES, 1),
     )
     supervised = {"max_rejoin_times": "maxRejoinTimes", "is_remove_failed_container": "removeFailedContainers"}
     return Settings(

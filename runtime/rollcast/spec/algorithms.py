@@ -1,10 +1,10 @@
 """`spec.training.algorithm`: the settings of each algorithm."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Discriminator, Field, Tag
 
-from rollcast.spec.base import INT32_MAX, Count, Fraction, Model
+from rollcast.spec.base import INT32_MAX, Count, Fraction, ImportPath, Model
 
 # Far above any useful value, and far below what float32 holds.
 LARGEST = 10**9
@@ -152,6 +152,19 @@ class SAC(Model):
     """How far the target critics move toward the critics at each gradient step."""
 
 
+class Custom(Model):
+    """Your own algorithm."""
+
+    name: ImportPath
+    """module:Class, a subclass of `rollcast.CustomAlgorithm`."""
+    config: dict[str, Any] = Field(default_factory=dict)
+    """Keyword arguments for the class."""
+    gamma: Fraction = 0.99
+    """The discount that `Batch.advantages` and `normalize.rewards` use."""
+    initial_log_std: Annotated[float, Field(ge=-20, le=5)] = 0.0
+    """The first log standard deviation of Box actions."""
+
+
 class Algorithm(Model):
     """Exactly one algorithm, with its settings."""
 
@@ -163,14 +176,16 @@ class Algorithm(Model):
     """Deep Q-learning, and Ape-X."""
     sac: SAC | None = None
     """Soft actor-critic."""
+    custom: Custom | None = None
+    """Your own."""
 
     @property
     def name(self) -> str:
         return next(name for name, settings in self if settings is not None)
 
     @property
-    def settings(self) -> PPO | IMPALA | DQN | SAC:
-        settings: PPO | IMPALA | DQN | SAC = getattr(self, self.name)
+    def settings(self) -> PPO | IMPALA | DQN | SAC | Custom:
+        settings: PPO | IMPALA | DQN | SAC | Custom = getattr(self, self.name)
         return settings
 
 

@@ -33,6 +33,7 @@ def _without_nul(text: str) -> str:
 
 
 Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_without_nul)]
+ImportPath = Annotated[str, Field(pattern=r"^[A-Za-z_][\w.]*:[A-Za-z_][\w.]*$", max_length=1024)]
 Count = Annotated[int, Field(ge=1, le=INT32_MAX)]
 Seconds = Annotated[float, Field(gt=0, le=INT32_MAX)]
 Fraction = Annotated[float, Field(ge=0, le=1)]

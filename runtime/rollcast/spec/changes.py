@@ -10,7 +10,8 @@ from rollcast.spec.training import NAIVE_COMMANDER, Training
 
 # The checkpoint's arrays and its shards' episodes were made for these.
 _FIXED = (
-    *("env.id", "env.factory", "env.kwargs", "network", "normalize"),
+    *("env.id", "env.factory", "env.kwargs", "env.wrappers", "env.atari", "env.batched"),
+    *("network", "normalize", "initialPolicy", "algorithm.custom.name"),
     *("seed", "shards", "envsPerShard", "rolloutSteps", "mode", "policyLag", "agents", "commander.name"),
     *(f"algorithm.dqn.{field}" for field in ("bufferSize", "dueling", "prioritized")),
     "algorithm.sac.bufferSize",
@@ -55,13 +56,15 @@ def _effect_of_length(training: Training) -> str | None:
     schedules = [value for _, value in training.algorithm.settings if isinstance(value, Ramp | Exploration)]
     if any(schedule.start != schedule.end and not getattr(schedule, "per_shard", False) for schedule in schedules):
         return "schedules stretch"
+    if training.algorithm.custom:
+        return "the algorithm may have followed `progress`"
     if training.commander.name != NAIVE_COMMANDER:
         return "the commander may have decided otherwise"
     return None
 
 
 def _differences(path: str, old: Any, new: Any) -> Iterator[tuple[str, str]]:
-    if isinstance(old, dict) and isinstance(new, dict) and path not in ("env.kwargs", "commander.config"):
+    if isinstance(old, dict) and isinstance(new, dict) and not path.endswith((".kwargs", ".config")):
         for key in old | new:
             yield from _differences(f"{path}.{key}".lstrip("."), old.get(key), new.get(key))
     elif old != new:

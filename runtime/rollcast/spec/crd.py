@@ -13,7 +13,7 @@ from rollcast.spec.validation import NEW_CLAIM_FIELDS, ROLES
 
 Schema = dict[str, Any]
 
-FIXED_FIELDS = ("training", "faultTolerance", "storage", "encryption", "redis.urlSecret")
+FIXED_FIELDS = ("training", "faultTolerance", "code", "storage", "encryption", "redis.urlSecret")
 """The fields of `spec` that running components, or their checkpoints, depend on."""
 
 _KEPT = {"type", "description", "enum", "pattern", "required"} | {
@@ -89,6 +89,11 @@ def spec_schema() -> Schema:
     for field, given in [*((f, f"has(self.{f})") for f in NEW_CLAIM_FIELDS), ("deleteWithJob", "self.deleteWithJob")]:
         message = "is for a new claim, so it does not go with claimName"
         _require(storage, f"!(has(self.claimName) && {given})", message, field)
+    for field in (*NEW_CLAIM_FIELDS, "deleteWithJob", "claimName"):
+        given = "self.deleteWithJob" if field == "deleteWithJob" else f"has(self.{field})"
+        _require(storage, f"!(has(self.url) && {given})", "is for a claim, so it does not go with url", field)
+    _require(storage, "has(self.url) || !has(self.credentialsSecret)", "needs url", "credentialsSecret")
+    _require(spec, "has(self.training) || !self.?storage.?url.hasValue()", "needs spec.training", "storage.url")
     for path in FIXED_FIELDS:
         # A rule on a field is skipped when the field comes or goes, so `spec` has one for that.
         optional, message = path.replace(".", ".?"), "cannot change; submit a new job"
@@ -100,6 +105,10 @@ def spec_schema() -> Schema:
 def _add_training_rules(training: Schema) -> None:
     fields = training["properties"]
     _require(fields["env"], "has(self.id) != has(self.factory)", "needs exactly one of id and factory")
+    _require(fields["env"], "!(self.batched && self.freshEachEpisode)", "does not go with batched", "freshEachEpisode")
+    _require(training, "!has(self.network.lstm) || has(self.algorithm.ppo)", "is for ppo", "network.lstm")
+    for name in ("convolutions", "imageFeatures"):
+        _require(fields["network"], f"!(has(self.custom) && has(self.{name}))", "does not go with custom", name)
     rule = " + ".join(f"(has(self.{name}) ? 1 : 0)" for name in ALGORITHMS) + " == 1"
     _require(fields["algorithm"], rule, f"needs exactly one of {', '.join(ALGORITHMS)}")
     rule = f"self.shards * self.envsPerShard * self.rolloutSteps <= {MAX_ROUND_STEPS}"

@@ -33,5 +33,7 @@ class FaultTolerance(Model):
     """Restarts in a row for each component. Ten healthy minutes clear the count."""
     remove_failed_containers: bool = False
     """Delete a failed pod that will not be restarted, instead of keeping it for its logs."""
+    max_message_bytes: Annotated[int, Field(ge=2**20, le=2**53)] = 2**33
+    """A larger message is refused by its sender. If one arrives all the same, it is dropped and counted."""
     message_cache: MessageCache = MessageCache()
     """The cache of messages for absent peers."""

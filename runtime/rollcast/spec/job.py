@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field
 
 from rollcast.spec.base import INT32_MAX, Model
 from rollcast.spec.fault_tolerance import FaultTolerance
-from rollcast.spec.kubernetes import Image, PullSecret, Redis, Storage
+from rollcast.spec.kubernetes import Code, Image, PullSecret, Redis, Storage
 from rollcast.spec.roles import Actor, Evaluator, Learner
 from rollcast.spec.training import Training
 
@@ -50,10 +50,12 @@ class JobSpec(Model):
     """When a node pulls the roles' images. The chart sets the default. Kubernetes only."""
     image_pull_secrets: Annotated[list[PullSecret], Field(max_length=32)] | None = None
     """Credentials for private registries, beside the chart's. Kubernetes only."""
+    code: Code | None = None
+    """Python files from a ConfigMap."""
     redis: Redis | None = None
     """The job's Redis: changes to its pod, or one of your own. Kubernetes only."""
     storage: Storage | None = None
-    """The volume of the run folder. A job with `training` always has one. Kubernetes only."""
+    """Where the run folder is kept. On a cluster, a job with `training` has a claim unless it has a `url`."""
     encryption: Literal["none", "curve"] = "none"
     """`curve` encrypts all messages between components, with ZeroMQ's CURVE. Kubernetes only."""
     suspend: bool = False

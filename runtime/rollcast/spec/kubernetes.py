@@ -10,6 +10,7 @@ ObjectName = Annotated[str, Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$", m
 Image = Annotated[Text, Field(min_length=1)]
 # No part starts with a dot, so the folder cannot leave the volume.
 Folder = Annotated[str, Field(pattern=r"^[A-Za-z0-9][-._A-Za-z0-9]*(/[A-Za-z0-9][-._A-Za-z0-9]*)*$", max_length=253)]
+URL_PATTERN = r"^s3://[a-z0-9][-.a-z0-9]*(/[A-Za-z0-9_][-._=A-Za-z0-9]*)+/?$"
 
 
 class PodMetadata(Model):
@@ -64,9 +65,20 @@ class Redis(Container):
     """Where to find the redis:// or rediss:// URL of your own Redis. The job then starts none."""
 
 
-class Storage(Model):
-    """The volume that holds the run folder."""
+class Code(Model):
+    """Your own Python files, for a job that needs no image of its own."""
 
+    config_map: ObjectName
+    """The ConfigMap whose files are the components' working directory. Locally, only one in the job's file counts."""
+
+
+class Storage(Model):
+    """Where the run folder is kept: on a volume, or in an object store."""
+
+    url: Annotated[str, Field(pattern=URL_PATTERN, max_length=512)] | None = None
+    """s3://BUCKET/FOLDER, in place of a claim. The same one resumes. A local run honours this field, and no other."""
+    credentials_secret: ObjectName | None = None
+    """For `url`: a Secret whose keys, such as AWS_ACCESS_KEY_ID, become the learner's environment variables."""
     size: Annotated[str, Field(pattern=r"^[0-9]+(\.[0-9]+)?([kMGTPE]|[KMGTPE]i)$", max_length=32)] | None = None
     """The size of a new claim, such as 10Gi. The chart sets the default."""
     storage_class_name: Annotated[str, Field(max_length=253)] | None = None

@@ -1,7 +1,9 @@
 """Reads a job file, with `--set` overrides."""
 
+import json
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,12 +17,71 @@ from rollcast.spec.yaml_dialect import Document
 
 def load_job(path: Path, overrides: Iterable[str] = ()) -> TrainingJob:
     """The job in the file at `path`. Each override is `dotted.path=value`. Raises JobError."""
+    return _parsed(_the_job(read_objects(path)), overrides)
+
+
+def job_from(given: Any, overrides: Iterable[str] = ()) -> TrainingJob:
+    """The job in a dict, which may be only its `spec`. It is read as its JSON would be. Raises JobError."""
+    if not given.keys() & {"apiVersion", "kind", "metadata", "spec"}:
+        given = {
+            "apiVersion": "rollcast.dev/v1alpha1",
+            "kind": "TrainingJob",
+            "metadata": {"name": "job"},
+            "spec": given,
+        }
+    [document] = yaml_dialect.read_documents(yaml_dialect.decode(_as_json(given).encode()))
+    return _parsed(Document(document.value), overrides)
+
+
+def as_override(path: str, value: Any) -> str:
+    return f"{path}={_as_json(value)}"
+
+
+def read_objects(path: Path) -> list[Document]:
+    """The file's documents, with each item of a List as one. Raises JobError."""
     try:
         with path.open("rb") as file:
             data = file.read(yaml_dialect.MAX_BYTES + 1)
     except OSError as error:
         raise refusal(f"cannot be read: {error.strerror}") from None
-    document = _the_job(yaml_dialect.read_documents(yaml_dialect.decode(data)))
+    documents = yaml_dialect.read_documents(yaml_dialect.decode(data))
+    return [item for document in documents if document.value is not None for item in _items(document)]
+
+
+def dump_job(job: TrainingJob) -> str:
+    """The job as a file, with every default filled in."""
+    return yaml_dialect.write(job.document())
+
+
+def _as_json(value: Any) -> str:
+    def plain(item: Any) -> Any:
+        if isinstance(item, Mapping | os.PathLike):
+            return dict(item) if isinstance(item, Mapping) else os.fspath(item)
+        if hasattr(item, "tolist") and not isinstance(item, type):  # NumPy's numbers and arrays.
+            return item.tolist()
+        raise TypeError(f"it has a {type(item).__name__}; name a class or a function as text, such as module:name")
+
+    try:
+        return json.dumps(value, default=plain, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise refusal(f"a job holds only what JSON can: {error}") from None
+
+
+def _items(document: Document) -> list[Document]:
+    """`kubectl get` prints a List unless it is given a name."""
+    value = document.value
+    if not (
+        isinstance(value, dict) and str(value.get("kind")).endswith("List") and isinstance(value.get("items"), list)
+    ):
+        return [document]
+    items = [Document(item) for item in value["items"]]
+    for path, line in document.lines.items():
+        if path[:1] == ("items",) and len(path) > 1 and isinstance(path[1], int):
+            items[path[1]].lines[path[2:]] = line
+    return items
+
+
+def _parsed(document: Document, overrides: Iterable[str]) -> TrainingJob:
     for override in overrides:
         _apply(override, document)
     try:
@@ -29,13 +90,7 @@ def load_job(path: Path, overrides: Iterable[str] = ()) -> TrainingJob:
         raise JobError(replace(p, line=document.lines.get(p.path)) for p in error.problems) from None
 
 
-def dump_job(job: TrainingJob) -> str:
-    """The job as a file, with every default filled in."""
-    return yaml_dialect.write(job.document())
-
-
 def _the_job(documents: list[Document]) -> Document:
-    documents = [document for document in documents if document.value is not None]
     if not documents:
         raise refusal("the file is empty")
     if len(documents) == 1:

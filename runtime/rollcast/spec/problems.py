@@ -29,6 +29,8 @@ _PATTERNS: dict[FieldPath, str] = {
         "should be lower-case letters, digits and '-', start with a letter and end with a letter or digit"
     ),
     ("env", "factory"): "should look like my_module:make_env",
+    ("custom", "name"): "should look like my_module:MyClass",
+    ("storage", "url"): "should look like s3://bucket/folder, with letters, digits and - . _ = in the folder",
     ("commander", "name"): "should look like my_module:MyCommander, or be a registered name",
 }
 

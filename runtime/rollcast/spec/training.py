@@ -5,12 +5,22 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from rollcast.spec.algorithms import LARGEST, Algorithm
-from rollcast.spec.base import Count, Model, Seconds, Text
+from rollcast.spec.base import Count, ImportPath, Model, Seconds, Text
 
 MAX_ROUND_STEPS = 2**26
 NAIVE_COMMANDER = "naive"
 
 _Reward = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
+_Width = Annotated[int, Field(ge=1, le=16384)]
+
+
+class Wrapper(Model):
+    """Something that takes an environment, and returns another."""
+
+    name: Annotated[str, Field(pattern=r"^[A-Za-z_][\w.]*(:[A-Za-z_][\w.]*)?$", max_length=1024)]
+    """module:callable, or the name of one of Gymnasium's own wrappers, such as TimeLimit."""
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+    """Its keyword arguments."""
 
 
 class Env(Model):
@@ -18,23 +28,57 @@ class Env(Model):
 
     id: Annotated[Text, Field(min_length=1)] | None = None
     """A Gymnasium id, such as CartPole-v1, or module:Id to import the module that registers it."""
-    factory: Annotated[str, Field(pattern=r"^[A-Za-z_][\w.]*:[A-Za-z_][\w.]*$", max_length=1024)] | None = None
+    factory: ImportPath | None = None
     """module:callable, which returns one Gymnasium or PettingZoo environment."""
     kwargs: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for gymnasium.make or the factory."""
+    wrappers: Annotated[list[Wrapper], Field(max_length=64)] = []
+    """They go around the environment in this order."""
+    atari: bool = False
+    """The usual Atari preprocessing: four stacked 84x84 grey frames, four frames a step, and rewards as their sign."""
+    batched: bool = False
+    """A shard is one vector environment: from the id's vector entry point, or the factory called with `num_envs`."""
     fresh_each_episode: bool = False
     """Build a new environment for every episode. Exact recovery needs this if state survives a seeded reset."""
     max_replay_steps: Count = 100_000
     """The longest unfinished episode whose actions are kept, so that another actor can replay it."""
 
 
-class Network(Model):
-    """The policy and the critic: two separate multilayer perceptrons."""
+class Convolution(Model):
+    """One layer, without padding, followed by ReLU."""
 
-    hidden: Annotated[list[Annotated[int, Field(ge=1, le=16384)]], Field(max_length=32)] = [64, 64]
+    channels: _Width
+    """Its output channels."""
+    kernel: Annotated[int, Field(ge=1, le=64)] = 3
+    """The side of its kernel."""
+    stride: Annotated[int, Field(ge=1, le=64)] = 1
+    """Its stride."""
+
+
+class CustomNetwork(Model):
+    """Your own torch module, from observations to features."""
+
+    name: ImportPath
+    """module:Class. It is called with the observation space and `kwargs`."""
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+    """Its keyword arguments."""
+
+
+class Network(Model):
+    """The policy and the critic are two multilayer perceptrons. They share what comes before them, if anything does."""
+
+    hidden: Annotated[list[_Width], Field(max_length=32)] = [64, 64]
     """The width of each hidden layer."""
     activation: Literal["tanh", "relu"] = "tanh"
     """The function between layers."""
+    convolutions: Annotated[list[Convolution], Field(max_length=32)] | None = None
+    """For each image. Left out: the three layers of the DQN paper from 36x36 up, and else one 3x3 of 16 channels."""
+    image_features: _Width | None = None
+    """The width of the layer after an image's convolutions. Left out: 512 from 36x36 up, and else 128."""
+    custom: CustomNetwork | None = None
+    """Your own network, which takes the whole observation, in place of the convolutions."""
+    lstm: _Width | None = None
+    """For PPO with one agent: the units of an LSTM, which gives the policy a memory of its episode."""
 
 
 class Normalize(Model):
@@ -143,6 +187,8 @@ class Training(Model):
     """The algorithm."""
     network: Network = Network()
     """The shape of the networks."""
+    initial_policy: Annotated[Text, Field(min_length=1)] | None = None
+    """Start from this policy's weights and normalizer: a run folder or a policy's file, as a path or an s3:// URL."""
     normalize: Normalize = Normalize()
     """Normalization of observations and rewards."""
     reward_clip: RewardClip | None = None
@@ -159,6 +205,15 @@ class Training(Model):
     """An actor that takes longer over one shard's round, or one step of a replay or evaluation, is restarted."""
     threads: Annotated[int, Field(ge=1, le=1024)] = 1
     """The size of each component's arithmetic thread pools. It affects the last bits of the weights."""
+
+    @property
+    def effective_reward_clip(self) -> RewardClip | None:
+        return self.reward_clip or (RewardClip(sign=True) if self.env.atari else None)
+
+    @property
+    def replay_limit(self) -> int:
+        """In steps of one environment. A batched simulator's environments are replayed together."""
+        return self.env.max_replay_steps // (self.envs_per_shard if self.env.batched else 1)
 
     @property
     def shard_steps(self) -> int:

@@ -40,6 +40,9 @@ def warnings(job: TrainingJob) -> list[str]:
         )
     if training and job.spec.evaluator.replicas and not training.evaluation:
         found.append("evaluators will idle, because spec.training.evaluation is not set")
+    for wrapper in training.env.wrappers if training else ():
+        if wrapper.name.endswith(("NormalizeObservation", "NormalizeReward")):
+            found.append(f"{wrapper.name}'s statistics are not saved with the policy; use spec.training.normalize")
     if training and training.mode == "sync":
         given = training.model_dump(by_alias=True, exclude_defaults=True)
         found += [f"spec.training.{field} has no effect in sync mode" for field in _ASYNC_FIELDS if field in given]
@@ -82,6 +85,8 @@ def _conflicts(spec: Any) -> Iterator[Problem]:
     elif isinstance(actors, int) and isinstance(minimal, int) and minimal > max(actors, 1):
         yield Problem(("spec", "faultTolerance", "minimalPeers"), f"is {minimal}, above spec.actor.replicas ({actors})")
 
+    if _at(spec, "storage", "url") is not None and "training" not in spec:
+        yield Problem(("spec", "storage", "url"), "needs spec.training: only the built-in learner writes to it")
     yield from _storage_conflicts(_at(spec, "storage"))
     for path, message in _training_conflicts(spec.get("training")):
         yield Problem(("spec", "training", *filter(None, path.split("."))), message)
@@ -91,6 +96,13 @@ def _training_conflicts(training: Any) -> Iterator[tuple[str, str]]:
     env, algorithm, clip, evaluation = (_at(training, key) for key in ("env", "algorithm", "rewardClip", "evaluation"))
     if isinstance(env, dict) and ("id" in env) == ("factory" in env):
         yield "env", "needs exactly one of id and factory"
+    if _at(env, "batched") is True and _at(env, "freshEachEpisode") is True:
+        yield "env.freshEachEpisode", "does not go with batched: a batch's environments cannot be built one at a time"
+    if _at(training, "network", "lstm") is not None and isinstance(algorithm, dict) and "ppo" not in algorithm:
+        yield "network.lstm", "is for ppo"
+    if _at(training, "network", "custom") is not None:
+        for name in {"convolutions", "imageFeatures"} & training["network"].keys():
+            yield f"network.{name}", "is for the built-in network, so it does not go with custom"
     if isinstance(algorithm, dict) and sum(name in algorithm for name in ALGORITHMS) != 1:
         yield "algorithm", f"needs exactly one of {', '.join(ALGORITHMS)}"
     if _at(training, "mode") == "async":
@@ -117,7 +129,13 @@ def _training_conflicts(training: Any) -> Iterator[tuple[str, str]]:
 
 
 def _storage_conflicts(storage: Any) -> Iterator[Problem]:
-    if _at(storage, "claimName") is not None:
+    if _at(storage, "url") is not None:
+        for field in (*NEW_CLAIM_FIELDS, "deleteWithJob", "claimName", "folder"):
+            if storage.get(field, False) is not False:
+                yield Problem(("spec", "storage", field), "is for a claim, so it does not go with url")
+    elif _at(storage, "credentialsSecret") is not None:
+        yield Problem(("spec", "storage", "credentialsSecret"), "needs url")
+    elif _at(storage, "claimName") is not None:
         for field in (*NEW_CLAIM_FIELDS, "deleteWithJob"):
             if storage.get(field, False) is not False:
                 yield Problem(("spec", "storage", field), "is for a new claim, so it does not go with claimName")

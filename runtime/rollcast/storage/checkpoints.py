@@ -3,6 +3,7 @@
 A replay buffer is too large to write each time. It lies in segments that never change, which checkpoints share.
 """
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,11 +11,14 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from rollcast.storage import layout
 from rollcast.storage.fence import Fence
-from rollcast.storage.sealed import Arrays, DamagedError, peek, seal, unseal
+from rollcast.storage.sealed import Arrays, DamagedError, malformed, peek, seal, unseal
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+SEGMENT_FORMAT_VERSION = 1
 _KIND, _SEGMENT_KIND = "checkpoint", "replay segment"
 _SEGMENT_NAME = r"[0-9]+-[0-9]+-[0-9]+-[0-9a-f]{8}"
 
@@ -34,6 +38,14 @@ class Checkpoint:
     """Why some of its segments are missing."""
 
 
+@dataclass(frozen=True)
+class _Content:
+    steps: int
+    training: dict[str, Any]
+    state: dict[str, Any]
+    segments: list[str]
+
+
 def checkpoint_paths(folder: Path) -> list[Path]:
     """Oldest first."""
     found = (folder / layout.CHECKPOINTS).glob("*.safetensors")
@@ -49,13 +61,15 @@ def newest_checkpoint(folder: Path) -> tuple[Checkpoint | None, dict[Path, str]]
     fallback, fault_of = None, cache(partial(_fault_of_segment, folder))
     for path in reversed(checkpoint_paths(folder)):
         try:
-            content, arrays = unseal(path, _KIND, FORMAT_VERSION)
+            document, arrays = unseal(path, _KIND, FORMAT_VERSION)
+            with malformed(path, _KIND):
+                content = msgspec.convert(document, _Content)
         except DamagedError as error:
             damaged[path] = str(error)
             continue
-        whole = {name: partial(_read_segment, folder, name) for name in content["segments"] if not fault_of(name)}
-        checkpoint = Checkpoint(content["steps"], content["training"], content["state"], arrays, whole)
-        if not (fault := next(filter(None, map(fault_of, content["segments"])), None)):
+        whole = {name: partial(_read_segment, folder, name) for name in content.segments if not fault_of(name)}
+        checkpoint = Checkpoint(content.steps, content.training, content.state, arrays, whole)
+        if not (fault := next(filter(None, map(fault_of, content.segments)), None)):
             return checkpoint, damaged
         loss = f"{fault}, so the replay buffer has lost that segment and those before it"
         fallback, damaged[path] = fallback or (replace(checkpoint, loss=loss), damaged.copy()), fault
@@ -73,9 +87,9 @@ def save_checkpoint(fence: Fence, checkpoint: Checkpoint, *, keep: int) -> None:
     }
     for name, read in checkpoint.segments.items():
         if name not in stored:
-            fence.write(_segment_file(name), seal(_SEGMENT_KIND, FORMAT_VERSION, name, read()))
-    content = {"steps": checkpoint.steps, "training": checkpoint.training, "state": checkpoint.state}
-    data = seal(_KIND, FORMAT_VERSION, content | {"segments": list(checkpoint.segments)}, checkpoint.arrays)
+            fence.write(_segment_file(name), seal(_SEGMENT_KIND, SEGMENT_FORMAT_VERSION, name, read()))
+    content = _Content(checkpoint.steps, checkpoint.training, checkpoint.state, list(checkpoint.segments))
+    data = seal(_KIND, FORMAT_VERSION, vars(content), checkpoint.arrays)
     fence.write(f"{layout.CHECKPOINTS}/{checkpoint.steps:012}.safetensors", data)
     paths = checkpoint_paths(fence.folder)
     for path in paths[:-keep]:
@@ -93,9 +107,9 @@ def _segment_file(name: str) -> str:
 
 def _read_segment(folder: Path, name: str) -> Arrays:
     path = folder / _segment_file(name)
-    if not re.fullmatch(_SEGMENT_NAME, name) or not path.exists():
+    if not re.fullmatch(_SEGMENT_NAME, name) or not os.path.isfile(path):  # noqa: PTH113
         raise DamagedError(f"{path} is missing")
-    content, arrays = unseal(path, _SEGMENT_KIND, FORMAT_VERSION)
+    content, arrays = unseal(path, _SEGMENT_KIND, SEGMENT_FORMAT_VERSION)
     if content != name:
         raise DamagedError(f"{path} holds another segment")
     return arrays

@@ -51,6 +51,11 @@ class Fence:
                     trash = other.rename(self._staging / f"{_TRASH}{os.urandom(4).hex()}")
                     shutil.rmtree(trash, ignore_errors=True)
 
+    @property
+    def scratch(self) -> Path:
+        """A folder on the same disk, which the next learner clears."""
+        return self._staging
+
     def write(self, name: str, data: bytes) -> None:
         """Replaces a file in one step, and returns once that would survive a power cut."""
         self.replace(name, data).close()

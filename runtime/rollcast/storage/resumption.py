@@ -1,5 +1,7 @@
 """Whether a job may go on in a run folder, and from where. The local runner and the learner both ask."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +10,7 @@ from rollcast.spec.changes import changes_since
 from rollcast.spec.training import Training
 from rollcast.storage import layout
 from rollcast.storage.checkpoints import Checkpoint, newest_checkpoint
+from rollcast.storage.sealed import DamagedError, malformed
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,16 @@ class Resumption:
     checkpoint: Checkpoint | None
     damaged: dict[Path, str]
     divergence: str | None = None
+
+
+@contextmanager
+def unusable(checkpoint: Checkpoint) -> Iterator[None]:
+    """For a checkpoint that is whole and makes no sense. No fault writes such a one, so a person should look at it."""
+    try:
+        with malformed(f"the checkpoint at step {checkpoint.steps}", "checkpoint"):
+            yield
+    except DamagedError as error:
+        raise UnfixableError(f"{error}; remove it to go back to the one before") from None
 
 
 def find_resumption(folder: Path, training: Training | None) -> Resumption:
@@ -27,7 +40,8 @@ def find_resumption(folder: Path, training: Training | None) -> Resumption:
         return Resumption(None, damaged)
     if training is None:
         raise UnfixableError("the run folder has checkpoints, and the job has no spec.training")
-    changes = changes_since(checkpoint.training, checkpoint.steps, training)
+    with unusable(checkpoint):
+        changes = changes_since(checkpoint.training, checkpoint.steps, training)
     if changes.refusal:
         raise UnfixableError(changes.refusal)
     return Resumption(checkpoint, damaged, changes.divergence)

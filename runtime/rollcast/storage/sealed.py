@@ -4,7 +4,8 @@ The envelope itself never changes, so that any release can tell a newer file fro
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -36,32 +37,51 @@ def seal(kind: str, version: int, content: Any, arrays: Mapping[str, NDArray[Any
 def unseal(path: Path, kind: str, newest_version: int) -> tuple[Any, Arrays]:
     """Raises DamagedError, or UnfixableError for a file from a later release."""
     path.open("rb").close()  # safetensors would call an unreadable file missing.
-    try:
-        with safe_open(path, "numpy") as file:
-            header = dict(json.loads((file.metadata() or {})[_KEY]))
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    with malformed(path, kind), safe_open(path, "numpy") as file:
+        header = _header(file)
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         whole = header.pop("sha256") == _checksum(header, arrays)
-    except (SafetensorError, ValueError, TypeError, KeyError, RecursionError) as error:
-        raise DamagedError(f"{path} is damaged, or is not a Rollcast {kind} ({error})") from None
+        found, newer, content = header["kind"], header["formatVersion"] > newest_version, header["content"]
     if not whole:
         raise DamagedError(f"{path} is damaged: its checksum does not match")
-    if header["kind"] != kind:
-        raise DamagedError(f"{path} is a {header['kind']}, not a {kind}")
-    if header["formatVersion"] > newest_version:
+    if found != kind:
+        raise DamagedError(f"{path} is a {found}, not a {kind}")
+    if newer:
         raise UnfixableError(
             f"{path} has format version {header['formatVersion']}, and this release reads up to {newest_version}; "
             "upgrade Rollcast"
         )
-    return header["content"], arrays
+    return content, arrays
 
 
 def peek(path: Path) -> Any:
     """The content, without reading the arrays, and so unchecked. None if there is none to be had."""
+    with suppress(DamagedError), malformed(path, "file"), safe_open(path, "numpy") as file:
+        return _header(file)["content"]
+    return None
+
+
+@contextmanager
+def malformed(where: object, kind: str) -> Iterator[None]:
+    """For code that takes a file's content apart. A checksum shows that a file is whole, not that it makes sense."""
     try:
-        with safe_open(path, "numpy") as file:
-            return json.loads((file.metadata() or {})[_KEY])["content"]
-    except (SafetensorError, ValueError, TypeError, KeyError, RecursionError):
-        return None
+        yield
+    except DamagedError:
+        raise
+    except (
+        SafetensorError,
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+        RuntimeError,
+    ) as error:
+        raise DamagedError(f"{where} is damaged, or is not a Rollcast {kind} ({str(error)[:500]})") from None
+
+
+def _header(file: Any) -> dict[str, Any]:
+    return dict(json.loads((file.metadata() or {})[_KEY]))
 
 
 def _json(value: Any) -> str:

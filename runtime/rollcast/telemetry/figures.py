@@ -1,49 +1,90 @@
-"""`metrics.jsonl`: the run's figures, one JSON object to a line, with no step twice."""
+"""The run's figures, with no step twice: in `metrics.jsonl`, one JSON object to a line, and for TensorBoard."""
 
 import os
+import time
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from rollcast.storage import layout
 from rollcast.storage.fence import Fence, write_all
+from rollcast.telemetry import events
+
+Row = dict[str, Any]
 
 
-class _Row(msgspec.Struct):
-    steps: int
+def read_rows(path: Path) -> list[Row]:
+    """Without any that a crash cut short, or whose step does not follow the one before."""
+    rows: list[Row] = []
+    for line in path.read_bytes().splitlines():
+        with suppress(ValueError, RecursionError, msgspec.DecodeError):
+            row = msgspec.json.decode(line, type=Row)
+            if type(row.get("steps")) is int and row["steps"] > (rows[-1]["steps"] if rows else -1):
+                rows.append(row)
+    return rows
 
 
-class FigureLog:
-    def __init__(self, fence: Fence, steps: int) -> None:
-        """Drops the rows after `steps`, where the run resumes, and a last line that a crash cut short."""
-        self._fence, self._path = fence, fence.folder / layout.FIGURES
-        kept, self._steps = [], -1
-        for line in self._path.read_bytes().splitlines() if self._path.exists() else []:
-            with suppress(ValueError, msgspec.DecodeError):
-                if self._steps < (row := msgspec.json.decode(line, type=_Row)).steps <= steps:
-                    kept.append(line + b"\n")
-                    self._steps = row.steps
-        self._file = fence.replace(layout.FIGURES, b"".join(kept))
-        self._last_line_at = sum(map(len, kept[:-1]))
-        self._row: dict[str, object] = msgspec.json.decode(kept[-1]) if kept else {}
+class _Records:
+    """A file that grows by one record at a time, and whose last can be replaced."""
 
-    def add(self, steps: int, figures: Mapping[str, object]) -> None:
-        """More figures for the last row's step go into that row."""
+    def __init__(self, fence: Fence, name: str, records: list[bytes]) -> None:
+        self._fence, self._path = fence, fence.folder / name
+        self.file = fence.replace(name, b"".join(records))
+        self._last_at = sum(map(len, records[:-1]))
+
+    def add(self, record: bytes, *, instead_of_last: bool) -> None:
         with self._fence.explained(self._path):
-            if steps == self._steps:
-                self._file.truncate(self._file.seek(self._last_line_at))
-            self._row = {**(self._row if steps == self._steps else {"steps": steps}), **figures}
-            self._steps, self._last_line_at = steps, self._file.tell()
+            if instead_of_last:
+                self.file.truncate(self.file.seek(self._last_at))
+            self._last_at = self.file.tell()
             try:
-                write_all(self._file, msgspec.json.encode(self._row) + b"\n")
+                write_all(self.file, record)
             except OSError:
-                self._file.truncate(self._file.seek(self._last_line_at))
+                self.file.truncate(self.file.seek(self._last_at))
                 raise
 
     def sync(self) -> None:
         with self._fence.explained(self._path):
-            os.fsync(self._file.fileno())
+            os.fsync(self.file.fileno())
+
+
+class FigureLog:
+    def __init__(self, fence: Fence, steps: int) -> None:
+        """Drops the rows after `steps`, where the run resumes."""
+        path, now = fence.folder / layout.FIGURES, time.time()
+        rows = [row for row in (read_rows(path) if path.exists() else []) if row["steps"] <= steps]
+        self._row: Row = rows[-1] if rows else {}
+        self._lines = _Records(fence, layout.FIGURES, [_line(row) for row in rows])
+        # A new name, because a TensorBoard that is watching never reads a file's beginning again.
+        earlier = list((fence.folder / layout.TENSORBOARD).glob("events.out.tfevents.*.rollcast"))
+        start = now - _seconds(self._row)
+        records = [events.first_record(start), *(events.row_record(row, start + _seconds(row)) for row in rows)]
+        name = f"{layout.TENSORBOARD}/events.out.tfevents.{now:.0f}.{os.urandom(4).hex()}.rollcast"
+        self._events = _Records(fence, name, records)
+        for path in earlier:
+            fence.remove(f"{layout.TENSORBOARD}/{path.name}")
+
+    def add(self, steps: int, figures: Mapping[str, object]) -> None:
+        """More figures for the last row's step go into that row."""
+        again = steps == self._row.get("steps")
+        self._row = {**(self._row if again else {"steps": steps}), **figures}
+        self._lines.add(_line(self._row), instead_of_last=again)
+        self._events.add(events.row_record(self._row, time.time()), instead_of_last=again)
+
+    def sync(self) -> None:
+        self._lines.sync()  # The events can be made again from these.
 
     def close(self) -> None:
-        self._file.close()
+        self._lines.file.close()
+        self._events.file.close()
+
+
+def _line(row: Row) -> bytes:
+    return msgspec.json.encode(row) + b"\n"
+
+
+def _seconds(row: Row) -> float:
+    return float(seconds) if isinstance(seconds := row.get("seconds"), int | float) else 0.0

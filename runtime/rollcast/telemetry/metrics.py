@@ -19,6 +19,7 @@ METRICS: dict[str, tuple[str, str | None]] = {
     "rollcast_updates_total": ("Updates of the policy. In sync mode, one for each round.", None),
     "rollcast_mean_return": ("The mean return of the last 100 training episodes.", None),
     "rollcast_agent_return": ("The mean return of an agent's last 100 training episodes.", "agent"),
+    "rollcast_env_info": ("The mean of a number in the environment's info, over its last 100 episodes.", "name"),
     "rollcast_eval_return": ("The mean return of the latest evaluation.", None),
     "rollcast_loss": ("The terms of the last update's loss.", "kind"),
     "rollcast_policy_lag": ("Updates between the policy that collected the last round and the one it trained.", None),
@@ -27,6 +28,7 @@ METRICS: dict[str, tuple[str, str | None]] = {
     "rollcast_replay_transitions": ("Transitions in the replay buffers.", None),
     "rollcast_models_sent_total": ("Policy versions that the learner has sent to actors, to collect with.", None),
     "rollcast_checkpoint_age_seconds": ("Time since the last checkpoint, or since the learner started.", None),
+    "rollcast_upload_lag_seconds": ("How long the oldest checkpoint that storage.url lacks has been waiting.", None),
     "rollcast_reproducible": ("1 while the job will end with the weights of an undisturbed run.", None),
     "rollcast_actor_steps_total": ("Environment steps that this actor has collected.", None),
     "rollcast_actor_seconds_total": ("Where this actor's time has gone.", "activity"),
@@ -38,7 +40,7 @@ METRICS: dict[str, tuple[str, str | None]] = {
     "rollcast_messages_total": ("Messages to and from peers.", "direction"),
     "rollcast_message_bytes_total": ("Their bytes.", "direction"),
 }
-_DROP_REASONS = ("absent", "late", "malformed", "overflow", "superseded", "unauthorized")
+_DROP_REASONS = ("absent", "late", "malformed", "overflow", "oversized", "superseded", "unauthorized")
 
 log = logging.getLogger(__name__)
 

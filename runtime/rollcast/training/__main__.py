@@ -58,7 +58,7 @@ def _without_collection() -> Iterator[None]:
 
 def _run(role: str | None, report: Report) -> int:
     if role == "learner":
-        require("train", "torch", "gymnasium")
+        require("train", "torch", "gymnasium", "google_crc32c")
         with _without_collection():
             from rollcast.training.learner import run_learner
 

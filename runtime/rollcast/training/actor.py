@@ -2,8 +2,10 @@
 
 import logging
 import signal
+import sys
 import traceback
 from collections import deque
+from importlib import import_module
 from typing import NoReturn
 
 from rollcast.envs.factory import import_from_working_directory
@@ -11,6 +13,7 @@ from rollcast.envs.spaces import Array
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle.exit_codes import TERMINATED_EXIT_CODE
 from rollcast.lifecycle.notes import Report, shorten
+from rollcast.messaging.errors import CodecError
 from rollcast.messaging.message import Message
 from rollcast.messaging.proxy import Proxy
 from rollcast.telemetry.metrics import Metrics, proxy_readings
@@ -77,6 +80,9 @@ class _Actor:
                 try:
                     answer = self._answer(self._request.payload)
                     self._proxy.reply(self._request, payload=answer)
+                except CodecError as error:
+                    cause = f"{error}; use more shards, each with fewer envsPerShard or rolloutSteps"
+                    self._proxy.reply(self._request, payload=Failure(answer.ticket, cause, unfixable=True))
                 except _Superseded as superseded:
                     [message] = superseded.args
             if message is not None and isinstance(message.payload, Order):
@@ -101,9 +107,9 @@ class _Actor:
             if self._briefed:
                 self._queue.append(message)
 
-    def _ask(self, part: int, records: Array) -> Array:
+    def _ask(self, part: int, records: Array, memory: Array | None) -> Array:
         ticket = self._request.payload.ticket
-        self._proxy.reply(self._request, payload=Query(ticket, part, records))
+        self._proxy.reply(self._request, payload=Query(ticket, part, records, memory))
         with self._watchdog.paused():
             while True:
                 message = self._proxy.poll(_IDLE_SECONDS)
@@ -128,6 +134,8 @@ class _Actor:
         except (Exception, SystemExit):
             failure = Failure(order.ticket, shorten(traceback.format_exc().strip(), _MAX_CAUSE), unfixable=False)
         else:
+            if "rollcast.algorithms.trunk" in sys.modules and "torch version" not in self._fingerprint:
+                self._fingerprint = import_module("rollcast.training.torch_fingerprint").learning_fingerprint()
             return Result(order.ticket, value, self._fingerprint, inexact)
         log.error("%s failed: %s", _name_of(order), failure.cause)
         return failure

@@ -21,14 +21,17 @@ def pack_carries(carries: list[Carry]) -> tuple[Arrays, list[str]]:
         "lengths": np.array([-1 if e.tape is None else len(e.tape) for e in episodes], np.int64),
         "tapes": np.concatenate(tapes) if tapes else np.empty(0),
     }
+    if memories := [episode.memory for episode in episodes if episode.memory is not None]:
+        arrays["memories"] = np.stack(memories)
     return arrays, list(settings)
 
 
 def unpack_carries(arrays: Arrays, settings: list[str]) -> list[Carry]:
     tapes = np.split(arrays["tapes"], np.maximum(arrays["lengths"], 0).cumsum()[:-1])
     columns = (arrays[name].tolist() for name in ("numbers", "lengths", "digests", "settings"))
+    memories = arrays.get("memories", [None] * len(tapes))
     episodes = (
-        OpenEpisode(number, None if length < 0 else tape.copy(), digest, settings[index])
-        for number, length, digest, index, tape in zip(*columns, tapes, strict=True)
+        OpenEpisode(number, None if length < 0 else tape.copy(), digest, settings[index], memory)
+        for number, length, digest, index, tape, memory in zip(*columns, tapes, memories, strict=True)
     )
     return [list(islice(episodes, count)) for count in arrays["counts"].tolist()]

@@ -4,14 +4,13 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from rollcast.envs.cast import Cast
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle.exit_codes import KILL_ALL_EXIT_CODE
-from rollcast.messaging.errors import FatalError
+from rollcast.messaging.errors import CodecError, FatalError
 from rollcast.messaging.message import Message
 from rollcast.messaging.proxy import Proxy
 from rollcast.spec.job import JobSpec
@@ -46,6 +45,12 @@ class Finished:
     """For a rollout, the updates of the policy that collected it."""
 
 
+def task_of(work: Collect | Evaluate) -> Task:
+    if isinstance(work, Collect):
+        return Task(Kind.COLLECT, work.round, work.shard)
+    return Task(Kind.EVALUATE, work.policy.steps)
+
+
 class Crew:
     def __init__(
         self, proxy: Proxy, incarnation: int, spec: JobSpec, briefing: Briefing, warn: Callable[[str], None]
@@ -66,7 +71,7 @@ class Crew:
         self._changes = -1
         self._cast: Cast | None = None
         self._mustered = False
-        self._able_at = time.monotonic()
+        self._unable_since: float | None = None
         self._work: dict[Task, Collect | Evaluate] = {}
         self._versions: dict[Task, int] = {}
         self._briefed: set[Worker] = set()
@@ -113,12 +118,7 @@ class Crew:
     def submit(self, work: Iterable[Collect | Evaluate]) -> None:
         """Collect orders get their policy from `distribution`."""
         for one in work:
-            task = (
-                Task(Kind.COLLECT, one.round, one.shard)
-                if isinstance(one, Collect)
-                else Task(Kind.EVALUATE, one.policy.steps)
-            )
-            self._work[task] = one
+            self._work[task := task_of(one)] = one
             self._dispatcher.submit(task)
         self._dispatch()
 
@@ -151,12 +151,9 @@ class Crew:
         asking = list(arrived)
         while message := self._proxy.poll(0):
             (asking if isinstance(message.payload, Query) else self._inbox).append(message)
-        queries = [message.payload for message in asking if self._dispatcher.holder(message.payload.ticket)]
-        for query, outputs in zip(
-            queries, self._oracle.outputs(self.distribution.policy, queries) if queries else (), strict=True
-        ):
-            worker = self._dispatcher.holder(query.ticket)
-            assert worker
+        held = [(worker, m.payload) for m in asking if (worker := self._dispatcher.holder(m.payload.ticket))]
+        answers = self._oracle.outputs(self.distribution.policy, [query for _, query in held]) if held else ()
+        for (worker, query), outputs in zip(held, answers, strict=True):
             self._post(worker, Answer(query.ticket, self._session(worker), outputs))
         self._flush()
 
@@ -195,8 +192,10 @@ class Crew:
         policy, now = self._spec.fault_tolerance, time.monotonic()
         # The proxy times the absence of actors. This times those that are here and cannot work.
         if not self._mustered or self._proxy.shortfall or not self.shortfall:
-            self._able_at = now
-        elif now - self._able_at > (seconds := policy.timeout_for_minimal_peers_seconds):
+            self._unable_since = None
+        elif self._unable_since is None:  # From now, and not from the last look: the learner may have been paused.
+            self._unable_since = now
+        elif now - self._unable_since > (seconds := policy.timeout_for_minimal_peers_seconds):
             raise JobFailedError(f"for more than {seconds:g} s, {self.shortfall}. {self._admission.cause}".strip())
         self._give_up_if_hopeless(policy.minimal_peers)
 
@@ -239,7 +238,11 @@ class Crew:
 
     def _flush(self) -> None:
         # The minimal peers can be lost at any moment. The rest then waits here, in order.
-        with suppress(TimeoutError):
+        try:
             while self._outbox and not self._proxy.shortfall:
                 self._proxy.isend(self._outbox[0], timeout=0)
                 self._outbox.popleft()
+        except TimeoutError:
+            pass
+        except CodecError as error:
+            raise TaskRefusedError(f"cannot send the policy: {error}") from None

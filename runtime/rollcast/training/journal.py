@@ -17,6 +17,7 @@ from rollcast.training.state import TrainingState
 REPORT_SECONDS = 0.25
 ROW_SECONDS = 1.0
 RATE_SECONDS = 10.0
+_RESERVED = ("steps", "info", "agentReturns")
 _LOSSES = {"policy": "policyLoss", "value": "valueLoss", "entropy": "entropy"}
 
 log = logging.getLogger(__name__)
@@ -101,7 +102,11 @@ class Journal:
             extras["epsilon"] = counters.epsilon
         if counters.agent_returns:
             extras["agentReturns"] = self._state.agent_returns
-        self._log.add(self._state.steps, {**row, **extras, **self._figures})
+        if counters.infos:
+            extras["info"] = self._state.infos
+        # A user's algorithm may name its figures anything, but not replace ours.
+        own = {name: value for name, value in self._figures.items() if name not in (*row, *extras, *_RESERVED)}
+        self._log.add(self._state.steps, {**row, **extras, **own})
 
     def readings(self) -> Readings:
         report, figures = self._report, self._figures
@@ -110,6 +115,7 @@ class Journal:
             "rollcast_updates_total": report.updates,
             "rollcast_mean_return": report.mean_return,
             "rollcast_agent_return": self._state.agent_returns,
+            "rollcast_env_info": self._state.infos,
             "rollcast_stale_steps_total": self._state.counters.stale_steps,
             "rollcast_replay_transitions": self._state.replay_size,
             "rollcast_eval_return": report.eval_return,

@@ -3,25 +3,25 @@
 import logging
 import statistics
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Protocol
 
 from rollcast.algorithms.policy import Snapshot
-from rollcast.envs.factory import Recipe
 from rollcast.envs.rollout import Rollout
 from rollcast.lifecycle.notes import Report
 from rollcast.messaging.errors import MinimalPeersError
 from rollcast.storage import layout
-from rollcast.storage.checkpoints import save_checkpoint
-from rollcast.storage.fence import Fence
 from rollcast.telemetry.metrics import Readings
 from rollcast.training.agenda import Agenda, Delivery
+from rollcast.training.archive import Archive
 from rollcast.training.commander import LearnerTask
-from rollcast.training.crew import POLL_SECONDS, Crew, Finished, JobFailedError, TaskRefusedError
+from rollcast.training.crew import POLL_SECONDS, Finished, JobFailedError, TaskRefusedError
+from rollcast.training.distribution import Distribution
 from rollcast.training.fingerprint import difference
 from rollcast.training.journal import Journal
 from rollcast.training.orders import Collect, Evaluate
-from rollcast.training.policy_file import policy_bytes
 from rollcast.training.resume import lose_exactness
 from rollcast.training.state import Errand, TrainingState
 
@@ -35,11 +35,29 @@ class StoppedError(Exception):
     """The learner has been told to stop."""
 
 
+class Hands(Protocol):
+    """Whoever collects and evaluates. `Crew` says what each part means."""
+
+    distribution: Distribution
+    setbacks: deque[tuple[int, str]]
+
+    @property
+    def actors(self) -> int: ...
+    @property
+    def evaluators(self) -> int: ...
+    @property
+    def shortfall(self) -> str | None: ...
+    def submit(self, work: Iterable[Collect | Evaluate]) -> None: ...
+    def poll(self, timeout: float) -> Finished | None: ...
+    def offer(self, idle: Iterable[int]) -> list[int]: ...
+    def rebalance(self) -> None: ...
+    def serve(self) -> None: ...
+
+
 @dataclass(frozen=True)
 class Surroundings:
-    recipe: Recipe
-    fence: Fence
-    crew: Crew
+    archive: Archive
+    crew: Hands
     report: Report
     fingerprint: dict[str, str]
     told_to_stop: Callable[[], bool]
@@ -51,10 +69,11 @@ class Loop(ABC):
         self._training, self._crew = state.training, surroundings.crew
         self._agenda = Agenda(state)
         self._unsaved = False
-        self._saved_at = state.steps
+        self._has_checkpoint = state.steps > 0
         self._note = ""
 
-    def run(self) -> None:
+    def run(self) -> Snapshot:
+        """Returns the final policy."""
         state, evaluations = self._state, self._state.evaluations
         self._write_best()
         self._agenda.set_actors(self._crew.actors)
@@ -67,13 +86,14 @@ class Loop(ABC):
         self._journal.write_row()
         self._save()
         final = evaluations.winner or state.policy
-        self._around.fence.write(layout.POLICY, policy_bytes(final, self._around.recipe))
         log.info("finished with the policy of step %d", final.steps)
+        return final
 
     def readings(self) -> Readings:
         return {
             "rollcast_queue_bytes": self._agenda.queue_bytes,
             "rollcast_models_sent_total": self._crew.distribution.sent,
+            "rollcast_upload_lag_seconds": self._around.archive.upload_lag,
         }
 
     @abstractmethod
@@ -104,6 +124,7 @@ class Loop(ABC):
             while not self._state.evaluations.winner:
                 if self._around.told_to_stop():
                     raise StoppedError
+                self._around.archive.check()
                 shortfall = self._crew.shortfall
                 self._around.report.note = f"waiting for actors: {shortfall}" if shortfall else self._note
                 if shortfall or self._save_is_due():
@@ -153,16 +174,16 @@ class Loop(ABC):
 
     def _write_best(self) -> None:
         if best := self._state.evaluations.best:
-            self._around.fence.write(layout.BEST, policy_bytes(best[1], self._around.recipe))
+            self._around.archive.write_policy(layout.BEST, best[1])
 
     def _save_is_due(self) -> bool:
         # After the first update too: an unwritable folder shows early, and any later learner has episodes to replay.
-        return not self._saved_at or self._journal.checkpoint_age >= self._training.checkpoint.every_seconds
+        return not self._has_checkpoint or self._journal.checkpoint_age >= self._training.checkpoint.every_seconds
 
     def _save(self) -> None:
         if self._unsaved:
             self._journal.refresh()
-            save_checkpoint(self._around.fence, self._agenda.checkpoint(), keep=self._training.checkpoint.keep)
-            self._unsaved, self._saved_at = False, self._state.steps
+            self._around.archive.save(self._agenda.checkpoint())
+            self._unsaved, self._has_checkpoint = False, True
             self._journal.checkpointed()
             log.info("saved a checkpoint at step %d", self._state.steps)

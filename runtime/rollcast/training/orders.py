@@ -65,6 +65,8 @@ class Query:
     ticket: int
     part: int
     records: Array
+    memory: Array | None = None
+    """A recurrent policy's."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from rollcast.spec.training import Training
 from rollcast.storage import layout
 from rollcast.storage.checkpoints import set_aside
 from rollcast.storage.fence import Fence
-from rollcast.storage.resumption import find_resumption
+from rollcast.storage.resumption import find_resumption, unusable
 from rollcast.training.fingerprint import difference
 from rollcast.training.journal import warn
 from rollcast.training.state import TrainingState
@@ -28,7 +28,8 @@ def resume(training: Training, fence: Fence, fingerprint: dict[str, str], report
         return None
 
     log.info("resuming from the checkpoint at step %d", checkpoint.steps)
-    state = TrainingState.restore(training, checkpoint)
+    with unusable(checkpoint):
+        state = TrainingState.restore(training, checkpoint)
     differing = difference(fingerprint, state.counters.fingerprint) if state.steps < training.total_steps else None
     arithmetic = differing and f"the learner differs from the one that saved step {checkpoint.steps} in {differing}"
     if checkpoint.loss:

@@ -8,14 +8,18 @@ from dataclasses import dataclass, field
 import msgspec
 
 from rollcast.algorithms.base import Algorithm, Figures, Lesson
+from rollcast.algorithms.custom_host import CustomHost
 from rollcast.algorithms.dqn import DQN
 from rollcast.algorithms.impala import IMPALA
+from rollcast.algorithms.networks import plan_of
 from rollcast.algorithms.off_policy import OffPolicy
-from rollcast.algorithms.policy import Arrays, Blueprint, Snapshot, by_part, flattened
+from rollcast.algorithms.policy import Blueprint, Snapshot, by_part, flattened, under
 from rollcast.algorithms.ppo import PPO
 from rollcast.algorithms.sac import SAC
 from rollcast.envs.cast import Cast, Part
+from rollcast.envs.infos import MAX_NAMES, Infos
 from rollcast.envs.rollout import Carry, Rollout, carry_after
+from rollcast.errors import UnfixableError
 from rollcast.spec.training import Training
 from rollcast.storage.checkpoints import Checkpoint
 from rollcast.training.carries import pack_carries, unpack_carries
@@ -29,6 +33,7 @@ _ALGORITHMS: dict[str, Callable[[Training, Part, int], Algorithm]] = {
     "impala": IMPALA,
     "dqn": DQN,
     "sac": SAC,
+    "custom": CustomHost,
 }
 
 
@@ -61,6 +66,7 @@ class Counters:
     """The `seconds` of the last version that was due."""
     recent_returns: list[float] = field(default_factory=list)
     agent_returns: dict[str, list[float]] = field(default_factory=dict)
+    infos: Infos = field(default_factory=dict)
     epsilon: float | None = None
     """Of the last rollout."""
     commander: str | None = None
@@ -83,6 +89,8 @@ class _Saved:
 
 class TrainingState:
     def __init__(self, training: Training, cast: Cast, fingerprint: dict[str, str]) -> None:
+        if training.network.lstm and not cast.single:
+            raise UnfixableError("network.lstm is for Gymnasium environments, and this one has several agents")
         self.training = training
         self.counters = Counters(cast, fingerprint, [0] * training.shards)
         self.counters.not_reproducible = ASYNC_REASON if training.mode == "async" else None
@@ -93,7 +101,9 @@ class TrainingState:
         self.continuing: dict[int, Errand] = {}
         """By shard: the tasks that the commander has judged unfinished."""
         self.evaluations = Evaluations(training.evaluation.stop_at_return if training.evaluation else None)
-        self._blueprint = Blueprint(cast, training.algorithm.name, training.network.activation)
+        self._blueprint = Blueprint(
+            cast, training.algorithm.name, training.network.activation, plan_of(training.network)
+        )
         self._algorithms = [_ALGORITHMS[training.algorithm.name](training, p, i) for i, p in enumerate(cast.parts)]
         self._replays = [algorithm.replay for algorithm in self._algorithms if isinstance(algorithm, OffPolicy)]
         self._segments = ReplaySegments(self._replays)
@@ -115,7 +125,11 @@ class TrainingState:
 
     @property
     def agent_returns(self) -> dict[str, float]:
-        return {agent: statistics.fmean(returns) for agent, returns in self.counters.agent_returns.copy().items()}
+        return _means(self.counters.agent_returns)
+
+    @property
+    def infos(self) -> dict[str, float]:
+        return _means(self.counters.infos)
 
     @property
     def replay_size(self) -> int:
@@ -123,14 +137,23 @@ class TrainingState:
 
     def receive(self, shard: int, rollout: Rollout) -> Errand:
         counters = self.counters
-        self.carries[shard] = carry_after(self.carries[shard], rollout, self.training.env.max_replay_steps)
+        self.carries[shard] = carry_after(self.carries[shard], rollout, self.training.replay_limit)
         counters.rounds[shard] += 1
         counters.epsilon = self.out[shard].epsilon
         counters.episodes += len(rollout.returns)
         counters.recent_returns = (counters.recent_returns + rollout.returns)[-RECENT_EPISODES:]
         for agent, returns in rollout.agent_returns.items():
             counters.agent_returns[agent] = (counters.agent_returns.get(agent, []) + returns)[-RECENT_EPISODES:]
+        for name, values in rollout.infos.items():
+            if name in counters.infos or len(counters.infos) < MAX_NAMES:
+                counters.infos[name] = (counters.infos.get(name, []) + values)[-RECENT_EPISODES:]
         return self.out.pop(shard)
+
+    def adopt(self, policy: Snapshot) -> None:
+        """Before the first update. Its arrays must be those of `self.policy`."""
+        for algorithm, arrays in zip(self._algorithms, policy.parts, strict=True):
+            algorithm.adopt(arrays, policy.steps)
+        self.policy = self._newest()
 
     def learn(self, rollouts: Sequence[Rollout], breathe: Callable[[], None]) -> Figures:
         """One update of every policy. Returns the figures, as means over the policies."""
@@ -184,7 +207,7 @@ class TrainingState:
 
         def snapshot(name: str, steps: int, updates: int = 0) -> Snapshot:
             return Snapshot(
-                steps, updates, state._blueprint, by_part(saved.counters.cast, _under(f"{name}/", checkpoint.arrays))
+                steps, updates, state._blueprint, by_part(saved.counters.cast, under(f"{name}/", checkpoint.arrays))
             )
 
         state.counters = saved.counters
@@ -192,8 +215,8 @@ class TrainingState:
         states = snapshot("algorithm", state.steps).parts
         for algorithm, arrays in zip(state._algorithms, states, strict=True):
             algorithm.load(arrays)
-        state._segments.load([_under("replay.", arrays) for arrays in states], checkpoint.segments)
-        state.carries = unpack_carries(_under("carries/", checkpoint.arrays), saved.settings)
+        state._segments.load([under("replay.", arrays) for arrays in states], checkpoint.segments)
+        state.carries = unpack_carries(under("carries/", checkpoint.arrays), saved.settings)
         state.out, state.continuing = ({e.shard: e for e in errands} for errands in (saved.out, saved.continuing))
         state.policy, state.lagged = state._newest(), snapshot("lagged", *saved.lagged) if saved.lagged else None
         evaluations = state.evaluations
@@ -208,5 +231,5 @@ class TrainingState:
         return Snapshot(self.steps, self.counters.updates, self._blueprint, parts)
 
 
-def _under(prefix: str, arrays: Arrays) -> Arrays:
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+def _means(recent: dict[str, list[float]]) -> dict[str, float]:
+    return {name: statistics.fmean(values) for name, values in recent.copy().items()}  # Metrics read from a thread.

@@ -1,4 +1,4 @@
-"""The learner's fingerprint, which also samples torch. Actors never import this."""
+"""The fingerprint of a process that uses torch: the learner, or an actor whose policy has a trunk."""
 
 import numpy as np
 import torch

@@ -3,12 +3,12 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
 from rollcast.algorithms.drawing import draw
 from rollcast.algorithms.policy import Blueprint, Team
+from rollcast.envs.batched_shard import BatchedShard
 from rollcast.envs.cast import Cast
 from rollcast.envs.episodes import play
 from rollcast.envs.factory import describe
@@ -16,10 +16,19 @@ from rollcast.envs.rollout import Rollout
 from rollcast.envs.shard import Layout, Shard
 from rollcast.envs.solo_shard import SoloShard
 from rollcast.envs.spaces import Array
+from rollcast.envs.stage import Stage
 from rollcast.envs.team_shard import TeamShard
 from rollcast.training.orders import Collect, Describe, Evaluate
 
 ACTIVITIES = ("stepping", "inference", "waiting", "loading", "restoring", "evaluating")
+
+Ask = Callable[[int, Array, Array | None], Array]
+"""From a part of the cast, its records and its memory, to the outputs of the learner's policy."""
+
+
+def new_shard(layout: Layout, cast: Cast, index: int, memory: int = 0) -> Shard:
+    kind = BatchedShard if layout.recipe.batched else SoloShard if cast.single else TeamShard
+    return kind(layout, cast, index, memory)
 
 
 class Timesheet:
@@ -37,11 +46,8 @@ class Timesheet:
 
 
 class Workbench:
-    def __init__(
-        self, layout: Layout, timesheet: Timesheet, progressed: Callable[[], None], ask: Callable[[int, Array], Array]
-    ) -> None:
-        """`progressed` is called at each step of a replay or an evaluation, which may be far longer than a round.
-        `ask` gets a part's outputs from the learner."""
+    def __init__(self, layout: Layout, timesheet: Timesheet, progressed: Callable[[], None], ask: Ask) -> None:
+        """`progressed` is called at each step of a replay or an evaluation, which may be far longer than a round."""
         self._layout, self._timesheet, self._progressed, self._ask = layout, timesheet, progressed, ask
         self._shards: dict[int, Shard] = {}
         self._blueprint: Blueprint | None = None
@@ -66,12 +72,14 @@ class Workbench:
     def _evaluate(self, work: Evaluate) -> list[float]:
         team, recipe, seed = Team(work.policy), self._layout.recipe, self._layout.seed
 
-        def decide(agent: str, record: Array) -> Any:
+        def watch(stage: Stage) -> None:
             self._progressed()
-            return team.decide(agent, record)
+            team.watch(stage)
 
         with self._timesheet.spent("evaluating"):
-            outcomes = play(recipe, team.cast, decide, seed=seed, episodes=work.episodes, max_steps=work.max_steps)
+            outcomes = play(
+                recipe, team.cast, team.decide, seed=seed, episodes=work.episodes, max_steps=work.max_steps, watch=watch
+            )
             return [outcome.mean_return for outcome in outcomes]
 
     def _collect(self, work: Collect) -> tuple[Rollout, str | None]:
@@ -82,16 +90,20 @@ class Workbench:
         for index in work.release:
             self._drop(index)
         assert self._blueprint
-        cast, algorithm = self._blueprint.cast, self._blueprint.algorithm
+        cast, algorithm, width = self._blueprint.cast, self._blueprint.algorithm, self._blueprint.trunk.memory
         if work.carry is not None:
             with timesheet.spent("restoring"):
                 self._drop(work.shard)
-                self._shards[work.shard] = (SoloShard if cast.single else TeamShard)(self._layout, cast, work.shard)
+                self._shards[work.shard] = new_shard(self._layout, cast, work.shard, width)
                 inexact = self._shards[work.shard].restore(work.carry, work.settings, self._progressed)
+        memory = self._shards[work.shard].memory if width else None
 
         def sample(part: int, records: Array, generator: np.random.Generator) -> tuple[Array, Array]:
             start = time.perf_counter()
-            outputs = self._team.policies[part].outputs(records) if self._team else self._ask(part, records)
+            team = self._team
+            outputs = team.policies[part].outputs(records, memory) if team else self._ask(part, records, memory)
+            if memory is not None:
+                outputs, memory[:] = outputs[:, :-width], outputs[:, -width:]
             drawn = draw(algorithm, cast.parts[part].spaces.action, outputs, work.epsilon, generator)
             timesheet.seconds["inference"] += time.perf_counter() - start
             return drawn

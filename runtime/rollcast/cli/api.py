@@ -1,0 +1,95 @@
+"""`rollcast.run`: the `run` command, for a program or a notebook."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rollcast.algorithms.policy import Policy, Team
+from rollcast.cli.common import warn
+from rollcast.cli.launching import launch
+from rollcast.errors import UnfixableError
+from rollcast.lifecycle.status import Phase
+from rollcast.spec.loader import as_override, job_from, load_job
+from rollcast.spec.problems import refusal
+from rollcast.spec.validation import warnings
+from rollcast.storage import layout
+from rollcast.telemetry.figures import read_rows
+from rollcast.training.policy_file import load_policy
+
+
+@dataclass(frozen=True)
+class RunResult:
+    phase: str
+    """Succeeded or Failed."""
+    message: str
+    folder: Path
+    steps: int
+    mean_return: float | None
+    """Of the last 100 training episodes."""
+    eval_return: float | None
+    reproducible: bool
+
+    def policy(self, *, best: bool = False) -> Policy | Team:
+        return load_policy(self.folder, best=best)
+
+    def figures(self) -> list[dict[str, Any]]:
+        """The rows of metrics.jsonl."""
+        path = self.folder / layout.FIGURES
+        return read_rows(path) if path.exists() else []
+
+
+class RunFailedError(RuntimeError):
+    """The job started, and failed."""
+
+    def __init__(self, result: RunResult) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return f"{self.result.message}\nRun folder: {self.result.folder}"
+
+
+def run(
+    job: str | os.PathLike[str] | Mapping[str, Any],
+    out: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    redis: str | None = None,
+    debug: bool = False,
+    check: bool = True,
+) -> RunResult:
+    """Runs a job on this machine, and returns when it ends.
+
+    `job` is a file's path, a whole TrainingJob as a dict, or only its `spec`. `overrides` maps paths such as
+    "spec.training.seed" to values. Raises JobError if the job cannot start, RunFailedError if it fails and `check` is
+    true, and KeyboardInterrupt once an interrupted job has saved.
+    """
+    changes = [as_override(path, value) for path, value in (overrides or {}).items()]
+    file = None if isinstance(job, Mapping) else Path(job)
+    model = load_job(file, changes) if file else job_from(job, changes)
+    if not debug and (name := _first_name_from_main(model.spec.document())):
+        raise refusal(f"other processes cannot import {name}: put it in a module, or pass debug=True")
+    for warning in warnings(model):
+        warn(warning)
+    try:
+        status, folder = launch(model, file, None if out is None else Path(out), redis, in_process=debug)
+    except UnfixableError as error:
+        raise refusal(str(error)) from None
+    if not status.finished:
+        raise KeyboardInterrupt(f"to go on, run it again with out={str(folder)!r}")
+    progress = status.progress
+    figures = progress.steps, progress.mean_return, progress.eval_return
+    result = RunResult(status.phase.value, status.message, folder.absolute(), *figures, status.reproducible)
+    if check and status.phase is Phase.FAILED:
+        raise RunFailedError(result)
+    return result
+
+
+def _first_name_from_main(value: Any) -> str | None:
+    if isinstance(value, dict | list):
+        return next(
+            filter(None, map(_first_name_from_main, value.values() if isinstance(value, dict) else value)), None
+        )
+    return value if isinstance(value, str) and value.startswith("__main__:") else None

@@ -1,0 +1,63 @@
+"""`--debug`: the whole job in this process, with the terminal left to the user's debugger."""
+
+import bdb
+import logging
+import os
+import secrets
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
+
+from rollcast.errors import UnfixableError
+from rollcast.lifecycle.launch import group_name
+from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.status import Phase, Status
+from rollcast.lifecycle.supervision import stop, with_report
+from rollcast.local.folder import RunFolder
+from rollcast.spec.job import TrainingJob
+
+
+def debug(job: TrainingJob, workdir: Path, folder: RunFolder) -> Status:
+    report, status = Report(incarnation=1), Status(phase=Phase.RUNNING, reason="Debugging")
+    outcome = Phase.SUSPENDED, "Interrupted", "run it again with the same --out"
+    folder.save_status(status)
+    try:
+        with chdir(workdir), _as_a_component(job):
+            from rollcast.training.inline import run_inline
+
+            if run_inline(job, folder.path, group_name(job, secrets.token_hex()), report) == 0:
+                outcome = Phase.SUCCEEDED, "Completed", ""
+    except (bdb.BdbQuit, KeyboardInterrupt):
+        pass
+    except UnfixableError as error:
+        outcome = Phase.FAILED, "Error", str(error)
+    except Exception as error:
+        outcome = Phase.FAILED, "Error", traceback.format_exc().strip()
+        if sys.stdin and sys.stdin.isatty():
+            import pdb
+
+            print(outcome[2], file=sys.stderr)
+            pdb.post_mortem(error.__traceback__)
+    finally:
+        folder.save_status(status := stop(with_report(status, report), *outcome, time.time()))
+    return status
+
+
+@contextmanager
+def _as_a_component(job: TrainingJob) -> Iterator[None]:
+    """With the roles' variables, and the learner's log on the terminal."""
+    earlier, log, handler = os.environ.copy(), logging.getLogger("rollcast"), logging.StreamHandler()
+    os.environ.update({variable.name: variable.value for variable in [*job.spec.learner.env, *job.spec.actor.env]})
+    level = log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        os.environ.clear()
+        os.environ.update(earlier)

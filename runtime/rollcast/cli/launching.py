@@ -1,0 +1,95 @@
+"""Runs a job on this machine to its end, for `rollcast run` and for `rollcast.run`."""
+
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from rollcast.cli.common import summary
+from rollcast.cli.debugging import debug
+from rollcast.cli.progress import ProgressView
+from rollcast.errors import UnfixableError
+from rollcast.extras import require
+from rollcast.lifecycle.components import components
+from rollcast.lifecycle.status import Status
+from rollcast.local.folder import RunFolder, new_folder
+from rollcast.local.rendezvous import check_redis
+from rollcast.local.runner import Runner
+from rollcast.spec.code_files import config_map_of, files_of
+from rollcast.spec.job import TrainingJob
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def launch(
+    job: TrainingJob, job_file: Path | None, out: Path | None, redis: str | None, *, in_process: bool
+) -> tuple[Status, Path]:
+    """The last status, and the run folder. Raises UnfixableError or JobError if the job cannot start."""
+    training, own_learner = job.spec.training, job.spec.learner.command is not None
+    if in_process and (training is None or own_learner or job.spec.actor.command):
+        raise UnfixableError("--debug is for the built-in learner and actors; run your own program under pdb yourself")
+    if training and not own_learner:
+        require("train", "torch", "gymnasium", "google_crc32c")
+        if job.spec.storage and job.spec.storage.url:
+            require("s3", "s3fs")
+    config_map = config_map_of(job, job_file) if job_file else None
+    with ExitStack() as stack:
+        out, folder, resumed = _prepare(job, out, redis, stack)
+        workdir = job_file.absolute().parent if job_file else Path.cwd()
+        workdir = folder.save_code(files_of(config_map)) if config_map else workdir
+        print(f"{job.metadata.name}: {summary(job, crew=not in_process)}")
+        print(f"Run folder: {out}" + (f", resuming from step {resumed:,}" if resumed else ""), flush=True)
+        stack.enter_context(_handlers_restored())
+        if in_process:
+            return debug(job, workdir, folder), out
+        echoed = folder.log_of(components(job)[0].name) if own_learner else None
+        view = ProgressView(training.total_steps if training and not own_learner else None, echoed)
+        runner = Runner(job, workdir, folder, stack.enter_context(closing(view)), redis)
+        _stop_on_signals(runner)
+        return runner.run(), out
+
+
+def _prepare(
+    job: TrainingJob, out: Path | None, redis: str | None, stack: ExitStack
+) -> tuple[Path, RunFolder, int | None]:
+    try:
+        if redis is not None:
+            check_redis(redis)
+    except ValueError as error:
+        raise UnfixableError(f"--redis: {error}") from None
+    if "://" in str(out).replace(":/", "://"):
+        raise UnfixableError("--out is a folder on this machine; to keep a copy in a bucket, set spec.storage.url")
+    try:
+        out = out or new_folder(Path("runs"), job.metadata.name)
+        folder = stack.enter_context(closing(RunFolder(out)))
+        return out, folder, folder.claim(job)
+    except OSError as error:
+        cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise UnfixableError(f"cannot use {out or 'runs/'} as the run folder: {cause}") from None
+
+
+@contextmanager
+def _handlers_restored() -> Iterator[None]:
+    earlier = {number: signal.getsignal(number) for number in _SIGNALS} if _is_main_thread() else {}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+def _stop_on_signals(runner: Runner) -> None:
+    def interrupt(*_: object) -> None:
+        runner.interrupt()
+        if os.isatty(2):
+            os.write(2, b"\r\033[KStopping. Ctrl-C again stops at once, without a checkpoint.\n")
+
+    for number in _SIGNALS if _is_main_thread() else ():
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, interrupt)
+
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

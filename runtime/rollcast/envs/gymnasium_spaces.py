@@ -1,0 +1,94 @@
+"""Reads an environment's Gymnasium spaces as ours, and refuses those that have no fixed size."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rollcast.envs.nesting import Node
+from rollcast.envs.spaces import LARGEST, Array, Image, Space, Spaces
+from rollcast.errors import UnfixableError
+
+# An action's row is float32, which holds every index up to this.
+MAX_SIZE = 2**24
+MIN_IMAGE_SIDE = 8
+_SUPPORTED = "a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict, Tuple or OneOf of them"
+
+
+def spaces_of(env: Any) -> Spaces:
+    return Spaces(_describe(env.observation_space, "observation"), _describe(env.action_space, "action"))
+
+
+def spaces_of_agent(env: Any, agent: Any) -> Spaces:
+    """Any agent that chooses may be given a mask: beside its observation, or in its info."""
+    observation, action = env.observation_space(agent), _describe(env.action_space(agent), f"{agent}'s action")
+    if action.discrete and isinstance(observation, Mapping) and observation.keys() == {"observation", "action_mask"}:
+        observation = observation["observation"]
+    return Spaces(_describe(observation, f"{agent}'s observation"), action, masked=action.discrete)
+
+
+def _describe(space: Any, what: str) -> Space:
+    from gymnasium import spaces
+
+    leaves: list[Space] = []
+
+    def walk(space: Any, where: str) -> Node:
+        if isinstance(space, spaces.Dict) and all(isinstance(key, str | int) for key in space):
+            return ["Dict", list(space), [walk(child, f"{where}[{key!r}]") for key, child in space.items()]]
+        if isinstance(space, spaces.Tuple | spaces.OneOf):
+            keys = list(range(len(space.spaces)))
+            index = [walk(spaces.Discrete(len(keys)), where)] if isinstance(space, spaces.OneOf) else []
+            children = [*index, *(walk(space.spaces[key], f"{where}[{key}]") for key in keys)]
+            return ["OneOf", ["index", *keys], children] if index else ["Tuple", keys, children]
+        if (leaf := _leaf(space, observed=what.endswith("observation"))) is None:
+            raise UnfixableError(
+                f"the {what} space{where} {str(space)[:200]} is not supported: it should be {_SUPPORTED}"
+            )
+        leaves.append(leaf)
+        return len(leaves) - 1
+
+    try:
+        node = walk(space, "")
+    except RecursionError:
+        raise UnfixableError(f"the {what} space is nested deeper than Python's recursion limit") from None
+    if not leaves:
+        raise UnfixableError(f"the {what} space {str(space)[:200]} is not supported: it is empty")
+    size = sum(math.prod(leaf.shape) * np.dtype(leaf.dtype).itemsize for leaf in leaves)
+    whole = Space(node[0], (size,), "uint8", leaves=tuple(leaves), tree=json.dumps(node)) if node else leaves[0]
+    if whole.size > MAX_SIZE:
+        raise UnfixableError(f"the {what} space needs a layer of {whole.size:,} units, above the limit of {MAX_SIZE:,}")
+    return whole
+
+
+def _leaf(space: Any, *, observed: bool) -> Space | None:
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Discrete):
+        return Space("Discrete", (), "int64", choices=int(space.n), start=int(space.start))
+    if not isinstance(space, spaces.Box | spaces.MultiDiscrete | spaces.MultiBinary) or not math.prod(space.shape):
+        return None
+    shape, dtype = tuple(map(int, space.shape)), str(space.dtype)
+    if isinstance(space, spaces.MultiDiscrete):
+        highest = space.start.astype(np.int64) + space.nvec.astype(np.int64) - 1
+        return Space("MultiDiscrete", shape, dtype, low=_bound(space.start), high=_bound(highest))
+    if observed:
+        return Space("Box", shape, dtype, image=_image(space) if isinstance(space, spaces.Box) else None)
+    if isinstance(space, spaces.MultiBinary):
+        return Space("MultiBinary", shape, dtype, low=_bound(np.zeros(shape)), high=_bound(np.ones(shape)))
+    return Space("Box", shape, dtype, low=_bound(space.low), high=_bound(space.high))
+
+
+def _bound(values: Array) -> tuple[float, ...]:
+    """JSON has no infinity, and a policy's actions are float32 anyway."""
+    return tuple(np.clip(values.astype(np.float64).ravel(), -LARGEST, LARGEST).tolist())
+
+
+def _image(box: Any) -> Image | None:
+    """Its height and width are the two neighbouring axes that are longest; of equals, the earlier."""
+    shape = box.shape
+    if box.dtype not in (np.uint8, np.bool_) or not 2 <= len(shape) <= 4:
+        return None
+    axis = max(range(len(shape) - 1), key=lambda axis: min(shape[axis : axis + 2]))
+    return Image(axis, max(float(box.high.max()), 1)) if min(shape[axis : axis + 2]) >= MIN_IMAGE_SIDE else None

@@ -1,0 +1,49 @@
+"""The numbers in an environment's `info`, which become figures of the run."""
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from rollcast.envs.spaces import LARGEST
+
+MAX_NAMES = 64
+MAX_NAME_LENGTH = 100
+MAX_DEPTH = 3
+
+Infos = dict[str, list[float]]
+"""By name, a value for each episode that had one."""
+
+
+def note_episode(infos: Infos, info: Mapping[Any, Any]) -> None:
+    for name, value in islice(_numbers(info, "", MAX_DEPTH), MAX_NAMES):
+        if name in infos or len(infos) < MAX_NAMES:
+            infos.setdefault(name, []).append(value)
+
+
+def share_of(batched: Mapping[Any, Any], env: int) -> dict[Any, Any]:
+    """One environment's part of a vector environment's info, in which `_name` says who has `name`."""
+    info = {}
+    for name, values in batched.items():
+        if (present := batched.get(f"_{name}")) is not None and not present[env]:
+            continue
+        if isinstance(values, Mapping):
+            info[name] = share_of(values, env)
+        elif isinstance(values, np.ndarray) and values.ndim and env < len(values):
+            info[name] = values[env]
+    return info
+
+
+def _numbers(info: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, float]]:
+    for key, value in info.items():
+        name = f"{prefix}{key}"
+        if str(key).startswith("_") or not name.isprintable() or not 0 < len(name) <= MAX_NAME_LENGTH:
+            continue
+        if isinstance(value, np.generic | np.ndarray) and value.size == 1:
+            value = value.item()
+        if isinstance(value, Mapping) and depth > 1:
+            yield from _numbers(value, f"{name}/", depth - 1)
+        elif isinstance(value, int | float) and abs(value) <= LARGEST and math.isfinite(value):
+            yield name, float(value)

@@ -1,0 +1,39 @@
+"""`spec.code`'s ConfigMap, when the job's own file has it."""
+
+import base64
+import re
+from pathlib import Path
+from typing import Any
+
+from rollcast.spec.job import TrainingJob
+from rollcast.spec.loader import read_objects
+from rollcast.spec.problems import refusal
+
+
+def config_map_of(job: TrainingJob, path: Path) -> dict[str, Any] | None:
+    """Raises JobError."""
+    for document in read_objects(path) if job.spec.code else ():
+        item = document.value
+        named = isinstance(item, dict) and item.get("kind") == "ConfigMap" and isinstance(item.get("metadata"), dict)
+        if named and job.spec.code and item["metadata"].get("name") == job.spec.code.config_map:
+            files_of(item)
+            return dict(item)
+    return None
+
+
+def files_of(config_map: dict[str, Any]) -> dict[str, bytes]:
+    """Raises JobError for what the API server would refuse."""
+    files, name = {}, config_map["metadata"]["name"]
+    for field in ("data", "binaryData"):
+        if not isinstance(entries := config_map.get(field) or {}, dict):
+            raise refusal(f"the {field} of the ConfigMap {name} should be a mapping")
+        for key, text in entries.items():
+            if not re.fullmatch(r"[-._a-zA-Z0-9]{1,253}", key) or key == "." or key.startswith(".."):
+                raise refusal(f"the ConfigMap {name} has the key {key[:100]!r}, which is not a file's name")
+            try:
+                files[key] = text.encode() if field == "data" else base64.b64decode(text, validate=True)
+            except (ValueError, TypeError, AttributeError):
+                raise refusal(
+                    f"{key} in the ConfigMap {name} should be {'text' if field == 'data' else 'base64'}"
+                ) from None
+    return files

@@ -1,0 +1,15 @@
+"""A JSON Schema of job files, for editors."""
+
+from typing import Any
+
+from rollcast.spec.job import TrainingJob
+
+
+def job_schema() -> dict[str, Any]:
+    """It has each field's type and limits. The rules that span fields are left to `rollcast validate`."""
+    schema = TrainingJob.model_json_schema()
+    schema["properties"]["status"] = {"type": "object", "description": "Ignored. `kubectl get` prints it."}
+    for definition in [schema, *schema["$defs"].values()]:
+        for field in definition["properties"].values():
+            field.pop("title", None)
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

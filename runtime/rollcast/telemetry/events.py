@@ -1,0 +1,51 @@
+"""A run's figures as TensorBoard's records.
+
+TensorBoard's own writers open their files themselves, past the fence, and cannot take back the steps that a resume
+repeats. The format is small: a TFRecord around an `Event` protocol buffer.
+"""
+
+import struct
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import google_crc32c
+
+from rollcast.envs.spaces import LARGEST
+
+
+def first_record(wall_time: float) -> bytes:
+    return _record(struct.pack("<Bd", 1 << 3 | 1, wall_time) + _field(3, b"brain.Event:2"))
+
+
+def row_record(row: Mapping[str, Any], wall_time: float) -> bytes:
+    values = (_field(1, tag.encode()) + struct.pack("<Bf", 2 << 3 | 5, value) for tag, value in scalars(row))
+    summary = b"".join(_field(1, value) for value in values)
+    return _record(struct.pack("<BdB", 1 << 3 | 1, wall_time, 2 << 3) + _varint(row["steps"]) + _field(5, summary))
+
+
+def scalars(row: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
+    """Every figure of a row of metrics.jsonl but its steps. One in a group is named as in info/success."""
+    for name, value in row.items():
+        for tag, number in (
+            ((f"{name}/{k}", v) for k, v in value.items()) if isinstance(value, dict) else [(name, value)]
+        ):
+            if tag != "steps" and isinstance(number, int | float):
+                yield tag, min(max(number, -LARGEST), LARGEST)
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
+
+
+def _field(number: int, data: bytes) -> bytes:
+    return bytes([number << 3 | 2]) + _varint(len(data)) + data
+
+
+def _record(data: bytes) -> bytes:
+    length = struct.pack("<Q", len(data))
+    return length + _checksum(length) + data + _checksum(data)
+
+
+def _checksum(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)

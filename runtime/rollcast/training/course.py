@@ -1,0 +1,82 @@
+"""A learner's work from its start to its end, whether its crew is other processes or its own."""
+
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from rollcast.envs.cast import Cast, regroup
+from rollcast.envs.factory import import_from_working_directory
+from rollcast.envs.shard import Layout
+from rollcast.errors import UnfixableError
+from rollcast.lifecycle.exit_codes import TERMINATED_EXIT_CODE
+from rollcast.lifecycle.notes import Report
+from rollcast.spec.job import TrainingJob
+from rollcast.spec.training import NAIVE_COMMANDER
+from rollcast.storage import layout
+from rollcast.telemetry.figures import FigureLog
+from rollcast.telemetry.metrics import Readings
+from rollcast.training.archive import Archive
+from rollcast.training.journal import Journal
+from rollcast.training.loop import Hands, StoppedError, Surroundings
+from rollcast.training.modes import AsyncLoop, SyncLoop
+from rollcast.training.resume import resume
+from rollcast.training.state import TrainingState
+from rollcast.training.torch_fingerprint import learning_fingerprint
+from rollcast.training.warm_start import warm_start
+
+
+class Course:
+    def __init__(self, job: TrainingJob, folder: Path, group: str, report: Report) -> None:
+        """Takes the run folder, and resumes if it can."""
+        assert job.spec.training
+        self._training = training = job.spec.training
+        self._report = report
+        torch.set_num_threads(training.threads)
+        self.archive = Archive(job, folder, group, report)
+        self.layout = Layout(self.archive.recipe, training.seed, training.envs_per_shard, training.rollout_steps)
+        self.fingerprint = learning_fingerprint()
+        if training.commander.name != NAIVE_COMMANDER or training.network.custom or training.algorithm.custom:
+            import_from_working_directory()
+        self.resumed = resume(training, self.archive.fence, self.fingerprint, report)
+        self._figures = FigureLog(self.archive.fence, self.resumed.steps if self.resumed else 0)
+
+    def run(self, crew: Hands, cast: Cast, add_metrics: Callable[[Callable[[], Readings]], None]) -> int:
+        """Returns the exit code."""
+        self._report.started, self._report.note = True, ""
+        state, stop = self.resumed or self._first_state(cast), threading.Event()
+        journal = Journal(self._report, state, self._figures)
+        surroundings = Surroundings(self.archive, crew, self._report, self.fingerprint, stop.is_set)
+        loop = (SyncLoop if self._training.mode == "sync" else AsyncLoop)(surroundings, state, journal)
+        add_metrics(journal.readings)
+        add_metrics(loop.readings)
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(number, lambda *_: stop.set())
+        try:
+            final = loop.run()
+        except Exception as error:
+            self.archive.draw_curve()
+            with suppress(UnfixableError):
+                self.archive.await_upload(hurried=lambda: True)
+            if isinstance(error, StoppedError):
+                return TERMINATED_EXIT_CODE
+            raise
+        self.archive.draw_curve()
+        self.archive.write_policy(layout.POLICY, final)
+        return 0 if self.archive.await_upload(hurried=stop.is_set) else TERMINATED_EXIT_CODE
+
+    def close(self) -> None:
+        self._figures.close()
+        self.archive.close()
+
+    def _first_state(self, cast: Cast) -> TrainingState:
+        training = self._training
+        policies = [(policy.name, policy.agents) for policy in training.agents.policies]
+        state = TrainingState(training, regroup(cast, policies, share=training.agents.share), self.fingerprint)
+        if training.initial_policy:
+            warm_start(state, training.initial_policy)
+        return state

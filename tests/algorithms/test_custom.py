@@ -1,0 +1,60 @@
+"""A user's own algorithm."""
+
+from pathlib import Path
+
+import pytest
+
+import rollcast
+from examples.own_algorithm import awr
+from rollcast.errors import UnfixableError
+from tests.reference import mean_return, resumed, train, walk_training
+
+
+def custom(name, **config):
+    return walk_training(algorithm={"custom": {"name": name, "config": config, "gamma": 0.5}})
+
+
+def test_the_example_is_short_and_learns():
+    assert len(Path(awr.__file__).read_text().splitlines()) < 100
+    assert mean_return(custom("examples.own_algorithm.awr:AWR", rate=0.01), rounds=30) >= 22  # At random, about 8.
+
+
+@pytest.mark.parametrize("name", ["examples.own_algorithm.awr:AWR", "tests.inventions:Hoarder"])
+def test_it_resumes_to_the_same_state_with_no_code_of_its_own(name, tmp_path):
+    document = custom(name) | {"steps": 640}
+    straight, again = train(document).checkpoint().arrays, resumed(document, 5, tmp_path).checkpoint().arrays
+    assert {name: a.tobytes() for name, a in straight.items()} == {name: a.tobytes() for name, a in again.items()}
+
+
+class Inspector(rollcast.CustomAlgorithm):
+    def learn(self, batch):
+        before, after = batch.observations.rows[:, 0], batch.next_observations.rows[:, 0]
+        assert (batch.rewards == before + 1).all() and (after == before + 1)[~batch.terminated].all()
+        assert (set(before[batch.terminated].tolist()), set(after[batch.truncated].tolist())) == ({0, 1}, {3, 4})
+        advantages, returns = batch.advantages(0.0)
+        target = batch.rewards + 0.5 * self.network.values(batch.next_observations) * ~batch.terminated
+        assert returns.tolist() == pytest.approx(target.tolist(), abs=1e-5)
+        assert (returns - advantages).tolist() == pytest.approx(
+            self.network.values(batch.observations).tolist(), abs=1e-5
+        )
+        self.rows = len(batch)
+
+
+def test_a_batch_has_whole_transitions():
+    state = train(custom(f"{__name__}:Inspector") | {"env": {"factory": "tests.worlds:Clock"}}, rounds=1)
+    assert state._algorithms[0]._own.rows == 64
+
+
+@pytest.mark.parametrize(
+    ("document", "cause"),
+    [
+        (custom("tests.inventions:Broken", how="raise"), "(?s)Broken failed in learn.*ZeroDivisionError"),
+        (custom("tests.inventions:Broken", how="nan"), r"NaN or infinite \(loss\) at step 64"),
+        (custom("tests.inventions:Broken", who=1), "(?s)could not be made.*'who'"),
+        (custom("tests.inventions:Awkward"), "should be a subclass of rollcast.CustomAlgorithm"),
+        (custom("tests.inventions:Hoarder", keep=True), "cannot be saved: self.extra is a object"),
+    ],
+)
+def test_a_mistake_in_it_ends_the_job_with_the_cause(document, cause):
+    with pytest.raises(UnfixableError, match=cause):
+        train(document, rounds=1)

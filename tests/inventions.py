@@ -1,0 +1,80 @@
+"""Networks and algorithms as users write them."""
+
+import random
+from collections import deque
+
+import numpy as np
+import torch
+from gymnasium.spaces import flatdim
+from torch import nn
+
+import rollcast
+
+
+def flat(value):
+    if isinstance(value, torch.Tensor):
+        return value.flatten(1)
+    return torch.cat([flat(part) for part in (value.values() if isinstance(value, dict) else value)], 1)
+
+
+class Awkward(nn.Module):
+    """With dropout, batch statistics, a lazy layer, a frozen one and one that is never used."""
+
+    def __init__(self, space, width=16):
+        super().__init__()
+        self.frozen, self.unused = nn.Linear(flatdim(space), width).requires_grad_(False), nn.Linear(1, 1)
+        self.layers = nn.Sequential(nn.LazyLinear(width), nn.BatchNorm1d(width), nn.Dropout(0.05), nn.Tanh())
+
+    def forward(self, observation):
+        return self.layers(self.frozen(flat(observation)))
+
+
+class Fickle(nn.Linear):
+    """It branches on its input, which a trace cannot follow."""
+
+    def __init__(self, space):
+        super().__init__(flatdim(space), 8)
+
+    def forward(self, observation):
+        return super().forward(observation) * (100 if len(observation) < 10 else -100)
+
+
+class Summing(nn.Module):
+    def __init__(self, space):
+        super().__init__()
+
+    def forward(self, observation):
+        return observation.sum()
+
+
+class Hoarder(rollcast.CustomAlgorithm):
+    """A policy gradient that keeps every kind of state, and whose updates depend on all of it."""
+
+    def __init__(self, network, keep=None):
+        super().__init__(network)
+        self.scale = torch.ones(1, requires_grad=True)
+        self.optimizer = torch.optim.SGD([*network.parameters(), self.scale], 0.01, momentum=0.9)
+        self.schedule = torch.optim.lr_scheduler.ExponentialLR(self.optimizer, 0.99)
+        self.generator, self.recent, self.counts = np.random.default_rng(1), deque(maxlen=3), {1: np.zeros(2)}
+        self.squash, self.extra = torch.tanh, open if keep is None else object()
+
+    def learn(self, batch):
+        self.recent.append(batch.rewards.mean().item())
+        self.counts[1] += [len(batch), batch.terminated.sum().item()]
+        noise = self.generator.random() + random.random() + np.random.rand() + torch.rand(()).item()
+        self.baseline = sum(self.recent) / 3 + noise / 100 + self.counts[1].sum() / 1e6
+        log_probs, _ = self.network.judge(batch.observations, batch.actions)
+        self.optimizer.zero_grad()
+        (-(log_probs * (batch.rewards - self.baseline)).mean() * self.squash(self.scale)).sum().backward()
+        self.optimizer.step()
+        self.schedule.step()
+        return {"baseline": self.baseline, "steps": -1}
+
+
+class Broken(rollcast.CustomAlgorithm):
+    def __init__(self, network, how):
+        super().__init__(network)
+        self.how = how
+
+    def learn(self, batch):
+        return {"loss": 1 / 0 if self.how == "raise" else float("nan")}

@@ -1,0 +1,146 @@
+"""Small environments with nested spaces, images and batches, and networks and algorithms as a user writes them."""
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, OneOf, Tuple
+
+EVERYTHING = Dict(
+    {
+        "arm": Tuple([Box(-1, 1, (2, 2), np.float64), Discrete(3, start=-1), Box(0, 9, (), np.int16)]),
+        "deep": Dict(er=Dict(est=Tuple([MultiBinary((2, 3))]))),
+        "dials": MultiDiscrete([[2, 3], [4, 1]], start=[[0, -5], [7, 1]]),
+        "either": OneOf([Discrete(2), Box(2, 3, (1,), np.float32)]),
+        "switch": Box(0, 1, (2,), bool),
+    }
+)
+CAMERAS = Dict(colour=Box(0, 255, (12, 10, 3), np.uint8), planes=Box(0, 1, (2, 9, 9), bool), speed=Box(-1, 1, (2,)))
+SPACES = {
+    "everything": EVERYTHING,
+    "cameras": CAMERAS,
+    "grey": Box(0, 255, (40, 36), np.uint8),
+    "dials": EVERYTHING["dials"],
+    "bits": MultiBinary(3),
+    "choice": Discrete(3, start=2),
+    "box": Box(np.float32([-2, 0]), np.float32([2, 5])),
+}
+
+
+class Noise(gymnasium.Env):
+    """It shows random members of any space, takes only members of another, and has episodes of three steps."""
+
+    def __init__(self, observations="box", actions="choice"):
+        self.observation_space, self.action_space = SPACES[observations], SPACES[actions]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._time = 0
+        return self._observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self._time += 1
+        reward = float(gymnasium.spaces.flatten(self.action_space, action)[0])
+        return self._observe(), reward, self._time == 3 and reward > 0, self._time == 3, {}
+
+    def _observe(self):
+        self.observation_space.seed(int(self.np_random.integers(2**31)))  # All instances share the space.
+        return self.observation_space.sample()
+
+
+class Quiz(gymnasium.Env):
+    """One step, which pays for the right answer to what it shows."""
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._shown = self.ask()
+        return self._shown, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        return self._shown, float(self.pay(self._shown, action)), True, False, {}
+
+
+class Signpost(Quiz):
+    """The sign says whether to follow the arrow or go against it. Either alone tells nothing."""
+
+    observation_space = Dict(arrow=Box(-1, 1, (1,)), sign=Discrete(2))
+    action_space = Discrete(2)
+
+    def ask(self):
+        arrow = self.np_random.choice([-1, 1]) * self.np_random.uniform(0.3, 1, 1)
+        return {"arrow": arrow.astype(np.float32), "sign": int(self.np_random.integers(2))}
+
+    def pay(self, shown, action):
+        return action == (shown["arrow"][0] > 0) ^ shown["sign"]
+
+
+class Console(Quiz):
+    """Every part of the action pays a quarter for matching the light."""
+
+    observation_space = Discrete(2)
+    action_space = Dict(
+        dials=MultiDiscrete([2, 5], start=[0, 10]), panel=Tuple([MultiBinary(1), Box(0, 1, (1,), np.float32)])
+    )
+
+    def ask(self):
+        return int(self.np_random.integers(2))
+
+    def pay(self, light, action):
+        (first, second), (bit, lever) = action["dials"], action["panel"]
+        return np.mean([first == light, second == 11 + 3 * light, bit[0] != light, 1 - abs(lever[0] - light)])
+
+
+class Spot(Quiz):
+    """Which half of the picture has the bright spot?"""
+
+    observation_space = Box(0, 255, (8, 8, 3), np.uint8)
+
+    def __init__(self, continuous=False):
+        self.action_space = Box(0, 1, (1,), np.float32) if continuous else Discrete(2)
+
+    def ask(self):
+        image = self.np_random.integers(0, 20, (8, 8, 3), np.uint8)
+        row, self._side = self.np_random.integers(1, 5), self.np_random.integers(2)
+        image[row : row + 2, 1 + 4 * self._side : 3 + 4 * self._side] = 255
+        return image
+
+    def pay(self, shown, action):
+        return 1 - np.abs(action - self._side).item()
+
+
+class Clock(gymnasium.Env):
+    """It shows the steps of its episode, and pays the next number. It ends after 1 to 4: at 3 and 4 by a time limit."""
+
+    observation_space = Box(0, 4, (1,), np.float32)
+    action_space = Discrete(2)
+
+    def __init__(self, nested=False, nan_at=None):
+        self._nested, self._nan_at = nested, nan_at
+        if nested:
+            self.observation_space = Dict(time=self.observation_space)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._time, self._end = 0, self._nan_at or int(self.np_random.integers(1, 5))
+        return self._observe(), {}
+
+    def step(self, action):
+        assert self._time < self._end and self.action_space.contains(action)
+        self._time += 1
+        over = self._time == self._end
+        info = {"length": self._time, "name": "clock", "nested": {"odd": np.bool_(self._time % 2)}}
+        return self._observe(), self._time, over and self._end < 3, over and self._end >= 3, info
+
+    def _observe(self):
+        time = np.full(1, np.nan if self._time == self._nan_at else self._time, np.float32)
+        return {"time": time} if self._nested else time
+
+
+def batch(num_envs, mode, env="Clock", **settings):
+    return gymnasium.vector.SyncVectorEnv([lambda: globals()[env](**settings)] * num_envs, autoreset_mode=mode)
+
+
+def steady_batch(num_envs, mode):
+    from tests.toys import Steady
+
+    return gymnasium.vector.SyncVectorEnv([lambda: Steady(terminal=False)] * num_envs, autoreset_mode=mode)
