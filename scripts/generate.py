@@ -1,4 +1,4 @@
-"""Writes the files that derive from the job model: the chart's CRD and the job reference."""
+"""Writes the files that derive from the job model: the chart's CRD, the job reference and the JSON Schema."""
 
 import json
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from pathlib import Path
 from rollcast.spec import crd, yaml_dialect
 from rollcast.spec.base import INT32_MAX, MAX_TEXT
 from rollcast.spec.job import MAX_NAME_LENGTH
+from rollcast.spec.json_schema import job_schema
 from rollcast.spec.training import MAX_ROUND_STEPS
 
 ROOT = Path(__file__).parent.parent
@@ -19,11 +20,15 @@ A job file has `apiVersion: rollcast.dev/v1alpha1`, `kind: TrainingJob`, `metada
 `spec.training`, only `env`, `steps` and `algorithm` are needed. `rollcast validate JOB.yaml` lists every mistake in a
 file, and `kubectl explain trainingjob.spec` shows the descriptions below.
 
+For completion in an editor, start the file with `# yaml-language-server: $schema=job.schema.json`. `rollcast schema` prints
+[that schema](job.schema.json), and `rollcast init` writes it.
+
 ## How a file is read
 
 Rollcast reads a file as kubectl does, so that it means the same on a laptop and on a cluster.
 
-- It is YAML or JSON, in UTF-8, or in UTF-16 with a byte-order mark. It may hold other documents beside one TrainingJob.
+- It is YAML or JSON, in UTF-8, or in UTF-16 with a byte-order mark. It may hold other documents beside one TrainingJob,
+  or be what `kubectl get -o yaml` prints.
 - `1e-3` is a number and `1e5` a whole number. `yes`, `no`, `on`, `off`, `y` and `n` are booleans: quote them for text.
 - Types are strict: `"4"` is not a number. An unknown field, a repeated key, `.inf` and `.nan` are mistakes.
 - A null field counts as left out, except in `kwargs` and `config`. Anchors and `<<` work.
@@ -55,6 +60,7 @@ def files() -> dict[Path, str]:
     definition = json.loads(json.dumps(crd.definition()))  # Through JSON, so that the YAML has no anchors.
     return {
         ROOT / "charts/rollcast/files/crd.yaml": f"# {NOTICE}\n{yaml_dialect.write(definition)}",
+        ROOT / "docs/job.schema.json": json.dumps(job_schema(), indent=1) + "\n",
         ROOT / "docs/job-reference.md": "\n".join(sections),
     }
 

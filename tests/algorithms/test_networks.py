@@ -19,6 +19,7 @@ from rollcast.training.workbench import Timesheet, Workbench
 from tests.reference import DQN, IMPALA, SAC, mean_return, resumed, train, walk_training
 
 PPO = {"ppo": {"epochs": 4, "minibatchSize": 32, "learningRate": 0.01}}
+CURIOUS = {"ppo": PPO["ppo"] | {"entropyCoefficient": 0.2}}  # Or it settles for three of the four cases.
 AWKWARD = {"custom": {"name": "tests.inventions:Awkward"}, "hidden": [16]}
 SMALL = {"convolutions": [{"channels": 4}], "imageFeatures": 16, "hidden": [16]}
 MEMORY = yaml.safe_load((Path(__file__).parents[2] / "examples/memory/job.yaml").read_text().replace("3e-3", "0.003"))
@@ -35,7 +36,7 @@ def clocks(mode):
 @pytest.mark.parametrize(
     "changes",
     [
-        pytest.param({"env": world("Signpost"), "algorithm": PPO}, id="dict-ppo"),
+        pytest.param({"env": world("Signpost"), "algorithm": CURIOUS, "steps": 1920}, id="dict-ppo"),
         pytest.param({"env": world("Signpost"), "algorithm": DQN}, id="dict-dqn"),
         pytest.param({"env": world("Signpost"), "algorithm": PPO, "network": AWKWARD, "steps": 1920}, id="own-network"),
         pytest.param({"env": world("Console"), "algorithm": PPO, "steps": 1920}, id="composite-ppo"),
@@ -154,6 +155,7 @@ def test_no_batch_shape_gives_nan(algorithm):
         ({"network": {"custom": {"name": "tests.inventions:Summing"}}}, r"a row of features .* the shape \(\)"),
         ({"network": {"custom": AWKWARD["custom"] | {"kwargs": {"depth": 1}}}}, "(?s)could not be made.*'depth'"),
         ({"env": world("Spot"), "network": {"convolutions": [{"channels": 1, "kernel": 9}]}}, "is only 8x8 there"),
+        ({"network": {"lstm": 16384}}, "network.lstm would have 1,073,741,824 weights, above the limit"),
         ({"env": {"factory": "tests.games:Shifts"}, "network": {"lstm": 4}}, "lstm is for Gymnasium environments"),
         ({"env": world("Console"), "algorithm": DQN}, r"dqn needs Discrete actions; agent has Dict\(dials: MultiD"),
         ({"env": world("Noise", actions="bits"), "algorithm": SAC}, r"sac needs Box .* has MultiBinary"),

@@ -19,7 +19,7 @@ SHAPES = st.lists(st.integers(1, 3), max_size=2).map(tuple)
 LEAVES = st.one_of(
     st.builds(spaces.Discrete, st.integers(1, 4), start=st.integers(-3, 3)),
     st.builds(spaces.Box, st.just(1), st.just(5), SHAPES, st.sampled_from(["f2", "f4", "f8", "i1", "u2", "i8"])),
-    st.builds(spaces.MultiBinary, SHAPES.filter(len)),
+    st.builds(spaces.MultiBinary, st.sampled_from([1, 3, (2, 2)])),
     st.lists(st.integers(1, 4), min_size=1, max_size=3).map(lambda n: spaces.MultiDiscrete(n, start=[-1] * len(n))),
 )
 

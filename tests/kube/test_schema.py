@@ -66,6 +66,12 @@ def changed(document, path, value):
         ("spec.storage", {"claimName": "shared", "folder": "../other"}, "spec.storage.folder"),
         ("spec.storage", {"claimName": "shared", "deleteWithJob": True}, "does not go with claimName"),
         ("spec.storage.size", "lots", "spec.storage.size"),
+        ("spec.storage", {"url": "http://a/b"}, "spec.storage.url"),
+        ("spec.storage", {"url": "s3://a/b", "size": "1Gi"}, "does not go with url"),
+        ("spec.storage.credentialsSecret", "keys", "needs url"),
+        ("spec.training", ASYNC | {"network": {"lstm": 8}}, "is for ppo"),
+        ("spec.training.network", {"custom": {"name": "a:B"}, "imageFeatures": 8}, "does not go with custom"),
+        ("spec.training.env", {"id": "A-v0", "batched": True, "freshEachEpisode": True}, "does not go with batched"),
         ("spec.encryption", "tls", "spec.encryption"),
     ],
 )
@@ -94,12 +100,26 @@ def existing(namespace):
         ("spec.faultTolerance.maxRejoinTimes", 1),
         ("spec.storage.size", "5Gi"),
         ("spec.encryption", "curve"),
+        ("spec.code.configMap", "other"),
         ("spec.redis.urlSecret.name", "mine"),
     ],
 )
 def test_a_fixed_field_cannot_change(namespace, existing, path, value):
     with pytest.raises(RefusedError, match="cannot change"):
         namespace.patch("trainingjobs", "job", changed({}, path, value))
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["job", "-o", "yaml"],
+        ["--field-selector=metadata.name=job", "-o", "yaml"],
+        ["job", "-o", "json", "--show-managed-fields"],
+    ],
+)
+def test_what_kubectl_prints_is_the_same_job(namespace, existing, tmp_path, arguments):
+    (tmp_path / "job.yaml").write_text(namespace.kubectl("get", "trainingjobs", *arguments))
+    assert load_job(tmp_path / "job.yaml").spec.training == parse_job(existing).spec.training
 
 
 def test_the_other_fields_can(namespace, existing):

@@ -3,20 +3,21 @@
 import os
 import socket
 import subprocess
+import sys
 import threading
 import uuid
-from contextlib import suppress
+from contextlib import closing, suppress
 from urllib.parse import urlsplit
 
 import msgspec
 import pytest
 
-from rollcast import Message, SessionType
+from rollcast import CodecError, Message, SessionType
 from rollcast.messaging import wire
 from rollcast.messaging.codec import Packer
 from rollcast.messaging.security import Security
 from rollcast.messaging.transport import Transport
-from tests.support import program, wait_until
+from tests.support import free_port, program, wait_until
 
 
 def listed(redis, group, kind):
@@ -30,9 +31,9 @@ def deliver(member, security, payload, address=None):
     link = transport.dial(member.name, address or member.address, member.instance)
     link.send(wire.encode(wire.Hello("caller", wire.Member("caller", "worker", transport.address, "caller"), 1)))
     link.send(wire.encode(wire.seal(Message("t", "caller", member.name, payload), "caller", Packer())[0]))
-    [(_, connected), *_] = wait_until(lambda: transport.watch(10), "the handshake")
-    link.close(30 if connected else 0)
-    transport.close()
+    with closing(transport):
+        [(_, connected), *_] = wait_until(lambda: transport.watch(10), "the handshake")
+        link.close(30 if connected else 0)
     return connected
 
 
@@ -51,6 +52,27 @@ def test_a_connection_without_the_token_delivers_nothing(group, shared_redis, en
     assert deliver(member, Security("right", encrypt), "with")
     assert master.poll(30).payload == "with"
     assert master.statistics().messages == {"received": 1}
+
+
+def test_a_transport_that_was_never_closed_does_not_hang_the_garbage_collector():
+    code = f"""
+import gc
+from {Transport.__module__} import Security, Transport
+cycle = [Transport("lost", "tcp", "127.0.0.1", Security("", False), 10)]
+cycle[0].dial("peer", "tcp://127.0.0.1:{free_port()}", "peer").send(b"unsent")
+cycle.append(cycle)
+del cycle
+gc.collect()
+print("collected", flush=True)
+__import__("os")._exit(0)
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=60).stdout == b"collected\n"
+
+
+def test_a_message_above_the_limit_is_refused_by_its_sender(group):
+    master = group.proxy("master", {}, max_message_bytes=1000)
+    with pytest.raises(CodecError, match=r"a message of 1,0\d\d bytes is above maxMessageBytes \(1,000\)"):
+        master.isend(Message("t", master.component_name, "anybody", bytes(1000)))
 
 
 def test_a_member_without_the_token_cannot_join(group, encrypt):

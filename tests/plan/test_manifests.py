@@ -37,6 +37,21 @@ def test_only_the_learner_has_the_claim_and_the_job():
         assert pod["spec"]["automountServiceAccountToken"] is False
 
 
+def test_a_job_with_a_bucket_has_no_claim_and_only_its_learner_has_the_credentials():
+    own = {
+        "template": {"spec": {"containers": [{"name": "rollcast", "envFrom": [{"configMapRef": {"name": "mine"}}]}]}}
+    }
+    job = stored({"training": TRAINING, "learner": own, "storage": {"url": "s3://a/b", "credentialsSecret": "keys"}})
+    learner = pod_of(job, "learner")
+    assert main(learner)["envFrom"] == [{"configMapRef": {"name": "mine"}}, {"secretRef": {"name": "keys"}}]
+    assert {"name": "rollcast-run", "emptyDir": {}} in learner["spec"]["volumes"]
+    assert {"name": "rollcast-run", "mountPath": variables(learner)["ROLLCAST_RUN_DIR"]} in main(learner)[
+        "volumeMounts"
+    ]
+    assert "keys" not in json.dumps(pod_of(job, "actor"))
+    assert "PersistentVolumeClaim" not in [item["kind"] for item in support(job, settings(), password="p", token="t")]
+
+
 def test_every_field_of_a_template_reaches_the_pod():
     fields = {
         "priorityClassName": "spot",

@@ -1,5 +1,6 @@
 """What the manual shows has to work."""
 
+import json
 import os
 import re
 import subprocess
@@ -8,8 +9,11 @@ from pathlib import Path
 
 import pytest
 import yaml
+from jsonschema import Draft202012Validator
+from typer.main import get_command
 
-from rollcast.spec.loader import load_job
+from rollcast.cli.app import app
+from rollcast.spec.loader import job_from, load_job, read_objects
 from rollcast.spec.validation import parse_job
 from rollcast.telemetry.metrics import METRICS
 from tests.reference import train, walk_training
@@ -26,7 +30,7 @@ def test_the_smallest_job_is_valid(tmp_path):
     assert load_job(tmp_path / "job.yaml").spec.training.env.id == "Acrobot-v1"
 
 
-@pytest.mark.parametrize("page", ["algorithms.md", "many-agents.md", "commander.md"])
+@pytest.mark.parametrize("page", ["algorithms.md", "many-agents.md", "commander.md", "environments.md", "networks.md"])
 def test_each_piece_of_a_job_is_valid(page):
     pieces = [yaml.safe_load(block) for block in blocks(page, "yaml")]
     assert pieces
@@ -42,6 +46,46 @@ def test_the_commander_of_the_manual_trains(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     state = train(walk_training(steps=64, **yaml.safe_load(blocks("commander.md", "yaml")[0])))
     assert state.carries[0][0].settings == '{"g": 2}'
+
+
+def test_the_network_of_the_manual_learns(tmp_path, monkeypatch):
+    (tmp_path / "bearing.py").write_text(blocks("networks.md", "python")[0])
+    monkeypatch.syspath_prepend(tmp_path)
+    [network] = [
+        piece
+        for block in blocks("networks.md", "yaml")
+        if "custom" in (piece := yaml.safe_load(block)).get("network", ())
+    ]
+    limit = {"name": "TimeLimit", "kwargs": {"max_episode_steps": 30}}
+    env = {"factory": "rollcast.cli.project.environment:Landing", "wrappers": [limit]}
+    algorithm = {"ppo": {"epochs": 2, "learningRate": 0.02, "gamma": 0.8}}
+    assert train(walk_training(env=env, algorithm=algorithm, rolloutSteps=32, **network)).infos["success"] >= 0.8
+
+
+@pytest.mark.parametrize("page", ["storage.md", "kubernetes.md"])
+def test_each_spec_is_valid(page):
+    specs = [d["spec"] for block in blocks(page, "yaml") if (d := next(yaml.safe_load_all(block))).keys() == {"spec"}]
+    assert specs
+    for spec in specs:
+        job_from(spec | {"training": walk_training()})
+
+
+def test_every_command_and_flag_in_the_manual_exists():
+    known = get_command(app).commands
+    pages = [ROOT / "README.md", ROOT / "runtime/rollcast/cli/project/README.md", *ROOT.glob("docs/*.md")]
+    found = [use for page in pages for use in re.findall(r"(?m)(?:^ *|`)rollcast ([a-z]+)([^`#\n]*)", page.read_text())]
+    assert {name for name, _ in found} == known.keys()
+    for name, rest in found:
+        assert set(re.findall(r"--[a-z-]+", rest)) <= {flag for p in known[name].params for flag in p.opts}, name
+
+
+def test_the_schema_takes_every_example_and_finds_mistakes():
+    validator = Draft202012Validator(json.loads((ROOT / "docs/job.schema.json").read_text()))
+    validator.check_schema(validator.schema)
+    for path in ROOT.glob("examples/**/*.yaml"):
+        validator.validate(job := read_objects(path)[0].value)
+    job["spec"] |= {"actr": {}, "actor": {"replicas": -1}}
+    assert sorted(error.json_path for error in validator.iter_errors(job)) == ["$.spec", "$.spec.actor.replicas"]
 
 
 def test_the_master_and_the_worker_talk(tmp_path):

@@ -37,6 +37,11 @@ def test_an_algorithm_reaches_its_return(train, example, goal, fresh):
     assert status["reproducible"] == (example in ("dqn", "sac"))
 
 
+@pytest.mark.parametrize(("example", "goal"), [("memory", 1), ("own_algorithm", 200)])
+def test_an_example_with_code_of_its_own_learns(train, example, goal):
+    assert train(f"{example}/job.yaml")[1]["meanReturn"] >= goal
+
+
 def test_self_play_beats_a_random_player(train):
     out, _ = train("tictactoe.yaml")
     assert loss_rate(*read_policy(out), games=400) < 10  # Another random player would lose 44.

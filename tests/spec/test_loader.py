@@ -63,6 +63,8 @@ def test_any_text_is_written_so_that_it_reads_back(text):
         (TEXT.replace("    seed: 1\n", "    seed: 1\n    seed: 2\n"), r"spec.training.seed: is repeated.*\(line 11\)"),
         (TEXT.replace("seed:", "sed:"), r"did you mean seed\? \(line 10\)"),
         (f"{TEXT}---\n{TEXT}", "it holds 2"),
+        ('a: "\\UFFFFFFFF"', "an escape or a version that is out of range"),
+        ('a: "\\U00110000"', "an escape or a version that is out of range"),
         ("a: !!python/object/apply:os.getcwd x", "is not supported"),
         ("#" * (1024 * 1024 + 1), "larger than 1,048,576 bytes"),
         ("[" * 100_000, "nested more than 40 deep"),

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rollcast.errors import UnfixableError
 from rollcast.storage.checkpoints import Checkpoint, checkpoint_paths, newest_checkpoint, save_checkpoint
@@ -38,8 +39,8 @@ def test_any_changed_or_missing_byte_falls_back_to_the_one_before(tmp_path):
 
 
 def test_a_checkpoint_of_a_later_release_is_refused_and_not_taken_for_damage(tmp_path):
-    Fence(tmp_path, "run", 1).write("checkpoints/000000000001.safetensors", seal("checkpoint", 2, {}, {}))
-    with pytest.raises(UnfixableError, match="has format version 2, and this release reads up to 1"):
+    Fence(tmp_path, "run", 1).write("checkpoints/000000000001.safetensors", seal("checkpoint", 3, {}, {}))
+    with pytest.raises(UnfixableError, match="has format version 3, and this release reads up to 2"):
         newest_checkpoint(tmp_path)
 
 
@@ -93,6 +94,9 @@ def test_figures_have_no_step_twice_after_a_resume(tmp_path):
         {"steps": 2, "loss": 5, "evalReturn": 1},
         {"steps": 3, "loss": None},
     ]
+    FigureLog(Fence(tmp_path, "run", 3), 2).add(4, {"loss": 7})
+    events = EventAccumulator(str(tmp_path / "tensorboard"), purge_orphaned_data=False).Reload()
+    assert [(event.step, event.value) for event in events.Scalars("loss")] == [(2, 5), (4, 7)]
 
 
 def test_of_two_learners_with_one_incarnation_the_later_has_the_folder(tmp_path):

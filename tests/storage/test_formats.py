@@ -3,16 +3,21 @@
 import shutil
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
 import rollcast
 from benchmarks.local_run import LocalRun
 from rollcast.algorithms.policy import Team
+from rollcast.algorithms.trunk_plan import TrunkPlan
+from rollcast.envs.cast import Cast
+from rollcast.envs.factory import Recipe, describe
 from rollcast.local.folder import RunFolder
 from rollcast.storage.checkpoints import checkpoint_paths
 
 FORMAT_1 = Path(__file__).with_name("format-1")
+FORMAT_2 = Path(__file__).with_name("format-2")
 
 
 def probe(folder, best=False):
@@ -38,6 +43,35 @@ def test_a_policy_of_format_1_acts_as_it_did(run, best, steps, action, value):
     assert probe(FORMAT_1 / run, best) == pytest.approx([steps, action, value], rel=1e-3)
 
 
+def outputs(folder):
+    policy = rollcast.load_policy(folder)
+    return policy.outputs(np.ones((1, *policy.spaces.record_shape), policy.spaces.observation.dtype))[0, [0, 1, -1]]
+
+
+@pytest.mark.parametrize(
+    ("run", "expected"), [("memory", [-0.0011544, -0.0002565, 0.0030826]), ("own", [-0.003429, -0.0063185, -0.0063185])]
+)
+def test_a_run_of_format_2_acts_as_it_did_and_resumes(tmp_path, run, expected):
+    assert outputs(FORMAT_2 / run) == pytest.approx(expected, rel=1e-3)
+    out = shutil.copytree(FORMAT_2 / run, tmp_path / "run")
+    checkpoint_paths(out)[-1].unlink()
+    (out / "policy.safetensors").unlink()
+    result = rollcast.run(out / "job.yaml", out, debug=True)
+    assert [row["steps"] for row in result.figures()][:: len(result.figures()) - 1] == [8, 32]
+    assert outputs(out) == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_policy_of_format_1_that_took_an_image_as_numbers_still_fits_its_environment():
+    now = describe(Recipe(factory="tests.worlds:Spot"))
+    document = msgspec.to_builtins(now)
+    for field in ("image", "leaves", "tree"):
+        del document["parts"][0]["spaces"]["observation"][field]
+    then = msgspec.convert(document, Cast)
+    assert (then.difference(now), then.parts[0].spaces.observation.size) == (None, 8 * 8 * 3)
+    assert not TrunkPlan().applies_to(then.parts[0].spaces)
+
+
+@pytest.mark.runs
 @pytest.mark.parametrize("name", ["ppo", "sac", "dqn-agents"])
 def test_a_run_of_format_1_resumes_with_its_pending_evaluation(tmp_path, name):
     out = shutil.copytree(FORMAT_1 / name, tmp_path / "run")

@@ -15,10 +15,17 @@ from rollcast.envs.spaces import Space
 from rollcast.errors import UnfixableError
 from rollcast.imports import find_callable
 
+MAX_WEIGHTS = 2**28
 # Mnih et al., 2015, and the smallest side that its layers fit.
 _LARGE, _LARGE_FEATURES, _LARGE_SIDE = ((32, 8, 4), (64, 4, 2), (64, 3, 1)), 512, 36
 # Young and Tian, 2019.
 _SMALL, _SMALL_FEATURES = ((16, 3, 1),), 128
+
+
+def check_weights(layer: str, *factors: int) -> None:
+    """Before the layer is made, which could otherwise take all the machine's memory."""
+    if (count := math.prod(factors)) > MAX_WEIGHTS:
+        raise UnfixableError(f"{layer} would have {count:,} weights, above the limit of {MAX_WEIGHTS:,}")
 
 
 def _planes(space: Space) -> tuple[int, int, int]:
@@ -49,9 +56,11 @@ class _Convolutions(nn.ModuleList):
                     f"network.convolutions[{len(layers)}] has a kernel of {kernel}, "
                     f"but the image {space} is only {height}x{width} there"
                 )
+            check_weights(f"network.convolutions[{len(layers)}]", channels, outputs, kernel, kernel)
             layers.append(nn.Conv2d(channels, outputs, kernel, stride))
             channels, height, width = outputs, (height - kernel) // stride + 1, (width - kernel) // stride + 1
         self.width = plan.image_features or (_LARGE_FEATURES if large else _SMALL_FEATURES)
+        check_weights(f"the layer after the convolutions of {space}", channels, height, width, self.width)
         super().__init__([*layers, nn.Linear(channels * height * width, self.width)])
         self._space = space
 

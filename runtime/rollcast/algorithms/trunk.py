@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rollcast.algorithms.encoders import BuiltInEncoder, CustomEncoder
+from rollcast.algorithms.encoders import BuiltInEncoder, CustomEncoder, check_weights
 from rollcast.algorithms.seen import Seen
 from rollcast.algorithms.trunk_plan import TrunkPlan
 from rollcast.envs.spaces import Array, Spaces
@@ -30,6 +30,7 @@ class Trunk(nn.Module):
         with torch.random.fork_rng(devices=[]):  # A user's layers draw their weights from the global generator.
             torch.default_generator.manual_seed(int(torch.randint(2**62, (), generator=generator)) if generator else 0)
             self.encoder = (CustomEncoder if plan.custom else BuiltInEncoder)(spaces.observation, plan)
+            check_weights("network.lstm", 4 * plan.lstm, max(plan.lstm, self.encoder.width))
             self.lstm = nn.LSTM(self.encoder.width, plan.lstm) if plan.lstm else None
         self.width = self.encoder.width + plan.lstm
         if generator:

@@ -11,8 +11,6 @@ from rollcast.envs.nesting import Node
 from rollcast.envs.spaces import LARGEST, Array, Image, Space, Spaces
 from rollcast.errors import UnfixableError
 
-# An action's row is float32, which holds every index up to this.
-MAX_SIZE = 2**24
 MIN_IMAGE_SIDE = 8
 _SUPPORTED = "a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict, Tuple or OneOf of them"
 
@@ -51,15 +49,14 @@ def _describe(space: Any, what: str) -> Space:
 
     try:
         node = walk(space, "")
+        if not leaves:
+            raise UnfixableError(f"the {what} space {str(space)[:200]} is not supported: it is empty")
+        size = sum(math.prod(leaf.shape) * np.dtype(leaf.dtype).itemsize for leaf in leaves)
+        return Space(node[0], (size,), "uint8", leaves=tuple(leaves), tree=json.dumps(node)) if node else leaves[0]
     except RecursionError:
         raise UnfixableError(f"the {what} space is nested deeper than Python's recursion limit") from None
-    if not leaves:
-        raise UnfixableError(f"the {what} space {str(space)[:200]} is not supported: it is empty")
-    size = sum(math.prod(leaf.shape) * np.dtype(leaf.dtype).itemsize for leaf in leaves)
-    whole = Space(node[0], (size,), "uint8", leaves=tuple(leaves), tree=json.dumps(node)) if node else leaves[0]
-    if whole.size > MAX_SIZE:
-        raise UnfixableError(f"the {what} space needs a layer of {whole.size:,} units, above the limit of {MAX_SIZE:,}")
-    return whole
+    except ValueError as error:
+        raise UnfixableError(f"the {what} space {error}") from None
 
 
 def _leaf(space: Any, *, observed: bool) -> Space | None:

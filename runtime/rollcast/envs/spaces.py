@@ -17,6 +17,9 @@ from rollcast.envs import nesting
 
 Array = NDArray[Any]
 LARGEST = float(np.finfo(np.float32).max)
+# An action's row is float32, which holds every index up to this.
+MAX_SIZE = 2**24
+MAX_NUMBERS = 2**28
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,12 @@ class Space:
     """How a nested space holds its leaves, for `nesting`."""
     # Not compared: a policy of format 1 takes its images as plain numbers, and still fits its environment.
     image: Image | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.size > MAX_SIZE:
+            raise ValueError(f"needs a layer of {self.size:,} units, above the limit of {MAX_SIZE:,}")
+        if math.prod(self.shape) > MAX_NUMBERS:
+            raise ValueError(f"has {math.prod(self.shape):,} numbers, above the limit of {MAX_NUMBERS:,}")
 
     @property
     def discrete(self) -> bool:

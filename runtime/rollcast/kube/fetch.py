@@ -14,6 +14,9 @@ from typing import IO
 from rollcast.errors import UnfixableError
 from rollcast.kube.kubectl import JOBS, ClusterError, Json, Kubectl, explain, state_of
 from rollcast.spec import labels
+from rollcast.spec.code_files import files_of
+from rollcast.spec.problems import JobError
+from rollcast.storage import layout
 
 # Runs in the pod. The learner replaces files whole or appends to them, so an open file is never torn.
 _PACK = """
@@ -54,8 +57,9 @@ def fetch(kubectl: Kubectl, name: str, out: Path, timeout: float) -> None:
             with _reader_pod(kubectl, name, json.loads(reader), timeout) as pod:
                 _copy(kubectl, pod, folder)
         if job:
-            (folder / "status.json").write_text(json.dumps(job["status"], indent=2) + "\n")
-            _save_logs(kubectl, pods, folder / "logs")
+            (folder / layout.STATUS).write_text(json.dumps(job["status"], indent=2) + "\n")
+            _save_logs(kubectl, pods, folder / layout.LOGS)
+            _save_code(kubectl, job, folder / layout.CODE)
         folder.rename(out)
 
 
@@ -127,6 +131,14 @@ def _copy(kubectl: Kubectl, pod: str, folder: Path) -> None:
         if process.returncode or not whole:
             errors.seek(0)
             raise ClusterError(f"the copy from the pod {pod} broke off: {explain(errors.read())}")
+
+
+def _save_code(kubectl: Kubectl, job: Json, folder: Path) -> None:
+    with suppress(ClusterError, JobError):  # The user may not read ConfigMaps.
+        if (code := job["spec"].get("code")) and (config_map := kubectl.get("configmap", code["configMap"])):
+            folder.mkdir(exist_ok=True)
+            for name, data in files_of(config_map).items():
+                (folder / name).write_bytes(data)
 
 
 def _save_logs(kubectl: Kubectl, pods: dict[str, list[Json]], folder: Path) -> None:

@@ -61,6 +61,10 @@ def read_documents(text: str) -> list[Document]:
         raise refusal(f"not valid YAML: {cause}", mark.line + 1 if mark else None) from None
     except yaml.reader.ReaderError as error:
         raise refusal("not valid YAML: it has a control character", text.count("\n", 0, error.position) + 1) from None
+    except (OverflowError, ValueError) as error:
+        if isinstance(error, JobError):
+            raise
+        raise refusal("not valid YAML: it has an escape or a version that is out of range", loader.line + 1) from None
     return documents
 
 

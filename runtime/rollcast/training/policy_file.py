@@ -60,7 +60,11 @@ def read_policy(location: Location, *, best: bool = False) -> tuple[Team, Recipe
     """The policies, and the environment that they were trained on."""
     snapshot, recipe = read_snapshot(location, best=best)
     with malformed(location, _KIND):
-        return Team(snapshot), recipe
+        team = Team(snapshot)
+        for policy in team.policies:  # So that a file whose arrays do not fit fails here, and not in the user's loop.
+            policy.spaces.action.members(policy.decide(policy.spaces.blank()[None]))
+            policy.reset()
+        return team, recipe
 
 
 def load_policy(path: Location, *, best: bool = False) -> Policy | Team:

@@ -1,0 +1,116 @@
+"""`storage.url`, on a real S3 server."""
+
+import json
+import shutil
+import threading
+
+import pytest
+
+import rollcast as package
+from benchmarks.faults import kill
+from rollcast.errors import UnfixableError
+from rollcast.storage.bucket import Bucket
+from rollcast.storage.fence import FencedError
+from rollcast.storage.tenancy import Tenancy
+from tests.object_store import S3Server
+from tests.reference import RAINBOW, final_policy, walk_training
+from tests.runs.test_commands import ROOT
+
+pytestmark = [pytest.mark.runs, pytest.mark.xdist_group("s3")]
+
+
+@pytest.fixture(scope="module")
+def shared_server(tmp_path_factory):
+    server = S3Server(tmp_path_factory.mktemp("s3"))
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def server(shared_server, monkeypatch):
+    for name, value in shared_server.environment.items():
+        monkeypatch.setenv(name, value)
+    return shared_server
+
+
+def test_a_run_outlives_its_disk_and_an_outage_of_the_store(server, start, brake, rollcast, tmp_path, monkeypatch):
+    training, url = walk_training(algorithm=RAINBOW, checkpoint={"everySeconds": 0.2, "keep": 2}), "s3://runs/team/a"
+    spec, bucket = {"training": training, "storage": {"url": url}}, Bucket(url)
+    run = start(spec, braked=True, out=tmp_path / "first")
+    run.wait(lambda: any(int(name[:12]) >= 256 for name in bucket.names("checkpoints")), "an upload", pause=0.2)
+    kill(run, "learner-0")
+    run.process.kill()
+    run.process.wait()
+    shutil.rmtree(run.out, ignore_errors=True)
+
+    run = start(spec, out=tmp_path / "second")
+    assert run.wait(lambda: run.resumed_at, "the resume")[0] >= 256
+    server.kill()
+    try:
+        run.wait(lambda: "Training goes on" in run.output, "the warning")
+        assert run.metrics("learner-0")["rollcast_upload_lag_seconds"] > 0
+        brake.unlink()
+        run.wait(lambda: "uploading the run folder: cannot reach" in run.status["message"], "the end of training")
+    finally:
+        server.start()
+    assert run.finish() == 0, run.output
+    assert bucket.read("policy.safetensors") == final_policy(training)
+    assert (run.status["reproducible"], run.status["restarts"]) == (True, {})
+    local = {str(path.relative_to(run.out)) for path in run.out.glob("**/*") if path.is_file()}
+    assert set(bucket.names()) == {name for name in local if not name.startswith((".", "logs", "status"))}
+    steps = [json.loads(line)["steps"] for line in bucket.read("metrics.jsonl").splitlines()]
+    assert steps == sorted(set(steps)) and (steps[0], steps[-1]) == (64, 3840)
+
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    assert rollcast("evaluate", url, "--json").stdout == rollcast("evaluate", run.out, "--json").stdout != ""
+    assert package.load_policy(f"{url}/policy.safetensors").steps == 3840
+    with pytest.raises(FileNotFoundError, match=r"s3://runs/team/a has no best\.safetensors"):
+        package.load_policy(url, best=True)
+
+    before = {name: bucket.read(name) for name in bucket.names()}
+    other = start(spec | {"training": training | {"seed": 2}}, out=tmp_path / "third")
+    assert (other.finish(), "cannot resume s3://runs/team/a" in other.output) == (1, True)
+    assert {name: bucket.read(name) for name in bucket.names()} == before
+
+
+def test_a_learner_that_is_superseded_at_any_moment_of_an_upload_changes_nothing(server, monkeypatch):
+    for moment in ("write", "copy"):
+        bucket, own = Bucket(f"s3://runs/{moment}"), Bucket(f"s3://runs/{moment}")
+        old, new = Tenancy(own, "run", 1), Tenancy(bucket, "run", 2)
+        old.take()
+        old.write("policy", b"before")
+
+        def late(*arguments, honest=getattr(own, moment), new=new):  # noqa: B008
+            new.take()
+            honest(*arguments)
+
+        monkeypatch.setattr(own, moment, late)
+        with pytest.raises(FencedError):
+            old.write("policy", b"after")
+        with pytest.raises(FencedError):
+            old.remove("policy")
+        with pytest.raises(FencedError):
+            Tenancy(bucket, "run", 1).take()
+        assert bucket.read("policy") == b"before"
+
+
+def test_another_job_gets_the_folder_only_once_its_learner_has_ended(server):
+    bucket = Bucket("s3://runs/shared")
+    first, second, third = (Tenancy(bucket, name, 1) for name in ("first", "second", "third"))
+    first.take()
+    with pytest.raises(UnfixableError, match="is in use by another run, first"):
+        second.take(pause=lambda _: first.beat())
+    first.write("policy", b"first")
+    second.take(pause=lambda _: None)
+    second.release()
+    third.take(pause=threading.Barrier(2, timeout=0).wait)  # It raises: a released folder is not waited for.
+    third.write("policy", b"third")
+    assert bucket.read("policy") == b"third"
+
+
+def test_a_store_that_refuses_says_why(server, monkeypatch):
+    with pytest.raises(UnfixableError, match="the bucket of s3://nowhere/run does not exist"):
+        Tenancy(Bucket("s3://nowhere/run"), "run", 1).take()
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    with pytest.raises(UnfixableError, match=r"cannot use s3://runs/a: .*signature"):
+        package.load_policy("s3://runs/a")

@@ -1,0 +1,113 @@
+"""Users' own code, as processes that get killed."""
+
+import json
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+import yaml
+
+from benchmarks.local_run import LocalRun
+from rollcast.messaging import wire
+from rollcast.messaging.security import Security
+from rollcast.messaging.transport import Transport
+from rollcast.spec.loader import load_job
+from tests.algorithms.test_networks import AWKWARD, world
+from tests.messaging.test_network import listed
+from tests.reference import final_policy, walk_training
+from tests.runs.test_docs import ROOT, blocks
+from tests.runs.test_modes import OFTEN, braked, kill_an_actor_and_the_learner
+from tests.support import RedisServer, wait_until
+
+HOARDER = {"custom": {"name": "tests.inventions:Hoarder"}}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        pytest.param(
+            {
+                "env": braked(world("Noise", observations="cameras", actions="everything")),
+                "network": AWKWARD,
+                "algorithm": HOARDER,
+            },
+            id="own-network-and-algorithm",
+            marks=pytest.mark.runs,
+        ),
+        pytest.param({"network": {"lstm": 8}, "policyLag": 1}, id="memory", marks=pytest.mark.long),
+        pytest.param(
+            {
+                "env": braked(world("batch", mode="NextStep")) | {"batched": True},
+                "network": {"lstm": 8},
+                "inference": "remote",
+            },
+            id="batched-remote-memory",
+            marks=pytest.mark.long,
+        ),
+    ],
+)
+def test_it_ends_with_the_same_weights(start, brake, changes):
+    training = walk_training(checkpoint=OFTEN, steps=1920, **changes)
+    run = start({"training": training}, braked=True)
+    kill_an_actor_and_the_learner(run, brake)
+    assert (run.policy, run.status["reproducible"]) == (final_policy(training), True)
+
+
+@pytest.mark.runs
+def test_bad_messages_are_dropped_and_counted_and_the_job_goes_on(start, brake):
+    redis, training = RedisServer(), walk_training(steps=1280)
+    try:
+        run = start(
+            {"training": training, "faultTolerance": {"maxMessageBytes": 2**20}}, "--redis", redis.url, braked=True
+        )
+        run.advance()
+        variables = Path(f"/proc/{run.pid('actor-0')}/environ").read_text().split("\0")
+        variables = dict(variable.split("=", 1) for variable in variables if variable)
+        learner = listed(redis, type("Group", (), {"name": variables["ROLLCAST_GROUP"]}), "learner")
+        transport = Transport("stray", "tcp", "127.0.0.1", Security(variables["ROLLCAST_TOKEN"], False), 10)
+        try:
+            link = transport.dial(learner.name, learner.address, learner.instance)
+            link.send(wire.encode(wire.Hello("stray", wire.Member("stray", "stray", transport.address, "stray"), 1)))
+            link.send(b"\xc1 not a packet")
+            link.send(wire.encode(wire.Data("stray", "s", "m", None, wire.msgspec.Raw(b"\x92\x63\x00"))))
+            link.send(wire.encode(wire.Data("stray", "s", "m", None, wire.msgspec.Raw(b"\xc0"))), [bytes(2**20)])
+
+            def dropped():
+                transport.watch(50)
+                metrics = run.metrics("learner-0")
+                return [metrics[f"rollcast_dropped_messages_total:{why}"] for why in ("malformed", "oversized")]
+
+            wait_until(lambda: dropped() == [2, 1], "the three to be counted")
+        finally:
+            transport.close()
+        brake.unlink()
+        assert run.finish() == 0, run.output
+        assert (run.policy, run.status["restarts"]) == (final_policy(training), {})
+    finally:
+        redis.kill()
+
+
+@pytest.mark.runs
+def test_an_environment_in_a_config_map_in_the_jobs_file_trains_and_is_evaluated(tmp_path, rollcast):
+    [text] = [block for block in blocks("kubernetes.md", "yaml") if "kind: ConfigMap" in block]
+    (tmp_path / "job.yaml").write_text(text)
+    assert rollcast("run", "job.yaml", "--out", "run").returncode == 0
+    assert json.loads(rollcast("evaluate", "run", "--json").stdout)["meanReturn"] == 1
+
+
+@pytest.mark.long
+def test_pong_runs_and_resumes(tmp_path):
+    job = yaml.safe_load((ROOT / "examples/pong.yaml").read_text().replace("name: pong", "name: job"))
+    (tmp_path / "job.yaml").write_text(yaml.dump(job))
+    arguments = tmp_path / "job.yaml", tmp_path / "run", "--set", "spec.training.steps=4096"
+    assert load_job(arguments[0]).spec.training.effective_reward_clip.sign
+    with LocalRun(*arguments) as run:
+        run.advance()
+        os.kill(run.process.pid, signal.SIGTERM)
+        assert run.finish() == 130
+    with LocalRun(*arguments) as run:
+        assert run.finish() == 0, run.output
+    assert (len(run.resumed_at), run.steps, run.status["reproducible"]) == (1, 4096, True)
+    assert re.search(r"resuming from step [1-3],0", run.output)

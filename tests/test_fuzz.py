@@ -1,0 +1,176 @@
+"""Whatever bytes they are given, the three readers answer, or raise their own error."""
+
+import json
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from rollcast import Message
+from rollcast.errors import UnfixableError
+from rollcast.lifecycle.notes import Report
+from rollcast.messaging import wire
+from rollcast.messaging.codec import Packer, unpack
+from rollcast.messaging.errors import CodecError
+from rollcast.spec.code_files import config_map_of
+from rollcast.spec.loader import load_job
+from rollcast.spec.problems import JobError
+from rollcast.storage.fence import Fence
+from rollcast.storage.sealed import DamagedError, seal, unseal
+from rollcast.training.policy_file import read_policy
+from rollcast.training.resume import resume
+
+ROOT = Path(__file__).parent.parent
+FORMATS = ROOT / "tests/storage"
+fuzz = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+
+WORDS = st.sampled_from(
+    ["", "<f4", "O", "[", "V0", "builtins", "int", "Box", "Dict", "ppo", "TrainingJob", "List", "a:b"]
+)
+ATOMS = st.none() | st.booleans() | st.integers(-2, 16) | st.integers(-(2**63), 2**63 - 1) | WORDS | st.text(max_size=4)
+JUNK = ATOMS | st.floats(allow_nan=False, allow_infinity=False)
+for _ in range(2):
+    JUNK = JUNK | st.lists(JUNK, max_size=4) | st.dictionaries(WORDS, JUNK, max_size=3)
+EDITS = st.lists(st.tuples(st.integers(0, 10**6), st.integers(0, 4), st.binary(max_size=4)), min_size=1, max_size=4)
+YAML_BITS = [
+    "&a ",
+    "*a",
+    "<<: ",
+    "!!",
+    "? ",
+    "- ",
+    "\t",
+    "---\n",
+    "%YAML 9",
+    "{",
+    "[",
+    "]",
+    "'",
+    '"\\U',
+    '"\\UFFFFFFFF"',
+    "|9",
+    "\r",
+]
+
+
+def edited(data, edits):
+    for place, removed, added in edits:
+        place %= len(data) + 1
+        data = data[:place] + added + data[place + removed :]
+    return data
+
+
+def places(value):
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(item)
+
+
+def mutated(document, data):
+    """With one value, anywhere in it, replaced or removed."""
+    holder, key = data.draw(st.sampled_from(list(places(document))))
+    if data.draw(st.booleans()):
+        holder[key] = data.draw(JUNK)
+    else:
+        del holder[key]
+    return document
+
+
+def decode(head, frames=()):
+    if isinstance(packet := wire.decode(head), wire.Data):
+        with suppress(CodecError):
+            return wire.unseal(packet, frames, "a", "b", allow_pickle=False)
+    return None
+
+
+PAYLOAD = {"array": np.arange(9000), "small": np.ones((2, 1), "f4"), "set": {(1, 2**70)}, "kind": wire.SessionType.TASK}
+DATA, FRAMES = wire.seal(Message("tag", "a", "b", PAYLOAD), "a", Packer())
+
+
+@settings(fuzz, max_examples=400)
+@given(EDITS, st.binary(max_size=40))
+def test_the_decoder_on_damaged_bytes(edits, noise):
+    assert decode(wire.encode(DATA), FRAMES).payload["set"] == PAYLOAD["set"]
+    decode(edited(wire.encode(DATA), edits), FRAMES)
+    decode(wire.encode(DATA), [noise])
+    decode(noise)
+
+
+@settings(fuzz, max_examples=300)
+@given(st.data())
+def test_the_decoder_on_well_formed_nonsense(data):
+    with suppress(CodecError):
+        unpack(msgspec.msgpack.encode(mutated(msgspec.msgpack.decode(DATA.body), data)), FRAMES)
+    decode(msgspec.msgpack.encode(mutated(msgspec.msgpack.decode(wire.encode(DATA)), data)), FRAMES)
+
+
+def resealed(path, kind, data):
+    """It keeps a good checksum, so that the damage reaches the code behind that."""
+    content, arrays = unseal(path, kind, 99)
+    if data.draw(st.booleans()):
+        content = mutated(content, data)
+    else:
+        name = data.draw(st.sampled_from(sorted(arrays)))
+        array = arrays.pop(name)
+        arrays |= data.draw(
+            st.sampled_from([{}, {name: array.ravel()[:1]}, {name: array[..., None]}, {name: array != 0}])
+        )
+    return seal(kind, 1, content, arrays)
+
+
+@pytest.mark.parametrize("run", ["format-1/dqn-agents", "format-2/memory"])
+@settings(fuzz, max_examples=60)
+@given(data=st.data())
+def test_the_checkpoint_reader(tmp_path, run, data):
+    folder = shutil.copytree(FORMATS / run, tmp_path / "run", dirs_exist_ok=True)
+    newest = max(folder.glob("checkpoints/*.safetensors"))
+    if data.draw(st.integers(0, 3)):
+        newest.write_bytes(resealed(newest, "checkpoint", data))
+    else:
+        newest.write_bytes(edited(newest.read_bytes(), data.draw(EDITS)))
+    fence = Fence(folder, "run", 1)
+    with suppress(UnfixableError):
+        assert resume(load_job(folder / "job.yaml").spec.training, fence, {}, Report(incarnation=1)).checkpoint()
+    fence.close()
+
+
+@pytest.mark.parametrize("run", ["format-1/sac", "format-2/memory"])
+@settings(fuzz, max_examples=80)
+@given(data=st.data())
+def test_the_policy_reader(tmp_path, run, data):
+    (tmp_path / "policy.safetensors").write_bytes(resealed(FORMATS / run / "policy.safetensors", "policy", data))
+    with suppress(DamagedError, UnfixableError):
+        for policy in read_policy(tmp_path)[0].policies:
+            policy.decide(policy.spaces.blank()[None])
+
+
+def load(path, text, overrides=()):
+    path.write_bytes(text)
+    with suppress(JobError):
+        config_map_of(load_job(path, overrides), path)
+
+
+@settings(fuzz, max_examples=100)
+@given(
+    edits=EDITS, bits=st.lists(st.tuples(st.integers(0, 10**6), st.just(0), st.sampled_from(YAML_BITS).map(str.encode)))
+)
+def test_the_job_loader_on_damaged_text(tmp_path, edits, bits):
+    text = (ROOT / "runtime/rollcast/cli/project/job.yaml").read_bytes().replace(b"@", b"").lower()
+    load(tmp_path / "job.yaml", edited(text, edits))
+    load(tmp_path / "job.yaml", edited(text, bits))
+
+
+@settings(fuzz, max_examples=100)
+@given(data=st.data(), override=st.lists(st.sampled_from(["spec.", "training", "env.", "[0]", "=", "{", "1", "*a"])))
+def test_the_job_loader_on_well_formed_nonsense(tmp_path, data, override):
+    job = load_job(FORMATS / "format-2/memory/job.yaml").document(defaults=False)
+    job["spec"] |= {"code": {"configMap": "a"}, "storage": {"url": "s3://a/b"}, "actor": {"env": [{"name": "A"}]}}
+    code = {"kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"a.py": ""}, "binaryData": {"b": "AA=="}}
+    text = json.dumps(mutated({"kind": "List", "items": [job, code]}, data)).encode()
+    load(tmp_path / "job.yaml", text)
+    load(tmp_path / "job.yaml", text, ["".join(override)])
