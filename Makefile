@@ -6,16 +6,20 @@ WORKERS ?= 3
 export REGISTRY TAG PUSH
 export PATH := $(CURDIR)/$(VENV)/bin:$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test quick long tools lint images e2e generate
+.PHONY: demo test quick runs long tools lint images e2e generate
 
 demo: $(VENV)/.train  ## Train CartPole on this machine. It needs no Redis and no cluster.
 	$(VENV)/bin/rollcast run examples/cartpole.yaml
 
-test: $(VENV)/.dev  ## The linters, and all tests but the long ones and those that need a kubelet.
+test: $(VENV)/.dev  ## The linters, and all tests but those below.
 	$(MAKE) -j2 lint quick
 
 quick: tools
-	$(VENV)/bin/pytest -n $(WORKERS) --dist loadgroup --durations=10 -m "not long"
+	$(VENV)/bin/pytest -n $(WORKERS) --dist loadgroup --durations=10 -m "not runs and not long"
+
+runs: tools  ## Training runs whose processes are killed, frozen and resumed, and whose S3 server goes away.
+	scripts/tools runs
+	$(VENV)/bin/pytest -n $(WORKERS) --dist loadgroup --durations=10 -m "runs and not long"
 
 long: tools  ## Every example, and every algorithm and mode under faults.
 	$(VENV)/bin/pytest -n $(WORKERS) --durations=5 -m long

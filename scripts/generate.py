@@ -20,8 +20,8 @@ A job file has `apiVersion: rollcast.dev/v1alpha1`, `kind: TrainingJob`, `metada
 `spec.training`, only `env`, `steps` and `algorithm` are needed. `rollcast validate JOB.yaml` lists every mistake in a
 file, and `kubectl explain trainingjob.spec` shows the descriptions below.
 
-For completion in an editor, start the file with `# yaml-language-server: $schema=job.schema.json`. `rollcast schema` prints
-[that schema](job.schema.json), and `rollcast init` writes it.
+For completion in an editor, start the file with `# yaml-language-server: $schema=job.schema.json`. `rollcast schema`
+prints [that schema](job.schema.json), and `rollcast init` writes it.
 
 ## How a file is read
 

@@ -112,5 +112,5 @@ def test_a_store_that_refuses_says_why(server, monkeypatch):
     with pytest.raises(UnfixableError, match="the bucket of s3://nowhere/run does not exist"):
         Tenancy(Bucket("s3://nowhere/run"), "run", 1).take()
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
-    with pytest.raises(UnfixableError, match=r"cannot use s3://runs/a: .*signature"):
+    with pytest.raises(UnfixableError, match=r"cannot use s3://runs/a: Forbidden; check the AWS credentials"):
         package.load_policy("s3://runs/a")

@@ -8,6 +8,8 @@ from benchmarks.chaos import Case, chaotic_run, defects, quiet_run
 from tests.reference import final_policy
 from tests.support import program
 
+pytestmark = pytest.mark.runs
+
 
 @pytest.mark.parametrize(
     ("schedule", "case"),

@@ -59,7 +59,10 @@ def test_the_network_of_the_manual_learns(tmp_path, monkeypatch):
     limit = {"name": "TimeLimit", "kwargs": {"max_episode_steps": 30}}
     env = {"factory": "rollcast.cli.project.environment:Landing", "wrappers": [limit]}
     algorithm = {"ppo": {"epochs": 2, "learningRate": 0.02, "gamma": 0.8}}
-    assert train(walk_training(env=env, algorithm=algorithm, rolloutSteps=32, **network)).infos["success"] >= 0.8
+    assert (
+        train(walk_training(env=env, algorithm=algorithm, rolloutSteps=32, steps=10_000, **network)).infos["success"]
+        >= 0.8
+    )
 
 
 @pytest.mark.parametrize("page", ["storage.md", "kubernetes.md"])

@@ -9,6 +9,8 @@ import pytest
 from benchmarks.faults import kill
 from tests.reference import final_policy, walk_training
 
+pytestmark = pytest.mark.runs
+
 SHORT = walk_training(steps=640)
 
 

@@ -1,15 +1,11 @@
 """Users' own code, as processes that get killed."""
 
 import json
-import os
-import re
-import signal
 from pathlib import Path
 
 import pytest
-import yaml
 
-from benchmarks.local_run import LocalRun
+from benchmarks import pong
 from rollcast.messaging import wire
 from rollcast.messaging.security import Security
 from rollcast.messaging.transport import Transport
@@ -17,7 +13,7 @@ from rollcast.spec.loader import load_job
 from tests.algorithms.test_networks import AWKWARD, world
 from tests.messaging.test_network import listed
 from tests.reference import final_policy, walk_training
-from tests.runs.test_docs import ROOT, blocks
+from tests.runs.test_docs import blocks
 from tests.runs.test_modes import OFTEN, braked, kill_an_actor_and_the_learner
 from tests.support import RedisServer, wait_until
 
@@ -99,15 +95,7 @@ def test_an_environment_in_a_config_map_in_the_jobs_file_trains_and_is_evaluated
 
 @pytest.mark.long
 def test_pong_runs_and_resumes(tmp_path):
-    job = yaml.safe_load((ROOT / "examples/pong.yaml").read_text().replace("name: pong", "name: job"))
-    (tmp_path / "job.yaml").write_text(yaml.dump(job))
-    arguments = tmp_path / "job.yaml", tmp_path / "run", "--set", "spec.training.steps=4096"
-    assert load_job(arguments[0]).spec.training.effective_reward_clip.sign
-    with LocalRun(*arguments) as run:
-        run.advance()
-        os.kill(run.process.pid, signal.SIGTERM)
-        assert run.finish() == 130
-    with LocalRun(*arguments) as run:
-        assert run.finish() == 0, run.output
-    assert (len(run.resumed_at), run.steps, run.status["reproducible"]) == (1, 4096, True)
-    assert re.search(r"resuming from step [1-3],0", run.output)
+    assert load_job(pong.EXAMPLE).spec.training.effective_reward_clip.sign
+    run = pong.interrupted_run(tmp_path, 6144)
+    assert (run.status["phase"], run.steps, run.status["reproducible"]) == ("Succeeded", 6144, True)
+    assert 3072 <= run.resumed_at[0] < 6144

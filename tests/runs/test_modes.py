@@ -11,6 +11,8 @@ from benchmarks.faults import kill
 from rollcast.storage.checkpoints import newest_checkpoint
 from tests.reference import CURRICULUM, DQN, HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, final_policy, walk_training
 
+pytestmark = pytest.mark.runs
+
 OFTEN = {"everySeconds": 0.2}
 FALLING = {"dqn": RAINBOW["dqn"] | {"exploration": {"start": 1, "end": 0, "fraction": 1}}}
 WITNESS = {"name": "tests.commanders:Witness"}

@@ -11,6 +11,8 @@ from rollcast.storage.checkpoints import newest_checkpoint
 from tests.reference import final_policy, train, walk_training
 from tests.support import program
 
+pytestmark = pytest.mark.runs
+
 OFTEN = {"everySeconds": 0.01, "keep": 3}
 
 

@@ -20,7 +20,8 @@ def mistakes(document):
 def test_the_defaults_never_change():
     spec = parse_job(job()).document()["spec"]
     assert spec["training"] == {
-        "env": {"id": "CartPole-v1", "kwargs": {}, "freshEachEpisode": False, "maxReplaySteps": 100_000},
+        "env": {"id": "CartPole-v1", "kwargs": {}, "freshEachEpisode": False, "maxReplaySteps": 100_000}
+        | {"wrappers": [], "atari": False, "batched": False},
         "steps": 1000,
         "seed": 0,
         "shards": 4,
@@ -63,6 +64,7 @@ def test_the_defaults_never_change():
         "peerTimeoutSeconds": 10,
         "maxRejoinTimes": 5,
         "removeFailedContainers": False,
+        "maxMessageBytes": 2**33,
         "messageCache": {"enabled": True, "maxLength": 1024},
     }
 
@@ -115,7 +117,7 @@ def test_steps_round_up_to_whole_rounds():
             {"algorithm": {"ppo": {"clipRange": 1e39}}},
             "algorithm.ppo.clipRange: should be less than or equal to 1000000000; found 1e+39",
         ),
-        ({"algorithm": {"ppo": {}, "sac": {}}}, "algorithm: needs exactly one of ppo, impala, dqn, sac"),
+        ({"algorithm": {"ppo": {}, "sac": {}}}, "algorithm: needs exactly one of ppo, impala, dqn, sac, custom"),
         ({"rewardClip": {"sign": True, "min": 0}}, "rewardClip: needs either sign: true, or min or max"),
         ({"rewardClip": {"min": 1, "max": 0}}, "rewardClip: has min above max"),
         ({"evaluation": {}}, "evaluation: needs everySteps, or in async mode everySeconds"),

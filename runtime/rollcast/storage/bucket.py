@@ -82,7 +82,8 @@ class Bucket:
             raise FileNotFoundError(f"{_SCHEME}{self._path(name)} does not exist") from None
         except Exception as error:  # botocore and aiohttp have no common base.
             if isinstance(error, PermissionError) or type(error).__name__ in _REFUSALS:
-                raise UnfixableError(f"cannot use {self.url}: {error}") from None
+                advice = "; check the AWS credentials" if isinstance(error, PermissionError) else ""
+                raise UnfixableError(f"cannot use {self.url}: {str(error).rstrip('.')}{advice}") from None
             raise UnreachableError(f"cannot reach {self.url}: {error or type(error).__name__}") from None
 
 
