@@ -45,7 +45,9 @@ def test_the_learner_answers_each_query_from_one_batch_or_from_one_for_each_shar
     queries = [Query(rows, 0, np.random.default_rng(rows).normal(size=(rows, 2))) for rows in (1, 3, 2)]
     expected = [Policy(versions[1]).outputs(query.records) for query in queries]
     outputs, sizes = Policy.outputs, []
-    monkeypatch.setattr(Policy, "outputs", lambda self, records, _memory: sizes.append(len(records)) or outputs(self, records))
+    monkeypatch.setattr(
+        Policy, "outputs", lambda self, records, _memory: sizes.append(len(records)) or outputs(self, records)
+    )
     answers = Oracle(merge=merge).outputs(versions[1], queries)
     assert sizes == batches
     assert all(np.allclose(*pair, atol=1e-6) for pair in zip(answers, expected, strict=True))
