@@ -5,6 +5,7 @@ import statistics
 import torch
 
 from rollcast.algorithms.policy import Team
+from rollcast.algorithms.seat import ALONE
 from rollcast.envs.cast import regroup
 from rollcast.envs.episodes import play
 from rollcast.envs.factory import Recipe, describe
@@ -48,16 +49,16 @@ def walk_training(**changes):
     return training | changes
 
 
-def train(document, *, rounds=None, checkpoint=None):
+def train(document, *, rounds=None, checkpoint=None, seat=ALONE):
     """A sync job, or its first `rounds`."""
     torch.set_num_threads(1)
     training = Training.model_validate(document)
     recipe = Recipe(**training.env.model_dump())
     if checkpoint:
-        state = TrainingState.restore(training, checkpoint)
+        state = TrainingState.restore(training, checkpoint, seat)
     else:
         policies = [(policy.name, policy.agents) for policy in training.agents.policies]
-        state = TrainingState(training, regroup(describe(recipe), policies, share=training.agents.share), {})
+        state = TrainingState(training, regroup(describe(recipe), policies, share=training.agents.share), {}, seat)
     layout = Layout(recipe, training.seed, training.envs_per_shard, training.rollout_steps)
     agenda, bench, built = Agenda(state), Workbench(layout, Timesheet(), lambda: None, None), set()
     every_shard = range(training.shards)

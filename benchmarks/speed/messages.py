@@ -33,7 +33,8 @@ def measure(
     who: str, small: Callable[[], object], scatter: Callable[..., object], broadcast: Callable[..., object]
 ) -> Scores:
     medium, large = ([np.ones(size * MEGABYTE, np.uint8) for _ in range(WORKERS)] for size in (1, 16))
-    calls = small, partial(scatter, medium), partial(scatter, large), partial(broadcast, large[0])
+    calls: list[Callable[[], object]] = [small, partial(scatter, medium), partial(scatter, large)]
+    calls.append(partial(broadcast, large[0]))
     return {f"{name}, {who}": microseconds(call) for name, call in zip(CALLS, calls, strict=True)}
 
 
@@ -80,7 +81,7 @@ def bare_worker(address: str) -> None:
         if len(frame) < MEGABYTE:
             socket.send(frame.bytes)
         elif frame.buffer[0]:
-            socket.send(np.frombuffer(frame.buffer, np.uint8).copy(), copy=False)
+            socket.send(np.frombuffer(frame.buffer, np.uint8).copy().data, copy=False)
         else:
             socket.send(b"")
 

@@ -85,7 +85,7 @@ def bare_update() -> Scores:
             ratio = (policy(seen).log_softmax(1).gather(1, actions[chosen]) - old[chosen]).exp()
             loss = -torch.minimum(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage).mean()
             optimizer.zero_grad()
-            (loss + 0.5 * nn.functional.mse_loss(critic(seen), targets[chosen])).backward()
+            torch.autograd.backward(loss + 0.5 * nn.functional.mse_loss(critic(seen), targets[chosen]))
             nn.utils.clip_grad_norm_(networks.parameters(), 0.5)
             optimizer.step()
     return {_UPDATE: ROUNDS * ROUND / (time.perf_counter() - start)}

@@ -7,8 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rollcast.algorithms.custom import Batch, CustomAlgorithm
-    from rollcast.cli.api import RunFailedError, RunResult, run
+    from rollcast.algorithms.custom import Batch as Batch
+    from rollcast.algorithms.custom import CustomAlgorithm as CustomAlgorithm
+    from rollcast.cli.api import RunFailedError as RunFailedError
+    from rollcast.cli.api import RunResult as RunResult
+    from rollcast.cli.api import run as run
     from rollcast.episodic.actor_proxy import ActorProxy
     from rollcast.episodic.actor_worker import ActorWorker
     from rollcast.episodic.agent_manager import AgentManager
@@ -39,7 +42,7 @@ if TYPE_CHECKING:
     )
     from rollcast.messaging.proxy import Proxy
     from rollcast.messaging.register_table import RegisterTable
-    from rollcast.spec.problems import JobError
+    from rollcast.spec.problems import JobError as JobError
     from rollcast.training.commander import (
         BaseCommander,
         Board,
@@ -59,15 +62,12 @@ __all__ = [
     "AgentManager",
     "AgentManagerMode",
     "BaseCommander",
-    "Batch",
     "Board",
     "CodecError",
     "CollectorResult",
     "CollectorTask",
-    "CustomAlgorithm",
     "DriverType",
     "DummyLogger",
-    "JobError",
     "LearnerTask",
     "LinearParameterScheduler",
     "Message",
@@ -84,8 +84,6 @@ __all__ = [
     "RegisterTable",
     "RolloutError",
     "RolloutMode",
-    "RunFailedError",
-    "RunResult",
     "Scheduler",
     "SessionMessage",
     "SessionType",
@@ -100,8 +98,9 @@ __all__ = [
     "dist",
     "load_policy",
     "register_commander",
-    "run",
 ]
+# These need pydantic or torch, so `from rollcast import *` leaves them out.
+_HEAVY = ["Batch", "CustomAlgorithm", "JobError", "RunFailedError", "RunResult", "run"]
 
 # Lightest first: a name comes from the first of these that has it.
 _MODULES = (
@@ -131,7 +130,7 @@ _MODULES = (
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
+    if name in __dir__():
         for module in _MODULES:
             names = vars(import_module(f"{__name__}.{module}"))
             if name in names:
@@ -140,4 +139,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return __all__ + _HEAVY

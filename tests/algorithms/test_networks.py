@@ -8,8 +8,8 @@ import pytest
 import torch
 import yaml
 
-from rollcast.algorithms.base import tensor
 from rollcast.algorithms.policy import Policy
+from rollcast.algorithms.seat import ALONE
 from rollcast.algorithms.threads import whole_threads
 from rollcast.envs.factory import Recipe
 from rollcast.envs.shard import Layout
@@ -84,9 +84,9 @@ def test_the_learner_gives_an_actors_actions_the_probabilities_that_the_actor_di
     # The second round starts in the middle of episodes.
     *_, (rollout, _) = (bench.carry_out(Collect(0, n, 0, "", None if n else [], state.policy)) for n in range(2))
     algorithm = state._algorithms[0]
-    track, seen, _, _ = algorithm._appraise(rollout.tracks)
+    track, seen, *_ = algorithm._appraise(rollout.tracks)
     with torch.no_grad():
-        log_probs, _ = algorithm.networks.judge(seen, tensor(track.actions[track.valid]))
+        log_probs, _ = algorithm.networks.judge(seen, ALONE.tensor(track.actions[track.valid]))
     assert np.ptp(track.log_probs[track.valid]) > 1e-3
     assert log_probs.numpy() == pytest.approx(track.log_probs[track.valid], abs=1e-4)
 

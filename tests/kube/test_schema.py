@@ -53,7 +53,9 @@ def changed(document, path, value):
         ("metadata.name", "a.b", "metadata.name"),
         ("spec.actor.replicas", 0, "should be at least 1"),
         ("spec.actor.replicas", "4", "spec.actor.replicas"),
-        ("spec.learner.replicas", 2, "spec.learner.replicas"),
+        ("spec.learner.replicas", 65, "spec.learner.replicas"),
+        ("spec.learner", {"replicas": 2, "command": ["x"]}, "should be 1 with learner.command"),
+        ("spec.training.device", "tpu", "spec.training.device"),
         ("spec.training", None, "is required, because the job has no spec.training"),
         ("spec.training.env.factory", "module:make", "needs exactly one of id and factory"),
         ("spec.training.rolloutSteps", 2**30, "rolloutSteps is above"),
@@ -102,6 +104,7 @@ def existing(namespace):
         ("spec.encryption", "curve"),
         ("spec.code.configMap", "other"),
         ("spec.redis.urlSecret.name", "mine"),
+        ("spec.learner.replicas", 2),
     ],
 )
 def test_a_fixed_field_cannot_change(namespace, existing, path, value):

@@ -37,6 +37,13 @@ def test_only_the_learner_has_the_claim_and_the_job():
         assert pod["spec"]["automountServiceAccountToken"] is False
 
 
+def test_a_second_learner_has_the_job_but_no_run_folder():
+    job = stored({"training": TRAINING, "learner": {"replicas": 2}})
+    pod = component_pod(job, Component(job.name, Role.LEARNER, 1), 1, settings())
+    assert {"ROLLCAST_JOB_FILE", "ROLLCAST_RUN_DIR"} & variables(pod).keys() == {"ROLLCAST_JOB_FILE"}
+    assert "persistentVolumeClaim" not in json.dumps(pod)
+
+
 def test_a_job_with_a_bucket_has_no_claim_and_only_its_learner_has_the_credentials():
     own = {
         "template": {"spec": {"containers": [{"name": "rollcast", "envFrom": [{"configMapRef": {"name": "mine"}}]}]}}

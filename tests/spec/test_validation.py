@@ -167,3 +167,13 @@ def test_our_own_variables_cannot_be_set():
 def test_actors_that_would_idle_get_a_warning():
     assert warnings(parse_job(job(actor={"replicas": 4}))) == []
     assert "some actors will idle" in warnings(parse_job(job(actor={"replicas": 5})))[0]
+
+
+def test_several_learners_are_refused_where_they_cannot_work_and_get_a_warning_where_they_would_idle():
+    two, own = {"replicas": 2}, TRAINING | {"algorithm": {"custom": {"name": "a:B"}}}
+    assert [mistake.split(": ")[1] for mistake in mistakes(job(training=own, learner=two, encryption="curve"))] == [
+        "should be 1 with training.algorithm.custom",
+        "should be 1 with encryption",
+    ]
+    assert warnings(parse_job(job(learner=two, encryption="none"))) == []
+    assert "more of them than shards (4)" in warnings(parse_job(job(learner={"replicas": 5})))[0]

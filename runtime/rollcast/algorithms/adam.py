@@ -7,43 +7,52 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from rollcast.algorithms.seat import ALONE, Seat
+
 
 class Adam:
-    def __init__(self, module: nn.Module) -> None:
+    """The module's weights become views of one vector, so that a step costs the same few calls for any network."""
+
+    def __init__(self, module: nn.Module, seat: Seat = ALONE) -> None:
         self._parameters = {name: p for name, p in module.named_parameters() if p.requires_grad}
-        for parameter in self._parameters.values():
-            parameter.data = parameter.data.contiguous()
-        self._means = [torch.zeros_like(parameter) for parameter in self._parameters.values()]
-        self._squares = [torch.zeros_like(parameter) for parameter in self._parameters.values()]
-        self._steps = [torch.zeros(()) for _ in self._parameters]
+        self._seat = seat
+        self._weights = torch.cat([parameter.detach().reshape(-1) for parameter in self._parameters.values()])
+        for name, view in self._views(self._weights).items():
+            self._parameters[name].data = view
+        self._means, self._squares = torch.zeros_like(self._weights), torch.zeros_like(self._weights)
+        self._steps = self._weights.new_zeros(())
 
     def tensors(self) -> dict[str, Tensor]:
         """The state itself, not a copy."""
-        parts = {"mean": self._means, "square": self._squares, "steps": self._steps}
-        return {f"{part}.{name}": parts[part][index] for part in parts for index, name in enumerate(self._parameters)}
+        steps = dict.fromkeys(self._parameters, self._steps)
+        parts = {"mean": self._views(self._means), "square": self._views(self._squares), "steps": steps}
+        return {f"{part}.{name}": value for part, named in parts.items() for name, value in named.items()}
 
-    def descend(self, loss: Tensor, learning_rate: float, max_norm: float | None = None) -> None:
-        parameters: list[Tensor] = list(self._parameters.values())
-        gradients = list(torch.autograd.grad(loss, parameters, materialize_grads=True))
-        # The fused kernel walks a weight and its gradient in memory order, and a convolution's may be channels last.
-        gradients = [gradient.contiguous() for gradient in gradients]
-        with torch.no_grad():
-            if max_norm is not None:
-                scale = (max_norm / (nn.utils.get_total_norm(gradients, foreach=True) + 1e-6)).clamp(max=1)
-                gradients = [gradient * scale for gradient in gradients]
-            adam(
-                parameters,
-                gradients,
-                self._means,
-                self._squares,
-                [],
-                self._steps,
-                fused=True,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=learning_rate,
-                weight_decay=0,
-                eps=1e-5,
-                maximize=False,
-            )
+    def descend(self, loss: Tensor, learning_rate: float, max_norm: float | None = None, share: float = 1) -> None:
+        """`loss` is a mean over this learner's rows, and `share` their part of all learners' rows."""
+        gradients = torch.autograd.grad(loss, list(self._parameters.values()), materialize_grads=True)
+        gradient = torch.cat([one.reshape(-1) for one in gradients])
+        if self._seat.size > 1:
+            self._seat.add_up(gradient.mul_(share))
+        if max_norm is not None:
+            gradient.mul_((max_norm / (torch.linalg.vector_norm(gradient) + 1e-6)).clamp_(max=1))
+        adam(
+            [self._weights],
+            [gradient],
+            [self._means],
+            [self._squares],
+            [],
+            [self._steps],
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=learning_rate,
+            weight_decay=0,
+            eps=1e-5,
+            maximize=False,
+        )
+
+    def _views(self, vector: Tensor) -> dict[str, Tensor]:
+        parts = torch.split(vector, [parameter.numel() for parameter in self._parameters.values()])
+        return {name: part.view(p.shape) for (name, p), part in zip(self._parameters.items(), parts, strict=True)}

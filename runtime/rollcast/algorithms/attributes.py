@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from rollcast.algorithms.policy import Arrays
+from rollcast.algorithms.seat import CPU, array_of
 
 MAX_DEPTH = 32
 _OUTLINE = "outline"
@@ -34,7 +35,7 @@ def save_attributes(attributes: Mapping[str, Any]) -> Arrays:
         if value is None or type(value) in (bool, int, float, str):
             return ["plain", value]
         if isinstance(value, torch.Tensor):
-            return ["tensor", keep(value.detach().numpy())]
+            return ["tensor", keep(array_of(value)), value.device == CPU]
         if isinstance(value, np.random.Generator):
             return ["generator", outline(value.bit_generator.state, where, depth + 1)]
         if hasattr(value, "state_dict") and hasattr(value, "load_state_dict"):
@@ -52,7 +53,7 @@ def save_attributes(attributes: Mapping[str, Any]) -> Arrays:
     return arrays | {_OUTLINE: np.frombuffer(json.dumps(whole).encode(), np.uint8)}
 
 
-def load_attributes(attributes: dict[str, Any], arrays: Arrays) -> None:
+def load_attributes(attributes: dict[str, Any], arrays: Arrays, device: torch.device = CPU) -> None:
     """What the constructor made is filled in place where others may refer to it, as an optimizer does to a tensor."""
 
     def rebuild(node: Any, made: Any) -> Any:
@@ -64,7 +65,7 @@ def load_attributes(attributes: dict[str, Any], arrays: Arrays) -> None:
         if kind == "tensor":
             saved = torch.tensor(arrays[node[1]])
             if not isinstance(made, torch.Tensor) or (made.shape, made.dtype) != (saved.shape, saved.dtype):
-                return saved
+                return saved if node[2:] != [False] else saved.to(device)
             made.detach().copy_(saved)
             return made
         if kind == "dict":

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from rollcast.algorithms.batch import join
 from rollcast.algorithms.normalizers import Moments, RewardScaler
 from rollcast.algorithms.policy import Arrays, features
+from rollcast.algorithms.seat import ALONE, Seat, array_of, seed_torch
 from rollcast.algorithms.seen import Seen
 from rollcast.envs.cast import Part
 from rollcast.envs.rollout import Track
@@ -41,19 +42,17 @@ def clipped(rewards: Array, clip: RewardClip | None) -> Array:
     return np.asarray(np.sign(rewards) if clip.sign else np.clip(rewards, clip.min, clip.max))
 
 
-def tensor(array: Array) -> Tensor:
-    """A copy: torch's results differ for memory that lies where a file or a message left it."""
-    return torch.tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else torch.int64)
-
-
 class Algorithm(ABC):
-    """Trains the policy of one part of the cast."""
+    """Trains the policy of one part of the cast.
+
+    Several learners have the same state and get the same tracks. Each computes the gradient of its own rows.
+    """
 
     networks: nn.Module
     """Those that a policy's file holds."""
 
-    def __init__(self, training: Training, part: Part, index: int) -> None:
-        self._training, self._spaces, self._index = training, part.spaces, index
+    def __init__(self, training: Training, part: Part, index: int, seat: Seat = ALONE) -> None:
+        self._training, self._spaces, self._index, self._seat = training, part.spaces, index, seat
         self._observations = Moments(part.spaces.observation.size)
         self._columns = training.shards * training.envs_per_shard * len(part.agents)
         self._rewards = RewardScaler(self._columns)
@@ -65,9 +64,12 @@ class Algorithm(ABC):
             tracks = [replace(track, rewards=clipped(track.rewards, clip)) for track in tracks]
         if self._training.network.custom:  # For its dropout.
             seed = self._stream(Purpose.GLOBAL_GENERATORS, 2, lesson.update).integers(2**63)
-            torch.default_generator.manual_seed(int(seed))
+            seed_torch(int(seed) + self._seat.rank, self._seat.device)
         self._remember(tracks)
         figures = self._learn([track for track in tracks if len(track.rewards)], lesson)
+        if self._training.network.custom:  # Its batch statistics have followed each learner's own rows.
+            for value in self._tensors().values():
+                self._seat.take_first(value)
         faults = [name for name, value in figures.items() if not np.isfinite(value)]
         if faults or not all(parameter.isfinite().all() for parameter in self.networks.parameters()):
             raise UnfixableError(
@@ -78,12 +80,12 @@ class Algorithm(ABC):
 
     def policy(self) -> Arrays:
         """The weights and the observation normalizer, as they are now."""
-        weights = {name: value.numpy().copy() for name, value in self.networks.state_dict().items()}
+        weights = {name: array_of(value).copy() for name, value in self.networks.state_dict().items()}
         return weights | self._normalizer()
 
     def state(self) -> Arrays:
         """Everything that learning has changed."""
-        arrays = {name: value.numpy() for name, value in self._tensors().items()}
+        arrays = {name: array_of(value) for name, value in self._tensors().items()}
         for prefix, moments in self._moments().items():
             arrays |= {f"{prefix}.{name}": array for name, array in moments.state.items()}
         return arrays
@@ -118,23 +120,33 @@ class Algorithm(ABC):
     def _stream(self, purpose: Purpose, *counters: int) -> np.random.Generator:
         return stream(self._training.seed, purpose, *counters, *([self._index] if self._index else []))
 
-    def _take_in(self, tracks: Sequence[Track]) -> Track:
-        """Joins the tracks, and moves the normalizers."""
-        track, normalize = join(tracks), self._training.normalize
+    def _take_in(self, tracks: Sequence[Track]) -> None:
+        """Moves the normalizers."""
+        normalize = self._training.normalize
+        if not (normalize.observations or normalize.rewards):
+            return
+        track = join(tracks)
         if normalize.observations:
             self._observations.update(self._spaces.rows(track.observations[:-1][track.valid]))
         if normalize.rewards:
             self._rewards.follow(track, self._training.algorithm.settings.gamma)
-        return track
 
     def _scaled(self, rewards: Array) -> Array:
         return self._rewards.scale(rewards) if self._training.normalize.rewards else rewards
 
     def _seen(self, records: Array) -> Seen:
-        forbidden = self._spaces.forbidden(records)
-        rows = tensor(features(self._spaces, self._normalizer(), records))
-        images = tuple(torch.from_numpy(image) for image in self._spaces.images(records))
-        return Seen(rows, None if forbidden is None else torch.from_numpy(forbidden), images)
+        seat, forbidden = self._seat, self._spaces.forbidden(records)
+        rows = seat.tensor(features(self._spaces, self._normalizer(), records))
+        images = tuple(seat.put(torch.from_numpy(image)) for image in self._spaces.images(records))
+        return Seen(rows, None if forbidden is None else seat.put(torch.from_numpy(forbidden)), images)
+
+    def _means(self, names: Sequence[str], rows: Sequence[Sequence[Tensor]], shares: Sequence[float]) -> Figures:
+        """Of each figure over the gradient steps, if there were any. `shares` are this learner's, of each step."""
+        if not rows:
+            return {}
+        table = array_of(torch.stack([value for row in rows for value in row])).reshape(len(rows), -1)
+        means = self._seat.total((table * np.array(shares, float)[:, None]).mean(axis=0))
+        return dict(zip(names, means.tolist(), strict=True))
 
     def _normalizer(self) -> Arrays:
         if not self._training.normalize.observations:
@@ -147,11 +159,3 @@ class Algorithm(ABC):
 
     def _moments(self) -> dict[str, Moments]:
         return {"observations": self._observations, "rewards": self._rewards}
-
-
-def means(names: Sequence[str], rows: Sequence[Sequence[Tensor]]) -> Figures:
-    """Of each figure over the gradient steps, if there were any."""
-    if not rows:
-        return {}
-    table = torch.stack([value for row in rows for value in row]).double().view(len(rows), -1)
-    return dict(zip(names, table.mean(0).tolist(), strict=True))

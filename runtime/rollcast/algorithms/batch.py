@@ -30,6 +30,10 @@ def join(tracks: Sequence[Track]) -> Track:
     )
 
 
+def steps_in(tracks: Sequence[Track]) -> int:
+    return sum(int(track.lengths.sum()) for track in tracks)
+
+
 def following(track: Track) -> Array:
     """Where each step leads. After a terminal state, which has no value, that is the next episode's first record."""
     records = track.observations[1:].copy()

@@ -8,15 +8,15 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from rollcast.algorithms.attributes import UnsavableError, load_attributes, save_attributes
-from rollcast.algorithms.base import Figures, Lesson, tensor
+from rollcast.algorithms.base import Figures, Lesson
 from rollcast.algorithms.batch import advantages, following
 from rollcast.algorithms.custom import Batch, CustomAlgorithm
 from rollcast.algorithms.on_policy import ActorCriticAlgorithm
 from rollcast.algorithms.policy import Arrays, under
+from rollcast.algorithms.seat import ALONE, Seat, seed_torch
 from rollcast.envs.cast import Part
 from rollcast.envs.rollout import Track
 from rollcast.envs.seeds import Purpose
@@ -26,10 +26,10 @@ from rollcast.spec.training import Training
 
 
 class CustomHost(ActorCriticAlgorithm):
-    def __init__(self, training: Training, part: Part, index: int) -> None:
+    def __init__(self, training: Training, part: Part, index: int, seat: Seat = ALONE) -> None:
         assert training.algorithm.custom
         self._settings = settings = training.algorithm.custom
-        super().__init__(training, part, index, settings.initial_log_std)
+        super().__init__(training, part, index, seat, settings.initial_log_std)
         self._make()
 
     def state(self) -> Arrays:
@@ -40,7 +40,7 @@ class CustomHost(ActorCriticAlgorithm):
     def load(self, state: Arrays) -> None:
         super().load(state)
         with self._explained("cannot be restored"):
-            load_attributes(vars(self._own), under("custom.", state))
+            load_attributes(vars(self._own), under("custom.", state), self._seat.device)
 
     def adopt(self, policy: Arrays, steps: int) -> None:
         super().adopt(policy, steps)
@@ -57,15 +57,15 @@ class CustomHost(ActorCriticAlgorithm):
     def _learn(self, tracks: list[Track], lesson: Lesson) -> Figures:
         if not tracks:
             return {}
-        track, seen, values, final_values = self._appraise(tracks)
-        valid = track.valid
+        track, seen, values, final_values, _ = self._appraise(tracks)
+        valid, tensor = track.valid, self._seat.tensor
 
         def estimate(lambda_: float) -> tuple[Tensor, Tensor]:
             estimates = advantages(track, values, final_values, self._settings.gamma, lambda_)
             return tensor(estimates[valid]), tensor((estimates + values[:-1])[valid])
 
         actions, log_probs, rewards = (tensor(a[valid]) for a in (track.actions, track.log_probs, track.rewards))
-        terminated, truncated = (torch.tensor(a[valid]) for a in (track.ended & ~track.timed_out, track.timed_out))
+        terminated, truncated = (tensor(a[valid]).bool() for a in (track.ended & ~track.timed_out, track.timed_out))
         after = self._seen(following(track)[valid])
         batch = Batch(seen, actions, log_probs, rewards, after, terminated, truncated, lesson.progress, estimate)
         self._seed(1, lesson.update)
@@ -81,7 +81,7 @@ class CustomHost(ActorCriticAlgorithm):
         seed = int(self._stream(Purpose.GLOBAL_GENERATORS, *counters).integers(2**32))
         random.seed(seed)
         np.random.seed(seed)
-        torch.default_generator.manual_seed(seed)
+        seed_torch(seed, self._seat.device)
 
     @contextmanager
     def _explained(self, what: str) -> Iterator[None]:

@@ -102,6 +102,9 @@ class CustomEncoder(nn.Module):
         with torch.no_grad():  # Which also gives lazy layers their shapes.
             images = [torch.zeros(2, *part.shape, dtype=torch.uint8) for part in space.parts if part.image]
             self.width = self.forward(torch.zeros(2, space.size), images).shape[1]
+        for name, weight in module.named_parameters():
+            if weight.requires_grad and weight.dtype != torch.float32:
+                raise UnfixableError(f"the network {self._name} should learn in float32; {name} is {weight.dtype}")
 
     def forward(self, rows: Tensor, images: Sequence[Tensor]) -> Tensor:
         leaves, start, pictures = [], 0, iter(images)

@@ -85,7 +85,7 @@ class ActorCritic(nn.Module):
         if not counts:
             return self._judge_values(outputs, actions)
         scores = nn.functional.pad(outputs[:, : sum(counts)], (0, 1), value=RULED_OUT)
-        log_probs = scores[:, torch.tensor(choice_table(counts))].log_softmax(2)
+        log_probs = scores[:, torch.tensor(choice_table(counts), device=scores.device)].log_softmax(2)
         chosen = log_probs.gather(2, actions[:, : len(counts), None].long()).sum((1, 2))
         entropy = -(log_probs.exp() * log_probs).sum((1, 2)).mean()
         if self.log_std is None:

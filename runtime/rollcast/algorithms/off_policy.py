@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from rollcast.algorithms.base import Algorithm, Figures, Lesson, means, tensor
+from rollcast.algorithms.base import Algorithm, Figures, Lesson
 from rollcast.algorithms.policy import Arrays
 from rollcast.algorithms.replay import Replay
+from rollcast.algorithms.seat import Seat
 from rollcast.algorithms.seen import Seen
 from rollcast.envs.cast import Part
 from rollcast.envs.rollout import Track
@@ -25,11 +26,15 @@ Settings = algorithms.DQN | algorithms.SAC
 
 class Minibatch(NamedTuple):
     slots: Array
+    """Of the whole minibatch. The other arrays have only this learner's `rows` of it."""
     seen: Seen
     actions: Array
     returns: Tensor
     following: Seen
     discounts: Tensor
+    rows: slice = slice(None)
+    share: float = 1
+    """With 0, the rows are borrowed."""
 
 
 def gradient_steps(settings: Settings, steps: int) -> int:
@@ -41,11 +46,19 @@ class OffPolicy(Algorithm):
     FIGURES: tuple[str, ...]
 
     def __init__(
-        self, training: Training, part: Part, index: int, settings: Settings, n_step: int = 1, prioritized: bool = False
+        self,
+        training: Training,
+        part: Part,
+        index: int,
+        seat: Seat,
+        settings: Settings,
+        n_step: int = 1,
+        prioritized: bool = False,
     ) -> None:
-        super().__init__(training, part, index)
+        super().__init__(training, part, index, seat)
         self._pace, self._n_step = settings, n_step
         self._gradient_steps = 0
+        self._share = len(seat.own(range(settings.batch_size))) / settings.batch_size
         try:
             self.replay = Replay(part.spaces, settings.buffer_size, self._columns, prioritized=prioritized)
         except MemoryError as error:
@@ -65,8 +78,8 @@ class OffPolicy(Algorithm):
             self.replay.add(track)
 
     def _learn(self, tracks: list[Track], lesson: Lesson) -> Figures:
-        settings, normalize = self._pace, self._training.normalize
-        if tracks and (normalize.observations or normalize.rewards):
+        settings = self._pace
+        if tracks:
             self._take_in(tracks)
         owed = gradient_steps(settings, lesson.steps_after) - gradient_steps(settings, lesson.steps_before)
         learning_rate = algorithms.value_at(settings.learning_rate, lesson.progress)
@@ -75,7 +88,8 @@ class OffPolicy(Algorithm):
             figures.append(self._step(self._minibatch(generator), learning_rate, lesson, generator))
             lesson.breathe()
         self._gradient_steps += len(figures)
-        return means(self.FIGURES, figures) | {"learningRate": learning_rate, "gradientSteps": self._gradient_steps}
+        means = self._means(self.FIGURES, figures, [self._share] * len(figures))
+        return means | {"learningRate": learning_rate, "gradientSteps": self._gradient_steps}
 
     @abstractmethod
     def _step(self, batch: Minibatch, rate: float, lesson: Lesson, generator: np.random.Generator) -> list[Tensor]:
@@ -83,8 +97,8 @@ class OffPolicy(Algorithm):
 
     def _minibatch(self, generator: np.random.Generator) -> Minibatch:
         slots, gamma = self.replay.draw(self._pace.batch_size, generator), self._pace.gamma
-        observations, actions, rewards, following, discounts = self.replay.sample(slots, self._n_step, gamma)
+        rows, tensor = slice(self._seat.rank if self._share else 0, None, self._seat.size), self._seat.tensor
+        observations, actions, rewards, following, discounts = self.replay.sample(slots[rows], self._n_step, gamma)
         returns = (self._scaled(rewards) * gamma ** np.arange(self._n_step)).sum(axis=1)
-        return Minibatch(
-            slots, self._seen(observations), actions, tensor(returns), self._seen(following), tensor(discounts)
-        )
+        seen, after = self._seen(observations), self._seen(following)
+        return Minibatch(slots, seen, actions, tensor(returns), after, tensor(discounts), rows, self._share)

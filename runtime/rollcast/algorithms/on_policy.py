@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 
 from rollcast.algorithms.adam import Adam
-from rollcast.algorithms.base import Algorithm, tensor
+from rollcast.algorithms.base import Algorithm
+from rollcast.algorithms.batch import join, steps_in
 from rollcast.algorithms.networks import ActorCritic
+from rollcast.algorithms.seat import Seat, array_of
 from rollcast.algorithms.seen import Seen, Threads
 from rollcast.algorithms.threads import threads_of
 from rollcast.envs.cast import Part
@@ -26,35 +28,41 @@ class Appraised(NamedTuple):
     """A row for each of its valid steps."""
     values: Array
     final_values: Array
+    share: float
+    """Its part of all learners' steps. With 0, it is borrowed, so that this learner can go through the motions."""
 
 
 class ActorCriticAlgorithm(Algorithm):
     networks: ActorCritic
 
-    def __init__(self, training: Training, part: Part, index: int, initial_log_std: float) -> None:
-        super().__init__(training, part, index)
-        self.networks = ActorCritic(part.spaces, training.network, initial_log_std, self._initializer)
+    def __init__(self, training: Training, part: Part, index: int, seat: Seat, initial_log_std: float) -> None:
+        super().__init__(training, part, index, seat)
+        self.networks = ActorCritic(part.spaces, training.network, initial_log_std, self._initializer).to(seat.device)
 
     def _appraise(self, tracks: Sequence[Track]) -> Appraised:
-        track = self._take_in(tracks)
+        """This learner's own of these tracks."""
+        self._take_in(tracks)
+        seat, own = self._seat, self._seat.own(tracks)
+        track = join(own or tracks[:1])
         records = track.observations.reshape(-1, *self._spaces.record_shape)
         seen = self._seen(np.concatenate([records, track.final_observations]))
         if track.memory is not None:
-            seen = seen._replace(threads=Threads(*map(tensor, threads_of(track))))
+            seen = seen._replace(threads=Threads(*map(seat.tensor, threads_of(track))))
         with torch.no_grad():
-            values, final_values = np.split(self.networks.values(seen).double().numpy(), [len(records)])
+            values, final_values = np.split(array_of(self.networks.values(seen)).astype(float), [len(records)])
         return Appraised(
             replace(track, rewards=self._scaled(track.rewards)),
-            seen.select(torch.from_numpy(np.flatnonzero(track.valid))),
+            seen.select(seat.tensor(np.flatnonzero(track.valid))),
             values.reshape(track.observations.shape[:2]),
             final_values,
+            steps_in(own) / steps_in(tracks),
         )
 
 
 class OnPolicy(ActorCriticAlgorithm):
-    def __init__(self, training: Training, part: Part, index: int, initial_log_std: float) -> None:
-        super().__init__(training, part, index, initial_log_std)
-        self._adam = Adam(self.networks)
+    def __init__(self, training: Training, part: Part, index: int, seat: Seat, initial_log_std: float) -> None:
+        super().__init__(training, part, index, seat, initial_log_std)
+        self._adam = Adam(self.networks, seat)
 
     def _other_tensors(self) -> Mapping[str, Mapping[str, Tensor]]:
         return {"adam": self._adam.tensors()}

@@ -131,7 +131,10 @@ class Policy:
         """All that `drawing` needs: the scores of the choices, the means, and the log deviations. Then, from a
         recurrent policy, the memory that follows `memory`."""
         rows, memory = self._encode(records, self._memory if memory is None else memory)
-        outputs = self._forward("policy", rows)
+        return self.completed(records, self._forward("policy", rows), memory)
+
+    def completed(self, records: Array, outputs: Array, memory: Array) -> Array:
+        """`outputs`, from those of the last layer."""
         if (forbidden := self.spaces.forbidden(records)) is not None:
             outputs[forbidden] = -np.inf
         if "log_std" in self.arrays:

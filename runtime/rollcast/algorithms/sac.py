@@ -8,11 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from rollcast.algorithms.adam import Adam
-from rollcast.algorithms.base import Lesson, tensor
+from rollcast.algorithms.base import Lesson
 from rollcast.algorithms.drawing import unscaled
 from rollcast.algorithms.networks import SquashedGaussian, TwinCritics, trunk_of
 from rollcast.algorithms.off_policy import Minibatch, OffPolicy
 from rollcast.algorithms.policy import Arrays
+from rollcast.algorithms.seat import ALONE, Seat
 from rollcast.envs.cast import Part
 from rollcast.errors import UnfixableError
 from rollcast.spec.training import Training
@@ -21,28 +22,30 @@ from rollcast.spec.training import Training
 class SAC(OffPolicy):
     FIGURES = ("policyLoss", "valueLoss", "entropy", "entropyCoefficient", "meanQ")
 
-    def __init__(self, training: Training, part: Part, index: int) -> None:
+    def __init__(self, training: Training, part: Part, index: int, seat: Seat = ALONE) -> None:
         assert training.algorithm.sac
         self._settings, spaces = training.algorithm.sac, part.spaces
         if not spaces.action.bounded:
             found = "an infinite bound" if spaces.action.kind == "Box" else spaces.action
             raise UnfixableError(f"sac needs Box actions with finite bounds; {part.name} has {found}. Try ppo")
-        super().__init__(training, part, index, self._settings)
+        super().__init__(training, part, index, seat, self._settings)
         trunk = trunk_of(spaces, training.network, self._initializer)
-        self._actor = SquashedGaussian(spaces, training.network, self._initializer, trunk)
-        self._critics = TwinCritics(spaces, training.network, self._initializer, trunk)
+        self._actor = SquashedGaussian(spaces, training.network, self._initializer, trunk).to(seat.device)
+        self._critics = TwinCritics(spaces, training.network, self._initializer, trunk).to(seat.device)
         self._targets = copy.deepcopy(self._critics)
-        self._temperature = nn.ParameterDict({"log": nn.Parameter(torch.zeros(1))})
+        self._temperature = nn.ParameterDict({"log": nn.Parameter(torch.zeros(1))}).to(seat.device)
         self.networks = nn.ModuleDict(dict([*self._actor.named_children(), *self._critics.named_children()]))
-        self._adams = {"actor": Adam(self._actor), "critics": Adam(self._critics), "weight": Adam(self._temperature)}
+        learned = {"actor": self._actor, "critics": self._critics, "weight": self._temperature}
+        self._adams = {name: Adam(module, seat) for name, module in learned.items()}
 
     def adopt(self, policy: Arrays, steps: int) -> None:
         super().adopt(policy, steps)
         self._targets.load_state_dict(self._critics.state_dict())
 
     def _step(self, batch: Minibatch, rate: float, lesson: Lesson, generator: np.random.Generator) -> list[Tensor]:
-        space, log_weight = self._spaces.action, self._temperature["log"]
-        noise, next_noise = tensor(generator.standard_normal((2, len(batch.slots), space.size), np.float32))
+        space, tensor, log_weight = self._spaces.action, self._seat.tensor, self._temperature["log"]
+        noises = generator.standard_normal((2, len(batch.slots), space.size), np.float32)
+        noise, next_noise = tensor(noises[:, batch.rows])
         with torch.no_grad():
             weight = log_weight.exp().squeeze()
             next_actions, next_log_probs = self._actor.forward(self._critics.encode(batch.following), next_noise)
@@ -52,15 +55,15 @@ class SAC(OffPolicy):
         seen = self._critics.encode(batch.seen)
         values = self._critics.forward(seen, tensor(unscaled(space, batch.actions)))
         value_loss = (values - targets[:, None]).square().mean()
-        self._adams["critics"].descend(value_loss, rate)
+        self._adams["critics"].descend(value_loss, rate, share=batch.share)
 
         seen = seen.detached()
         actions, log_probs = self._actor.forward(seen, noise)
         policy_loss = (weight * log_probs - self._critics.forward(seen, actions).amin(1)).mean()
-        self._adams["actor"].descend(policy_loss, rate)
+        self._adams["actor"].descend(policy_loss, rate, share=batch.share)
 
         entropy = -log_probs.detach().mean()  # Its target is -1 for each dimension of the action.
-        self._adams["weight"].descend((log_weight * (entropy + space.size)).sum(), rate)
+        self._adams["weight"].descend((log_weight * (entropy + space.size)).sum(), rate, share=batch.share)
         with torch.no_grad():
             for target, critic in zip(self._targets.parameters(), self._critics.parameters(), strict=True):
                 target.lerp_(critic, self._settings.tau)

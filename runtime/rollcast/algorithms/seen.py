@@ -37,7 +37,7 @@ class Seen(NamedTuple):
     def select(self, chosen: Tensor) -> "Seen":
         """These rows. With threads, a row needs the earlier ones of its own."""
         return Seen(
-            self.rows.index_select(0, chosen),
+            self.rows.index_select(0, chosen := chosen.to(self.rows.device)),
             None if self.forbidden is None else self.forbidden[chosen],
             tuple(image.index_select(0, chosen) for image in self.images),
             self.threads.select(chosen) if self.threads else None,

@@ -5,7 +5,8 @@ An actor imports this module, and torch with it, only for a policy that has a tr
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from zlib import crc32
 
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from rollcast.algorithms.encoders import BuiltInEncoder, CustomEncoder, check_weights
+from rollcast.algorithms.seat import CPU, seed_torch
 from rollcast.algorithms.seen import Seen
 from rollcast.algorithms.trunk_plan import TrunkPlan
 from rollcast.envs.spaces import Array, Spaces
@@ -92,11 +94,18 @@ class ActingTrunk:
             raise UnfixableError(f"the policy does not fit the network {plan.custom or 'it names'}: {error}") from None
 
     def step(self, rows: Array, images: Sequence[Array], memory: Array) -> tuple[Array, Array]:
-        if self._custom:  # A network that draws noise must draw the same on every actor.
-            torch.default_generator.manual_seed(crc32(b"".join(array.tobytes() for array in (rows, *images))))
-        with torch.no_grad():
+        with self.repeatable(rows, images):
             results = self.module.step(torch.tensor(rows), [torch.tensor(i) for i in images], torch.tensor(memory))
         return np.array(results[0].numpy()), results[1].numpy()
+
+    @contextmanager
+    def repeatable(self, rows: Array, images: Sequence[Array], device: torch.device = CPU) -> Iterator[None]:
+        """A user's network draws the same noise wherever it runs. A learner that answers in the middle of an update
+        keeps its own generators as they were."""
+        with torch.no_grad(), torch.random.fork_rng([device] if device.type == "cuda" else [], enabled=self._custom):
+            if self._custom:
+                seed_torch(crc32(b"".join(array.tobytes() for array in (rows, *images))), device)
+            yield
 
 
 @lru_cache(maxsize=64)

@@ -86,8 +86,10 @@ def new_file(path: Path) -> Iterator[Path]:
 
 def summary(job: TrainingJob, *, crew: bool = True) -> str:
     spec = job.spec
-    who = f"with {counted(spec.actor.replicas, 'actor')}"
-    who += f" and {counted(spec.evaluator.replicas, 'evaluator')}" if spec.evaluator.replicas else ""
+    crews = [counted(spec.learner.replicas, "learner")] * (spec.learner.replicas > 1)
+    crews += [counted(spec.actor.replicas, "actor")]
+    crews += [counted(spec.evaluator.replicas, "evaluator")] * bool(spec.evaluator.replicas)
+    who = f"with {' and '.join(crews).replace(' and ', ', ', len(crews) - 2)}"
     if spec.training is None:
         return f"your own programs, {who}"
     env, algorithm = spec.training.env, spec.training.algorithm

@@ -24,6 +24,11 @@ class Component:
         """The same after every restart."""
         return f"{self.job}-{self.role}-{self.index}"
 
+    @property
+    def leads(self) -> bool:
+        """Learner 0 alone has the run folder, and reports the job's progress."""
+        return self.role is Role.LEARNER and self.index == 0
+
 
 def role_spec(job: TrainingJob, role: Role) -> Learner | Actor | Evaluator:
     spec: Learner | Actor | Evaluator = getattr(job.spec, role)

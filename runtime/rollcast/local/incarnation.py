@@ -58,7 +58,9 @@ class Incarnation:
         env = site.environment | launch.environment(job, component, number, site.group)
         env[variables.TERMINATION_LOG] = str(self._last_words)
         if learner:
-            env |= {variables.JOB_FILE: str(site.folder.path / layout.JOB), variables.RUN_DIR: str(site.folder.path)}
+            env[variables.JOB_FILE] = str(site.folder.path / layout.JOB)
+        if component.leads:
+            env[variables.RUN_DIR] = str(site.folder.path)
         if not built_in:  # A built-in actor adds the folder itself, after its own imports.
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(site.workdir), env.get("PYTHONPATH")]))
         command = launch.command(job, component.role, python=sys.executable)

@@ -82,10 +82,10 @@ class Runner:
             self._ending.append(self._current.pop(name))
             self._ending[-1].stop()
         self._ending = [incarnation for incarnation in self._ending if incarnation.sighting().running]
-        for position, component in enumerate(components(job)):
+        for component in components(job):
             if component.name in wanted and component.name not in self._current:
                 self._current[component.name] = Incarnation(site, job, component, wanted[component.name])
-                self._learner = self._learner if position else self._current[component.name]
+                self._learner = self._current[component.name] if component.leads else self._learner
 
     def _wind_down(self) -> None:
         """Stops everything, and takes the learner's last word on where it got to."""

@@ -9,11 +9,11 @@ from rollcast.spec.algorithms import ALGORITHMS
 from rollcast.spec.cluster_status import ClusterStatus
 from rollcast.spec.job import MAX_NAME_LENGTH, NAME_PATTERN, JobSpec, TrainingJob
 from rollcast.spec.training import MAX_ROUND_STEPS
-from rollcast.spec.validation import NEW_CLAIM_FIELDS, ROLES
+from rollcast.spec.validation import NEW_CLAIM_FIELDS, ONE_LEARNER, ROLES
 
 Schema = dict[str, Any]
 
-FIXED_FIELDS = ("training", "faultTolerance", "code", "storage", "encryption", "redis.urlSecret")
+FIXED_FIELDS = ("training", "faultTolerance", "code", "storage", "encryption", "learner.replicas", "redis.urlSecret")
 """The fields of `spec` that running components, or their checkpoints, depend on."""
 
 _KEPT = {"type", "description", "enum", "pattern", "required"} | {
@@ -84,6 +84,10 @@ def spec_schema() -> Schema:
     _require(spec, rule, "should be at least 1 in a job with spec.training", "actor.replicas")
     rule = "self.faultTolerance.minimalPeers == 1 || self.faultTolerance.minimalPeers <= self.actor.replicas"
     _require(spec, rule, "is above spec.actor.replicas", "faultTolerance.minimalPeers")
+    for path, reason in ONE_LEARNER.items():
+        given = "self.encryption != 'none'" if path == "encryption" else f"self.?{path.replace('.', '.?')}.hasValue()"
+        rule = f"self.learner.replicas == 1 || !({given})"
+        _require(spec, rule, f"should be 1 with {path}: {reason}", "learner.replicas")
     _add_training_rules(training)
     _require(storage, "has(self.claimName) || !has(self.folder)", "needs claimName", "folder")
     for field, given in [*((f, f"has(self.{f})") for f in NEW_CLAIM_FIELDS), ("deleteWithJob", "self.deleteWithJob")]:

@@ -8,6 +8,7 @@ from rollcast.spec.base import Model, Text
 from rollcast.spec.kubernetes import Container
 
 MAX_REPLICAS = 5000
+MAX_LEARNERS = 64
 
 
 class EnvVar(Model):
@@ -29,10 +30,10 @@ class RoleSpec(Container):
 
 
 class Learner(RoleSpec):
-    """The component that learns, and whose end is the job's end."""
+    """The components that learn. The end of the first is the job's end."""
 
-    replicas: Annotated[int, Field(ge=1, le=1)] = 1
-    """A job has one learner."""
+    replicas: Annotated[int, Field(ge=1, le=MAX_LEARNERS)] = 1
+    """Several built-in learners share each gradient step. Their number affects the weights."""
 
 
 class Actor(RoleSpec):

@@ -203,6 +203,8 @@ class Training(Model):
     """Checkpoints."""
     task_timeout_seconds: Seconds = 600
     """An actor that takes longer over one shard's round, or one step of a replay or evaluation, is restarted."""
+    device: Annotated[str, Field(pattern=r"^(cpu|auto|cuda(:[0-9]{1,3})?)$", max_length=8)] = "cpu"
+    """Where learners learn and answer remote inference: cpu, cuda, cuda:N, or auto, for a GPU if there is one."""
     threads: Annotated[int, Field(ge=1, le=1024)] = 1
     """The size of each component's arithmetic thread pools. It affects the last bits of the weights."""
 

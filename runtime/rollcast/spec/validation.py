@@ -12,6 +12,11 @@ from rollcast.spec.training import MAX_ROUND_STEPS, Training
 
 ROLES = ("learner", "actor", "evaluator")
 NEW_CLAIM_FIELDS = ("size", "storageClassName", "accessMode")
+ONE_LEARNER = {
+    "learner.command": "only the built-in learners form a group",
+    "training.algorithm.custom": "it takes its own gradient steps",
+    "encryption": "torch.distributed does not encrypt gradients",
+}
 _ASYNC_FIELDS = ("maxPolicyLag", "maxQueueBytes", "modelDistribution")
 
 
@@ -38,6 +43,8 @@ def warnings(job: TrainingJob) -> list[str]:
             f"spec.actor.replicas is {job.spec.actor.replicas} but there are only {training.shards} shards, "
             "so some actors will idle; raise spec.training.shards"
         )
+    if training and job.spec.learner.replicas > (pieces := _pieces(training))[0]:
+        found.append(f"some learners will idle, because there are more of them than {pieces[1]} ({pieces[0]})")
     if training and job.spec.evaluator.replicas and not training.evaluation:
         found.append("evaluators will idle, because spec.training.evaluation is not set")
     for wrapper in training.env.wrappers if training else ():
@@ -47,6 +54,16 @@ def warnings(job: TrainingJob) -> list[str]:
         given = training.model_dump(by_alias=True, exclude_defaults=True)
         found += [f"spec.training.{field} has no effect in sync mode" for field in _ASYNC_FIELDS if field in given]
     return found
+
+
+def _pieces(training: Training) -> tuple[int, str]:
+    """What learners divide among themselves in a gradient step, and its field."""
+    algorithm = training.algorithm
+    if replaying := algorithm.dqn or algorithm.sac:
+        return replaying.batch_size, "batchSize"
+    if algorithm.impala and algorithm.impala.batch_shards < training.shards:
+        return algorithm.impala.batch_shards, "batchShards"
+    return training.shards, "shards"
 
 
 def _without_nulls(value: Any) -> Any:
@@ -84,6 +101,11 @@ def _conflicts(spec: Any) -> Iterator[Problem]:
         yield Problem(("spec", "actor", "replicas"), "should be at least 1 in a job with spec.training")
     elif isinstance(actors, int) and isinstance(minimal, int) and minimal > max(actors, 1):
         yield Problem(("spec", "faultTolerance", "minimalPeers"), f"is {minimal}, above spec.actor.replicas ({actors})")
+
+    if isinstance(replicas["learner"], int) and replicas["learner"] > 1:
+        for path, reason in ONE_LEARNER.items():
+            if _at(spec, *path.split("."), default="none") != "none":
+                yield Problem(("spec", "learner", "replicas"), f"should be 1 with {path}: {reason}")
 
     if _at(spec, "storage", "url") is not None and "training" not in spec:
         yield Problem(("spec", "storage", "url"), "needs spec.training: only the built-in learner writes to it")

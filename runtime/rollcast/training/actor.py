@@ -65,7 +65,7 @@ class _Actor:
     def __init__(self, proxy: Proxy, timesheet: Timesheet, watchdog: Watchdog, fingerprint: dict[str, str]) -> None:
         self._proxy, self._timesheet, self._watchdog, self._fingerprint = proxy, timesheet, watchdog, fingerprint
         self._queue: deque[Message] = deque()
-        self._session = (-1, -1)
+        self._session: tuple[int, ...] = ()
         self._briefed: tuple[Briefing, Workbench] | None = None
         self._request: Message
         """The Order, or the Answer, that gets the next reply."""

@@ -7,6 +7,7 @@ import json
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -114,6 +115,9 @@ class Agenda:
             else:
                 self._take()
                 self._state.counters.stale_steps += self._training.shard_steps
+
+    def rollouts_of(self, task: LearnerTask) -> list[Rollout]:
+        return [delivery.rollout for delivery in islice(self._queue, task.rollouts)]
 
     def learn(self, task: LearnerTask, breathe: Callable[[], None] = lambda: None) -> Update:
         state, deliveries = self._state, [self._take() for _ in range(task.rollouts)]

@@ -6,50 +6,49 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-import torch
-
+from rollcast.algorithms.seat import Seat
 from rollcast.envs.cast import Cast, regroup
-from rollcast.envs.factory import import_from_working_directory
 from rollcast.envs.shard import Layout
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle.exit_codes import TERMINATED_EXIT_CODE
 from rollcast.lifecycle.notes import Report
 from rollcast.spec.job import TrainingJob
-from rollcast.spec.training import NAIVE_COMMANDER
 from rollcast.storage import layout
 from rollcast.telemetry.figures import FigureLog
 from rollcast.telemetry.metrics import Readings
 from rollcast.training.archive import Archive
 from rollcast.training.journal import Journal
+from rollcast.training.leading import Followers
 from rollcast.training.loop import Hands, StoppedError, Surroundings
 from rollcast.training.modes import AsyncLoop, SyncLoop
 from rollcast.training.resume import resume
+from rollcast.training.seating import take_seat
 from rollcast.training.state import TrainingState
-from rollcast.training.torch_fingerprint import learning_fingerprint
 from rollcast.training.warm_start import warm_start
 
 
 class Course:
-    def __init__(self, job: TrainingJob, folder: Path, group: str, report: Report) -> None:
+    def __init__(self, job: TrainingJob, folder: Path, group: str, report: Report, seat: Seat) -> None:
         """Takes the run folder, and resumes if it can."""
         assert job.spec.training
         self._training = training = job.spec.training
-        self._report = report
-        torch.set_num_threads(training.threads)
+        self._report, self._seat = report, seat
         self.archive = Archive(job, folder, group, report)
         self.layout = Layout(self.archive.recipe, training.seed, training.envs_per_shard, training.rollout_steps)
-        self.fingerprint = learning_fingerprint()
-        if training.commander.name != NAIVE_COMMANDER or training.network.custom or training.algorithm.custom:
-            import_from_working_directory()
-        self.resumed = resume(training, self.archive.fence, self.fingerprint, report)
+        self.fingerprint = take_seat(training, seat)
+        self.resumed = resume(training, self.archive.fence, self.fingerprint, report, seat)
         self._figures = FigureLog(self.archive.fence, self.resumed.steps if self.resumed else 0)
 
-    def run(self, crew: Hands, cast: Cast, add_metrics: Callable[[Callable[[], Readings]], None]) -> int:
+    def run(
+        self, crew: Hands, followers: Followers, cast: Cast, add_metrics: Callable[[Callable[[], Readings]], None]
+    ) -> int:
         """Returns the exit code."""
-        self._report.started, self._report.note = True, ""
         state, stop = self.resumed or self._first_state(cast), threading.Event()
+        if not state.finished:
+            followers.gather(state, self.fingerprint, self._report)
+        self._report.started, self._report.note = True, ""
         journal = Journal(self._report, state, self._figures)
-        surroundings = Surroundings(self.archive, crew, self._report, self.fingerprint, stop.is_set)
+        surroundings = Surroundings(self.archive, crew, followers, self._report, self.fingerprint, stop.is_set)
         loop = (SyncLoop if self._training.mode == "sync" else AsyncLoop)(surroundings, state, journal)
         add_metrics(journal.readings)
         add_metrics(loop.readings)
@@ -76,7 +75,8 @@ class Course:
     def _first_state(self, cast: Cast) -> TrainingState:
         training = self._training
         policies = [(policy.name, policy.agents) for policy in training.agents.policies]
-        state = TrainingState(training, regroup(cast, policies, share=training.agents.share), self.fingerprint)
+        cast = regroup(cast, policies, share=training.agents.share)
+        state = TrainingState(training, cast, self.fingerprint, self._seat)
         if training.initial_policy:
             warm_start(state, training.initial_policy)
         return state

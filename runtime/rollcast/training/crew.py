@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rollcast.algorithms.seat import Seat
 from rollcast.envs.cast import Cast
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle.exit_codes import KILL_ALL_EXIT_CODE
@@ -53,21 +54,23 @@ def task_of(work: Collect | Evaluate) -> Task:
 
 class Crew:
     def __init__(
-        self, proxy: Proxy, incarnation: int, spec: JobSpec, briefing: Briefing, warn: Callable[[str], None]
+        self,
+        proxy: Proxy,
+        life: tuple[int, int],
+        seat: Seat,
+        spec: JobSpec,
+        briefing: Briefing,
+        warn: Callable[[str], None],
     ) -> None:
+        """`life` is the learner's incarnation, and how often that has started over."""
         assert spec.training
         self.distribution = Distribution(spec.training)
         self.setbacks: deque[tuple[int, str]] = deque()
         """Shards whose task has failed or lost its actor, with the cause. Whoever reads them takes them out."""
-        self._proxy, self._incarnation, self._spec, self._briefing, self._warn = (
-            proxy,
-            incarnation,
-            spec,
-            briefing,
-            warn,
-        )
+        self._proxy, self._life, self._spec, self._briefing, self._warn = proxy, life, spec, briefing, warn
         self._dispatcher, self._admission = Dispatcher(spec.training.shards), Admission()
-        self._oracle = Oracle(merge=spec.training.mode == "async") if spec.training.inference == "remote" else None
+        remote = spec.training.inference == "remote"
+        self._oracle = Oracle(seat, merge=spec.training.mode == "async") if remote else None
         self._changes = -1
         self._cast: Cast | None = None
         self._mustered = False
@@ -230,8 +233,8 @@ class Crew:
         policy, self._versions[assignment.task] = self.distribution.for_task(assignment.worker)
         return replace(work, carry=work.carry if assignment.moved else None, policy=policy, release=assignment.release)
 
-    def _session(self, worker: Worker) -> tuple[int, int]:
-        return self._incarnation, worker.epoch
+    def _session(self, worker: Worker) -> tuple[int, ...]:
+        return *self._life, worker.epoch
 
     def _post(self, worker: Worker, payload: Any) -> None:
         self._outbox.append(Message(TAG, self._proxy.component_name, worker.name, payload))

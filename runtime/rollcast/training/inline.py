@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
+from rollcast.algorithms.seat import Seat
 from rollcast.envs.factory import describe, import_from_working_directory
 from rollcast.envs.shard import Layout
 from rollcast.lifecycle.notes import Report
@@ -15,7 +16,9 @@ from rollcast.spec.training import Training
 from rollcast.training.course import Course
 from rollcast.training.crew import Finished, task_of
 from rollcast.training.distribution import Distribution
+from rollcast.training.leading import Followers
 from rollcast.training.orders import Collect, Evaluate, Result
+from rollcast.training.seating import prepare_torch
 from rollcast.training.workbench import Timesheet, Workbench
 
 
@@ -60,10 +63,11 @@ class InlineCrew:
 def run_inline(job: TrainingJob, folder: Path, group: str, report: Report) -> int:
     """Returns the learner's exit code. The environment's errors pass through."""
     assert job.spec.training
-    with closing(Course(job, folder, group, report)) as course:
+    seat = Seat(prepare_torch(job.spec.training))
+    with closing(Course(job, folder, group, report, seat)) as course:
         import_from_working_directory()
         with closing(InlineCrew(job.spec.training, course.layout)) as crew:
-            return course.run(crew, describe(course.layout.recipe), lambda _: None)
+            return course.run(crew, Followers(), describe(course.layout.recipe), lambda _: None)
 
 
 def _never_asked(*_: object) -> NoReturn:

@@ -1,4 +1,4 @@
-"""The learner's process: it takes the run folder, resumes if it can, meets its actors and trains."""
+"""A learner's process. Learner 0 takes the run folder, resumes if it can, meets its actors and trains."""
 
 import os
 import resource
@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
+from rollcast.algorithms.seat import Seat
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle import variables
 from rollcast.lifecycle.notes import Report
@@ -18,29 +19,47 @@ from rollcast.storage import layout
 from rollcast.telemetry.metrics import Metrics, proxy_readings
 from rollcast.training.course import Course
 from rollcast.training.crew import Crew, JobFailedError
+from rollcast.training.follower import follow
 from rollcast.training.journal import keep_reporting, warn
+from rollcast.training.leading import Followers, RealFollowers
 from rollcast.training.orders import Briefing
+from rollcast.training.partners import Partners
+from rollcast.training.seating import prepare_torch, take_seat
+from rollcast.training.start_over import attempt
 
 
 def run_learner(report: Report) -> int:
-    job_file, folder = Path(os.environ[variables.JOB_FILE]), Path(os.environ[variables.RUN_DIR])
-    job = _read_job(job_file)
-    training = job.spec.training
+    job = _read_job(Path(os.environ[variables.JOB_FILE]))
+    training, policy = job.spec.training, job.spec.fault_tolerance
     assert training
-    _allow_many_connections()
     metrics = Metrics()
     metrics.serve()
-    keep_reporting(report)
+    rank = int(os.environ[variables.COMPONENT_NAME].rpartition("-")[2])
+    if not rank:
+        _allow_many_connections()
+        keep_reporting(report)
+    device = prepare_torch(training, rank)
+    if job.spec.learner.replicas == 1:
+        return _lead(job, Seat(device), Followers(), report, metrics)
+    partners = Partners(job.spec, rank, device, report)
+    if rank:
+        return follow(training, partners, take_seat(training, partners))
+    return _lead(job, partners, RealFollowers(partners, policy.startup_timeout_seconds), report, metrics)
 
-    with closing(Course(job, folder, os.environ[variables.GROUP], report)) as course:
-        if job_file != folder / layout.JOB:
+
+def _lead(job: TrainingJob, seat: Seat, followers: Followers, report: Report, metrics: Metrics) -> int:
+    training, folder = job.spec.training, Path(os.environ[variables.RUN_DIR])
+    assert training
+    with closing(Course(job, folder, os.environ[variables.GROUP], report, seat)) as course:
+        if Path(os.environ[variables.JOB_FILE]) != folder / layout.JOB:
             course.archive.fence.write(layout.JOB, dump_job(job).encode())
         with _join(job.spec.fault_tolerance, report) as proxy:
             metrics.add(lambda: proxy_readings(proxy))
             briefing = Briefing(course.layout, training.task_timeout_seconds)
-            crew = Crew(proxy, report.incarnation, job.spec, briefing, partial(warn, report))
+            crew = Crew(proxy, (report.incarnation, attempt()), seat, job.spec, briefing, partial(warn, report))
             everyone = training.wait_for_all_actors and not course.resumed
-            return course.run(crew, crew.muster(everyone=everyone, note=partial(setattr, report, "note")), metrics.add)
+            cast = crew.muster(everyone=everyone, note=partial(setattr, report, "note"))
+            return course.run(crew, followers, cast, metrics.add)
 
 
 def _read_job(path: Path) -> TrainingJob:

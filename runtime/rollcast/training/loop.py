@@ -21,6 +21,7 @@ from rollcast.training.crew import POLL_SECONDS, Finished, JobFailedError, TaskR
 from rollcast.training.distribution import Distribution
 from rollcast.training.fingerprint import difference
 from rollcast.training.journal import Journal
+from rollcast.training.leading import Followers
 from rollcast.training.orders import Collect, Evaluate
 from rollcast.training.resume import lose_exactness
 from rollcast.training.state import Errand, TrainingState
@@ -58,6 +59,7 @@ class Hands(Protocol):
 class Surroundings:
     archive: Archive
     crew: Hands
+    followers: Followers
     report: Report
     fingerprint: dict[str, str]
     told_to_stop: Callable[[], bool]
@@ -112,7 +114,8 @@ class Loop(ABC):
         self._crew.submit([Collect(e.shard, e.round, e.epsilon, e.settings, carries[e.shard]) for e in errands])
 
     def _learn(self, task: LearnerTask) -> None:
-        update = self._agenda.learn(task, self._crew.serve)
+        with self._around.followers.studying(self._agenda.rollouts_of(task)):
+            update = self._agenda.learn(task, self._crew.serve)
         self._unsaved = True
         if self._state.steps in self._state.evaluations.pending:
             self._evaluate(self._state.policy)
@@ -125,6 +128,9 @@ class Loop(ABC):
                 if self._around.told_to_stop():
                     raise StoppedError
                 self._around.archive.check()
+                if self._around.followers.broken and not self._state.finished:
+                    self._save()
+                    self._around.followers.regroup()
                 shortfall = self._crew.shortfall
                 self._around.report.note = f"waiting for actors: {shortfall}" if shortfall else self._note
                 if shortfall or self._save_is_due():

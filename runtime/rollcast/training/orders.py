@@ -52,8 +52,8 @@ class Briefing:
 @dataclass(frozen=True)
 class Order:
     ticket: int
-    session: tuple[int, int]
-    """The learner's incarnation, and its count of connections to this peer. Nothing carries over between sessions."""
+    session: tuple[int, ...]
+    """The learner's incarnation and attempt, and its count of connections to this peer. Nothing outlasts a session."""
     briefing: Briefing | None
     work: Describe | Collect | Evaluate
 
@@ -72,7 +72,7 @@ class Query:
 @dataclass(frozen=True)
 class Answer:
     ticket: int
-    session: tuple[int, int]
+    session: tuple[int, ...]
     outputs: Array
 
 

@@ -2,6 +2,7 @@
 
 import logging
 
+from rollcast.algorithms.seat import Seat
 from rollcast.lifecycle.notes import Report
 from rollcast.spec.training import Training
 from rollcast.storage import layout
@@ -15,7 +16,9 @@ from rollcast.training.state import TrainingState
 log = logging.getLogger(__name__)
 
 
-def resume(training: Training, fence: Fence, fingerprint: dict[str, str], report: Report) -> TrainingState | None:
+def resume(
+    training: Training, fence: Fence, fingerprint: dict[str, str], report: Report, seat: Seat
+) -> TrainingState | None:
     """The state in the newest whole checkpoint, if there is one. A job that does not fit it changes no file."""
     found = find_resumption(fence.folder, training)
     checkpoint = found.checkpoint
@@ -29,7 +32,7 @@ def resume(training: Training, fence: Fence, fingerprint: dict[str, str], report
 
     log.info("resuming from the checkpoint at step %d", checkpoint.steps)
     with unusable(checkpoint):
-        state = TrainingState.restore(training, checkpoint)
+        state = TrainingState.restore(training, checkpoint, seat)
     differing = difference(fingerprint, state.counters.fingerprint) if state.steps < training.total_steps else None
     arithmetic = differing and f"the learner differs from the one that saved step {checkpoint.steps} in {differing}"
     if checkpoint.loss:

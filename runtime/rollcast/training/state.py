@@ -16,6 +16,7 @@ from rollcast.algorithms.off_policy import OffPolicy
 from rollcast.algorithms.policy import Blueprint, Snapshot, by_part, flattened, under
 from rollcast.algorithms.ppo import PPO
 from rollcast.algorithms.sac import SAC
+from rollcast.algorithms.seat import ALONE, Seat
 from rollcast.envs.cast import Cast, Part
 from rollcast.envs.infos import MAX_NAMES, Infos
 from rollcast.envs.rollout import Carry, Rollout, carry_after
@@ -28,7 +29,7 @@ from rollcast.training.replay_segments import ReplaySegments
 
 RECENT_EPISODES = 100
 ASYNC_REASON = "in async mode, the weights depend on the order in which rollouts arrive"
-_ALGORITHMS: dict[str, Callable[[Training, Part, int], Algorithm]] = {
+_ALGORITHMS: dict[str, Callable[[Training, Part, int, Seat], Algorithm]] = {
     "ppo": PPO,
     "impala": IMPALA,
     "dqn": DQN,
@@ -88,7 +89,7 @@ class _Saved:
 
 
 class TrainingState:
-    def __init__(self, training: Training, cast: Cast, fingerprint: dict[str, str]) -> None:
+    def __init__(self, training: Training, cast: Cast, fingerprint: dict[str, str], seat: Seat = ALONE) -> None:
         if training.network.lstm and not cast.single:
             raise UnfixableError("network.lstm is for Gymnasium environments, and this one has several agents")
         self.training = training
@@ -104,7 +105,8 @@ class TrainingState:
         self._blueprint = Blueprint(
             cast, training.algorithm.name, training.network.activation, plan_of(training.network)
         )
-        self._algorithms = [_ALGORITHMS[training.algorithm.name](training, p, i) for i, p in enumerate(cast.parts)]
+        kind = _ALGORITHMS[training.algorithm.name]
+        self._algorithms = [kind(training, part, index, seat) for index, part in enumerate(cast.parts)]
         self._replays = [algorithm.replay for algorithm in self._algorithms if isinstance(algorithm, OffPolicy)]
         self._segments = ReplaySegments(self._replays)
         self.policy = self._newest()
@@ -201,9 +203,9 @@ class TrainingState:
         )
 
     @classmethod
-    def restore(cls, training: Training, checkpoint: Checkpoint) -> "TrainingState":
+    def restore(cls, training: Training, checkpoint: Checkpoint, seat: Seat = ALONE) -> "TrainingState":
         saved = msgspec.convert(checkpoint.state, _Saved)
-        state = cls(training, saved.counters.cast, saved.counters.fingerprint)
+        state = cls(training, saved.counters.cast, saved.counters.fingerprint, seat)
 
         def snapshot(name: str, steps: int, updates: int = 0) -> Snapshot:
             return Snapshot(

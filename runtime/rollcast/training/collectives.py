@@ -1,0 +1,40 @@
+"""A torch.distributed group of learners: gloo on CPUs, NCCL on GPUs. It listens only on the component's own address."""
+
+import socket
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+# Whether a learner is lost is for its connection's heartbeat to say. One that is merely slow is waited for.
+_FOREVER = timedelta(days=7)
+
+
+class Meeting:
+    """Where a group forms. Learner 0 opens it, and tells the others its address."""
+
+    def __init__(self, host: str, port: int | None, patience: float) -> None:
+        """Without a port, it is opened here."""
+        self._patience, descriptor = timedelta(seconds=patience), None
+        if port is None:  # Left to itself, the store would listen on every address.
+            listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+            port, descriptor = listener.getsockname()[1], listener.detach()
+        self.host, self.port = host, port
+        self._store = dist.TCPStore(
+            host, port, None, descriptor is not None, self._patience, False, master_listen_fd=descriptor
+        )
+
+    def join(self, own_host: str, rank: int, size: int, device: torch.device) -> Any:
+        """Returns the group, once all have joined."""
+        backends: Any = dist
+        if device.type == "cuda":
+            options = backends.ProcessGroupNCCL.Options()
+            options._timeout = _FOREVER
+            return backends.ProcessGroupNCCL(self._store, rank, size, options)
+        options = backends.ProcessGroupGloo._Options()
+        options._devices = [backends.ProcessGroupGloo.create_device(hostname=own_host)]
+        options._timeout, options._threads = self._patience, 1
+        group = backends.ProcessGroupGloo(self._store, rank, size, options)
+        group._set_default_timeout(_FOREVER)
+        return group

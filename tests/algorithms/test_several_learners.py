@@ -1,0 +1,75 @@
+"""Learners that share each gradient step, as threads in a real gloo group."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from rollcast.algorithms.minibatches import deal
+from rollcast.algorithms.seat import ALONE, CPU, Seat
+from rollcast.training.collectives import Meeting
+from tests.reference import HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, train, walk_training
+
+WHOLE = {"ppo": {"epochs": 1, "minibatchSize": 10**6, "entropyCoefficient": 0.1, "maxGradNorm": 1000}}
+AT_ONCE = {"learningStarts": 0, "updatesPerStep": 1 / 64}
+BOTH = {"observations": True, "rewards": True}
+
+
+class Shared(Seat):
+    def __init__(self, meeting, rank, size):
+        super().__init__()
+        meeting = Meeting(meeting.host, meeting.port, 60) if rank else meeting
+        self.rank, self.size, self._group = rank, size, meeting.join("127.0.0.1", rank, size, CPU)
+
+    def add_up(self, tensor):
+        self._group.allreduce([tensor]).wait()
+
+
+def together(size, work):
+    meeting = Meeting("127.0.0.1", None, 60)
+    with ThreadPoolExecutor(size) as pool:
+        return list(pool.map(lambda rank: work(Shared(meeting, rank, size)), range(size)))
+
+
+@pytest.mark.parametrize(
+    ("size", "changes"),
+    [
+        (2, {"algorithm": WHOLE, "normalize": BOTH}),
+        (3, {"algorithm": WHOLE, "env": TICTACTOE}),
+        (3, {"algorithm": WHOLE, "shards": 2}),
+        (2, {"algorithm": WHOLE, "network": {"lstm": 4}}),
+        (2, {"algorithm": {"impala": IMPALA["impala"] | {"batchShards": 4}}, "env": HARBOUR}),
+        (3, {"algorithm": {"dqn": RAINBOW["dqn"] | AT_ONCE}}),
+        (3, {"algorithm": {"dqn": RAINBOW["dqn"] | AT_ONCE | {"batchSize": 2}}}),
+        (2, {"algorithm": {"sac": SAC["sac"] | AT_ONCE}, "env": {"factory": "tests.toys:Aim"}}),
+    ],
+    ids=["ppo", "uneven", "idle", "lstm", "impala", "dqn", "dqn-idle", "sac"],
+)
+def test_the_gradient_of_several_learners_is_that_of_one(size, changes):
+    """After one step, Adam's mean is a tenth of the gradient."""
+    document = walk_training(**changes)
+    alone = train(document, rounds=1).checkpoint().arrays
+    first, *others = together(size, lambda seat: train(document, rounds=1, seat=seat).checkpoint().arrays)
+    gradients = [name for name in alone if "adam." in name and ".mean." in name]
+    assert {float(alone[name]) for name in alone if ".steps." in name} == {1}
+    assert max(np.abs(alone[name]).max() for name in gradients) > 1e-3
+    for name in [*gradients, *(name for name in alone if "priorities" in name)]:
+        assert first[name] == pytest.approx(alone[name], rel=1e-3, abs=1e-6), name
+    assert all(first[name].tobytes() == other[name].tobytes() for other in others for name in first)
+
+
+def test_each_row_is_dealt_once_and_a_minibatch_is_standardized_as_a_whole():
+    advantages = [np.arange(7.0), 10 + np.arange(3.0) ** 2]
+
+    def epoch(seat):
+        own = advantages[seat.rank]
+        return list(deal(own, None, 4, 10, len(own) / 10, seat, np.random.default_rng(0)))
+
+    epochs = together(2, epoch)
+    for own, hands in zip(advantages, epochs, strict=True):
+        assert sorted(np.concatenate([hand.rows for hand in hands if hand.share])) == list(range(len(own)))
+    for hands in list(zip(*epochs, strict=True))[:-1]:
+        whole = np.concatenate([hand.advantages for hand in hands if hand.share])
+        assert [whole.mean(), whole.std(ddof=1), sum(hand.share for hand in hands)] == pytest.approx([0, 1, 1])
+    alone = deal(np.arange(10.0), None, 4, 10, 1, ALONE, np.random.default_rng(0))
+    assert [len(hand.rows) for hand in alone] == [4, 4, 2]

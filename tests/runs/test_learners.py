@@ -1,0 +1,94 @@
+"""Several learners, as processes that get killed."""
+
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from benchmarks.faults import kill
+from tests.reference import IMPALA, RAINBOW, walk_training
+
+pytestmark = pytest.mark.runs
+
+AWKWARD = {"custom": {"name": "tests.inventions:Awkward"}, "hidden": [16]}
+
+
+def job(learners=2, **changes):
+    evaluation = {"everySteps": 10**6, "episodes": 3}
+    training = walk_training(checkpoint={"everySeconds": 0.2}, evaluation=evaluation, seed=2, **changes)
+    return {"training": training, "learner": {"replicas": learners}, "faultTolerance": {"peerTimeoutSeconds": 2}}
+
+
+def formations(run):
+    """The steps at which the group has formed."""
+    return [int(step) for step in re.findall(r"learn together from step (\d+)", run.log("learner-0"))]
+
+
+def regroups(run, fault):
+    before = len(formations(run))
+    fault()
+    run.wait(lambda: len(formations(run)) > before, "the group to form again")
+
+
+def listeners(pid):
+    """The addresses that a process listens on, in the kernel's notation."""
+    sockets = {os.path.realpath(link).rpartition("[")[2][:-1] for link in Path(f"/proc/{pid}/fd").iterdir()}
+    rows = [row.split() for table in Path("/proc/net").glob("tcp*") for row in table.read_text().splitlines()]
+    return {row[1].partition(":")[0] for row in rows if row[3] == "0A" and row[9] in sockets}
+
+
+def test_the_weights_are_those_of_an_undisturbed_run_whichever_learner_dies(start, brake, tmp_path):
+    spec = job(policyLag=1, normalize={"observations": True})
+    quiet = start(spec, out=tmp_path / "quiet")
+    assert quiet.finish() == 0, quiet.output
+    assert quiet.rows[-1]["evalReturn"] > 22  # Untrained, this seed scores under 2.
+
+    run = start(spec, braked=True)
+    run.wait(lambda: run.checkpoints, "a checkpoint")
+    assert listeners(run.pid("learner-0")) == listeners(run.pid("learner-1")) == {"0100007F"}
+    regroups(run, lambda: kill(run, "learner-1"))
+    regroups(run, lambda: kill(run, "learner-0"))
+    brake.unlink()
+    assert run.finish() == 0, run.output
+    assert min(formations(run)[1:]) > 0
+    assert (run.policy, run.status["reproducible"]) == (quiet.policy, True)
+    assert run.status["restarts"] == {"job-learner-0": 1, "job-learner-1": 1}
+
+
+@pytest.mark.long
+def test_three_replaying_learners_outlast_a_freeze_and_an_interrupt(start, brake, tmp_path):
+    spec = job(3, algorithm=RAINBOW, network=AWKWARD)
+    quiet = start(spec, out=tmp_path / "quiet")
+    assert quiet.finish() == 0, quiet.output
+
+    run = start(spec, braked=True)
+    run.wait(lambda: run.steps > 256, "gradient steps")
+
+    def freeze():
+        os.kill(pid := run.pid("learner-2"), signal.SIGSTOP)
+        run.wait(lambda: "job-learner-2 was lost, so" in run.log("learner-0"), "its loss")
+        os.kill(pid, signal.SIGCONT)
+
+    regroups(run, freeze)
+    run.advance()
+    run.process.send_signal(signal.SIGINT)
+    assert (run.finish(), run.status["restarts"]) == (130, {})
+    assert int(run.checkpoints[-1].stem) == run.steps < 3840
+    brake.unlink()
+    again = start(spec)
+    assert again.finish() == 0, again.output
+    assert (again.policy, again.status["reproducible"]) == (quiet.policy, True)
+
+
+@pytest.mark.long
+def test_an_async_job_learns_with_two_and_a_sync_job_says_when_their_number_changes(start, tmp_path):
+    run = start(job(algorithm=IMPALA, mode="async", steps=6400, inference="remote"), out=tmp_path / "async")
+    assert run.finish() == 0, run.output
+    assert run.rows[-1]["evalReturn"] > 22
+
+    assert start(job(1, steps=128)).finish() == 0
+    run = start(job(2, steps=256))
+    assert (run.finish(), run.status["reproducible"]) == (0, False)
+    assert "the number of learners (2 against 1)" in run.status["reproducibleReason"]
