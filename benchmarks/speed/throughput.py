@@ -16,7 +16,7 @@ _PEER, _STEPPING, _UPDATE = "Stable-Baselines3", "bare stepping", "bare update"
 
 def rollcast(lag: int) -> Scores:
     """From its first update to its last. With a lag, the learner has one core and an actor the other."""
-    actors = 1 if lag else 2
+    actors = 2
     training = {
         "env": {"id": ENV},
         "steps": (ROUNDS + 1) * ROUND,

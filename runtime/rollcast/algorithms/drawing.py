@@ -55,8 +55,9 @@ def _scores(space: Space, outputs: Array) -> Array:
 
 def _draw_choices(scores: Array, generator: np.random.Generator) -> tuple[Array, Array]:
     choices = (scores + generator.gumbel(size=scores.shape)).argmax(axis=1)
-    scores = scores - scores.max(axis=1, keepdims=True)
-    return choices, scores[np.arange(len(choices)), choices] - np.log(np.exp(scores).sum(axis=1))
+    # Noise is too small for the chosen score to lie far below the highest, so nothing overflows.
+    relative = scores - scores[np.arange(len(choices)), choices][:, None]
+    return choices, -np.log(np.add.reduce(np.exp(relative, out=relative), axis=1))
 
 
 def _draw_values(means: Array, log_std: Array, generator: np.random.Generator) -> tuple[Array, Array]:

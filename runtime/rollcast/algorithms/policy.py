@@ -152,8 +152,9 @@ class Policy:
     def _forward(self, network: str, rows: Array) -> Array:
         for index, (weight, bias) in enumerate(self.layers[network]):
             if index:
-                rows = np.tanh(rows) if self._tanh else np.maximum(rows, 0)
-            rows = rows @ weight + bias
+                np.tanh(rows, out=rows) if self._tanh else np.maximum(rows, 0, out=rows)
+            rows = rows @ weight
+            rows += bias
         return rows
 
 

@@ -21,6 +21,7 @@ class Simulation(Stage):
 
     def begin(self, episode: int, settings: str = "") -> None:
         self._space, self.total_reward = self._cast.parts[0].spaces.observation, 0.0
+        self._plain_shape = None if self._space.leaves else self._space.shape
         observation, _ = self._reset(episode, settings)
         self.observation = self.copied(self._record(observation))
 
@@ -29,10 +30,13 @@ class Simulation(Stage):
         observation, reward, terminated, truncated, info = self.env.step(action)
         if info:
             self._note_info(info)
-        reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+        if type(reward) is not float:
+            reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
         self.length += 1
         self.total_reward += reward
-        return self._record(observation), reward, terminated, truncated
+        if type(observation) is not np.ndarray or observation.shape != self._plain_shape:
+            observation = self._record(observation)
+        return observation, reward, terminated, truncated
 
     def copied(self, record: Any) -> Array:
         return np.array(record, self._space.dtype)

@@ -10,7 +10,7 @@ from rollcast.envs.rollout import Rollout, Track
 from rollcast.envs.seeds import Purpose
 from rollcast.envs.shard import Layout, Shard
 from rollcast.envs.simulation import Simulation
-from rollcast.envs.spaces import Array
+from rollcast.envs.spaces import LARGEST, Array
 
 
 class SoloShard(Shard):
@@ -30,10 +30,12 @@ class SoloShard(Shard):
         for step in range(steps):
             self._check_observations(observations[step], number, step)
             choices.append(choose(0, observations[step]))
-            for env, action in enumerate(spaces.action.members(choices[-1][0])):
-                simulation = self._simulations[env]
-                record, reward, terminated, truncated = simulation.step(action)
-                rewards[step, env] = self._checked_reward(reward, number, step, env)
+            actions, paid, following = spaces.action.members(choices[-1][0]), rewards[step], observations[step + 1]
+            for env, simulation in enumerate(self._simulations):
+                record, reward, terminated, truncated = simulation.step(actions[env])
+                if not -LARGEST <= reward <= LARGEST:
+                    raise self._not_finite("reward", number, step, env)
+                paid[env] = reward
                 if terminated or truncated:
                     ended[step, env], timed_out[step, env] = True, not terminated
                     if not terminated:
@@ -43,7 +45,7 @@ class SoloShard(Shard):
                     note_episode(infos, simulation.info)
                     simulation.begin(simulation.episode + 1, settings)
                     record, self.memory[env] = simulation.observation, 0
-                observations[step + 1, env] = record
+                following[env] = record
         self._check_observations(observations[steps], number, steps)
 
         for env, simulation in enumerate(self._simulations):
@@ -51,8 +53,8 @@ class SoloShard(Shard):
             simulation.note(observations[first:steps, env], rewards[first:, env], observations[steps, env])
         track = Track(
             observations=observations,
-            actions=np.stack([actions for actions, _ in choices]),
-            log_probs=np.stack([log_probs for _, log_probs in choices]),
+            actions=np.array([actions for actions, _ in choices]),
+            log_probs=np.array([log_probs for _, log_probs in choices]),
             rewards=rewards,
             ended=ended,
             timed_out=timed_out,

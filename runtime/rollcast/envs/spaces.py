@@ -140,17 +140,22 @@ class Space:
 
     def not_finite(self, records: Array) -> tuple[int, str] | None:
         """The first record with a NaN, or with a number that float32 would make infinite, and the part that has it."""
-        if not any(part.dtype.startswith("float") for part in self.parts):
+        if not self._has_floats or (not self.leaves and float(np.abs(records).max(initial=0)) <= LARGEST):
             return None
         for array, name in zip(self.split(records), nesting.names_of(self.node, "observation"), strict=True):
             if array.dtype.kind == "f" and not (fine := np.abs(array) <= np.float64(LARGEST)).all():
                 return int(np.argwhere(~fine)[0, 0]), name
         return None
 
+    @cached_property
+    def _has_floats(self) -> bool:
+        return any(part.dtype.startswith("float") for part in self.parts)
+
     def members(self, actions: Array) -> list[Any]:
         """A batch of a policy's actions, as the environment takes them: within bounds, in its own dtype."""
         if self.discrete:
-            return list((actions.reshape(-1).astype(np.int64, copy=False) + self.start).tolist())
+            choices = actions.reshape(-1).astype(np.int64, copy=False)
+            return list((choices + self.start if self.start else choices).tolist())
         if self.leaves:
             columns = [leaf.members(actions[:, span]) for leaf, span in zip(self.leaves, self.spans(), strict=True)]
             return [nesting.assembled(self.node, values) for values in zip(*columns, strict=True)]
