@@ -18,6 +18,7 @@ class Contest:
     entrants: Sequence[Callable[[], Scores]]
     """Each runs in a new process, with one thread for arithmetic."""
     ratios: Callable[[Scores], Scores]
+    ratio_unit: str = "x"
 
 
 def hold(contest: Contest, trials: int) -> None:
@@ -29,8 +30,8 @@ def hold(contest: Contest, trials: int) -> None:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 scores |= pool.submit(entrant).result()
         results.append(scores)
-    _print(results, f" {contest.unit}", ",.0f")
-    _print([contest.ratios(scores) for scores in results], "x", ".2f")
+    _print(results, f" {contest.unit}".rstrip(), ",.1f")
+    _print([contest.ratios(scores) for scores in results], contest.ratio_unit, ".2f")
 
 
 def _print(results: Sequence[Scores], unit: str, style: str) -> None:

@@ -1,50 +1,28 @@
-"""PPO on CartPole: 32 environments x 128 steps, 4 epochs, minibatches of 1,024, two 64x64 tanh networks."""
+"""The workload's steps a second: ours, the peers', and those of its two parts alone."""
 
-import tempfile
 import time
 from functools import partial
-from importlib import import_module
-from pathlib import Path
 
-from benchmarks.local_run import LocalRun, write_job
+from benchmarks.speed import peers
 from benchmarks.speed.contest import Contest, Scores
+from benchmarks.speed.workload import (
+    ENV,
+    ENVS,
+    EPOCHS,
+    MINIBATCH,
+    ROUND,
+    ROUNDS,
+    STEPS,
+    TRAINING,
+    perceptron,
+    steps_per_second,
+)
 
-ENV, ENVS, STEPS, EPOCHS, MINIBATCH = "CartPole-v1", 32, 128, 4, 1024
-ROUND, ROUNDS = ENVS * STEPS, 50
-_PEER, _STEPPING, _UPDATE = "Stable-Baselines3", "bare stepping", "bare update"
+_STEPPING, _UPDATE = "bare stepping", "bare update"
 
 
 def rollcast(lag: int) -> Scores:
-    """From its first update to its last. With a lag, the learner has one core and an actor the other."""
-    actors = 2
-    training = {
-        "env": {"id": ENV},
-        "steps": (ROUNDS + 1) * ROUND,
-        "shards": actors,
-        "envsPerShard": ENVS // actors,
-        "rolloutSteps": STEPS,
-        "policyLag": lag,
-        "waitForAllActors": True,
-        "algorithm": {"ppo": {"epochs": EPOCHS, "minibatchSize": MINIBATCH}},
-    }
-    with tempfile.TemporaryDirectory() as scratch:
-        job = write_job(Path(scratch, "job.yaml"), {"training": training, "actor": {"replicas": actors}})
-        with LocalRun(job, Path(scratch, "run")) as run:
-            if run.process.wait():
-                raise RuntimeError(run.output)
-            first, *_, last = run.rows
-    return {f"policyLag {lag}": (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"])}
-
-
-def stable_baselines3() -> Scores:
-    envs = import_module("stable_baselines3.common.env_util").make_vec_env(ENV, ENVS)
-    model = import_module("stable_baselines3").PPO(
-        "MlpPolicy", envs, n_steps=STEPS, n_epochs=EPOCHS, batch_size=MINIBATCH, device="cpu", seed=0
-    )
-    model.learn(ROUND)
-    start = time.perf_counter()
-    model.learn(ROUNDS * ROUND, reset_num_timesteps=False)
-    return {_PEER: ROUNDS * ROUND / (time.perf_counter() - start)}
+    return {f"policyLag {lag}": steps_per_second(TRAINING | {"policyLag": lag})}
 
 
 def bare_stepping() -> Scores:
@@ -69,9 +47,7 @@ def bare_update() -> Scores:
     import torch
     from torch import nn
 
-    policy, critic = networks = nn.ModuleList(
-        nn.Sequential(nn.Linear(4, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, n)) for n in (2, 1)
-    )
+    policy, critic = networks = nn.ModuleList([perceptron(2), perceptron(1)])
     optimizer = torch.optim.Adam(networks.parameters(), fused=True)
     rows, actions, (old, advantages, targets) = (
         torch.randn(ROUND, 4),
@@ -92,14 +68,16 @@ def bare_update() -> Scores:
 
 
 def ratios(scores: Scores) -> Scores:
+    peer = max(scores[name] for name in ("Stable-Baselines3", "TorchRL", "Tianshou"))
     return {
-        f"policyLag 1, against {_PEER}": scores["policyLag 1"] / scores[_PEER],
-        f"policyLag 0, against {_PEER}": scores["policyLag 0"] / scores[_PEER],
+        "policyLag 1, against the fastest peer": scores["policyLag 1"] / peer,
+        "policyLag 0, against the fastest peer": scores["policyLag 0"] / peer,
         "policyLag 1, against the slower of the two bare parts": scores["policyLag 1"]
         / min(scores[_STEPPING], scores[_UPDATE]),
     }
 
 
+_OURS_BESIDE_THE_FASTEST = [partial(rollcast, 1), peers.stable_baselines3, partial(rollcast, 0)]
 CONTEST = Contest(
-    "steps/s", [partial(rollcast, 1), stable_baselines3, partial(rollcast, 0), bare_stepping, bare_update], ratios
+    "steps/s", [bare_stepping, bare_update, *_OURS_BESIDE_THE_FASTEST, peers.torchrl, peers.tianshou], ratios
 )

@@ -1,0 +1,59 @@
+"""What checkpoints and exact recovery cost. That is far below the spread between two runs, so the parts are timed
+within one: a run of the throughput workload under --debug, which does the actors' work too."""
+
+import contextlib
+import io
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import rollcast
+from benchmarks.local_run import write_job
+from benchmarks.speed.contest import Contest, Scores
+from benchmarks.speed.workload import TRAINING
+from rollcast.spec.training import Checkpoint
+
+_RECOVERY = ("hashing episodes", "keeping their actions", "seeding each reset")
+
+
+def parts() -> Scores:
+    import gymnasium
+
+    from rollcast.envs import simulation, stage
+    from rollcast.training import loop, modes, state
+
+    calls: dict[str, list[float]] = defaultdict(list)
+
+    def time_it(owner: Any, name: str, part: str) -> None:
+        function = getattr(owner, name)
+
+        def timed(*arguments: Any, **keywords: Any) -> Any:
+            start = time.perf_counter()
+            try:
+                return function(*arguments, **keywords)
+            finally:
+                calls[part].append((time.perf_counter() - start) * 1000)
+
+        setattr(owner, name, timed)
+
+    time_it(modes.SyncLoop, "_train", "training")
+    time_it(loop.Loop, "_save", "a checkpoint")
+    time_it(state, "carry_after", "keeping their actions")
+    for method in ("note", "digest"):
+        time_it(simulation.Simulation, method, "hashing episodes")
+    time_it(stage, "episode_seed", "seeding each reset")
+    time_it(gymnasium.utils.seeding, "np_random", "seeding each reset")
+    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
+        rollcast.run(write_job(Path(scratch, "job.yaml"), {"training": TRAINING}), Path(scratch, "run"), debug=True)
+    return {part: sum(calls[part]) for part in ("training", *_RECOVERY)} | {"a checkpoint": max(calls["a checkpoint"])}
+
+
+def ratios(scores: Scores) -> Scores:
+    recovery = sum(scores[part] for part in _RECOVERY) / scores["training"]
+    checkpoints = scores["a checkpoint"] / (1000 * Checkpoint().every_seconds)
+    return {"exact recovery and a checkpoint a minute, % of the work": 100 * (recovery + checkpoints)}
+
+
+CONTEST = Contest("ms", [parts], ratios, ratio_unit="")

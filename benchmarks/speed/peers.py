@@ -1,0 +1,99 @@
+"""The other libraries, each as its own documentation sets it up. They are imported by name, so mypy needs none."""
+
+import time
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from benchmarks.speed.contest import Scores
+from benchmarks.speed.workload import ENV, ENVS, EPOCHS, MINIBATCH, ROUND, ROUNDS, STEPS, perceptron
+
+# They are slower, so fewer rounds take as long.
+PEER_ROUNDS = ROUNDS // 4
+
+
+def rate(one_round: Callable[[], object]) -> float:
+    one_round()
+    start = time.perf_counter()
+    for _ in range(PEER_ROUNDS):
+        one_round()
+    return PEER_ROUNDS * ROUND / (time.perf_counter() - start)
+
+
+def stable_baselines3() -> Scores:
+    envs = import_module("stable_baselines3.common.env_util").make_vec_env(ENV, ENVS)
+    model = import_module("stable_baselines3").PPO(
+        "MlpPolicy", envs, n_steps=STEPS, n_epochs=EPOCHS, batch_size=MINIBATCH, device="cpu", seed=0
+    )
+    return {"Stable-Baselines3": rate(lambda: model.learn(ROUND, reset_num_timesteps=False))}
+
+
+def torchrl() -> Scores:
+    import gymnasium
+    import torch
+
+    envs, modules, objectives = (import_module(f"torchrl.{name}") for name in ("envs", "modules", "objectives"))
+    keyed = import_module("tensordict.nn").TensorDictModule
+    batch = gymnasium.make_vec(ENV, ENVS, "sync", {"autoreset_mode": "SameStep"})
+    env = envs.GymWrapper(batch, categorical_action_encoding=True)
+    actor = modules.ProbabilisticActor(
+        keyed(perceptron(2), ["observation"], ["logits"]),
+        ["logits"],
+        distribution_class=torch.distributions.Categorical,
+        return_log_prob=True,
+    )
+    critic = modules.ValueOperator(perceptron(1), ["observation"])
+    estimate = objectives.value.GAE(gamma=0.99, lmbda=0.95, value_network=critic)
+    loss = objectives.ClipPPOLoss(actor, critic, entropy_bonus=False, normalize_advantage=True)
+    optimizer = torch.optim.Adam(loss.parameters(), 3e-4)
+    rounds = iter(import_module("torchrl.collectors").Collector(env, actor, frames_per_batch=ROUND, total_frames=-1))
+
+    def one_round() -> None:
+        with torch.no_grad():
+            steps = estimate(next(rounds)).reshape(-1)
+        for _ in range(EPOCHS):
+            for chosen in torch.split(torch.randperm(ROUND), MINIBATCH):
+                terms = loss(steps[chosen])
+                optimizer.zero_grad()
+                (terms["loss_objective"] + terms["loss_critic"]).backward()
+                torch.nn.utils.clip_grad_norm_(loss.parameters(), 0.5)
+                optimizer.step()
+
+    return {"TorchRL": rate(one_round)}
+
+
+def tianshou() -> Scores:
+    import gymnasium
+    import torch
+
+    def module(name: str) -> Any:
+        return import_module(f"tianshou.{name}")
+
+    def trunk() -> Any:
+        return module("utils.net.common").Net(state_shape=4, hidden_sizes=[64, 64], activation=torch.nn.Tanh)
+
+    heads, data = module("utils.net.discrete"), module("data")
+    policy = module("algorithm.modelfree.reinforce").ProbabilisticActorPolicy(
+        actor=heads.DiscreteActor(preprocess_net=trunk(), action_shape=2),
+        dist_fn=torch.distributions.Categorical,
+        action_space=gymnasium.spaces.Discrete(2),
+        action_scaling=False,
+    )
+    ppo = module("algorithm").PPO(
+        policy=policy,
+        critic=heads.DiscreteCritic(preprocess_net=trunk()),
+        optim=module("algorithm.optim").AdamOptimizerFactory(lr=3e-4),
+        max_grad_norm=0.5,
+        max_batchsize=ROUND,
+    )
+    envs = module("env").DummyVectorEnv([lambda: gymnasium.make(ENV)] * ENVS)
+    collector = data.Collector(ppo, envs, data.VectorReplayBuffer(ROUND, ENVS))
+    collector.reset()
+
+    def one_round() -> None:
+        with module("utils.torch_utils").policy_within_training_step(policy):
+            collector.collect(n_step=ROUND)
+            ppo.update(collector.buffer, MINIBATCH, EPOCHS)
+        collector.reset_buffer(keep_statistics=True)
+
+    return {"Tianshou": rate(one_round)}
