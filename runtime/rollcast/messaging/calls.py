@@ -152,7 +152,7 @@ class Calls:
 
 
 def _size(data: wire.Data, frames: Sequence[Buffer]) -> int:
-    return len(data.body) + sum(map(len, frames))
+    return len(data.body) + sum(map(len, frames)) if frames else len(data.body)
 
 
 def _route(delivery: Delivery) -> wire.Route | None:

@@ -26,6 +26,7 @@ Buffer = bytes | memoryview
 (_LIST, _FLAT, _TUPLE, _SET, _FROZENSET, _MAP, _BIG_INT, _BYTEARRAY) = range(8)
 (_ARRAY, _SCALAR, _TENSOR, _ENUM, _DATACLASS, _NAMEDTUPLE, _PICKLE) = range(8, 15)
 _PLAIN = frozenset({type(None), bool, float, str, bytes})
+_SCALARS, _TEXT = _PLAIN | {int}, frozenset({str})
 _COLLECTIONS: dict[type, int] = {list: _LIST, tuple: _TUPLE, set: _SET, frozenset: _FROZENSET}
 _COLLECTION_OF = {kind: collection for collection, kind in _COLLECTIONS.items()}
 _encode = msgspec.msgpack.Encoder().encode
@@ -59,7 +60,9 @@ class Packer:
         if depth > MAX_DEPTH:
             raise CodecError(f"cannot send a payload nested more than {MAX_DEPTH} deep, or one that contains itself")
         depth += 1
-        if kind is dict and all(type(key) is str for key in value):
+        if kind is dict and _TEXT.issuperset(map(type, value)):
+            if _PLAIN.issuperset(map(type, value.values())):
+                return value
             return {key: self._tree(item, depth) for key, item in value.items()}
         if kind is list and _PLAIN.issuperset(map(type, value)):
             return [_FLAT, value]
@@ -121,7 +124,10 @@ def unpack(body: Buffer, frames: Sequence[Buffer], *, allow_pickle: bool = False
 
 def _value(tree: Any, frames: Sequence[Buffer], allow_pickle: bool) -> Any:
     if type(tree) is dict:
-        return {key: _value(item, frames, allow_pickle) for key, item in tree.items()}
+        for key, item in tree.items():
+            if type(item) not in _SCALARS:
+                tree[key] = _value(item, frames, allow_pickle)
+        return tree
     if type(tree) is not list:
         return tree
     kind = tree[0]

@@ -134,16 +134,16 @@ class Exchange:
     def handle(self, frames: Sequence[Buffer]) -> None:
         packet = wire.decode(frames[0])
         peer = self._roster.by_instance.get(packet.sender) if packet else None
-        if packet is None:
+        if isinstance(packet, Data) and peer and peer.member:
+            self._accept(peer, peer.member, packet, frames)
+        elif packet is None:
             self.traffic.dropped["malformed"] += 1
         elif isinstance(packet, wire.Hello):
             self.members.greeted(packet)
         elif isinstance(packet, wire.Superseded):
             self.superseded |= packet.instance == self._me.instance
-        elif peer is None or peer.member is None:
+        elif isinstance(packet, Data) or peer is None or peer.member is None:
             self.traffic.dropped["superseded"] += isinstance(packet, Data)
-        elif isinstance(packet, Data):
-            self._accept(peer, peer.member, packet, frames)
         elif isinstance(packet, wire.Bye):
             self.members.departed(peer)
         elif isinstance(packet, wire.Receipt):

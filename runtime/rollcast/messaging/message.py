@@ -12,7 +12,7 @@ os.register_at_fork(after_in_child=_ids.seed)
 
 
 def new_id() -> str:
-    return f"{_ids.getrandbits(96):024x}"
+    return _ids.getrandbits(96).to_bytes(12).hex()
 
 
 class SessionType(Enum):

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import zmq
+import zmq.backend
 from zmq.utils.monitor import recv_monitor_message
 
 from rollcast.messaging.codec import MAX_FRAME_BYTES, Buffer
@@ -26,6 +27,8 @@ _FAILURES = (
 )
 # Plain integers: arithmetic on pyzmq's enums costs more than a send.
 _DONTWAIT, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
+# Without the Python wrapper, whose options we never use.
+_send: Any = zmq.backend.Socket.send
 
 
 class Link:
@@ -44,9 +47,9 @@ class Link:
     def send(self, head: bytes, frames: Sequence[Buffer] = ()) -> None:
         """Never blocks. If the connection has broken, `Transport.watch` is about to say so."""
         try:
-            self._socket.send(head, _MORE if frames else _DONTWAIT)
-            for left, frame in zip(range(len(frames) - 1, -1, -1), frames, strict=True):
-                self._socket.send(frame, _MORE if left else _DONTWAIT, copy=False)
+            _send(self._socket, head, _MORE if frames else _DONTWAIT)
+            for count, frame in enumerate(frames, 1):
+                _send(self._socket, frame, _MORE if count < len(frames) else _DONTWAIT, copy=False)
         except zmq.Again:
             pass
 

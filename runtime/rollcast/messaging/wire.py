@@ -123,19 +123,20 @@ def seal(message: Message, sender: str, packer: Packer) -> tuple[Data, list[Buff
     if not isinstance(message.session_id, str):
         raise CodecError(f"a session id is a str, not a {type(message.session_id).__name__}")
     body, frames = packer.pack({"t": message.tag, "p": message.payload})
-    session = (message.session_type, message.session_stage.value) if isinstance(message, SessionMessage) else None
+    session = (message.session_type, message.session_stage._value_) if isinstance(message, SessionMessage) else None
     return Data(sender, message.session_id, message.message_id, session, msgspec.Raw(body)), frames
 
 
 def unseal(data: Data, frames: Sequence[Buffer], source: str, destination: str, *, allow_pickle: bool) -> Message:
     content = unpack(memoryview(data.body), frames, allow_pickle=allow_pickle)
+    # Not through __init__, which would draw an id only for it to be replaced.
+    message = object.__new__(Message if data.session is None else SessionMessage)
     try:
-        tag, payload = content["t"], content["p"]
-        if data.session is None:
-            message = Message(tag, source, destination, payload)
-        else:
-            message = SessionMessage(tag, source, destination, payload, data.session[0], _STAGES[data.session[1]])
+        message.tag, message.payload = content["t"], content["p"]
+        if isinstance(message, SessionMessage) and data.session:
+            message.session_type, message.session_stage = data.session[0], _STAGES[data.session[1]]
     except (KeyError, TypeError, IndexError) as error:
         raise CodecError(f"the message is malformed: {error!r}") from error
+    message.source, message.destination = source, destination
     message.session_id, message.message_id = data.session_id, data.message_id
     return message
