@@ -46,7 +46,8 @@ def torchrl() -> Scores:
     estimate = objectives.value.GAE(gamma=0.99, lmbda=0.95, value_network=critic)
     loss = objectives.ClipPPOLoss(actor, critic, entropy_bonus=False, normalize_advantage=True)
     optimizer = torch.optim.Adam(loss.parameters(), 3e-4)
-    rounds = iter(import_module("torchrl.collectors").Collector(env, actor, frames_per_batch=ROUND, total_frames=-1))
+    collector = import_module("torchrl.collectors").Collector
+    rounds = iter(collector(env, actor, frames_per_batch=ROUND, total_frames=-1, auto_register_policy_transforms=False))
 
     def one_round() -> None:
         with torch.no_grad():

@@ -77,7 +77,17 @@ def ratios(scores: Scores) -> Scores:
     }
 
 
-_OURS_BESIDE_THE_FASTEST = [partial(rollcast, 1), peers.stable_baselines3, partial(rollcast, 0)]
+# Ours run next to the fastest peer, so that the machine has drifted least between them.
 CONTEST = Contest(
-    "steps/s", [bare_stepping, bare_update, *_OURS_BESIDE_THE_FASTEST, peers.torchrl, peers.tianshou], ratios
+    "steps/s",
+    [
+        bare_stepping,
+        bare_update,
+        partial(rollcast, 1),
+        peers.stable_baselines3,
+        partial(rollcast, 0),
+        peers.torchrl,
+        peers.tianshou,
+    ],
+    ratios,
 )

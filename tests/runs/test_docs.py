@@ -65,12 +65,12 @@ def test_the_network_of_the_manual_learns(tmp_path, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("page", ["storage.md", "kubernetes.md"])
+@pytest.mark.parametrize("page", ["storage.md", "kubernetes.md", "learners.md"])
 def test_each_spec_is_valid(page):
     specs = [d["spec"] for block in blocks(page, "yaml") if (d := next(yaml.safe_load_all(block))).keys() == {"spec"}]
     assert specs
     for spec in specs:
-        job_from(spec | {"training": walk_training()})
+        job_from(spec | {"training": walk_training() | spec.get("training", {})})
 
 
 def test_every_command_and_flag_in_the_manual_exists():

@@ -809,6 +809,13 @@ spec:
                     default: 600
                     minimum: 0
                     exclusiveMinimum: true
+                  device:
+                    description: 'Where learners learn and answer remote inference: cpu, cuda, cuda:N, or auto, for a GPU
+                      if there is one.'
+                    maxLength: 8
+                    pattern: ^(cpu|auto|cuda(:[0-9]{1,3})?)$
+                    type: string
+                    default: cpu
                   threads:
                     description: The size of each component's arithmetic thread pools. It affects the last bits of the weights.
                     maximum: 1024
@@ -907,11 +914,14 @@ spec:
                           default: ""
                           pattern: ^[^\x00]*$
                   replicas:
-                    description: A job has one learner.
-                    maximum: 1
+                    description: Several built-in learners share each gradient step. Their number affects the weights.
+                    maximum: 64
                     minimum: 1
                     type: integer
                     default: 1
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
               actor:
                 description: The actors.
                 type: object
@@ -1388,6 +1398,15 @@ spec:
             - rule: self.faultTolerance.minimalPeers == 1 || self.faultTolerance.minimalPeers <= self.actor.replicas
               message: is above spec.actor.replicas
               fieldPath: .faultTolerance.minimalPeers
+            - rule: self.learner.replicas == 1 || !(self.?learner.?command.hasValue())
+              message: 'should be 1 with learner.command: only the built-in learners form a group'
+              fieldPath: .learner.replicas
+            - rule: self.learner.replicas == 1 || !(self.?training.?algorithm.?custom.hasValue())
+              message: 'should be 1 with training.algorithm.custom: it takes its own gradient steps'
+              fieldPath: .learner.replicas
+            - rule: self.learner.replicas == 1 || !(self.encryption != 'none')
+              message: 'should be 1 with encryption: torch.distributed does not encrypt gradients'
+              fieldPath: .learner.replicas
             - rule: has(self.training) || !self.?storage.?url.hasValue()
               message: needs spec.training
               fieldPath: .storage.url
@@ -1406,6 +1425,9 @@ spec:
             - rule: self.?encryption.hasValue() == oldSelf.?encryption.hasValue()
               message: cannot change; submit a new job
               fieldPath: .encryption
+            - rule: self.?learner.?replicas.hasValue() == oldSelf.?learner.?replicas.hasValue()
+              message: cannot change; submit a new job
+              fieldPath: .learner.replicas
             - rule: self.?redis.?urlSecret.hasValue() == oldSelf.?redis.?urlSecret.hasValue()
               message: cannot change; submit a new job
               fieldPath: .redis.urlSecret

@@ -9,6 +9,7 @@ import torch.distributed as dist
 
 # Whether a learner is lost is for its connection's heartbeat to say. One that is merely slow is waited for.
 _FOREVER = timedelta(days=7)
+_dist: Any = dist  # Its annotations leave these classes out.
 
 
 class Meeting:
@@ -21,20 +22,19 @@ class Meeting:
             listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
             port, descriptor = listener.getsockname()[1], listener.detach()
         self.host, self.port = host, port
-        self._store = dist.TCPStore(
+        self._store = _dist.TCPStore(
             host, port, None, descriptor is not None, self._patience, False, master_listen_fd=descriptor
         )
 
     def join(self, own_host: str, rank: int, size: int, device: torch.device) -> Any:
         """Returns the group, once all have joined."""
-        backends: Any = dist
         if device.type == "cuda":
-            options = backends.ProcessGroupNCCL.Options()
+            options = _dist.ProcessGroupNCCL.Options()
             options._timeout = _FOREVER
-            return backends.ProcessGroupNCCL(self._store, rank, size, options)
-        options = backends.ProcessGroupGloo._Options()
-        options._devices = [backends.ProcessGroupGloo.create_device(hostname=own_host)]
+            return _dist.ProcessGroupNCCL(self._store, rank, size, options)
+        options = _dist.ProcessGroupGloo._Options()
+        options._devices = [_dist.ProcessGroupGloo.create_device(hostname=own_host)]
         options._timeout, options._threads = self._patience, 1
-        group = backends.ProcessGroupGloo(self._store, rank, size, options)
+        group = _dist.ProcessGroupGloo(self._store, rank, size, options)
         group._set_default_timeout(_FOREVER)
         return group
