@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from rollcast import Message
+from rollcast.algorithms.seat import ALONE
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle.notes import Report
 from rollcast.messaging import wire
@@ -135,7 +136,8 @@ def test_the_checkpoint_reader(tmp_path, run, data):
         newest.write_bytes(edited(newest.read_bytes(), data.draw(EDITS)))
     fence = Fence(folder, "run", 1)
     with suppress(UnfixableError):
-        assert resume(load_job(folder / "job.yaml").spec.training, fence, {}, Report(incarnation=1)).checkpoint()
+        training = load_job(folder / "job.yaml").spec.training
+        assert resume(training, fence, {}, Report(incarnation=1), ALONE).checkpoint()
     fence.close()
 
 
