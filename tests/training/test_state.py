@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 
+from rollcast.algorithms.seat import ALONE
 from rollcast.lifecycle.notes import Report
 from rollcast.spec.training import Training
 from rollcast.storage.checkpoints import newest_checkpoint, save_checkpoint
@@ -73,8 +74,8 @@ def test_a_learner_with_other_arithmetic_than_its_checkpoint_says_so(tmp_path):
     state.counters.fingerprint = {"torch arithmetic": "aaaa"}
     save_checkpoint(fence, state.checkpoint(), keep=1)
     training, report = Training.model_validate(walk_training()), Report(incarnation=1)
-    assert resume(training, fence, {"torch arithmetic": "aaaa"}, report).counters.not_reproducible is None
-    assert resume(training, fence, {"torch arithmetic": "bbbb"}, report).counters.not_reproducible == (
+    assert resume(training, fence, {"torch arithmetic": "aaaa"}, report, ALONE).counters.not_reproducible is None
+    assert resume(training, fence, {"torch arithmetic": "bbbb"}, report, ALONE).counters.not_reproducible == (
         "the learner differs from the one that saved step 64 in torch arithmetic (bbbb against aaaa)"
     )
 
