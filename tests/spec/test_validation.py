@@ -54,6 +54,7 @@ def test_the_defaults_never_change():
         "checkpoint": {"everySeconds": 60, "keep": 3},
         "taskTimeoutSeconds": 600,
         "threads": 1,
+        "device": "cpu",
     }
     assert [spec[role]["replicas"] for role in ("learner", "actor", "evaluator")] == [1, 2, 0]
     assert spec["faultTolerance"] == {
