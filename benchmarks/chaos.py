@@ -1,6 +1,6 @@
 """Runs jobs under seeded schedules of faults, and compares each with a quiet run on one actor.
 
-python -m benchmarks.chaos [--schedules 100] [--parallel 2]
+python -m benchmarks.chaos [--schedules 100] [--first 0] [--parallel 2]
 """
 
 import argparse
@@ -112,13 +112,16 @@ def defects(run: LocalRun, quiet: LocalRun) -> Counter[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--schedules", type=int, default=100)
+    parser.add_argument("--first", type=int, default=0, help="the first schedule's number, to repeat one that failed")
     parser.add_argument("--parallel", type=int, default=2)
     options = parser.parse_args()
     cases = [Case(env, lag, normalize=True) for lag, env in product((0, 1), ENVIRONMENTS)]
     cases += [Case(env, index % 2, normalize=False) for index, env in enumerate(ENVIRONMENTS)]
     for lag, (env, replaying) in product((0, 1), zip(ENVIRONMENTS, ("dqn", "sac") * 2, strict=True)):
         cases.append(Case(env, lag, bool(lag), algorithm=replaying, inference="remote" if lag else "local"))
-    cases, root = cases[: options.schedules], Path(tempfile.mkdtemp(prefix="chaos-"))
+    schedules = range(options.first, options.first + options.schedules)
+    needed = list(dict.fromkeys(cases[schedule % len(cases)] for schedule in schedules))
+    root = Path(tempfile.mkdtemp(prefix="chaos-"))
 
     def trial(schedule: int) -> Counter[str]:
         case, folder = cases[schedule % len(cases)], root / str(schedule)
@@ -133,9 +136,9 @@ def main() -> None:
         return found
 
     with ThreadPoolExecutor(options.parallel) as pool:
-        runs = pool.map(quiet_run, cases, [root / f"quiet-{index}" for index in range(len(cases))])
-        quiet = dict(zip(cases, runs, strict=True))
-        totals = sum(pool.map(trial, range(options.schedules)), Counter[str]())
+        runs = pool.map(quiet_run, needed, [root / f"quiet-{index}" for index in range(len(needed))])
+        quiet = dict(zip(needed, runs, strict=True))
+        totals = sum(pool.map(trial, schedules), Counter[str]())
     names = ("hangs", "failures", "mismatches", "lost steps", "repeated steps")
     print(f"{options.schedules} schedules: " + ", ".join(f"{totals[name]} {name}" for name in names))
     if totals:
