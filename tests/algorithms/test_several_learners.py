@@ -4,10 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 
 from rollcast.algorithms.minibatches import deal
-from rollcast.algorithms.seat import ALONE, CPU, Seat
-from rollcast.training.collectives import Meeting
+from rollcast.algorithms.seat import ALONE, CPU, Seat, refuse_shared_gpu
+from rollcast.errors import UnfixableError
+from rollcast.training.collectives import Meeting, broadcast
 from tests.reference import HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, train, walk_training
 
 WHOLE = {"ppo": {"epochs": 1, "minibatchSize": 10**6, "entropyCoefficient": 0.1, "maxGradNorm": 1000}}
@@ -23,6 +25,9 @@ class Shared(Seat):
 
     def add_up(self, tensor):
         self._group.allreduce([tensor]).wait()
+
+    def take_first(self, tensor):
+        broadcast(self._group, tensor)
 
 
 def together(size, work):
@@ -73,3 +78,19 @@ def test_each_row_is_dealt_once_and_a_minibatch_is_standardized_as_a_whole():
         assert [whole.mean(), whole.std(ddof=1), sum(hand.share for hand in hands)] == pytest.approx([0, 1, 1])
     alone = deal(np.arange(10.0), None, 4, 10, 1, ALONE, np.random.default_rng(0))
     assert [len(hand.rows) for hand in alone] == [4, 4, 2]
+
+
+def test_any_buffer_becomes_that_of_learner_0():
+    def buffers(seat):
+        row, small = torch.arange(6.0) + 100 * seat.rank, torch.tensor(seat.rank, dtype=torch.int16)
+        for tensor in (row[::2], small, torch.zeros(0)):
+            seat.take_first(tensor)
+        return row.tolist(), small.item()
+
+    assert together(2, buffers)[1] == ([0, 101, 2, 103, 4, 105], 0)
+
+
+def test_two_learners_on_one_gpu_are_refused():
+    refuse_shared_gpu({"a": None, "b": None, "c": "x", "d": "y"})
+    with pytest.raises(UnfixableError, match="a and c are on the same GPU"):
+        refuse_shared_gpu({"a": "x", "b": "y", "c": "x"})

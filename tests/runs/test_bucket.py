@@ -3,6 +3,7 @@
 import json
 import shutil
 import threading
+from contextlib import closing
 
 import pytest
 
@@ -10,11 +11,14 @@ import rollcast as package
 from benchmarks.faults import kill
 from rollcast.errors import UnfixableError
 from rollcast.storage.bucket import Bucket
-from rollcast.storage.fence import FencedError
+from rollcast.storage.checkpoints import save_checkpoint
+from rollcast.storage.fence import Fence, FencedError
+from rollcast.storage.mirror import Mirror
 from rollcast.storage.tenancy import Tenancy
 from tests.object_store import S3Server
-from tests.reference import RAINBOW, final_policy, walk_training
+from tests.reference import RAINBOW, final_policy, train, walk_training
 from tests.runs.test_commands import ROOT
+from tests.support import wait_until
 
 pytestmark = [pytest.mark.runs, pytest.mark.xdist_group("s3")]
 
@@ -92,6 +96,15 @@ def test_a_learner_that_is_superseded_at_any_moment_of_an_upload_changes_nothing
         with pytest.raises(FencedError):
             Tenancy(bucket, "run", 1).take()
         assert bucket.read("policy") == b"before"
+
+
+def test_a_checkpoint_that_the_last_learner_did_not_upload_follows_at_once(server, tmp_path):
+    state, fence = train(walk_training(), rounds=1), Fence(tmp_path, "run", 1)
+    save_checkpoint(fence, state.checkpoint(), keep=1)
+    with closing(Mirror("s3://runs/behind", fence, "run", 1, print)) as mirror:
+        mirror.open(state.training)
+        wait_until(lambda: mirror.current, "the upload")
+    assert Bucket("s3://runs/behind").names("checkpoints") == ["000000000064.safetensors"]
 
 
 def test_another_job_gets_the_folder_only_once_its_learner_has_ended(server):

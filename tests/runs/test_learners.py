@@ -57,6 +57,21 @@ def test_the_weights_are_those_of_an_undisturbed_run_whichever_learner_dies(star
     assert run.status["restarts"] == {"job-learner-0": 1, "job-learner-1": 1}
 
 
+def test_a_learner_that_is_told_to_stop_waits_for_the_save_and_a_large_state_reaches_the_next(start, brake):
+    limit = 2**20
+    spec = job(algorithm=RAINBOW, network={"hidden": [300, 300]}, steps=1280)
+    spec["training"]["checkpoint"] = {"everySeconds": 3600}
+    spec["faultTolerance"]["maxMessageBytes"] = limit
+    run = start(spec, braked=True)
+    steps = run.wait(lambda: run.steps > 256 and run.steps, "gradient steps")
+    regroups(run, lambda: os.kill(run.pid("learner-1"), signal.SIGTERM))
+    assert "job-learner-1 is stopping, so" in run.log("learner-0")
+    assert formations(run)[1] >= steps
+    assert run.checkpoints[-1].stat().st_size > limit
+    brake.unlink()
+    assert (run.finish(), run.status["reproducible"]) == (0, True), run.output
+
+
 @pytest.mark.long
 def test_three_replaying_learners_outlast_a_freeze_and_an_interrupt(start, brake, tmp_path):
     spec = job(3, algorithm=RAINBOW, network=AWKWARD)

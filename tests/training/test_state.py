@@ -11,7 +11,9 @@ from rollcast.spec.training import Training
 from rollcast.storage.checkpoints import newest_checkpoint, save_checkpoint
 from rollcast.storage.fence import Fence
 from rollcast.training.fingerprint import acting_fingerprint
+from rollcast.training.pieces import Assembly, cut_up
 from rollcast.training.resume import resume
+from rollcast.training.state import TrainingState
 from tests.reference import CURRICULUM, DQN, HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, train, walk_training
 
 EVERYTHING = {"normalize": {"observations": True, "rewards": True}, "evaluation": {"everySteps": 128}, "steps": 640}
@@ -90,3 +92,12 @@ def test_the_fingerprint_is_the_same_in_another_process_and_differs_with_other_k
         for variables in ({}, {"NPY_DISABLE_CPU_FEATURES": " ".join(kernels)})
     )
     assert same == acting_fingerprint()["NumPy arithmetic"] != other
+
+
+def test_a_checkpoint_is_the_same_after_going_in_small_pieces():
+    state, assembly = train(walk_training(algorithm=RAINBOW, **EVERYTHING), rounds=6), Assembly()
+    *pieces, rest = cut_up(state.checkpoint(), 1024)
+    assert max(piece.values.nbytes for piece in pieces) == 512
+    for piece in pieces:
+        assembly.add(piece)
+    assert contents(TrainingState.restore(state.training, assembly.complete(rest))) == contents(state)

@@ -1,7 +1,7 @@
 """Where one learner sits: on which device, and at which rank among the job's learners."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -83,3 +83,18 @@ def seed_torch(seed: int, device: torch.device) -> None:
 
 def name_of(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+
+
+def gpu_id(device: torch.device) -> str | None:
+    return str(torch.cuda.get_device_properties(device).uuid) if device.type == "cuda" else None
+
+
+def refuse_shared_gpu(gpus: Mapping[str, str | None]) -> None:
+    """By learner. NCCL would refuse too, but only in the first update, and as an error that is retried."""
+    users: dict[str, str] = {}
+    for name, gpu in gpus.items():
+        if gpu and users.setdefault(gpu, name) != name:
+            raise UnfixableError(
+                f"{users[gpu]} and {name} are on the same GPU, and each learner needs its own: "
+                "lower learner.replicas, or set training.device to cpu"
+            )

@@ -72,6 +72,8 @@ class Mirror:
                 with suppress(FileNotFoundError):
                     self._fence.write(name, bucket.read(name))
                     self._stored[name] = _stamp(folder / name)
+        if _newest(self._local()) > _newest(names):  # The last learner did not get to upload it.
+            self.request()
         threading.Thread(target=self._follow, name="rollcast-mirror", daemon=True).start()
 
     def request(self) -> None:

@@ -1,5 +1,7 @@
 """A torch.distributed group of learners: gloo on CPUs, NCCL on GPUs. It listens only on the component's own address."""
 
+import ipaddress
+import os
 import socket
 from datetime import timedelta
 from typing import Any
@@ -29,6 +31,8 @@ class Meeting:
     def join(self, own_host: str, rank: int, size: int, device: torch.device) -> Any:
         """Returns the group, once all have joined."""
         if device.type == "cuda":
+            if ipaddress.ip_address(socket.getaddrinfo(own_host, None)[0][4][0]).is_loopback:
+                os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")  # It would prefer any other.
             options = _dist.ProcessGroupNCCL.Options()
             options._timeout = _FOREVER
             return _dist.ProcessGroupNCCL(self._store, rank, size, options)
@@ -38,3 +42,10 @@ class Meeting:
         group = _dist.ProcessGroupGloo(self._store, rank, size, options)
         group._set_default_timeout(_FOREVER)
         return group
+
+
+def broadcast(group: Any, tensor: torch.Tensor) -> None:
+    """Replaces it with rank 0's. It goes as plain bytes: gloo ignores strides, and lacks some types."""
+    flat = tensor.new_empty(tensor.numel()).copy_(tensor.reshape(-1))
+    group.broadcast([flat.view(torch.uint8)]).wait()
+    tensor.copy_(flat.view(tensor.shape))

@@ -4,15 +4,16 @@ import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from rollcast.algorithms.policy import Arrays
+from rollcast.algorithms.seat import gpu_id, refuse_shared_gpu
 from rollcast.envs.rollout import Rollout
 from rollcast.lifecycle.notes import Report
-from rollcast.storage.checkpoints import Checkpoint
+from rollcast.spec.fault_tolerance import FaultTolerance
 from rollcast.training.crew import JobFailedError
 from rollcast.training.fingerprint import difference
 from rollcast.training.partners import WATCH_SECONDS, Partners
+from rollcast.training.pieces import cut_up
 from rollcast.training.resume import lose_exactness
 from rollcast.training.state import TrainingState
 
@@ -20,16 +21,19 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Segment:
-    """Those of a replay buffer come before their checkpoint, one to a message."""
-
-    name: str
-    arrays: Arrays
+class Ready:
+    fingerprint: dict[str, str]
+    gpu: str | None
 
 
 @dataclass(frozen=True)
-class Ready:
-    fingerprint: dict[str, str]
+class Study:
+    """Make an update from the rollouts that have come since the last."""
+
+
+@dataclass(frozen=True)
+class Leaving:
+    """The sender has been told to stop, and waits for learner 0 to save."""
 
 
 class Followers:
@@ -37,7 +41,7 @@ class Followers:
 
     @property
     def broken(self) -> bool:
-        """Whether one has been lost."""
+        """Whether one has been lost, or asks to leave."""
         return False
 
     def gather(self, state: TrainingState, fingerprint: dict[str, str], report: Report) -> None:
@@ -53,15 +57,18 @@ class Followers:
 
 
 class RealFollowers(Followers):
-    def __init__(self, partners: Partners, patience: float) -> None:
-        self._partners, self._patience = partners, patience
+    def __init__(self, partners: Partners, policy: FaultTolerance) -> None:
+        self._partners, self._policy = partners, policy
+        self._ready: dict[str, Ready] = {}
+        self._leaving: str | None = None
 
     @property
     def broken(self) -> bool:
-        return bool(self._partners.loss)
+        self._listen(0)
+        return bool(self._leaving or self._partners.loss)
 
     def gather(self, state: TrainingState, fingerprint: dict[str, str], report: Report) -> None:
-        partners, deadline = self._partners, time.monotonic() + self._patience
+        partners, deadline = self._partners, time.monotonic() + self._policy.startup_timeout_seconds
         while (here := 1 + len(partners.proxy.get_peers())) < partners.size:
             report.note = f"waiting: {here} of {partners.size} learners are here"
             if time.monotonic() > deadline:
@@ -70,22 +77,29 @@ class RealFollowers(Followers):
         report.note = "waiting for the learners to connect through torch.distributed"
         partners.invite()
         with partners.entangled():
-            self._send(state.checkpoint())
-            for _, message in zip(range(1, partners.size), partners.proxy.receive(), strict=False):
-                if differing := difference(message.payload.fingerprint, fingerprint):
-                    lose_exactness(state, report, f"{message.source} differs from learner 0 in {differing}")
+            for piece in cut_up(state.checkpoint(), self._policy.max_message_bytes):
+                partners.tell(piece)
+            while len(self._ready) < partners.size - 1:
+                self._listen(WATCH_SECONDS)
+        refuse_shared_gpu({"learner 0": gpu_id(partners.device)} | {name: r.gpu for name, r in self._ready.items()})
+        for name, ready in self._ready.items():
+            if differing := difference(ready.fingerprint, fingerprint):
+                lose_exactness(state, report, f"{name} differs from learner 0 in {differing}")
         log.info("%d learners learn together from step %d", partners.size, state.steps)
 
     @contextmanager
     def studying(self, rollouts: Sequence[Rollout]) -> Iterator[None]:
         with self._partners.entangled():
-            self._partners.tell(list(rollouts))
+            for news in (*rollouts, Study()):  # One to a message, as they came, so that each fits in one.
+                self._partners.tell(news)
             yield
 
     def regroup(self) -> None:
-        self._partners.start_over_if_broken()
+        self._partners.start_over(self._partners.loss or f"{self._leaving} is stopping")
 
-    def _send(self, checkpoint: Checkpoint) -> None:
-        for name, read in checkpoint.segments.items():
-            self._partners.tell(Segment(name, read()))
-        self._partners.tell(replace(checkpoint, segments={}))
+    def _listen(self, seconds: float) -> None:
+        if message := self._partners.proxy.poll(seconds):
+            if isinstance(message.payload, Ready):
+                self._ready[message.source] = message.payload
+            elif isinstance(message.payload, Leaving):
+                self._leaving = message.source

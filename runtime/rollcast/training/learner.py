@@ -43,8 +43,8 @@ def run_learner(report: Report) -> int:
         return _lead(job, Seat(device), Followers(), report, metrics)
     partners = Partners(job.spec, rank, device, report)
     if rank:
-        return follow(training, partners, take_seat(training, partners))
-    return _lead(job, partners, RealFollowers(partners, policy.startup_timeout_seconds), report, metrics)
+        follow(training, partners, take_seat(training, partners))
+    return _lead(job, partners, RealFollowers(partners, policy), report, metrics)
 
 
 def _lead(job: TrainingJob, seat: Seat, followers: Followers, report: Report, metrics: Metrics) -> int:

@@ -23,7 +23,7 @@ from rollcast.messaging.errors import CodecError
 from rollcast.messaging.message import SessionType
 from rollcast.messaging.proxy import Connection, Proxy
 from rollcast.spec.job import JobSpec
-from rollcast.training.collectives import Meeting
+from rollcast.training.collectives import Meeting, broadcast
 from rollcast.training.start_over import StartOver
 
 WATCH_SECONDS = 0.05
@@ -43,7 +43,7 @@ class Partners(Seat):
     def __init__(self, spec: JobSpec, rank: int, device: torch.device, report: Report) -> None:
         super().__init__(device)
         self.rank, self.size, self._policy = rank, spec.learner.replicas, spec.fault_tolerance
-        self._host, self._start_over = os.environ[variables.HOST], StartOver(report)
+        self._host, self.start_over = os.environ[variables.HOST], StartOver(report)
         self._members: set[Connection] = set()
         self._group: Any = None
         self._entangled = bool(rank)
@@ -93,15 +93,11 @@ class Partners(Seat):
         finally:
             self._entangled = False
 
-    def start_over_if_broken(self) -> None:
-        if loss := self.loss:
-            self._start_over(loss)
-
     def add_up(self, tensor: Tensor) -> None:
         self._unless_lost(lambda: self._group.allreduce([tensor]).wait())
 
     def take_first(self, tensor: Tensor) -> None:
-        self._unless_lost(lambda: self._group.broadcast([tensor]).wait())
+        self._unless_lost(lambda: broadcast(self._group, tensor))
 
     def _join(self, meeting: Meeting) -> None:
         self._group = self._unless_lost(lambda: meeting.join(self._host, self.rank, self.size, self.device))
@@ -117,11 +113,11 @@ class Partners(Seat):
     def _watch(self) -> None:
         def watch() -> None:
             while True:
-                if self._entangled:
-                    self.start_over_if_broken()
+                if self._entangled and (loss := self.loss):
+                    self.start_over(loss)
                 time.sleep(WATCH_SECONDS)
 
         self._members = self.proxy.connections()
         if len(self._members) < (1 if self.rank else self.size - 1):
-            self._start_over("a learner was lost as the group formed")
+            self.start_over("a learner was lost as the group formed")
         threading.Thread(target=watch, name="rollcast-partners", daemon=True).start()

@@ -37,7 +37,6 @@ class StartOver:
         signal.set_wakeup_fd(signalled, warn_on_full_buffer=False)
 
     def __call__(self, cause: str) -> NoReturn:
-        log.warning("%s, so the learners start again from the checkpoint", cause)
         for descriptor in (int(path.name) for path in Path("/dev/fd").iterdir()):
             if descriptor > 2:
                 with suppress(OSError):
@@ -45,6 +44,7 @@ class StartOver:
         if self._told_to_stop():
             leave_last_words(self._report)
             os._exit(TERMINATED_EXIT_CODE)
+        log.warning("%s, so the learners start again from the checkpoint", cause)
         os.execve(sys.executable, self._command, self._environment | {_ATTEMPT: str(attempt() + 1)})
 
     def _told_to_stop(self) -> bool:
