@@ -30,6 +30,7 @@ class CustomHost(ActorCriticAlgorithm):
         assert training.algorithm.custom
         self._settings = settings = training.algorithm.custom
         super().__init__(training, part, index, seat, settings.initial_log_std)
+        self.networks.policy.plain = self.networks.critic.plain = True
         self._make()
 
     def state(self) -> Arrays:

@@ -3,10 +3,12 @@
 import json
 import math
 from itertools import pairwise
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
+from rollcast.algorithms.dense import Dense
 from rollcast.algorithms.drawing import LOG_STD_BOUNDS, choice_table
 from rollcast.algorithms.seen import RULED_OUT, Seen
 from rollcast.algorithms.trunk import Trunk, encoded
@@ -49,11 +51,18 @@ class Perceptron(nn.ModuleList):
                 nn.init.orthogonal_(layer.weight, last_gain if layer is layers[-1] else math.sqrt(2), generator)
                 nn.init.zeros_(layer.bias)
         super().__init__(layers)
-        self._activation = torch.tanh if network.activation == "tanh" else torch.relu
+        self._tanh = network.activation == "tanh"
+        self.plain = False
+        """Whether it keeps to torch's own operations, which allow hooks, second derivatives and `torch.func`."""
 
-    def forward(self, rows: Tensor) -> Tensor:
+    def forward(self, rows: Tensor, *, fixed: bool = False) -> Tensor:
+        """With `fixed`, only the rows' gradient will be asked for."""
+        if rows.is_cpu and not self.plain:
+            parameters: list[Any] = [p for layer in self for p in (layer.weight, layer.bias)]
+            parameters = [p.detach() for p in parameters] if fixed else parameters
+            return cast(Tensor, Dense.apply(self._tanh, rows, *parameters))  # type: ignore[no-untyped-call]
         for index, layer in enumerate(self):
-            rows = layer(self._activation(rows) if index else rows)
+            rows = layer((rows.tanh() if self._tanh else rows.relu()) if index else rows)
         return rows
 
 
@@ -147,7 +156,7 @@ class TwinCritics(nn.Module):
     def encode(self, seen: Seen) -> Seen:
         return encoded(self.trunk, seen)
 
-    def forward(self, seen: Seen, actions: Tensor) -> Tensor:
+    def forward(self, seen: Seen, actions: Tensor, *, fixed: bool = False) -> Tensor:
         """A column for each critic."""
         rows = torch.cat([self.encode(seen).rows, actions], 1)
-        return torch.cat([self.critic.forward(rows), self.critic2.forward(rows)], 1)
+        return torch.cat([critic.forward(rows, fixed=fixed) for critic in (self.critic, self.critic2)], 1)

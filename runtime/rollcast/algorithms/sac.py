@@ -59,7 +59,7 @@ class SAC(OffPolicy):
 
         seen = seen.detached()
         actions, log_probs = self._actor.forward(seen, noise)
-        policy_loss = (weight * log_probs - self._critics.forward(seen, actions).amin(1)).mean()
+        policy_loss = (weight * log_probs - self._critics.forward(seen, actions, fixed=True).amin(1)).mean()
         self._adams["actor"].descend(policy_loss, rate, share=batch.share)
 
         entropy = -log_probs.detach().mean()  # Its target is -1 for each dimension of the action.

@@ -1,0 +1,27 @@
+import pytest
+import torch
+
+from rollcast.algorithms.networks import Perceptron
+from rollcast.spec.training import Network
+
+
+@pytest.mark.parametrize("activation", ["tanh", "relu"])
+@pytest.mark.parametrize(("hidden", "count"), [([], 3), ([7], 1), ([16, 5, 9], 40)])
+def test_outputs_and_gradients_are_those_of_torch(activation, hidden, count):
+    generator = torch.Generator().manual_seed(0)
+    network = Perceptron(4, Network(hidden=hidden, activation=activation), 2, None, generator)
+    rows, outer = (
+        torch.randn(count, 4, generator=generator).requires_grad_(),
+        torch.randn(count, 2, generator=generator),
+    )
+
+    def results(*wanted, fixed=False):
+        outputs = network.forward(rows, fixed=fixed)
+        return [outputs, *torch.autograd.grad(outputs, wanted, outer)]
+
+    ours, with_fixed_weights = results(rows, *network.parameters()), results(rows, fixed=True)
+    network.plain = True
+    theirs = results(rows, *network.parameters())
+    assert all(gradient.any() for gradient in theirs)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(with_fixed_weights, theirs[:2])
