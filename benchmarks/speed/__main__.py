@@ -13,7 +13,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("contests", nargs="*")
     parser.add_argument("--trials", type=int, default=3)
-    parser.add_argument("--share", type=float, default=1, help="for launch: this share of the Zoo's steps")
+    parser.add_argument("--share", type=float, default=1, help="of the Zoo's steps, for launch's two long tasks")
     options = parser.parse_args()
     contests = {
         "throughput": throughput.CONTEST,

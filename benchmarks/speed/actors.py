@@ -10,7 +10,9 @@ from benchmarks.faults import kill
 from benchmarks.speed.contest import Contest, Scores
 from benchmarks.speed.workload import running, steps_per_second
 
-MANY, STEP_SECONDS, ROUNDS = 64, 0.01, 8
+MANY, STEP_SECONDS, ROUNDS, ROUND_STEPS = 64, 0.01, 8, 128
+# The default, and the worst case, in which the policy runs for every single step.
+ENVS_PER_SHARD = (4, 1)
 _ANNOUNCEMENT = r"first step after (\S+) s"
 _BARE = """
 from benchmarks.speed.sleeper import Announcer
@@ -48,9 +50,11 @@ def bare_gymnasium() -> Scores:
     return {"Gymnasium, ms to its first step": float(seconds) * 1000, "Gymnasium, MB": int(kibibytes) * 1024 / 1e6}
 
 
-def sleepers(count: int) -> Scores:
-    training = sleeping("Sleeper", count) | {"steps": ROUNDS * count * 128}
-    return {f"{count} sleeping, steps/s": steps_per_second(training, count)}
+def sleepers(count: int, envs: int) -> Scores:
+    size = {"envsPerShard": envs, "rolloutSteps": ROUND_STEPS // envs, "steps": ROUNDS * count * ROUND_STEPS}
+    return {
+        f"{count} sleeping, {envs} env(s) each, steps/s": steps_per_second(sleeping("Sleeper", count) | size, count)
+    }
 
 
 def ratios(scores: Scores) -> Scores:
@@ -59,9 +63,13 @@ def ratios(scores: Scores) -> Scores:
             f"an actor over bare Gymnasium, {what}": scores[f"an actor, {what}"] / scores[f"Gymnasium, {what}"]
             for what in ("ms to its first step", "MB")
         },
-        f"{MANY} sleeping, over {MANY} times one": scores[f"{MANY} sleeping, steps/s"]
-        / (MANY * scores["1 sleeping, steps/s"]),
+        **{
+            f"{MANY} sleeping, {envs} env(s) each, over {MANY} times one": many / (MANY * one)
+            for envs in ENVS_PER_SHARD
+            for one, many in [[scores[f"{count} sleeping, {envs} env(s) each, steps/s"] for count in (1, MANY)]]
+        },
     }
 
 
-CONTEST = Contest("", [one_actor, bare_gymnasium, partial(sleepers, 1), partial(sleepers, MANY)], ratios)
+_CROWDS = [partial(sleepers, count, envs) for envs in ENVS_PER_SHARD for count in (1, MANY)]
+CONTEST = Contest("", [one_actor, bare_gymnasium, *_CROWDS], ratios)

@@ -32,6 +32,7 @@ class Task(NamedTuple):
     theirs: dict[str, Any]
     """A number in a list falls to 0."""
     changes: tuple[str, ...] = ()
+    long: bool = False
 
 
 TASKS = {
@@ -45,6 +46,7 @@ TASKS = {
         "benchmarks/jobs/ppo-lunarlander.yaml",
         16,
         {"n_steps": 1024, "batch_size": 64, "n_epochs": 4, "gamma": 0.999, "gae_lambda": 0.98, "ent_coef": 0.01},
+        long=True,
     ),
     "DQN CartPole": Task(
         "benchmarks/jobs/dqn-cartpole.yaml",
@@ -54,7 +56,9 @@ TASKS = {
         | {"exploration_fraction": 0.16, "exploration_final_eps": 0.04},
         ("spec.training.algorithm.dqn.double=false", "spec.training.algorithm.dqn.nStep=1"),
     ),
-    "SAC Pendulum": Task("benchmarks/jobs/sac-pendulum.yaml", 1, {"learning_rate": 1e-3, "policy_kwargs": WIDE}),
+    "SAC Pendulum": Task(
+        "benchmarks/jobs/sac-pendulum.yaml", 1, {"learning_rate": 1e-3, "policy_kwargs": WIDE}, long=True
+    ),
 }
 
 
@@ -62,7 +66,8 @@ def both(name: str, share: float) -> Scores:
     task = TASKS[name]
     training = load_job(ROOT / task.job, task.changes).spec.training
     assert training
-    training = training.model_copy(update={"steps": round(training.steps * share), "evaluation": None})
+    steps = round(training.steps * share) if task.long else training.steps
+    training = training.model_copy(update={"steps": steps, "evaluation": None})
     start = time.perf_counter()
     with running(training.document()) as run:
         finished(run)
@@ -81,5 +86,5 @@ def ratios(scores: Scores) -> Scores:
 
 
 def contest(share: float) -> Contest:
-    """With that share of the Zoo's steps."""
+    """The long tasks get that share of the Zoo's steps."""
     return Contest("s", [partial(both, name, share) for name in TASKS], ratios)

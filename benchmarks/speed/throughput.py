@@ -22,7 +22,10 @@ _STEPPING, _UPDATE = "bare stepping", "bare update"
 
 
 def rollcast(lag: int) -> Scores:
-    return {f"policyLag {lag}": steps_per_second(TRAINING | {"policyLag": lag})}
+    """A busy process for each of two cores: with a lag, the learner is one of them."""
+    actors = 2 - lag
+    training = TRAINING | {"policyLag": lag, "shards": actors, "envsPerShard": ENVS // actors}
+    return {f"policyLag {lag}": steps_per_second(training, actors)}
 
 
 def bare_stepping() -> Scores:

@@ -18,6 +18,8 @@ from rollcast.messaging.transport import Transport
 from rollcast.messaging.wire import Member
 
 TICK_MS = 25
+# The keeper slows down a second after the last change of a connection: its ticks add up over many idle proxies.
+_CALM_TICK_MS, _CALM_AFTER_SECONDS = 125, 1
 # A longer gap between ticks means that this process was paused, and is not held against its peers.
 MAX_TICK_SECONDS = 0.5
 _DRAIN_LIMIT = 10_000
@@ -101,10 +103,10 @@ class Node:
                     self._inbox_free.notify_all()
 
     def _keep(self) -> None:
-        last = time.monotonic()
+        last = stirred = time.monotonic()
         while not self.closed:
             try:
-                events = self._transport.watch(TICK_MS)
+                events = self._transport.watch(_CALM_TICK_MS if last - stirred > _CALM_AFTER_SECONDS else TICK_MS)
                 with self.lock:
                     mine = not self._reading
                     self._reading = True
@@ -114,7 +116,7 @@ class Node:
                 with self.lock:
                     now = time.monotonic()
                     self.roster.now += min(now - last, MAX_TICK_SECONDS)
-                    last = now
+                    last, stirred = now, now if events else stirred
                     for link, up in events:
                         self.exchange.members.link_changed(link, up=up)
                     self.exchange.tick()
