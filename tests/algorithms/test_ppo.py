@@ -86,6 +86,15 @@ def test_adam_steps_as_torchs_class_does():
     assert torch.allclose(ours.weight, theirs.weight, atol=1e-5)
 
 
+def test_the_moments_of_a_weight_that_gets_no_more_gradient_never_become_subnormal():
+    layer = torch.nn.Linear(1, 1, bias=False)
+    adam = Adam(layer)
+    adam.descend(layer.weight.sum() * 1e-17, 0.1)
+    for _ in range(1000):
+        adam.descend(layer.weight.sum() * 0, 0.1)
+    assert [float(adam.tensors()[f"{part}.weight"]) for part in ("mean", "square", "steps")] == [0, 0, 1001]
+
+
 def test_moments_equal_those_of_all_rows_at_once():
     rows, moments = np.random.default_rng(0).normal(1e6, 0.01, (1000, 2)), Moments(2)
     for part in np.split(rows, [1, 10, 500]):

@@ -9,6 +9,10 @@ from torch.optim.adam import adam
 
 from rollcast.algorithms.seat import ALONE, Seat
 
+# The moments of a weight without a gradient, as behind a dead ReLU, decay into subnormal numbers and stay there.
+# Intel CPUs compute with those many times slower. Far above them, a moment already moves no weight.
+_NEGLIGIBLE, _SWEEP_STEPS = 1e-25, 32
+
 
 class Adam:
     """The module's weights become views of one vector, so that a step costs the same few calls for any network."""
@@ -52,6 +56,9 @@ class Adam:
             eps=1e-5,
             maximize=False,
         )
+        if self._seat.device.type == "cpu" and int(self._steps) % _SWEEP_STEPS == 0:
+            for moments in (self._means, self._squares):
+                moments.masked_fill_(moments.abs() < _NEGLIGIBLE, 0)
 
     def _views(self, vector: Tensor) -> dict[str, Tensor]:
         parts = torch.split(vector, [parameter.numel() for parameter in self._parameters.values()])
