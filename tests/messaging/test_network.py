@@ -69,6 +69,21 @@ __import__("os")._exit(0)
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=60).stdout == b"collected\n"
 
 
+def test_closing_does_not_wait_for_messages_that_a_broken_connection_left_unsent():
+    transport = Transport("caller", "tcp", "127.0.0.1", Security(), 10)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        link = transport.dial("peer", f"tcp://127.0.0.1:{server.getsockname()[1]}", "peer")
+        link.send(b"unsent")
+        server.accept()[0].close()
+    wait_until(lambda: (link, False) in transport.watch(10), "the connection to break")
+    for _ in range(5):  # The socket learns of the break in a later call.
+        transport.watch(10)
+        link.send(b"too late")
+    closer = threading.Thread(target=transport.close, daemon=True)
+    closer.start()
+    wait_until(lambda: not closer.is_alive(), "the transport to close", timeout=20)
+
+
 def test_a_message_above_the_limit_is_refused_by_its_sender(group):
     master = group.proxy("master", {}, max_message_bytes=1000)
     with pytest.raises(CodecError, match=r"a message of 1,0\d\d bytes is above maxMessageBytes \(1,000\)"):

@@ -105,6 +105,8 @@ class Transport:
         options = {
             zmq.SNDHWM: 0,
             zmq.RECONNECT_IVL: -1,
+            # A broken connection lingers for the value set at that moment. By default, that is for ever.
+            zmq.LINGER: 0,
             zmq.IPV6: int("[" in address),
             zmq.HEARTBEAT_IVL: lifetime_ms // 5,
             zmq.HEARTBEAT_TIMEOUT: lifetime_ms // 2,
