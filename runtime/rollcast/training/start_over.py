@@ -3,6 +3,7 @@
 Nothing else frees a thread that waits in a collective. The process stays, so its supervisor counts no failure.
 """
 
+import ctypes
 import logging
 import os
 import select
@@ -17,6 +18,7 @@ from rollcast.lifecycle.notes import Report
 from rollcast.training.last_words import leave_last_words
 
 _ATTEMPT = "ROLLCAST_ATTEMPT"
+_STOPS = (signal.SIGTERM, signal.SIGINT)
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +43,9 @@ class StartOver:
             if descriptor > 2:
                 with suppress(OSError):
                     os.set_inheritable(descriptor, False)
+        # A signal that is only noted from here on would be forgotten. signal.signal is for the main thread alone.
+        for number in _STOPS:
+            ctypes.pythonapi.PyOS_setsig(int(number), None)
         if self._told_to_stop():
             leave_last_words(self._report)
             os._exit(TERMINATED_EXIT_CODE)
@@ -49,4 +54,4 @@ class StartOver:
 
     def _told_to_stop(self) -> bool:
         numbers = os.read(self._signals, 65536) if select.select([self._signals], [], [], 0)[0] else b""
-        return signal.SIGTERM in numbers or signal.SIGINT in numbers
+        return any(number in numbers for number in _STOPS)
