@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 # One more than two cores, because many tests wait for other processes.
 WORKERS ?= 3
+# More arguments for pytest: `make runs ONLY='-k chaos'`
+ONLY ?=
 # `make images REGISTRY=example.org/team PUSH=1`
 export REGISTRY TAG PUSH
 export PATH := $(CURDIR)/$(VENV)/bin:$(CURDIR)/.tools/bin:$(PATH)
@@ -19,7 +21,7 @@ quick: tools
 
 runs: tools  ## Training runs whose processes are killed, frozen and resumed, and whose S3 server goes away.
 	scripts/tools runs
-	$(VENV)/bin/pytest -n $(WORKERS) --dist loadgroup --durations=10 -m "runs and not long"
+	$(VENV)/bin/pytest -n $(WORKERS) --dist loadgroup --durations=10 -m "runs and not long" $(ONLY)
 
 long: tools  ## Every example, and every algorithm and mode under faults.
 	$(VENV)/bin/pytest -n $(WORKERS) --durations=5 -m long
@@ -39,7 +41,7 @@ images: $(VENV)/bin/python
 	scripts/images
 
 e2e: $(VENV)/.dev  ## Real pods on a real cluster: see e2e/README.md.
-	e2e/run
+	e2e/run $(ONLY)
 
 generate: $(VENV)/.dev  ## The CRD and the job reference, from the job model.
 	$(VENV)/bin/python scripts/generate.py
