@@ -52,23 +52,22 @@ def bare_gymnasium() -> Scores:
 
 def sleepers(count: int, envs: int) -> Scores:
     size = {"envsPerShard": envs, "rolloutSteps": ROUND_STEPS // envs, "steps": ROUNDS * count * ROUND_STEPS}
-    return {
-        f"{count} sleeping, {envs} env(s) each, steps/s": steps_per_second(sleeping("Sleeper", count) | size, count)
-    }
+    return {_crowd(count, envs): steps_per_second(sleeping("Sleeper", count) | size, count)}
+
+
+def _crowd(count: int, envs: int) -> str:
+    return f"{count} sleeping, {envs} env(s) each, steps/s"
 
 
 def ratios(scores: Scores) -> Scores:
-    return {
-        **{
-            f"an actor over bare Gymnasium, {what}": scores[f"an actor, {what}"] / scores[f"Gymnasium, {what}"]
-            for what in ("ms to its first step", "MB")
-        },
-        **{
-            f"{MANY} sleeping, {envs} env(s) each, over {MANY} times one": many / (MANY * one)
-            for envs in ENVS_PER_SHARD
-            for one, many in [[scores[f"{count} sleeping, {envs} env(s) each, steps/s"] for count in (1, MANY)]]
-        },
+    found = {
+        f"an actor over bare Gymnasium, {what}": scores[f"an actor, {what}"] / scores[f"Gymnasium, {what}"]
+        for what in ("ms to its first step", "MB")
     }
+    for envs in ENVS_PER_SHARD:
+        share = scores[_crowd(MANY, envs)] / (MANY * scores[_crowd(1, envs)])
+        found[f"{MANY} sleeping, {envs} env(s) each, over {MANY} times one"] = share
+    return found
 
 
 _CROWDS = [partial(sleepers, count, envs) for envs in ENVS_PER_SHARD for count in (1, MANY)]
