@@ -7,13 +7,15 @@ from rollcast.spec.training import Network
 
 @pytest.mark.parametrize("activation", ["tanh", "relu"])
 @pytest.mark.parametrize(("hidden", "count"), [([], 3), ([7], 1), ([16, 5, 9], 40)])
-def test_outputs_and_gradients_are_those_of_torch(activation, hidden, count):
+@pytest.mark.parametrize("idle", [slice(0), slice(1, None, 2)], ids=["all rows count", "every other row counts"])
+def test_outputs_and_gradients_are_those_of_torch(activation, hidden, count, idle):
     generator = torch.Generator().manual_seed(0)
     network = Perceptron(4, Network(hidden=hidden, activation=activation), 2, None, generator)
     rows, outer = (
         torch.randn(count, 4, generator=generator).requires_grad_(),
         torch.randn(count, 2, generator=generator),
     )
+    outer[idle] = 0
 
     def results(*wanted, fixed=False):
         outputs = network.forward(rows, fixed=fixed)
@@ -25,3 +27,10 @@ def test_outputs_and_gradients_are_those_of_torch(activation, hidden, count):
     assert all(gradient.any() for gradient in theirs)
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(with_fixed_weights, theirs[:2])
+
+
+def test_rows_of_which_none_counts_have_a_gradient_of_zero():
+    network = Perceptron(4, Network(hidden=[5], activation="relu"), 1, None, torch.Generator().manual_seed(0))
+    rows = torch.ones(3, 4, requires_grad=True)
+    [gradient] = torch.autograd.grad(network.forward(rows, fixed=True), rows, torch.zeros(3, 1))
+    assert gradient.tolist() == [[0] * 4] * 3

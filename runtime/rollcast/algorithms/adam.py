@@ -35,7 +35,10 @@ class Adam:
     def descend(self, loss: Tensor, learning_rate: float, max_norm: float | None = None, share: float = 1) -> None:
         """`loss` is a mean over this learner's rows, and `share` their part of all learners' rows."""
         gradients = torch.autograd.grad(loss, list(self._parameters.values()), materialize_grads=True)
-        gradient = torch.cat([one.reshape(-1) for one in gradients])
+        self.step(torch.cat([one.reshape(-1) for one in gradients]), learning_rate, max_norm, share)
+
+    def step(self, gradient: Tensor, learning_rate: float, max_norm: float | None = None, share: float = 1) -> None:
+        """`gradient` is that of all the weights, as one vector. It is used up."""
         if self._seat.size > 1:
             self._seat.add_up(gradient.mul_(share))
         if max_norm is not None:

@@ -4,6 +4,7 @@ It works in place, and leaves tanh to NumPy, whose kernel is several times faste
 derivative.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,18 +31,32 @@ class Dense(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
         [gradient], saved, needed = outer, context.saved_tensors, context.needs_input_grad
-        layers = len(saved) // 2
-        gradients: list[Tensor | None] = [None] * len(needed)
-        for index in reversed(range(layers)):
-            rows, weight, place = saved[index], saved[layers + index], 2 + 2 * index
-            if needed[place] or needed[place + 1]:
-                gradients[place : place + 2] = gradient.t().mm(rows), gradient.sum(0)
-            if index:
-                gradient = gradient.mm(weight)
-                if context.tanh:
-                    torch.ops.aten.tanh_backward.grad_input(gradient, rows, grad_input=gradient)
-                else:
-                    np.multiply(gradient.numpy(), rows.numpy() > 0, out=gradient.numpy())
-            elif needed[1]:
-                gradients[1] = gradient.mm(weight)
-        return tuple(gradients)
+        inputs, weights = saved[: len(saved) // 2], saved[len(saved) // 2 :]
+        if any(needed[2:]):
+            return None, *_gradients(context.tanh, inputs, weights, gradient, needed[1:])
+        # Behind the lower of two critics, each has half of the rows, and the rest have no gradient.
+        live = gradient.any(1).nonzero().squeeze(1)
+        kept = [rows.index_select(0, live) for rows in inputs]
+        inner, *others = _gradients(context.tanh, kept, weights, gradient.index_select(0, live), needed[1:])
+        assert inner is not None
+        return None, torch.zeros_like(inputs[0]).index_copy_(0, live, inner), *others
+
+
+def _gradients(
+    tanh: bool, inputs: Sequence[Tensor], weights: Sequence[Tensor], gradient: Tensor, needed: Sequence[bool]
+) -> list[Tensor | None]:
+    """Of the rows, and then of each layer's weight and bias, as far as they are `needed`."""
+    gradients: list[Tensor | None] = [None] * len(needed)
+    for index in reversed(range(len(weights))):
+        rows, weight, place = inputs[index], weights[index], 1 + 2 * index
+        if needed[place] or needed[place + 1]:
+            gradients[place : place + 2] = gradient.t().mm(rows), gradient.sum(0)
+        if index:
+            gradient = gradient.mm(weight)
+            if tanh:
+                torch.ops.aten.tanh_backward.grad_input(gradient, rows, grad_input=gradient)
+            else:
+                torch.ops.aten.threshold_backward.grad_input(gradient, rows, 0, grad_input=gradient)
+        elif needed[0]:
+            gradients[0] = gradient.mm(weight)
+    return gradients

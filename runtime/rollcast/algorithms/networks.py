@@ -140,9 +140,11 @@ class SquashedGaussian(nn.Module):
         """The actions that this standard normal noise gives, and their log probabilities."""
         means, log_std = self.policy.forward(seen.rows).chunk(2, 1)
         log_std = log_std.clamp(*LOG_STD_BOUNDS)
-        drawn = means + noise * log_std.exp()
-        log_slope = 2 * (math.log(2) - drawn - nn.functional.softplus(-2 * drawn))  # Of tanh, without overflow.
-        return drawn.tanh(), (-0.5 * noise.square() - log_std - 0.5 * math.log(2 * math.pi) - log_slope).sum(1)
+        drawn = torch.addcmul(means, noise, log_std.exp())
+        # The slope of tanh is 4 / (2 cosh)^2. This is half of log(2 cosh), without overflow.
+        bend = torch.sub(nn.functional.softplus(drawn, beta=2), drawn, alpha=0.5)
+        constant = noise.square().mul_(0.5).add_(0.5 * math.log(2 * math.pi) + math.log(4))
+        return drawn.tanh(), -torch.sub(log_std + constant, bend, alpha=4).sum(1)
 
 
 class TwinCritics(nn.Module):

@@ -33,6 +33,7 @@ class SAC(OffPolicy):
         self._actor = SquashedGaussian(spaces, training.network, self._initializer, trunk).to(seat.device)
         self._critics = TwinCritics(spaces, training.network, self._initializer, trunk).to(seat.device)
         self._targets = copy.deepcopy(self._critics)
+        self._pairs = list(zip(self._targets.parameters(), self._critics.parameters(), strict=True))
         self._temperature = nn.ParameterDict({"log": nn.Parameter(torch.zeros(1))}).to(seat.device)
         self.networks = nn.ModuleDict(dict([*self._actor.named_children(), *self._critics.named_children()]))
         learned = {"actor": self._actor, "critics": self._critics, "weight": self._temperature}
@@ -63,12 +64,13 @@ class SAC(OffPolicy):
         self._adams["actor"].descend(policy_loss, rate, share=batch.share)
 
         entropy = -log_probs.detach().mean()  # Its target is -1 for each dimension of the action.
-        self._adams["weight"].descend((log_weight * (entropy + space.size)).sum(), rate, share=batch.share)
+        self._adams["weight"].step((entropy + space.size).reshape(1), rate, share=batch.share)
         with torch.no_grad():
-            for target, critic in zip(self._targets.parameters(), self._critics.parameters(), strict=True):
+            for target, critic in self._pairs:
                 target.lerp_(critic, self._settings.tau)
-            for theirs, ours in zip(self._targets.buffers(), self._critics.buffers(), strict=True):
-                theirs.copy_(ours)
+            if self._critics.trunk:
+                for theirs, ours in zip(self._targets.buffers(), self._critics.buffers(), strict=True):
+                    theirs.copy_(ours)
         return [policy_loss.detach(), value_loss.detach(), entropy, weight, values.detach().mean()]
 
     def _other_tensors(self) -> Mapping[str, Mapping[str, Tensor]]:
