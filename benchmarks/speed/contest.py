@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import statistics
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -24,12 +25,14 @@ class Contest:
 def hold(contest: Contest, trials: int) -> None:
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
     results = []
-    for _ in range(trials):
+    for trial in range(1, trials + 1):
         scores: dict[str, float] = {}
         for entrant in contest.entrants:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 scores |= pool.submit(entrant).result()
         results.append(scores)
+        seen = "; ".join(f"{name}: {value:,.1f}" for name, value in scores.items())
+        print(f"Trial {trial} of {trials}. {seen}", file=sys.stderr)
     _print(results, f" {contest.unit}".rstrip(), ",.1f")
     _print([contest.ratios(scores) for scores in results], contest.ratio_unit, ".2f")
 
