@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Sequence
 
 from rollcast.messaging import wire
-from rollcast.messaging.codec import Buffer, Packer
+from rollcast.messaging.codec import Packer
 from rollcast.messaging.errors import CodecError, PeerLostError
-from rollcast.messaging.mail import Delivery, Request
+from rollcast.messaging.mail import Delivery, Parcel, Request
 from rollcast.messaging.message import Message, Replies
 from rollcast.messaging.node import Node
 from rollcast.messaging.settings import RejoinPolicy
@@ -37,27 +37,31 @@ class Calls:
 
     def post(self, messages: Sequence[Message], *, awaited: bool, route: wire.Route | None = None) -> list[Request]:
         """Sends all of them, or, on an error, none."""
-        packer = Packer(allow_pickle=self._allow_pickle)
-        sealed = [(m.destination, *wire.seal(m, self._me.instance, packer)) for m in messages]
-        for _, data, frames in sealed:
-            self._check_size(data, frames)
+        packer, parcels = Packer(allow_pickle=self._allow_pickle), []
+        for message in messages:
+            parcel = self._wrap(message, packer)
+            parcel.data.route = route
+            parcels.append((message.destination, parcel))
         with self._node.lock:
             self._node.check()
-            for name, data, _ in sealed:
+            absent, requests = [], []
+            for name, _ in parcels:
                 if not isinstance(name, str) or name == self._me.name:
                     raise ValueError(f"a message's destination is the name of another peer, not {name!r}")
-                data.route = route
-            if not self._policy.enabled and (absent := [n for n, _, _ in sealed if not self._roster.peer(n).live]):
+                if not self._policy.enabled and not self._roster.peer(name).live:
+                    absent.append(name)
+            if absent:
                 raise self._lost(absent)
-            return [self._exchange.post(name, data, frames, awaited=awaited) for name, data, frames in sealed]
+            for name, parcel in parcels:
+                requests.append(self._exchange.post(name, parcel, awaited=awaited))
+            return requests
 
     def answer(self, route: wire.Route, reply: Message, *, ack: bool) -> None:
-        data, frames = wire.seal(reply, self._me.instance, Packer(allow_pickle=self._allow_pickle))
-        self._check_size(data, frames)
-        data.ack = ack
+        parcel = self._wrap(reply, Packer(allow_pickle=self._allow_pickle))
+        parcel.data.ack = ack
         with self._node.lock:
             self._node.check()
-            self._exchange.answer(route, data, frames)
+            self._exchange.answer(route, parcel)
 
     def collect(self, requests: list[Request], deadline: float | None, *, retryable: bool) -> Replies:
         """The replies. If it raises, `retryable` requests stay open, and the others' late replies are dropped."""
@@ -72,10 +76,13 @@ class Calls:
                         self._exchange.finish(request)
                 else:
                     self._exchange.mailbox.unclaim(requests)
-        return Replies(
-            [self._open(request.reply) for request in requests if request.reply],
-            [request.holder.name for request in requests if not request.reply],
-        )
+        replies = Replies()
+        for request in requests:
+            if request.reply:
+                replies.append(self._open(request.reply))
+            else:
+                replies.missing.append(request.holder.name)
+        return replies
 
     def next_message(self, deadline: float | None, changes: int | None = None) -> Message | None:
         """None at the deadline, or as soon as the roster's count of changes differs from `changes`."""
@@ -131,13 +138,20 @@ class Calls:
             self._exchange.crashed.pop(name, None)
         return PeerLostError(dict.fromkeys(names))
 
-    def _check_size(self, data: wire.Data, frames: Sequence[Buffer]) -> None:
-        if (size := _size(data, frames)) > (limit := self._policy.max_message_bytes):
-            raise CodecError(f"a message of {size:,} bytes is above maxMessageBytes ({limit:,})")
+    def _too_large(self, size: int) -> CodecError:
+        return CodecError(f"a message of {size:,} bytes is above maxMessageBytes ({self._policy.max_message_bytes:,})")
+
+    def _wrap(self, message: Message, packer: Packer) -> Parcel:
+        data, frames = wire.seal(message, self._me.instance, packer)
+        size = len(data.body) + sum(map(len, frames)) if frames else len(data.body)
+        if size > self._policy.max_message_bytes:
+            raise self._too_large(size)
+        return Parcel(data, frames, size)
 
     def _open(self, delivery: Delivery) -> Message:
         data, sender = delivery.data, delivery.sender
-        self._check_size(data, delivery.frames)
+        if delivery.size > self._policy.max_message_bytes:
+            raise self._too_large(delivery.size)
         message = wire.unseal(data, delivery.frames, sender.name, self._me.name, allow_pickle=self._allow_pickle)
         message.route = _route(delivery)
         return message
@@ -145,14 +159,10 @@ class Calls:
     def _refuse(self, delivery: Delivery, cause: str) -> None:
         self._log.error("dropped a message from %s: %s", delivery.sender.name, cause)
         with self._node.lock:
-            oversized = _size(delivery.data, delivery.frames) > self._policy.max_message_bytes
+            oversized = delivery.size > self._policy.max_message_bytes
             self._exchange.traffic.dropped["oversized" if oversized else "malformed"] += 1
             if route := _route(delivery):
                 self._exchange.members.tell(route.origin, wire.Refused(self._me.instance, route.key, cause))
-
-
-def _size(data: wire.Data, frames: Sequence[Buffer]) -> int:
-    return len(data.body) + sum(map(len, frames)) if frames else len(data.body)
 
 
 def _route(delivery: Delivery) -> wire.Route | None:

@@ -24,8 +24,9 @@ GRACE_SECONDS = 0.25
 
 @dataclass
 class Traffic:
-    messages: Counter[str] = field(default_factory=Counter)
-    bytes: Counter[str] = field(default_factory=Counter)
+    # Not Counters, which take several times as long to add to.
+    messages: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
+    bytes: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
     dropped: Counter[str] = field(default_factory=Counter)
 
 
@@ -55,13 +56,12 @@ class Exchange:
     def cached(self) -> int:
         return sum(len(cache.waiting) for cache in self._caches.values())
 
-    def post(self, name: str, data: Data, frames: Sequence[Buffer], *, awaited: bool) -> Request:
+    def post(self, name: str, parcel: Parcel, *, awaited: bool) -> Request:
         """Sends a message now, or caches it, or drops it."""
-        peer, caching = self._roster.peer(name), self._policy.cache_length > 0
+        peer, data, caching = self._roster.peer(name), parcel.data, self._policy.cache_length > 0
         self._key = data.key = self._key + 1
         # Nobody watches over a message that is not awaited, so it is kept until the peer confirms it.
         data.wants_receipt = caching and not awaited
-        parcel = _parcel(data, frames)
         request = Request(data.key, data.session_id, peer, peer, awaited)
         if data.route is None:
             self.mailbox.open(request, parcel if caching else None)
@@ -70,13 +70,13 @@ class Exchange:
             self.members.tell(data.route.origin, wire.Moved(self._me.instance, data.route.key, peer.member))
         return request
 
-    def answer(self, route: wire.Route, data: Data, frames: Sequence[Buffer]) -> None:
+    def answer(self, route: wire.Route, parcel: Parcel) -> None:
         """A reply is for the process that asked, so it is never cached for a replacement."""
-        data.answers = route.key
+        parcel.data.answers = route.key
         if route.origin.instance == self._me.instance:
-            self.mailbox.deliver(Delivery(data, [bytes(frame) for frame in frames], self._me))
+            self.mailbox.deliver(Delivery(parcel.data, list(map(bytes, parcel.frames)), self._me, parcel.size))
         elif link := self.members.reach(route.origin):
-            self._write(link, _parcel(data, frames))
+            self._write(link, parcel)
         else:
             self.traffic.dropped["absent"] += 1
 
@@ -167,7 +167,8 @@ class Exchange:
 
     def _accept(self, peer: Peer, sender: Member, data: Data, frames: Sequence[Buffer]) -> None:
         self.traffic.messages["received"] += 1
-        self.traffic.bytes["received"] += sum(map(len, frames))
+        head, rest = len(frames[0]), sum(map(len, frames[1:])) if len(frames) > 1 else 0
+        self.traffic.bytes["received"] += head + rest
         if data.wants_receipt:
             instance, highest = self._highest_key.get(peer, ("", 0))
             if instance == sender.instance and data.key <= highest:
@@ -176,7 +177,7 @@ class Exchange:
             self._highest_key[peer] = (sender.instance, data.key)
         if data.answers and not data.ack and peer in self._caches:
             self._caches[peer].unconfirmed.pop(data.answers, None)
-        if not self.mailbox.deliver(Delivery(data, frames[1:], sender)) and not data.ack:
+        if not self.mailbox.deliver(Delivery(data, frames[1:], sender, len(data.body) + rest)) and not data.ack:
             self._count_drop("late", f"a reply from {peer.name} came too late, or was the second")
 
     def _dispatch(self, peer: Peer, parcel: Parcel) -> None:
@@ -238,7 +239,3 @@ class Exchange:
         count = self.traffic.dropped[reason] = self.traffic.dropped[reason] + 1
         if count <= 10 or count.bit_count() == 1:
             self._log.warning("dropped a message (%s: %d so far): %s", reason, count, cause)
-
-
-def _parcel(data: Data, frames: Sequence[Buffer]) -> Parcel:
-    return Parcel(data, frames, len(data.body) + sum(map(len, frames)))

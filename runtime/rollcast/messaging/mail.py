@@ -2,7 +2,8 @@
 
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rollcast.messaging.codec import Buffer
 from rollcast.messaging.roster import Peer
@@ -13,17 +14,16 @@ MAX_OPEN_REQUESTS = 100_000
 MAX_KEPT_BYTES = 256 * 1024 * 1024
 
 
-@dataclass(eq=False, slots=True)
-class Delivery:
+class Delivery(Struct, eq=False):
     """A message that has arrived, still encoded."""
 
     data: Data
     frames: Sequence[Buffer]
     sender: Member
+    size: int
 
 
-@dataclass(eq=False, slots=True)
-class Parcel:
+class Parcel(Struct, eq=False):
     """A message on its way out."""
 
     data: Data
@@ -31,8 +31,7 @@ class Parcel:
     size: int
 
 
-@dataclass(eq=False, slots=True)
-class Request:
+class Request(Struct, eq=False):
     """A message that may get a reply."""
 
     key: int
@@ -97,7 +96,8 @@ class Mailbox:
             del session[request.key]
             if not session:
                 del self._sessions[request.session_id]
-            self._release(request.key)
+            if self._kept:
+                self._release(request.key)
 
     def kept(self, request: Request) -> Parcel | None:
         return self._kept.get(request.key)
@@ -129,7 +129,8 @@ class Mailbox:
             return False
         if request and not delivery.data.ack:
             request.reply = delivery
-            self._release(key)
+            if self._kept:
+                self._release(key)
         if request is None or not request.awaited:
             self._unread[delivery] = None
         return True

@@ -54,20 +54,31 @@ class Node:
 
     def wait(self, result: Callable[[], T | None], deadline: float | None) -> T | None:
         """The first value other than None of `result`, which runs under the lock. None at the deadline."""
-        expired = False
-        while True:
-            with self.lock:
-                self.check()
-                if (value := result()) is not None or expired:
-                    return value
-                wait_ms = TICK_MS
-                if deadline is not None and (left := deadline - time.monotonic()) < TICK_MS / 1000:
-                    wait_ms, expired = max(round(left * 1000), 0), left <= 0
-                if self._reading:
-                    self._sleep(wait_ms / 1000)
-                    continue
-                self._reading = True
-            self._read(wait_ms, 1)
+        expired = mine = False
+        frames = None
+        try:
+            while True:
+                with self.lock:
+                    if mine:
+                        mine = False
+                        self._free_inbox()
+                        if frames:
+                            self.exchange.handle(frames)
+                    self.check()
+                    if (value := result()) is not None or expired:
+                        return value
+                    wait_ms = TICK_MS
+                    if deadline is not None and (left := deadline - time.monotonic()) < TICK_MS / 1000:
+                        wait_ms, expired = max(round(left * 1000), 0), left <= 0
+                    if self._reading:
+                        self._sleep(wait_ms / 1000)
+                        continue
+                    mine = self._reading = True
+                frames = self._transport.receive(wait_ms)
+        finally:
+            if mine:
+                with self.lock:
+                    self._free_inbox()
 
     def close(self, *, failed: bool) -> None:
         with self.lock:
@@ -88,31 +99,34 @@ class Node:
         finally:
             self._sleepers -= 1
 
-    def _read(self, wait_ms: int, limit: int) -> None:
-        """Only for the thread that set `_reading`."""
+    def _free_inbox(self) -> None:
+        self._reading = False
+        if self._sleepers:
+            self._inbox_free.notify_all()
+
+    def _drain(self) -> None:
+        """Reads what has come, unless a caller is reading."""
+        with self.lock:
+            if self._reading:
+                return
+            self._reading = True
         try:
-            for _ in range(limit):
-                if (frames := self._transport.receive(wait_ms)) is None:
+            for _ in range(_DRAIN_LIMIT):
+                if (frames := self._transport.receive(0)) is None:
                     break
                 with self.lock:
                     self.exchange.handle(frames)
         finally:
             with self.lock:
-                self._reading = False
-                if self._sleepers:
-                    self._inbox_free.notify_all()
+                self._free_inbox()
 
     def _keep(self) -> None:
         last = stirred = time.monotonic()
         while not self.closed:
             try:
                 events = self._transport.watch(_CALM_TICK_MS if last - stirred > _CALM_AFTER_SECONDS else TICK_MS)
-                with self.lock:
-                    mine = not self._reading
-                    self._reading = True
-                if mine:
-                    # Before the events, so that a goodbye is seen before the closed connection that follows it.
-                    self._read(0, _DRAIN_LIMIT)
+                # Before the events, so that a goodbye is seen before the closed connection that follows it.
+                self._drain()
                 with self.lock:
                     now = time.monotonic()
                     self.roster.now += min(now - last, MAX_TICK_SECONDS)

@@ -47,7 +47,10 @@ class Link:
     def send(self, head: bytes, frames: Sequence[Buffer] = ()) -> None:
         """Never blocks. If the connection has broken, `Transport.watch` is about to say so."""
         try:
-            _send(self._socket, head, _MORE if frames else _DONTWAIT)
+            if not frames:
+                _send(self._socket, head, _DONTWAIT)
+                return
+            _send(self._socket, head, _MORE)
             for count, frame in enumerate(frames, 1):
                 _send(self._socket, frame, _MORE if count < len(frames) else _DONTWAIT, copy=False)
         except zmq.Again:
