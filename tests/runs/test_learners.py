@@ -44,6 +44,7 @@ def test_the_weights_are_those_of_an_undisturbed_run_whichever_learner_dies(star
     quiet = start(spec, out=tmp_path / "quiet")
     assert quiet.finish() == 0, quiet.output
     assert quiet.rows[-1]["evalReturn"] > 22  # Untrained, this seed scores under 2.
+    assert "WARNING" not in quiet.log("learner-1").split("learner 0 has finished the job")[1]
 
     run = start(spec, braked=True)
     run.wait(lambda: run.checkpoints, "a checkpoint")

@@ -1,4 +1,8 @@
-"""The exit codes that mean something to a supervisor."""
+"""The exit codes that mean something to a supervisor, and the signals with which it stops a component."""
+
+import signal
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 NON_RESTART_EXIT_CODE = 64
 """This component failed, and a restart would not mend it."""

@@ -65,7 +65,7 @@ class Calls:
 
     def collect(self, requests: list[Request], deadline: float | None, *, retryable: bool) -> Replies:
         """The replies. If it raises, `retryable` requests stay open, and the others' late replies are dropped."""
-        complete = False
+        replies, complete = Replies(), False
         try:
             self._await_replies(requests, deadline)
             complete = True
@@ -76,7 +76,6 @@ class Calls:
                         self._exchange.finish(request)
                 else:
                     self._exchange.mailbox.unclaim(requests)
-        replies = Replies()
         for request in requests:
             if request.reply:
                 replies.append(self._open(request.reply))

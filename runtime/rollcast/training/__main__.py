@@ -14,7 +14,7 @@ from typing import NoReturn
 from rollcast.errors import UnfixableError
 from rollcast.extras import MissingExtraError, require
 from rollcast.lifecycle import variables
-from rollcast.lifecycle.exit_codes import NON_RESTART_EXIT_CODE, TERMINATED_EXIT_CODE
+from rollcast.lifecycle.exit_codes import NON_RESTART_EXIT_CODE, STOP_SIGNALS, TERMINATED_EXIT_CODE
 from rollcast.lifecycle.notes import Report
 from rollcast.messaging.errors import FatalError
 from rollcast.training.last_words import leave_last_words
@@ -24,7 +24,7 @@ log = logging.getLogger("rollcast")
 
 def main() -> NoReturn:
     # Until a role has something to save or close. As a container's first process, it would otherwise ignore them.
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: os._exit(TERMINATED_EXIT_CODE))
     faulthandler.enable()
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")

@@ -10,7 +10,7 @@ from rollcast.algorithms.seat import Seat
 from rollcast.envs.cast import Cast, regroup
 from rollcast.envs.shard import Layout
 from rollcast.errors import UnfixableError
-from rollcast.lifecycle.exit_codes import TERMINATED_EXIT_CODE
+from rollcast.lifecycle.exit_codes import STOP_SIGNALS, TERMINATED_EXIT_CODE
 from rollcast.lifecycle.notes import Report
 from rollcast.spec.job import TrainingJob
 from rollcast.storage import layout
@@ -53,7 +53,7 @@ class Course:
         add_metrics(journal.readings)
         add_metrics(loop.readings)
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGTERM, signal.SIGINT):
+            for number in STOP_SIGNALS:
                 signal.signal(number, lambda *_: stop.set())
         try:
             final = loop.run()
@@ -66,7 +66,10 @@ class Course:
             raise
         self.archive.draw_curve()
         self.archive.write_policy(layout.POLICY, final)
-        return 0 if self.archive.await_upload(hurried=stop.is_set) else TERMINATED_EXIT_CODE
+        if not self.archive.await_upload(hurried=stop.is_set):
+            return TERMINATED_EXIT_CODE
+        followers.dismiss()
+        return 0
 
     def close(self) -> None:
         self._figures.close()

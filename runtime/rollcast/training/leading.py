@@ -3,12 +3,13 @@
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from rollcast.algorithms.seat import gpu_id, refuse_shared_gpu
 from rollcast.envs.rollout import Rollout
 from rollcast.lifecycle.notes import Report
+from rollcast.messaging.message import SessionType
 from rollcast.spec.fault_tolerance import FaultTolerance
 from rollcast.training.crew import JobFailedError
 from rollcast.training.fingerprint import difference
@@ -36,6 +37,11 @@ class Leaving:
     """The sender has been told to stop, and waits for learner 0 to save."""
 
 
+@dataclass(frozen=True)
+class Finished:
+    """The job is done, and learner 0 exits once this is answered."""
+
+
 class Followers:
     """Of a job's only learner: there are none."""
 
@@ -54,6 +60,9 @@ class Followers:
 
     def regroup(self) -> None:
         """Once `broken`. It does not return."""
+
+    def dismiss(self) -> None:
+        """Once the job is done, so that they do not take this learner's exit for a fault."""
 
 
 class RealFollowers(Followers):
@@ -96,6 +105,12 @@ class RealFollowers(Followers):
 
     def regroup(self) -> None:
         self._partners.start_over(self._partners.loss or f"{self._leaving} is stopping")
+
+    def dismiss(self) -> None:
+        proxy = self._partners.proxy
+        with suppress(TimeoutError):
+            proxy.broadcast("learners", SessionType.TASK, payload=Finished(), timeout=self._policy.peer_timeout_seconds)
+        proxy.close()
 
     def _listen(self, seconds: float) -> None:
         if message := self._partners.proxy.poll(seconds):

@@ -93,6 +93,10 @@ class Partners(Seat):
         finally:
             self._entangled = False
 
+    def part(self) -> None:
+        """From now on, a learner that goes is no loss to this one."""
+        self._entangled = False
+
     def add_up(self, tensor: Tensor) -> None:
         self._unless_lost(lambda: self._group.allreduce([tensor]).wait())
 

@@ -13,12 +13,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from rollcast.lifecycle.exit_codes import TERMINATED_EXIT_CODE
+from rollcast.lifecycle.exit_codes import STOP_SIGNALS, TERMINATED_EXIT_CODE
 from rollcast.lifecycle.notes import Report
 from rollcast.training.last_words import leave_last_words
 
 _ATTEMPT = "ROLLCAST_ATTEMPT"
-_STOPS = (signal.SIGTERM, signal.SIGINT)
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +43,7 @@ class StartOver:
                 with suppress(OSError):
                     os.set_inheritable(descriptor, False)
         # A signal that is only noted from here on would be forgotten. signal.signal is for the main thread alone.
-        for number in _STOPS:
+        for number in STOP_SIGNALS:
             ctypes.pythonapi.PyOS_setsig(int(number), None)
         if self._told_to_stop():
             leave_last_words(self._report)
@@ -54,4 +53,4 @@ class StartOver:
 
     def _told_to_stop(self) -> bool:
         numbers = os.read(self._signals, 65536) if select.select([self._signals], [], [], 0)[0] else b""
-        return any(number in numbers for number in _STOPS)
+        return any(number in numbers for number in STOP_SIGNALS)
