@@ -31,6 +31,12 @@ _DONTWAIT, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
 _send: Any = zmq.backend.Socket.send
 
 
+def _keep_freed_memory() -> None:
+    """glibc keeps twice the largest block that was ever freed. With less than a scatter's frames kept, each scatter
+    would fault all its pages in again, which takes as long as sending them. This block's pages are never touched."""
+    bytes(16 * 2**20)
+
+
 class Link:
     """One connection to one peer. It never reconnects, so nothing queued for a lost peer arrives later."""
 
@@ -83,6 +89,7 @@ class Transport:
         self._links: dict[zmq.Socket[Any], Link] = {}
         self._wait_ms = -1
         _OPEN.add(self)
+        _keep_freed_memory()
 
         self._gate = self._incoming.socket(zmq.REP)
         self._gate.bind("inproc://zeromq.zap.01")
