@@ -1,15 +1,19 @@
 """A stack of dense layers on the CPU, as one step of autograd.
 
-It works in place, and leaves tanh to NumPy, whose kernel is several times faster than torch's. It has no second
-derivative.
+It works in place, has a faster tanh than torch's, and has no second derivative.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+# There, NumPy's tanh takes more than twice as long as a power of 2 and four plain passes. With AVX-512 it is fast.
+_SLOW_TANH = torch.backends.cpu.get_cpu_capability() == "AVX2"
+_MANY, _NARROW = 8192, 16
 
 
 class Dense(torch.autograd.Function):
@@ -19,7 +23,7 @@ class Dense(torch.autograd.Function):
         weights, inputs = parameters[::2], list[Tensor]()
         for weight, bias in zip(weights, parameters[1::2], strict=True):
             if inputs and tanh:
-                np.tanh(rows.numpy(), out=rows.numpy())
+                _tanh(rows)
             elif inputs:
                 rows.relu_()
             inputs.append(rows)
@@ -42,6 +46,18 @@ class Dense(torch.autograd.Function):
         return None, torch.zeros_like(inputs[0]).index_copy_(0, live, inner), *others
 
 
+def _tanh(rows: Tensor) -> None:
+    array = rows.numpy()
+    if not _SLOW_TANH or array.size < _MANY:
+        np.tanh(array, out=array)
+        return
+    # 1 - 2 / (1 + e^2x), which is within 2e-7 of it.
+    array *= 2 / math.log(2)
+    rows.exp2_()
+    array += 1
+    np.subtract(1, np.divide(2, array, out=array), out=array)
+
+
 def _gradients(
     tanh: bool, inputs: Sequence[Tensor], weights: Sequence[Tensor], gradient: Tensor, needed: Sequence[bool]
 ) -> list[Tensor | None]:
@@ -50,7 +66,10 @@ def _gradients(
     for index in reversed(range(len(weights))):
         rows, weight, place = inputs[index], weights[index], 1 + 2 * index
         if needed[place] or needed[place + 1]:
-            gradients[place : place + 2] = gradient.t().mm(rows), gradient.sum(0)
+            # BLAS is several times slower at a product with few columns than at its transpose.
+            narrow = rows.shape[1] < _NARROW <= gradient.shape[1]
+            gradients[place] = rows.t().mm(gradient).t().contiguous() if narrow else gradient.t().mm(rows)
+            gradients[place + 1] = gradient.sum(0)
         if index:
             gradient = gradient.mm(weight)
             if tanh:

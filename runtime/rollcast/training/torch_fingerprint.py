@@ -12,5 +12,6 @@ def learning_fingerprint() -> dict[str, str]:
     (gradient,) = torch.autograd.grad(outputs.square().mean(), weights)
     return acting_fingerprint() | {
         "torch version": str(torch.__version__).partition("+")[0],
+        "torch's instruction set": torch.backends.cpu.get_cpu_capability(),
         "torch arithmetic": short_hash(outputs.detach().numpy(), gradient.numpy()),
     }
