@@ -54,10 +54,11 @@ def _scores(space: Space, outputs: Array) -> Array:
 
 
 def _draw_choices(scores: Array, generator: np.random.Generator) -> tuple[Array, Array]:
-    choices = (scores + generator.gumbel(size=scores.shape)).argmax(axis=1)
+    choices = (scores + generator.gumbel(size=scores.shape)).argmax(1)
+    chosen = scores.take(np.arange(0, scores.size, scores.shape[1]) + choices)
     # Noise is too small for the chosen score to lie far below the highest, so nothing overflows.
-    relative = scores - scores[np.arange(len(choices)), choices][:, None]
-    return choices, -np.log(np.add.reduce(np.exp(relative, out=relative), axis=1))
+    relative = np.subtract(scores.T, chosen, order="C")  # NumPy sums a few long rows faster than many short ones.
+    return choices, -np.log(np.add.reduce(np.exp(relative, out=relative)))
 
 
 def _draw_values(means: Array, log_std: Array, generator: np.random.Generator) -> tuple[Array, Array]:

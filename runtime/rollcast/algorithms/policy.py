@@ -153,7 +153,7 @@ class Policy:
         for index, (weight, bias) in enumerate(self.layers[network]):
             if index:
                 np.tanh(rows, out=rows) if self._tanh else np.maximum(rows, 0, out=rows)
-            rows = rows @ weight
+            rows = rows.dot(weight)
             rows += bias
         return rows
 

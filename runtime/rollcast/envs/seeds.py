@@ -1,6 +1,7 @@
 """Every random stream of a job, as a function of its seed and of counters. So no generator's state is ever saved."""
 
 from enum import IntEnum
+from functools import lru_cache
 from hashlib import blake2b
 
 import numpy as np
@@ -22,5 +23,9 @@ def stream(seed: int, purpose: Purpose, *counters: int) -> np.random.Generator:
 
 def episode_seed(seed: int, purpose: Purpose, env_index: int, episode: int) -> int:
     """Below 2^31, which every simulator takes. No two environments share a seed for the same episode number."""
-    base = int.from_bytes(blake2b(f"{seed}/{purpose.value}/{episode}".encode(), digest_size=4).digest())
-    return (base + env_index * 0x9E3779B1) % 2**31
+    return (_episode_base(seed, purpose, episode) + env_index * 0x9E3779B1) % 2**31
+
+
+@lru_cache(maxsize=1024)
+def _episode_base(seed: int, purpose: Purpose, episode: int) -> int:
+    return int.from_bytes(blake2b(f"{seed}/{purpose.value}/{episode}".encode(), digest_size=4).digest())

@@ -24,18 +24,18 @@ class SoloShard(Shard):
         steps, envs, spaces = self._layout.steps, self._layout.envs, self._cast.parts[0].spaces
         observations = np.empty((steps + 1, envs, *spaces.record_shape), spaces.observation.dtype)
         observations[0] = [simulation.observation for simulation in self._simulations]
-        rewards, ended, timed_out = np.empty((steps, envs)), *np.zeros((2, steps, envs), bool)
+        paid, ended, timed_out = list[float](), *np.zeros((2, steps, envs), bool)
         labels, choices, finals, returns, infos = self._labels(number, 1), [], [], [], Infos()
 
         for step in range(steps):
             self._check_observations(observations[step], number, step)
             choices.append(choose(0, observations[step]))
-            actions, paid, following = spaces.action.members(choices[-1][0]), rewards[step], observations[step + 1]
+            actions, following = spaces.action.members(choices[-1][0]), observations[step + 1]
             for env, simulation in enumerate(self._simulations):
                 record, reward, terminated, truncated = simulation.step(actions[env])
                 if not -LARGEST <= reward <= LARGEST:
                     raise self._not_finite("reward", number, step, env)
-                paid[env] = reward
+                paid.append(reward)
                 if terminated or truncated:
                     ended[step, env], timed_out[step, env] = True, not terminated
                     if not terminated:
@@ -48,6 +48,7 @@ class SoloShard(Shard):
                 following[env] = record
         self._check_observations(observations[steps], number, steps)
 
+        rewards = np.array(paid).reshape(steps, envs)
         for env, simulation in enumerate(self._simulations):
             first = max(steps - simulation.length, 0)
             simulation.note(observations[first:steps, env], rewards[first:, env], observations[steps, env])

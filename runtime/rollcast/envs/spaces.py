@@ -140,7 +140,8 @@ class Space:
 
     def not_finite(self, records: Array) -> tuple[int, str] | None:
         """The first record with a NaN, or with a number that float32 would make infinite, and the part that has it."""
-        if not self._has_floats or (not self.leaves and float(np.abs(records).max(initial=0)) <= LARGEST):
+        # The sum of squares is the quickest test that nearly all batches pass.
+        if not self._has_floats or (not self.leaves and float(np.vdot(records, records)) <= LARGEST):
             return None
         for array, name in zip(self.split(records), nesting.names_of(self.node, "observation"), strict=True):
             if array.dtype.kind == "f" and not (fine := np.abs(array) <= np.float64(LARGEST)).all():
@@ -154,7 +155,7 @@ class Space:
     def members(self, actions: Array) -> list[Any]:
         """A batch of a policy's actions, as the environment takes them: within bounds, in its own dtype."""
         if self.discrete:
-            choices = actions.reshape(-1).astype(np.int64, copy=False)
+            choices = actions.ravel().astype(np.int64, copy=False)
             return list((choices + self.start if self.start else choices).tolist())
         if self.leaves:
             columns = [leaf.members(actions[:, span]) for leaf, span in zip(self.leaves, self.spans(), strict=True)]
