@@ -21,11 +21,12 @@ from benchmarks.speed.workload import (
 _STEPPING, _UPDATE = "bare stepping", "bare update"
 
 
-def rollcast(lag: int) -> Scores:
+def rollcast(lag: int, *, batched: bool = False) -> Scores:
     """A busy process for each of two cores: with a lag, the learner is one of them."""
     actors = 2 - lag
     training = TRAINING | {"policyLag": lag, "shards": actors, "envsPerShard": ENVS // actors}
-    return {f"policyLag {lag}": steps_per_second(training, actors)}
+    training["env"] = {"id": ENV, "batched": batched}
+    return {f"policyLag {lag}{', batched' * batched}": steps_per_second(training, actors)}
 
 
 def bare_stepping() -> Scores:
@@ -75,6 +76,7 @@ def ratios(scores: Scores) -> Scores:
     return {
         "policyLag 1, against the fastest peer": scores["policyLag 1"] / peer,
         "policyLag 0, against the fastest peer": scores["policyLag 0"] / peer,
+        "policyLag 1, batched, against the fastest peer": scores["policyLag 1, batched"] / peer,
         "policyLag 1, against the slower of the two bare parts": scores["policyLag 1"]
         / min(scores[_STEPPING], scores[_UPDATE]),
     }
@@ -89,6 +91,7 @@ CONTEST = Contest(
         partial(rollcast, 1),
         peers.stable_baselines3,
         partial(rollcast, 0),
+        partial(rollcast, 1, batched=True),
         peers.torchrl,
         peers.tianshou,
     ],
