@@ -4,6 +4,7 @@ They meet in a messaging group of their own, which carries the state and the rol
 alive. Gradients go through torch.distributed.
 """
 
+import logging
 import os
 import threading
 import time
@@ -96,6 +97,8 @@ class Partners(Seat):
     def part(self) -> None:
         """From now on, a learner that goes is no loss to this one."""
         self._entangled = False
+        # The proxy would warn of one whose connection closes before its goodbye has been read.
+        logging.getLogger("rollcast.proxy").setLevel(logging.ERROR)
 
     def add_up(self, tensor: Tensor) -> None:
         self._unless_lost(lambda: self._group.allreduce([tensor]).wait())
