@@ -1,7 +1,10 @@
 """Networks and algorithms as users write them."""
 
+import os
 import random
+import signal
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,6 +12,7 @@ from gymnasium.spaces import flatdim
 from torch import nn
 
 import rollcast
+from rollcast.lifecycle.variables import COMPONENT_NAME
 
 
 def flat(value):
@@ -37,6 +41,15 @@ class Fickle(nn.Linear):
 
     def forward(self, observation):
         return super().forward(observation) * (100 if len(observation) < 10 else -100)
+
+
+class Lingering(nn.Linear):
+    """While the file LINGER_FILE exists, learner 0 freezes where it would exit."""
+
+    def __init__(self, space):
+        super().__init__(flatdim(space), 8)
+        if Path(os.environ["LINGER_FILE"]).exists() and os.environ[COMPONENT_NAME].endswith("learner-0"):
+            os._exit = lambda _: signal.raise_signal(signal.SIGSTOP)
 
 
 class Summing(nn.Module):

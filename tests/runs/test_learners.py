@@ -73,6 +73,23 @@ def test_a_learner_that_is_told_to_stop_waits_for_the_save_and_a_large_state_rea
     assert (run.finish(), run.status["reproducible"]) == (0, True), run.output
 
 
+@pytest.mark.parametrize("saved", [True, False])
+def test_a_follower_stands_by_for_a_learner_0_that_is_killed_as_it_exits(start, tmp_path, saved):
+    (linger := tmp_path / "linger").touch()
+    spec = job(network={"custom": {"name": "tests.inventions:Lingering"}, "hidden": [16]}, steps=640)
+    run = start(spec, env={"LINGER_FILE": str(linger)})
+    run.wait(lambda: "learner 0 has finished the job" in run.log("learner-1"), "the job's end")
+    policy = run.policy
+    (run.out / "policy.safetensors").unlink()
+    if not saved:
+        run.checkpoints[-1].unlink()
+    linger.unlink()
+    os.kill(run.pid("learner-0"), signal.SIGKILL)
+    assert run.finish() == 0, run.output
+    assert (run.policy, run.status["restarts"]) == (policy, {"job-learner-0": 1})
+    assert len(formations(run)) == (1 if saved else 2)
+
+
 @pytest.mark.long
 def test_three_replaying_learners_outlast_a_freeze_and_an_interrupt(start, brake, tmp_path):
     spec = job(3, algorithm=RAINBOW, network=AWKWARD)
