@@ -15,7 +15,8 @@ spec:
         learningRate: {start: 6e-4, end: 0}
         epochs: 8
         minibatchSize: 256
-        gamma: 0.995
+        # At 0.995, many seeds settle for the 1,000 that standing still pays, in Stable-Baselines3 too.
+        gamma: 0.99
         initialLogStd: -0.5
     normalize: {observations: true, rewards: true}
     evaluation: {everySteps: 50000, episodes: 5}
