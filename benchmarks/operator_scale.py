@@ -15,8 +15,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.kube.client import ROOT, Client, programs, training_job
-from tests.kube.control_plane import ControlPlane, Operator
+from tests.cluster.client import ROOT, Client, programs, training_job
+from tests.cluster.control_plane import ControlPlane, Operator
 
 RELEASE = "rollcast"
 REPEATS = 3
@@ -41,7 +41,7 @@ class Bench:
         self._plane = plane
         self._client = Client(plane.kubeconfig, "default")
         self._operator = Operator(plane, RELEASE)
-        _until(lambda: self._operator.fetch("/readyz")[0] == 200 and self._operator.leads())
+        _until(lambda: self._operator.fetch("/readyz")[0] == 200 and self._operator.is_leader())
         _until(lambda: self._client.get("serviceaccounts", "default"))
 
     def create(self, jobs: int, actors: int) -> Cost:

@@ -6,8 +6,8 @@ import pytest
 
 from e2e.place import CARTPOLE, KUBECONFIG, OWN, RELEASE, install, rollcast
 from e2e.prometheus import Prometheus
-from tests.kube.client import Client
-from tests.kube.namespace import Namespace
+from tests.cluster.client import Client
+from tests.cluster.namespace import Namespace
 
 
 def pytest_sessionstart():

@@ -6,7 +6,7 @@ import subprocess
 from importlib.metadata import version
 from pathlib import Path
 
-from tests.kube.client import CHART, ROOT
+from tests.cluster.client import CHART, ROOT
 
 OWN = os.environ.get("CLUSTER") == "own"
 KUBECONFIG = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube/config")

@@ -4,7 +4,7 @@ import json
 from urllib.parse import urlencode
 
 from e2e.place import OWN, PROMETHEUS_IMAGE
-from tests.kube.client import CHART
+from tests.cluster.client import CHART
 
 PREFIX = "__meta_kubernetes_"
 RELABEL = [

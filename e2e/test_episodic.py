@@ -3,7 +3,7 @@
 import re
 
 from e2e.place import image, rollcast
-from tests.kube.client import ROOT
+from tests.cluster.client import ROOT
 
 
 def test_the_walkers_learn_to_meet_and_their_models_can_be_fetched(namespace, tmp_path):

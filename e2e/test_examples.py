@@ -8,7 +8,7 @@ import time
 import pytest
 
 from e2e.place import image, rollcast, weights
-from tests.kube.client import CHART, ROOT
+from tests.cluster.client import CHART, ROOT
 
 
 def test_cartpole_succeeds_on_two_nodes_and_its_policy_scores(cartpole):

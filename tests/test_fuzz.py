@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from rollcast import Message
 from rollcast.algorithms.seat import ALONE
 from rollcast.errors import UnfixableError
-from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.reports import Report
 from rollcast.messaging import wire
 from rollcast.messaging.codec import Packer, unpack
 from rollcast.messaging.errors import CodecError

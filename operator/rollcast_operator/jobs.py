@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from rollcast.lifecycle.launch import group_name
 from rollcast.spec import labels
-from rollcast.spec.cluster_status import ClusterStatus, RunFolder
+from rollcast.spec.cluster_status import ClusterStatus, StorageLocation
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.kubernetes import SecretKey
 from rollcast.spec.validation import parse_job
@@ -48,13 +48,13 @@ class StoredJob:
         return self.model.spec.redis.url_secret if self.model.spec.redis else None
 
     @property
-    def run_folder(self) -> RunFolder | None:
+    def run_folder(self) -> StorageLocation | None:
         """On a claim. A job with `storage.url` has none."""
         storage = self.model.spec.storage
         if (storage is None and self.model.spec.training is None) or (storage and storage.url):
             return None
         claim, folder = (storage.claim_name, storage.folder) if storage else (None, None)
-        return RunFolder.model_validate({"claimName": claim or self.group, "folder": folder or self.group})
+        return StorageLocation.model_validate({"claimName": claim or self.group, "folder": folder or self.group})
 
     def metadata(self, name: str, *, owned: bool = True) -> Json:
         """For an object of this job. Kubernetes deletes an owned one with the job, so we need no finalizer."""

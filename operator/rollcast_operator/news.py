@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rollcast.lifecycle.exits import Exit
-from rollcast.lifecycle.notes import shorten
+from rollcast.lifecycle.reports import shorten
 from rollcast.lifecycle.status import LastExit, Phase, State, Status, timestamp
 from rollcast_operator.observe import MAX_MESSAGE
 from rollcast_operator.settings import Json

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 
 from rollcast.lifecycle.exits import Exit, last_lines
-from rollcast.lifecycle.notes import Report, decode_report, shorten
+from rollcast.lifecycle.reports import Report, decode_report, shorten
 from rollcast.lifecycle.status import seconds_of
-from rollcast.lifecycle.supervision import Obstacle
+from rollcast.lifecycle.supervision import BlockedReason
 from rollcast.spec import labels
 from rollcast_operator.manifests.layers import SPEC_HASH
 from rollcast_operator.settings import Json
@@ -38,7 +38,7 @@ class Pod:
     """Its program has run, whether or not it still does."""
     exit: Exit | None
     report: Report | None
-    obstacle: Obstacle | None
+    blocked: BlockedReason | None
 
 
 def observe(document: Json) -> Pod:
@@ -64,7 +64,7 @@ def observe(document: Json) -> Pod:
         started="running" in state or ended is not None,
         exit=_exit(document, ended, report),
         report=report,
-        obstacle=_obstacle(meta["name"], status),
+        blocked=_blocked_reason(meta["name"], status),
     )
 
 
@@ -106,20 +106,20 @@ def _disruption(document: Json, ended: Json) -> str | None:
     return None
 
 
-def _obstacle(name: str, status: Json) -> Obstacle | None:
-    def obstacle(reason: str, message: str) -> Obstacle:
-        return Obstacle(reason, shorten(f"pod {name}: {message}", MAX_MESSAGE))
+def _blocked_reason(name: str, status: Json) -> BlockedReason | None:
+    def blocked(reason: str, message: str) -> BlockedReason:
+        return BlockedReason(reason, shorten(f"pod {name}: {message}", MAX_MESSAGE))
 
     if condition := _condition(status, "PodScheduled", "False"):
         message = condition.get("message", "")
         about_claim = re.search("persistent ?volume|volumebinding", message.lower())
-        return obstacle("UnboundClaim" if about_claim else condition.get("reason", "Unschedulable"), message)
+        return blocked("UnboundClaim" if about_claim else condition.get("reason", "Unschedulable"), message)
     for container in [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]:
         waiting = container.get("state", {}).get("waiting", {})
         reason = waiting.get("reason")
         if reason and reason not in _ON_ITS_WAY:
             # The kubelet alternates between two words for a failed pull.
-            return obstacle("ImagePullFailed" if reason in _IMAGE_REASONS else reason, waiting.get("message", reason))
+            return blocked("ImagePullFailed" if reason in _IMAGE_REASONS else reason, waiting.get("message", reason))
     return None
 
 

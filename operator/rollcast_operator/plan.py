@@ -8,9 +8,9 @@ from typing import cast
 
 from rollcast.lifecycle.components import Component, Role, components
 from rollcast.lifecycle.exits import Exit
-from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.reports import Report
 from rollcast.lifecycle.status import Phase, State, seconds_of
-from rollcast.lifecycle.supervision import Obstacle, Sighting, advance, next_deadline
+from rollcast.lifecycle.supervision import BlockedReason, Observation, advance, next_deadline
 from rollcast.spec import labels
 from rollcast.spec.cluster_status import ClusterStatus
 from rollcast_operator.jobs import REDIS, StoredJob
@@ -45,8 +45,8 @@ def plan(
     settings: Settings,
     *,
     report: Report | None = None,
-    refusal: Obstacle | None = None,
-    doubt: Obstacle | None = None,
+    refusal: BlockedReason | None = None,
+    doubt: BlockedReason | None = None,
     grace_until: float = 0,
     occupied: Collection[str] = (),
 ) -> Plan:
@@ -70,15 +70,15 @@ def plan(
 
     learner = current.get(wanted[0].name)
     report = learner.report if learner and learner.report else report
-    obstacle = refusal or next((pod.obstacle for pod in needed if pod.obstacle and not pod.exit), doubt)
-    sightings = {name: _sighting(job, pod, hashes, now) for name, pod in current.items()}
+    blocked = refusal or next((pod.blocked for pod in needed if pod.blocked and not pod.exit), doubt)
+    observations = {name: _observation(job, pod, hashes, now) for name, pod in current.items()}
     advanced = advance(
         job.model,
         job.status,
-        sightings,
+        observations,
         now,
         report=report,
-        obstacle=obstacle,
+        blocked=blocked,
         generation=job.generation,
         grace_until=grace_until,
     )
@@ -137,13 +137,13 @@ def _stale(pod: Pod, hashes: dict[str, str]) -> bool:
     return not pod.started and pod.spec_hash != hashes.get(pod.role)
 
 
-def _sighting(job: StoredJob, pod: Pod, hashes: dict[str, str], now: float) -> Sighting:
+def _observation(job: StoredJob, pod: Pod, hashes: dict[str, str], now: float) -> Observation:
     if _resting(pod, now):
-        return Sighting(running=False)
+        return Observation(running=False)
     # Without rejoin, a replacement would fail the job.
     if not pod.exit and _stale(pod, hashes) and job.model.spec.fault_tolerance.enable_rejoin:
-        return Sighting(exit=Exit(disruption="the job changed before it started"))
-    return Sighting(running=pod.started, exit=pod.exit)
+        return Observation(exit=Exit(disruption="the job changed before it started"))
+    return Observation(running=pod.started, exit=pod.exit)
 
 
 def _keeps_log(job: StoredJob, status: ClusterStatus, pod: Pod) -> bool:

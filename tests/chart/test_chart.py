@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from scripts import generate
-from tests.kube.client import CHART, ROOT
-from tests.plan.support import TRAINING, pod_of, render, stored
+from tests.cluster.client import CHART, ROOT
+from tests.operator.builders import TRAINING, pod_of, render, stored
 from tests.support import program
 
 ALERT_TESTS = Path(__file__).with_name("alerts_test.yaml")

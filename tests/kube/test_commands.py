@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.kube.client import ROOT, programs
-from tests.kube.statuses import exited, write
+from tests.cluster.client import ROOT, programs
+from tests.cluster.pod_statuses import exited, write
 
 pytestmark = pytest.mark.usefixtures("operator")
 

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from rollcast.lifecycle.exits import Exit
-from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.reports import Report
 from rollcast.lifecycle.status import Phase, State, Status
-from rollcast.lifecycle.supervision import Sighting, advance, endings, next_deadline
+from rollcast.lifecycle.supervision import Observation, advance, exit_records, next_deadline
 from rollcast.spec.validation import parse_job
 
 LEARNER, ACTOR = "job-learner-0", "job-actor-0"
@@ -39,7 +39,7 @@ class World:
     def act(self):
         wanted = {(name, record.incarnation) for name, record in self.status.components.items() if record.active}
         self.starts.update(wanted - self.processes.keys())
-        self.processes = {key: self.processes.get(key, Sighting()) for key in wanted}
+        self.processes = {key: self.processes.get(key, Observation()) for key in wanted}
 
     def settle(self, seconds=0, report=None):
         self.now += seconds
@@ -49,7 +49,7 @@ class World:
         return self.status
 
     def end(self, name, exit):
-        self.processes[name, self.status.components[name].incarnation] = Sighting(False, exit)
+        self.processes[name, self.status.components[name].incarnation] = Observation(False, exit)
 
 
 def running(**options):
@@ -93,7 +93,7 @@ def test_only_actors_that_failed_for_good_are_a_loss():
     world.end("job-actor-2", Exit(0))
     world.end(ACTOR, Exit(64))
     assert world.settle().phase is Phase.RUNNING
-    assert {name for name, ending in endings(world.status).items() if ending.final} == {ACTOR, "job-actor-2"}
+    assert {name for name, ending in exit_records(world.status).items() if ending.final} == {ACTOR, "job-actor-2"}
     world.end("job-actor-1", Exit(64))
     assert world.settle().reason == "TooFewActors"
 
@@ -116,7 +116,7 @@ class Faults(RuleBasedStateMachine):
 
     @rule(pick=st.integers(0, 9), code=st.sampled_from([1, 1, 1, 137, 137, 0, 64, 65]), disrupted=st.booleans())
     def end(self, pick, code, disrupted):
-        if names := sorted(name for name, sighting in self.world.current().items() if sighting.running):
+        if names := sorted(name for name, observation in self.world.current().items() if observation.running):
             name = names[pick % len(names)]
             self.world.end(name, Exit(code, "evicted" if disrupted else None))
             self.crashes[name] += not disrupted and code in (1, 137)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from rollcast import Message, MinimalPeersError, PeerLostError, SessionType
-from rollcast.lifecycle.notes import Ending, encode_endings, endings_key
+from rollcast.lifecycle.reports import ExitRecord, encode_exit_records, exit_records_key
 from tests.support import free_port, wait_until
 
 TASK = SessionType.TASK
@@ -143,7 +143,9 @@ def test_with_the_cache_the_wait_ends_once_the_supervisor_says_that_nobody_will_
     master = group.proxy("master", {"worker": 2}, **CACHE)
     call = group.pool.submit(master.broadcast, "task", TASK)
     victim.process.wait()
-    shared_redis.client.set(endings_key(group.name), encode_endings({"victim": Ending(incarnation=1, final=True)}))
+    shared_redis.client.set(
+        exit_records_key(group.name), encode_exit_records({"victim": ExitRecord(incarnation=1, final=True)})
+    )
     assert call.result(60).missing == ["victim"]
 
 

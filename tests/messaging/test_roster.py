@@ -1,6 +1,6 @@
 import pytest
 
-from rollcast.lifecycle.notes import Ending
+from rollcast.lifecycle.reports import ExitRecord
 from rollcast.messaging.roster import Roster
 from rollcast.messaging.settings import RejoinPolicy
 
@@ -18,5 +18,5 @@ from rollcast.messaging.settings import RejoinPolicy
 )
 def test_a_learner_waits_while_any_of_its_three_actors_can_still_come(expected, gone, waits):
     roster = Roster({"actor": expected}, RejoinPolicy())
-    roster.endings = {f"actor-{index}": Ending(incarnation=1, final=True, actor_index=index) for index in gone}
+    roster.endings = {f"actor-{index}": ExitRecord(incarnation=1, final=True, actor_index=index) for index in gone}
     assert bool(roster.awaited(job_actors=3)) is waits

@@ -4,7 +4,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from rollcast.lifecycle.notes import Ending
+from rollcast.lifecycle.reports import ExitRecord
 from rollcast.training.dispatcher import VERDICT_SECONDS, Dispatcher, Kind, Task, Worker
 
 A, B, C = map(Worker, "abc")
@@ -85,7 +85,7 @@ def test_a_task_that_kills_its_workers_takes_three_and_no_more():
         dead.append(assignments[0].worker)
         dispatcher.set_workers(set(workers) - set(dead), 0)
     assert (len(dead), dispatcher.failure) == (3, None)
-    dispatcher.judge({w.name: Ending(incarnation=1, final=False, own_fault=True, cause="SIGSEGV") for w in dead})
+    dispatcher.judge({w.name: ExitRecord(incarnation=1, final=False, own_fault=True, cause="SIGSEGV") for w in dead})
     assert dispatcher.failure.endswith("SIGSEGV")
 
 
@@ -94,7 +94,7 @@ def test_kills_and_freezes_never_fail_the_job():
     for count in range(1, 20):
         assert len(dispatcher.assign(count * VERDICT_SECONDS)) == 1
         dispatcher.set_workers([Worker("a", 1 + count // 2, epoch=count)], count * VERDICT_SECONDS)
-        dispatcher.judge({"a": Ending(incarnation=count // 2, final=False, own_fault=False)})
+        dispatcher.judge({"a": ExitRecord(incarnation=count // 2, final=False, own_fault=False)})
     assert dispatcher.failure is None
 
 
@@ -132,7 +132,7 @@ class Faults(RuleBasedStateMachine):
             self.stale += queue
             self.failures.update(assignment.task for assignment in queue[:own_fault])
             self.dispatcher.set_workers(self.queues, self.now)
-            self.dispatcher.judge({name: Ending(incarnation=worker.incarnation, final=False, own_fault=own_fault)})
+            self.dispatcher.judge({name: ExitRecord(incarnation=worker.incarnation, final=False, own_fault=own_fault)})
 
     @rule(seconds=st.sampled_from([0, 10]))
     def assign(self, seconds):

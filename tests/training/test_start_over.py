@@ -8,7 +8,7 @@ import pytest
 
 PROGRAM = """
 import logging, os, signal, sys
-from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.reports import Report
 from rollcast.training.start_over import StartOver, attempt
 
 if attempt():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rollcast.algorithms.seat import ALONE
-from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.reports import Report
 from rollcast.spec.training import Training
 from rollcast.storage.checkpoints import newest_checkpoint, save_checkpoint
 from rollcast.storage.fence import Fence

@@ -4,7 +4,7 @@ import sys
 # Many short waits, which together pass both the limit and its backstop.
 WAITS = """
 import time
-from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.reports import Report
 from rollcast.training.watchdog import Watchdog
 
 watchdog = Watchdog(Report(incarnation=1))

@@ -8,9 +8,9 @@ from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from itertools import islice
 
-from rollcast.lifecycle.notes import shorten
+from rollcast.lifecycle.reports import shorten
 from rollcast.lifecycle.status import State
-from rollcast.lifecycle.supervision import Obstacle
+from rollcast.lifecycle.supervision import BlockedReason
 from rollcast.spec import labels
 from rollcast.spec.cluster_status import ClusterStatus
 from rollcast_operator.controller.api import Api, ApiError
@@ -31,7 +31,7 @@ class RefusedError(Exception):
     """Something that the job needs cannot be made just now."""
 
     def __init__(self, reason: str, message: str) -> None:
-        self.obstacle = Obstacle(reason, shorten(message, MAX_MESSAGE))
+        self.blocked = BlockedReason(reason, shorten(message, MAX_MESSAGE))
 
 
 async def ensure_support(api: Api, job: StoredJob, settings: Settings) -> Address:

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 from typing import cast
 
 from rollcast.lifecycle.conditions import with_conditions
-from rollcast.lifecycle.notes import encode_endings, shorten
+from rollcast.lifecycle.reports import encode_exit_records, shorten
 from rollcast.lifecycle.status import Phase
-from rollcast.lifecycle.supervision import Obstacle, endings, stop
+from rollcast.lifecycle.supervision import BlockedReason, exit_records, stop
 from rollcast.spec import labels
 from rollcast.spec.cluster_status import ClusterStatus
 from rollcast.spec.problems import JobError
@@ -43,7 +43,7 @@ class Memory:
     reason: str = "Starting"
     restarts: Counter[tuple[str, str]] = field(default_factory=Counter)
     grace_until: float = 0.0
-    refusal: Obstacle | None = None
+    refusal: BlockedReason | None = None
     refusals: int = 0
     address: Address | None = None
     checked: float = 0.0
@@ -95,7 +95,7 @@ class Reconciler:
         pods = [observe(pod) for pod in found if job.owns(pod)]
         occupied = {p["metadata"]["name"] for p in found if "deletionTimestamp" in p["metadata"] and not job.owns(p)}
         del found
-        report, unreachable = (memory.link.report, memory.link.obstacle) if memory.link else (None, None)
+        report, unreachable = (memory.link.report, memory.link.blocked) if memory.link else (None, None)
         decided = plan(
             job,
             pods,
@@ -115,7 +115,7 @@ class Reconciler:
             finished = await stop_pods(self._api, job, decided) & await self._start(memory, job, decided)
             due, memory.refusals = decided.wake_at if finished else time.time(), 0
         except RefusedError as error:
-            memory.refusal, memory.refusals = error.obstacle, memory.refusals + 1
+            memory.refusal, memory.refusals = error.blocked, memory.refusals + 1
             retry = time.time() + min(0.25 * 2 ** min(memory.refusals, 10), MAX_RETRY_SECONDS)
             due = min(retry, decided.wake_at or retry)
         finally:
@@ -170,7 +170,7 @@ class Reconciler:
         if address:
             pace = self._settings.progress_seconds
             memory.link = memory.link or RedisLink(address, job.group, pace, lambda: self._notify(key))
-            memory.link.publish(encode_endings(endings(decided.status)))
+            memory.link.publish(encode_exit_records(exit_records(decided.status)))
 
     async def _warn(self, memory: Memory, document: Json, texts: list[str]) -> None:
         fresh = [text for text in dict.fromkeys(texts) if text not in memory.warnings]

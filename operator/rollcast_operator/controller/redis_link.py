@@ -15,8 +15,8 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 
-from rollcast.lifecycle.notes import MAX_REPORT_BYTES, Report, decode_report, endings_key, report_key
-from rollcast.lifecycle.supervision import Obstacle
+from rollcast.lifecycle.reports import MAX_REPORT_BYTES, Report, decode_report, exit_records_key, report_key
+from rollcast.lifecycle.supervision import BlockedReason
 
 POLL_SECONDS = 1
 REWRITE_SECONDS = 3
@@ -53,7 +53,7 @@ class RedisLink:
     def __init__(self, address: Address, group: str, progress_seconds: float, notify: Callable[[], None]) -> None:
         self.address = address
         self.report: Report | None = None
-        self.obstacle: Obstacle | None = None
+        self.blocked: BlockedReason | None = None
         self._group = group
         self._progress_seconds = progress_seconds
         self._notify = notify
@@ -62,9 +62,9 @@ class RedisLink:
         self._answered = self._reported = time.monotonic()
         self._task = asyncio.create_task(self._run())
 
-    def publish(self, endings: bytes) -> None:
-        if endings != self._endings:
-            self._endings = endings
+    def publish(self, exit_records: bytes) -> None:
+        if exit_records != self._endings:
+            self._endings = exit_records
             self._changed.set()
 
     def close(self) -> None:
@@ -98,7 +98,9 @@ class RedisLink:
             while True:
                 if self._changed.is_set() or time.monotonic() - written >= REWRITE_SECONDS:
                     self._changed.clear()
-                    await _call(reader, writer, "SET", endings_key(self._group), self._endings, "EX", EXPIRY_SECONDS)
+                    await _call(
+                        reader, writer, "SET", exit_records_key(self._group), self._endings, "EX", EXPIRY_SECONDS
+                    )
                     written = time.monotonic()
                 # One byte more than a report may have, so that a longer one is not taken for its start.
                 data = await _call(reader, writer, "GETRANGE", report_key(self._group), 0, MAX_REPORT_BYTES)
@@ -110,8 +112,8 @@ class RedisLink:
 
     def _heard(self, report: Report | None) -> None:
         self._answered = now = time.monotonic()
-        if self.obstacle:
-            self.obstacle = None
+        if self.blocked:
+            self.blocked = None
             self._notify()
         if report is None or report == self.report:
             return
@@ -122,8 +124,8 @@ class RedisLink:
             self._notify()
 
     def _failed(self, why: str) -> None:
-        if self.obstacle is None and time.monotonic() - self._answered > PATIENCE_SECONDS:
-            self.obstacle = Obstacle("RedisUnreachable", f"the operator cannot use the job's Redis: {why}")
+        if self.blocked is None and time.monotonic() - self._answered > PATIENCE_SECONDS:
+            self.blocked = BlockedReason("RedisUnreachable", f"the operator cannot use the job's Redis: {why}")
             self._notify()
 
 

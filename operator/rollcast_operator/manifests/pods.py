@@ -55,7 +55,7 @@ def component_pod(job: StoredJob, component: Component, incarnation: int, settin
         # The job file rides on the pod, so it is always the job as of this start, and needs no ConfigMap.
         item = {"path": "job.json", "fieldRef": {"fieldPath": f"metadata.annotations['{_JOB_ANNOTATION}']"}}
         required = merge(required, mount("job", "/rollcast/job", {"downwardAPI": {"items": [item]}}))
-        required = merge(required, _run_folder(job, read_only=False) if component.leads else {})
+        required = merge(required, _run_folder(job, read_only=False) if component.is_lead_learner else {})
         # Without defaults: an image from an earlier release would refuse the fields that have been added since.
         required["metadata"] = {"annotations": {_JOB_ANNOTATION: json.dumps(job.model.document(defaults=False))}}
     required["spec"]["restartPolicy"] = "Never"
@@ -99,7 +99,7 @@ def _environment(job: StoredJob, component: Component, incarnation: int) -> list
     values[variables.ENCRYPTION] = job.model.spec.encryption
     if component.role is Role.LEARNER:
         values[variables.JOB_FILE] = "/rollcast/job/job.json"
-        if component.leads and (job.model.spec.training or job.run_folder):
+        if component.is_lead_learner and (job.model.spec.training or job.run_folder):
             values[variables.RUN_DIR] = labels.RUN_DIR
     registry = job.external_redis.document() if job.external_redis else {"name": job.group, "key": SecretKeys.REDIS_URL}
     sources = {

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle.launch import group_name
-from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.reports import Report
 from rollcast.lifecycle.status import Phase, Status
 from rollcast.lifecycle.supervision import stop, with_report
 from rollcast.local.folder import RunFolder

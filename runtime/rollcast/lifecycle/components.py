@@ -25,7 +25,7 @@ class Component:
         return f"{self.job}-{self.role}-{self.index}"
 
     @property
-    def leads(self) -> bool:
+    def is_lead_learner(self) -> bool:
         """Learner 0 alone has the run folder, and reports the job's progress."""
         return self.role is Role.LEARNER and self.index == 0
 

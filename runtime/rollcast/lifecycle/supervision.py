@@ -12,7 +12,7 @@ from rollcast.lifecycle.components import Component, Role, components
 from rollcast.lifecycle.conditions import with_conditions
 from rollcast.lifecycle.exit_codes import KILL_ALL_EXIT_CODE, NON_RESTART_EXIT_CODE
 from rollcast.lifecycle.exits import Exit, Verdict, after_exit, backoff_seconds, failures_before
-from rollcast.lifecycle.notes import Ending, Report
+from rollcast.lifecycle.reports import ExitRecord, Report
 from rollcast.lifecycle.status import ComponentStatus, LastExit, Phase, Progress, State, Status, seconds_of, timestamp
 from rollcast.spec.job import TrainingJob
 
@@ -21,7 +21,7 @@ MAX_ERRORS_KEPT = 10
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Observation:
     """A component's current incarnation, which exists. One that does not exist has no sighting."""
 
     running: bool = True
@@ -30,7 +30,7 @@ class Sighting:
 
 
 @dataclass(frozen=True)
-class Obstacle:
+class BlockedReason:
     """Why something that the job needs cannot start, such as an image that cannot be pulled."""
 
     reason: str
@@ -47,11 +47,11 @@ class _Outcome:
 def advance(
     job: TrainingJob,
     status: Status,
-    sightings: Mapping[str, Sighting],
+    observations: Mapping[str, Observation],
     now: float,
     *,
     report: Report | None = None,
-    obstacle: Obstacle | None = None,
+    blocked: BlockedReason | None = None,
     generation: int | None = None,
     grace_until: float = 0,
 ) -> Status:
@@ -70,9 +70,9 @@ def advance(
 
     step = _Step(job, status, now)
     for component in wanted:
-        step.follow(component, sightings.get(component.name))
+        step.follow(component, observations.get(component.name))
     outcome = step.ending or step.too_few_actors(wanted)
-    outcome = outcome or _standing(job, status, step, wanted, report, obstacle, grace_until)
+    outcome = outcome or _standing(job, status, step, wanted, report, blocked, grace_until)
 
     keep = {c.name for c in wanted} if outcome.phase in (Phase.PENDING, Phase.RUNNING) else set()
     records = {name: record if name in keep else _stopped(record) for name, record in step.records.items()}
@@ -101,16 +101,16 @@ def with_report(status: Status, report: Report | None) -> Status:
     return status.model_copy(update={"progress": progress, "reproducible": not reason, "reproducible_reason": reason})
 
 
-def endings(status: Status) -> dict[str, Ending]:
+def exit_records(status: Status) -> dict[str, ExitRecord]:
     """What the job's components should know: who will not return, and who crashed by itself."""
     found = {}
     for name, record in status.components.items():
         last, (*_, role, index) = record.last_exit, name.split("-")
         actor_index = int(index) if role == Role.ACTOR else None
         if record.state is State.STOPPED:
-            found[name] = Ending(incarnation=record.incarnation, final=True, actor_index=actor_index)
+            found[name] = ExitRecord(incarnation=record.incarnation, final=True, actor_index=actor_index)
         elif last:
-            found[name] = Ending(
+            found[name] = ExitRecord(
                 incarnation=last.incarnation,
                 final=record.state in (State.FINISHED, State.FAILED),
                 actor_index=actor_index,
@@ -144,25 +144,25 @@ class _Step:
         self._suspended = job.spec.suspend
         self._failed_before = {name for name, record in self.records.items() if record.state is State.FAILED}
 
-    def follow(self, component: Component, sighting: Sighting | None) -> None:
+    def follow(self, component: Component, observation: Observation | None) -> None:
         name, record = component.name, self.records.get(component.name)
         if self._suspended:
             # Suspending is no failure, but a learner that has just finished has still finished.
-            if record and record.active and sighting and sighting.exit and sighting.exit.succeeded:
-                self._judge(component, record, sighting.exit)
+            if record and record.active and observation and observation.exit and observation.exit.succeeded:
+                self._judge(component, record, observation.exit)
         elif record is None or record.state is State.STOPPED:
             self._start(name)
         elif record.state is State.WAITING:
             if record.restart_at is None or self.now >= seconds_of(record.restart_at):
                 self._start(name)
-        elif record.active and sighting is None:
+        elif record.active and observation is None:
             if record.state is not State.STARTING:
                 self._judge(component, record, Exit(disruption="deleted"))
-        elif record.active and sighting:
-            if sighting.exit:
-                self._judge(component, record, sighting.exit)
+        elif record.active and observation:
+            if observation.exit:
+                self._judge(component, record, observation.exit)
             else:
-                self._change(name, state=State.RUNNING if sighting.running else State.CREATED, pid=sighting.pid)
+                self._change(name, state=State.RUNNING if observation.running else State.CREATED, pid=observation.pid)
 
     def too_few_actors(self, wanted: list[Component]) -> _Outcome | None:
         actors = [component.name for component in wanted if component.role is Role.ACTOR]
@@ -237,7 +237,7 @@ def _standing(
     step: _Step,
     wanted: list[Component],
     report: Report | None,
-    obstacle: Obstacle | None,
+    blocked: BlockedReason | None,
     grace_until: float,
 ) -> _Outcome:
     """The phase of a job that no exit has ended."""
@@ -254,14 +254,14 @@ def _standing(
         up = [c.role for c in wanted if step.state_of(c.name) in (State.RUNNING, State.FINISHED)]
         started = Role.LEARNER in up and up.count(Role.ACTOR) >= min(policy.minimal_peers, job.spec.actor.replicas)
     if started or status.phase is Phase.RUNNING:
-        obstacle = obstacle or Obstacle("Running", report.note if report else "")
-        return _Outcome(Phase.RUNNING, obstacle.reason, obstacle.message)
+        blocked = blocked or BlockedReason("Running", report.note if report else "")
+        return _Outcome(Phase.RUNNING, blocked.reason, blocked.message)
     awaited = report.note if report and report.note else f"waiting for the learner and {policy.minimal_peers} actor(s)"
-    obstacle = obstacle or Obstacle("Starting", awaited)
+    blocked = blocked or BlockedReason("Starting", awaited)
     if age >= policy.startup_timeout_seconds and step.now >= grace_until:
-        message = f"the job did not start within {policy.startup_timeout_seconds:g} s: {obstacle.message}"
+        message = f"the job did not start within {policy.startup_timeout_seconds:g} s: {blocked.message}"
         return _Outcome(Phase.FAILED, "StartupTimeout", message)
-    return _Outcome(Phase.PENDING, obstacle.reason, obstacle.message)
+    return _Outcome(Phase.PENDING, blocked.reason, blocked.message)
 
 
 def _conclude(status: Status, outcome: _Outcome, now: float, generation: int | None) -> Status:

@@ -11,8 +11,8 @@ from rollcast.lifecycle import launch, variables
 from rollcast.lifecycle.components import Component, Role, role_spec
 from rollcast.lifecycle.exit_codes import NON_RESTART_EXIT_CODE
 from rollcast.lifecycle.exits import Exit, last_lines
-from rollcast.lifecycle.notes import Report, decode_report, shorten
-from rollcast.lifecycle.supervision import Sighting
+from rollcast.lifecycle.reports import Report, decode_report, shorten
+from rollcast.lifecycle.supervision import Observation
 from rollcast.local.folder import RunFolder
 from rollcast.local.processes import Nursery, Process
 from rollcast.spec.job import TrainingJob
@@ -59,7 +59,7 @@ class Incarnation:
         env[variables.TERMINATION_LOG] = str(self._last_words)
         if learner:
             env[variables.JOB_FILE] = str(site.folder.path / layout.JOB)
-        if component.leads:
+        if component.is_lead_learner:
             env[variables.RUN_DIR] = str(site.folder.path)
         if not built_in:  # A built-in actor adds the folder itself, after its own imports.
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(site.workdir), env.get("PYTHONPATH")]))
@@ -71,12 +71,12 @@ class Incarnation:
             lasting = isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError)
             self._exit = Exit(NON_RESTART_EXIT_CODE if lasting else 1, error=f"cannot run {command[0]}: {error}")
 
-    def sighting(self) -> Sighting:
+    def observation(self) -> Observation:
         if self._process and not self._exit:
             if (code := self._process.poll()) is None:
-                return Sighting(pid=self._process.pid)
+                return Observation(pid=self._process.pid)
             self._exit = Exit(code, ran_seconds=time.monotonic() - self._process.started, error=self._error())
-        return Sighting(running=False, exit=self._exit)
+        return Observation(running=False, exit=self._exit)
 
     def stop(self, *, at_once: bool = False) -> None:
         if self._process:

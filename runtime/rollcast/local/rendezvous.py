@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from rollcast.lifecycle.notes import Report, decode_report, endings_key, report_key
+from rollcast.lifecycle.reports import Report, decode_report, exit_records_key, report_key
 from rollcast.local.processes import Nursery, Process
 from rollcast.messaging.registry import RegistryError, open_registry, without_password
 from rollcast.storage import layout
@@ -77,6 +77,6 @@ class Rendezvous:
         while not self._closed.wait(_EXCHANGE_SECONDS):
             with suppress(RegistryError):
                 self.report = decode_report(registry.read_note(report_key(self._group))) or self.report
-                if registry.read_note(endings_key(self._group)) != self.endings:
-                    registry.write_note(endings_key(self._group), self.endings)
+                if registry.read_note(exit_records_key(self._group)) != self.endings:
+                    registry.write_note(exit_records_key(self._group), self.endings)
         registry.close()

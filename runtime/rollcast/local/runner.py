@@ -8,9 +8,9 @@ from typing import Protocol
 
 from rollcast.lifecycle.components import components
 from rollcast.lifecycle.launch import group_name
-from rollcast.lifecycle.notes import Report, encode_endings
+from rollcast.lifecycle.reports import Report, encode_exit_records
 from rollcast.lifecycle.status import ComponentStatus, Phase, State, Status
-from rollcast.lifecycle.supervision import advance, endings, stop, with_report
+from rollcast.lifecycle.supervision import advance, exit_records, stop, with_report
 from rollcast.local.folder import RunFolder
 from rollcast.local.incarnation import Incarnation, Site
 from rollcast.local.processes import Nursery
@@ -71,26 +71,26 @@ class Runner:
         return self._status
 
     def _step(self, site: Site, rendezvous: Rendezvous) -> None:
-        sightings = {name: incarnation.sighting() for name, incarnation in self._current.items()}
+        observations = {name: incarnation.observation() for name, incarnation in self._current.items()}
         report = self._heed(rendezvous.report)
         job = _for_this_machine(self._job)
-        self._publish(advance(job, self._status, sightings, time.time(), report=report))
-        rendezvous.endings = encode_endings(endings(self._status))
+        self._publish(advance(job, self._status, observations, time.time(), report=report))
+        rendezvous.endings = encode_exit_records(exit_records(self._status))
 
         wanted = {name: record.incarnation for name, record in self._status.components.items() if record.active}
         for name in [name for name, incarnation in self._current.items() if wanted.get(name) != incarnation.number]:
             self._ending.append(self._current.pop(name))
             self._ending[-1].stop()
-        self._ending = [incarnation for incarnation in self._ending if incarnation.sighting().running]
+        self._ending = [incarnation for incarnation in self._ending if incarnation.observation().running]
         for component in components(job):
             if component.name in wanted and component.name not in self._current:
                 self._current[component.name] = Incarnation(site, job, component, wanted[component.name])
-                self._learner = self._current[component.name] if component.leads else self._learner
+                self._learner = self._current[component.name] if component.is_lead_learner else self._learner
 
     def _wind_down(self) -> None:
         """Stops everything, and takes the learner's last word on where it got to."""
         everyone = [*self._current.values(), *self._ending]
-        while running := [incarnation for incarnation in everyone if incarnation.sighting().running]:
+        while running := [incarnation for incarnation in everyone if incarnation.observation().running]:
             for incarnation in running:
                 incarnation.stop(at_once=self._impatient)
             self._publish(self._status)

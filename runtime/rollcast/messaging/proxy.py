@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import msgspec
 
-from rollcast.lifecycle.notes import Ending
+from rollcast.lifecycle.reports import ExitRecord
 from rollcast.messaging.calls import Calls, deadline_in
 from rollcast.messaging.driver import DriverParameters, DriverType, DummyLogger
 from rollcast.messaging.errors import ClosedError, PeerLostError, ProxyConfigError
@@ -240,7 +240,7 @@ class Proxy:
         return self._node.roster.shortfall
 
     @property
-    def endings(self) -> Mapping[str, Ending]:
+    def endings(self) -> Mapping[str, ExitRecord]:
         """In a job's learner: the supervisor's word on how components last ended."""
         return self._node.roster.endings
 

@@ -9,7 +9,7 @@ from itertools import count
 
 import msgspec
 
-from rollcast.lifecycle.notes import decode_endings, endings_key
+from rollcast.lifecycle.reports import decode_exit_records, exit_records_key
 from rollcast.messaging.directory import Directory
 from rollcast.messaging.errors import ProxyConfigError, RedisConnectionError
 from rollcast.messaging.node import Node
@@ -100,12 +100,12 @@ class Registrar:
         members = [member for kind in self._settings.expected for member in self._directory.members(kind)]
         group = self._settings.job_group
         # Only the learner is told in detail: a thousand actors would each read a note about a thousand.
-        note = self._registry.read_note(endings_key(group)) if group and self._reads_endings(node) else None
+        note = self._registry.read_note(exit_records_key(group)) if group and self._reads_endings(node) else None
         with node.lock:
             if not node.closed:
                 node.exchange.members.listed(members)
             if note:
-                node.roster.endings = decode_endings(note)
+                node.roster.endings = decode_exit_records(note)
 
     def _reads_endings(self, node: Node) -> bool:
         with node.lock:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from rollcast.lifecycle.notes import Ending
+from rollcast.lifecycle.reports import ExitRecord
 from rollcast.messaging.settings import RejoinPolicy
 from rollcast.messaging.wire import Member
 
@@ -38,7 +38,7 @@ class Roster:
         self.by_instance: dict[str, Peer] = {}
         self.changes = 0
         self.rejoins = 0
-        self.endings: Mapping[str, Ending] = {}
+        self.endings: Mapping[str, ExitRecord] = {}
         self.shortfall: str | None = None
         """Says which types are below their minimum, once the proxy has joined."""
         self._expected, self._policy = expected, policy

@@ -4,7 +4,7 @@ from rollcast.lifecycle.status import Status
 from rollcast.spec.base import Model
 
 
-class RunFolder(Model):
+class StorageLocation(Model):
     """Where a run folder is."""
 
     claim_name: str
@@ -24,7 +24,7 @@ class ClusterStatus(Status):
     """Actors whose program runs."""
     selector: str | None = None
     """The label selector of the actors' pods, for autoscalers."""
-    storage: RunFolder | None = None
+    storage: StorageLocation | None = None
     """Where the run folder is. Copy this to a new job's `spec.storage` to continue the run."""
     reader_pod: str | None = None
     """The spec, as JSON, of the pod through which `rollcast fetch` reads the run folder."""

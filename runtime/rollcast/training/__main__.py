@@ -15,7 +15,7 @@ from rollcast.errors import UnfixableError
 from rollcast.extras import MissingExtraError, require
 from rollcast.lifecycle import variables
 from rollcast.lifecycle.exit_codes import NON_RESTART_EXIT_CODE, STOP_SIGNALS, TERMINATED_EXIT_CODE
-from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.reports import Report
 from rollcast.messaging.errors import FatalError
 from rollcast.training.last_words import leave_last_words
 

@@ -12,7 +12,7 @@ from rollcast.envs.factory import import_from_working_directory
 from rollcast.envs.spaces import Array
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle.exit_codes import TERMINATED_EXIT_CODE
-from rollcast.lifecycle.notes import Report, shorten
+from rollcast.lifecycle.reports import Report, shorten
 from rollcast.messaging.errors import CodecError
 from rollcast.messaging.message import Message
 from rollcast.messaging.proxy import Proxy

@@ -10,7 +10,7 @@ from rollcast.algorithms.policy import Snapshot
 from rollcast.envs.factory import Recipe
 from rollcast.errors import UnfixableError
 from rollcast.imports import without_users_folders
-from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.reports import Report
 from rollcast.spec.job import TrainingJob
 from rollcast.storage import layout
 from rollcast.storage.bucket import UnreachableError

@@ -11,7 +11,7 @@ from rollcast.envs.cast import Cast, regroup
 from rollcast.envs.shard import Layout
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle.exit_codes import STOP_SIGNALS, TERMINATED_EXIT_CODE
-from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.reports import Report
 from rollcast.spec.job import TrainingJob
 from rollcast.storage import layout
 from rollcast.telemetry.figures import FigureLog

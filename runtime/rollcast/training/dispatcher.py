@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from rollcast.lifecycle.exits import backoff_seconds
-from rollcast.lifecycle.notes import Ending
+from rollcast.lifecycle.reports import ExitRecord
 
 MAX_FAILURES = 3
 # How long a supervisor may take to say whether a lost worker crashed by itself.
@@ -167,7 +167,7 @@ class Dispatcher:
         self._waiting.append(task)
         return task
 
-    def judge(self, endings: Mapping[str, Ending]) -> None:
+    def judge(self, endings: Mapping[str, ExitRecord]) -> None:
         """A worker that crashed by itself counts against its task. One that was killed or evicted does not."""
         for task, history in self._histories.items():
             for name, incarnation in list(history.lost_with):

@@ -10,7 +10,7 @@ from typing import NoReturn
 from rollcast.algorithms.seat import Seat
 from rollcast.envs.factory import describe, import_from_working_directory
 from rollcast.envs.shard import Layout
-from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.reports import Report
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.training import Training
 from rollcast.training.course import Course

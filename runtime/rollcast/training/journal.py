@@ -8,7 +8,7 @@ from collections import deque
 from contextlib import suppress
 
 from rollcast.lifecycle import variables
-from rollcast.lifecycle.notes import Report, encode_report, report_key
+from rollcast.lifecycle.reports import Report, encode_report, report_key
 from rollcast.messaging.registry import RegistryError, open_registry
 from rollcast.telemetry.figures import FigureLog
 from rollcast.telemetry.metrics import Readings

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rollcast.lifecycle import variables
-from rollcast.lifecycle.notes import Report, encode_report
+from rollcast.lifecycle.reports import Report, encode_report
 
 
 def leave_last_words(report: Report) -> None:

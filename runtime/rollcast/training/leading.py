@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from rollcast.algorithms.seat import gpu_id, refuse_shared_gpu
 from rollcast.envs.rollout import Rollout
-from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.reports import Report
 from rollcast.messaging.message import SessionType
 from rollcast.spec.fault_tolerance import FaultTolerance
 from rollcast.training.crew import JobFailedError

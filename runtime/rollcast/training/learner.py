@@ -9,7 +9,7 @@ from pathlib import Path
 from rollcast.algorithms.seat import Seat
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle import variables
-from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.reports import Report
 from rollcast.messaging.proxy import Proxy
 from rollcast.spec.fault_tolerance import FaultTolerance
 from rollcast.spec.job import TrainingJob

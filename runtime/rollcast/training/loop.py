@@ -10,7 +10,7 @@ from typing import Protocol
 
 from rollcast.algorithms.policy import Snapshot
 from rollcast.envs.rollout import Rollout
-from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.reports import Report
 from rollcast.messaging.errors import MinimalPeersError
 from rollcast.storage import layout
 from rollcast.telemetry.metrics import Readings

@@ -19,7 +19,7 @@ from torch import Tensor
 from rollcast.algorithms.seat import Seat
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle import variables
-from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.reports import Report
 from rollcast.messaging.errors import CodecError
 from rollcast.messaging.message import SessionType
 from rollcast.messaging.proxy import Connection, Proxy

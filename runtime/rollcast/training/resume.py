@@ -3,7 +3,7 @@
 import logging
 
 from rollcast.algorithms.seat import Seat
-from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.reports import Report
 from rollcast.spec.training import Training
 from rollcast.storage import layout
 from rollcast.storage.checkpoints import set_aside

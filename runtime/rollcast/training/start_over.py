@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from rollcast.lifecycle.exit_codes import STOP_SIGNALS, TERMINATED_EXIT_CODE
-from rollcast.lifecycle.notes import Report
+from rollcast.lifecycle.reports import Report
 from rollcast.training.last_words import leave_last_words
 
 _ATTEMPT = "ROLLCAST_ATTEMPT"

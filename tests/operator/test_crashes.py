@@ -10,9 +10,9 @@ from rollcast_operator.controller.api import Api, credentials
 from rollcast_operator.controller.reconciler import Reconciler
 from rollcast_operator.controller.work_queue import Key
 from rollcast_operator.settings import Settings
-from tests.kube.client import programs
-from tests.kube.namespace import TRAINING
-from tests.kube.statuses import exited, write
+from tests.cluster.client import programs
+from tests.cluster.namespace import TRAINING
+from tests.cluster.pod_statuses import exited, write
 
 
 class Death(BaseException):
@@ -34,8 +34,8 @@ class MortalApi(Api):
         return answer
 
 
-def test_no_spare_pod_and_no_restart_counted_twice(plane, namespace, monkeypatch):
-    kubeconfig, settings = plane.account_of("rollcast")
+def test_no_spare_pod_and_no_restart_counted_twice(control_plane, namespace, monkeypatch):
+    kubeconfig, settings = control_plane.account_of("rollcast")
     settings = Settings.model_validate_json(settings)
     monkeypatch.setenv("KUBECONFIG", kubeconfig)
 
@@ -87,9 +87,9 @@ def test_no_spare_pod_and_no_restart_counted_twice(plane, namespace, monkeypatch
     assert asyncio.run(every_story()) > 10
 
 
-def test_a_pass_that_read_an_old_status_does_nothing(plane, namespace, monkeypatch):
+def test_a_pass_that_read_an_old_status_does_nothing(control_plane, namespace, monkeypatch):
     """As when a deposed leader wakes up in the middle of a pass."""
-    kubeconfig, settings = plane.account_of("rollcast")
+    kubeconfig, settings = control_plane.account_of("rollcast")
     monkeypatch.setenv("KUBECONFIG", kubeconfig)
 
     class Overtaken(Api):
@@ -110,9 +110,9 @@ def test_a_pass_that_read_an_old_status_does_nothing(plane, namespace, monkeypat
 
 
 @pytest.fixture
-def reconcile(plane, namespace, monkeypatch):
+def reconcile(control_plane, namespace, monkeypatch):
     """One pass of a new operator, which is then gone. Returns the job's status."""
-    kubeconfig, settings = plane.account_of("rollcast")
+    kubeconfig, settings = control_plane.account_of("rollcast")
     monkeypatch.setenv("KUBECONFIG", kubeconfig)
 
     async def run(passes):

@@ -10,7 +10,7 @@ from rollcast.lifecycle.components import Component, Role
 from rollcast_operator.jobs import StoredJob
 from rollcast_operator.manifests.pods import component_pod
 from rollcast_operator.settings import Settings
-from tests.kube.client import CHART, training_job
+from tests.cluster.client import CHART, training_job
 from tests.support import program
 
 CREATED = "2026-01-01T00:00:00Z"

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.kube.client import programs
-from tests.kube.namespace import FIRST
-from tests.kube.statuses import running, waiting, write
+from tests.cluster.client import programs
+from tests.cluster.namespace import FIRST
+from tests.cluster.pod_statuses import running, waiting, write
 
 pytestmark = pytest.mark.usefixtures("operator")
 

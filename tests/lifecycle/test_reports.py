@@ -1,6 +1,6 @@
 import pytest
 
-from rollcast.lifecycle.notes import MAX_REPORT_BYTES, Report, decode_report, encode_report
+from rollcast.lifecycle.reports import MAX_REPORT_BYTES, Report, decode_report, encode_report
 
 
 @pytest.mark.parametrize("filler", ["x", "\0", "\U0001f600", "\ud800"], ids=ascii)

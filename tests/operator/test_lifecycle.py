@@ -2,10 +2,10 @@
 
 import pytest
 
-from rollcast.lifecycle.notes import Report, encode_report
-from tests.kube.client import RefusedError, programs
-from tests.kube.namespace import FIRST, TRAINING
-from tests.kube.statuses import container, exited, running, write
+from rollcast.lifecycle.reports import Report, encode_report
+from tests.cluster.client import RefusedError, programs
+from tests.cluster.namespace import FIRST, TRAINING
+from tests.cluster.pod_statuses import container, exited, running, write
 
 pytestmark = pytest.mark.usefixtures("operator")
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from rollcast.lifecycle.notes import Report, encode_report, report_key
+from rollcast.lifecycle.reports import Report, encode_report, report_key
 from rollcast_operator.controller import redis_link
 from rollcast_operator.controller.redis_link import Address, RedisLink
 from tests.support import RedisServer
@@ -55,7 +55,7 @@ def test_a_reply_that_is_too_long_or_not_redis_is_dropped_unread(monkeypatch, re
         async with await asyncio.start_server(answer, "127.0.0.1") as server:
             return await first_news(server.sockets[0].getsockname()[1], ("password",))
 
-    assert asyncio.run(listen()).obstacle.message == f"the operator cannot use the job's Redis: {why}"
+    assert asyncio.run(listen()).blocked.message == f"the operator cannot use the job's Redis: {why}"
 
 
 def test_a_huge_value_in_a_real_redis_is_not_fetched_and_is_no_report():

@@ -31,7 +31,7 @@ class Report(msgspec.Struct, rename="camel", kw_only=True):
     error: str = ""
 
 
-class Ending(msgspec.Struct, rename="camel", kw_only=True):
+class ExitRecord(msgspec.Struct, rename="camel", kw_only=True):
     """The supervisor's word on how a component last ended."""
 
     incarnation: int
@@ -47,7 +47,7 @@ def report_key(group: str) -> str:
     return f"{group}/report"
 
 
-def endings_key(group: str) -> str:
+def exit_records_key(group: str) -> str:
     return f"{group}/endings"
 
 
@@ -69,13 +69,13 @@ def decode_report(data: bytes | str | None) -> Report | None:
         return None
 
 
-def encode_endings(endings: dict[str, Ending]) -> bytes:
-    return msgspec.json.encode(endings)
+def encode_exit_records(exit_records: dict[str, ExitRecord]) -> bytes:
+    return msgspec.json.encode(exit_records)
 
 
-def decode_endings(data: bytes | None) -> dict[str, Ending]:
+def decode_exit_records(data: bytes | None) -> dict[str, ExitRecord]:
     try:
-        return msgspec.json.decode(data or b"{}", type=dict[str, Ending])
+        return msgspec.json.decode(data or b"{}", type=dict[str, ExitRecord])
     except (ValueError, RecursionError, msgspec.DecodeError):
         return {}
 

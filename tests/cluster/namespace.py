@@ -4,7 +4,7 @@ import secrets
 import time
 
 from rollcast.spec import labels
-from tests.kube.client import Client, training_job
+from tests.cluster.client import Client, training_job
 
 TRAINING = {"training": {"env": {"id": "CartPole-v1"}, "steps": 1000, "algorithm": {"ppo": {}}}}
 # The pods of a new job with two actors.

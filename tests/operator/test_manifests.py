@@ -11,7 +11,7 @@ from rollcast.spec.roles import MAX_REPLICAS
 from rollcast.spec.validation import parse_job
 from rollcast_operator.manifests.pods import component_pod, reader_pod, redis_pod
 from rollcast_operator.manifests.support import support
-from tests.plan.support import TRAINING, pod_of, settings, stored
+from tests.operator.builders import TRAINING, pod_of, settings, stored
 
 
 def main(pod):

@@ -10,7 +10,7 @@ import redis
 
 from rollcast.lifecycle import variables
 from rollcast_operator.manifests.support import support
-from tests.plan.support import TRAINING, settings, stored
+from tests.operator.builders import TRAINING, settings, stored
 from tests.support import free_port, program, wait_until
 
 SERVE = "from rollcast.telemetry.metrics import Metrics; Metrics().serve(); print(flush=True); input()"

@@ -1,10 +1,10 @@
 import pytest
 
 from rollcast.lifecycle.exits import Exit
-from rollcast.lifecycle.notes import Report, encode_report
+from rollcast.lifecycle.reports import Report, encode_report
 from rollcast_operator.observe import observe
-from tests.kube.statuses import container, exited, running, waiting
-from tests.plan.support import CREATED, TRAINING, pod_of, stored
+from tests.cluster.pod_statuses import container, exited, running, waiting
+from tests.operator.builders import CREATED, TRAINING, pod_of, stored
 
 PREEMPTED = {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}]}
 BAD_INIT = {
@@ -50,9 +50,9 @@ def test_a_deleted_pod_is_never_judged_by_its_code(status):
 
 
 def test_a_pod_on_its_way_is_no_obstacle_and_a_long_message_is_cut():
-    assert seen(waiting("ContainerCreating")).obstacle is None
-    obstacle = seen(waiting("CreateContainerConfigError", "x" * 50_000)).obstacle
-    assert obstacle.reason == "CreateContainerConfigError" and len(obstacle.message) < 1100
+    assert seen(waiting("ContainerCreating")).blocked is None
+    blocked = seen(waiting("CreateContainerConfigError", "x" * 50_000)).blocked
+    assert blocked.reason == "CreateContainerConfigError" and len(blocked.message) < 1100
 
 
 @pytest.mark.parametrize(
@@ -66,4 +66,4 @@ def test_a_pod_on_its_way_is_no_obstacle_and_a_long_message_is_cut():
 )
 def test_why_a_pod_has_no_node(message, reason):
     condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
-    assert seen({"conditions": [condition]}).obstacle.reason == reason
+    assert seen({"conditions": [condition]}).blocked.reason == reason

@@ -7,10 +7,10 @@ import subprocess
 import pytest
 import redis
 
-from rollcast.lifecycle.notes import Report, decode_endings, encode_report, endings_key, report_key
-from tests.kube.client import programs
-from tests.kube.namespace import TRAINING
-from tests.kube.statuses import exited, running, write
+from rollcast.lifecycle.reports import Report, decode_exit_records, encode_report, exit_records_key, report_key
+from tests.cluster.client import programs
+from tests.cluster.namespace import TRAINING
+from tests.cluster.pod_statuses import exited, running, write
 from tests.support import RedisServer, free_port, program, wait_until
 
 pytestmark = pytest.mark.usefixtures("operator")
@@ -42,9 +42,9 @@ def test_reports_come_in_and_endings_go_out(namespace, server):
 
     write(namespace, "job-actor-0-1", exited(64))
     for _ in ("before Redis restarts empty", "and after"):
-        endings = wait_until(lambda: decode_endings(server.client.get(endings_key(group))), "the endings")
+        endings = wait_until(lambda: decode_exit_records(server.client.get(exit_records_key(group))), "the endings")
         assert endings["job-actor-0"].final
-        assert server.client.ttl(endings_key(group)) > 0
+        assert server.client.ttl(exit_records_key(group)) > 0
         server.kill()
         server.start()
 

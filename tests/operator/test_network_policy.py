@@ -6,7 +6,7 @@ import pytest
 
 from rollcast_operator.manifests.pods import METRICS_PORT, REDIS_PORT, redis_pod
 from rollcast_operator.manifests.support import support
-from tests.plan.support import TRAINING, pod_of, render, settings, stored
+from tests.operator.builders import TRAINING, pod_of, render, settings, stored
 
 ZEROMQ_PORT = 40123
 

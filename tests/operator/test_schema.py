@@ -10,8 +10,8 @@ from rollcast.spec.cluster_status import ClusterStatus
 from rollcast.spec.loader import load_job
 from rollcast.spec.problems import JobError
 from rollcast.spec.validation import parse_job
-from tests.kube.client import ROOT, RefusedError, programs, training_job
-from tests.kube.namespace import Namespace
+from tests.cluster.client import ROOT, RefusedError, programs, training_job
+from tests.cluster.namespace import Namespace
 
 STORED = Path(__file__).with_name("stored-job-v1alpha1.json")
 JOB = training_job("job", {"training": {"env": {"id": "CartPole-v1"}, "steps": 1000, "algorithm": {"ppo": {}}}})
@@ -19,8 +19,8 @@ ASYNC = JOB["spec"]["training"] | {"mode": "async", "algorithm": {"dqn": {}}}
 
 
 @pytest.fixture(scope="module")
-def namespace(plane):
-    namespace = Namespace(plane.kubeconfig)
+def namespace(control_plane):
+    namespace = Namespace(control_plane.kubeconfig)
     yield namespace
     namespace.kubectl("delete", "trainingjobs", "--all")
 

@@ -6,27 +6,27 @@ import signal
 
 import pytest
 
-from tests.kube.client import CHART, Client, programs
-from tests.kube.control_plane import Operator
-from tests.kube.namespace import FIRST
-from tests.kube.statuses import exited, write
+from tests.cluster.client import CHART, Client, programs
+from tests.cluster.control_plane import Operator
+from tests.cluster.namespace import FIRST
+from tests.cluster.pod_statuses import exited, write
 from tests.support import wait_until
 
 WRITES = ("create", "update", "patch", "delete")
 
 
 @pytest.fixture
-def start(plane, namespace):
+def start(control_plane, namespace):
     """Starts replicas of a release that watches only the test's namespace."""
     started = []
 
     def start(count=1, host="127.0.0.1", **values):
         values = {"watchNamespace": namespace.namespace, "crd": {"install": False}, "operator": values}
-        plane.install(namespace.namespace, values)
-        started.extend(Operator(plane, namespace.namespace, host) for _ in range(count))
+        control_plane.install(namespace.namespace, values)
+        started.extend(Operator(control_plane, namespace.namespace, host) for _ in range(count))
         wait_until(lambda: all(operator.fetch("/readyz")[0] == 200 for operator in started), "probes", timeout=120)
-        wait_until(lambda: any(operator.leads() for operator in started), "a leader")
-        return sorted(started, key=lambda operator: not operator.leads())
+        wait_until(lambda: any(operator.is_leader() for operator in started), "a leader")
+        return sorted(started, key=lambda operator: not operator.is_leader())
 
     yield start
     for operator in started:
@@ -35,7 +35,7 @@ def start(plane, namespace):
 
 def test_a_standby_takes_over_from_a_frozen_leader_and_the_count_of_restarts_goes_on(start, namespace):
     leader, standby = start(2, leaseSeconds=6)
-    assert not standby.leads() and standby.metric("rollcast_operator_jobs") is None
+    assert not standby.is_leader() and standby.metric("rollcast_operator_jobs") is None
     namespace.submit(programs(faultTolerance={"maxRejoinTimes": 1}))
     namespace.wait_pods(*FIRST)
     write(namespace, "job-learner-0-1", exited(1))
@@ -44,7 +44,7 @@ def test_a_standby_takes_over_from_a_frozen_leader_and_the_count_of_restarts_goe
     leader.process.send_signal(signal.SIGSTOP)
     write(namespace, "job-learner-0-2", exited(1))
     assert namespace.wait_status(phase="Failed", reason="RestartLimit")["restarts"] == {"job-learner-0": 1}
-    assert standby.leads()
+    assert standby.is_leader()
     leader.process.send_signal(signal.SIGCONT)
     assert leader.process.wait(60) == 1
     assert "could not renew the Lease" in leader.log.read_text()
@@ -66,10 +66,10 @@ def test_the_probes_fail_while_a_watch_is_dead(start, namespace):
         wait_until(lambda probe=probe: operator.fetch(probe) == (503, "not watching pods\n"), f"{probe} to fail")
 
 
-def test_it_uses_every_right_that_it_has_and_writes_nothing_while_nothing_changes(start, plane, namespace):
+def test_it_uses_every_right_that_it_has_and_writes_nothing_while_nothing_changes(start, control_plane, namespace):
     (operator,) = start(resyncSeconds=1)
     release = namespace.namespace
-    elsewhere = Client(plane.kubeconfig, "default")
+    elsewhere = Client(control_plane.kubeconfig, "default")
     elsewhere.kubectl("apply", "-f", str(CHART.parents[1] / "examples/cartpole.yaml"))
     template = {"spec": {"containers": [{"name": "sidecar", "image": "sidecar"}]}}
     namespace.submit(programs(storage={}, ttlSecondsAfterFinished=0, learner={"template": template}))
@@ -78,7 +78,9 @@ def test_it_uses_every_right_that_it_has_and_writes_nothing_while_nothing_change
     def writes_after(passes):
         goal = operator.metric("rollcast_operator_reconcile_seconds_count") + passes
         wait_until(lambda: operator.metric("rollcast_operator_reconcile_seconds_count") >= goal, "more passes")
-        return [r for r in plane.requests(release) if r["verb"] in WRITES and r["objectRef"]["resource"] != "leases"]
+        return [
+            r for r in control_plane.requests(release) if r["verb"] in WRITES and r["objectRef"]["resource"] != "leases"
+        ]
 
     assert writes_after(2) == writes_after(3)
     write(namespace, "job-learner-0-1", exited(0) | {"phase": "Running"})
@@ -88,32 +90,34 @@ def test_it_uses_every_right_that_it_has_and_writes_nothing_while_nothing_change
 
     used = {
         ("/".join(filter(None, (r["objectRef"]["resource"], r["objectRef"].get("subresource")))), r["verb"])
-        for r in plane.requests(release)
+        for r in control_plane.requests(release)
     }
     rules = [rule for role in namespace.find("roles").values() for rule in role["rules"]]
     assert used == {(resource, verb) for rule in rules for resource in rule["resources"] for verb in rule["verbs"]}
     assert operator.metric("rollcast_operator_reconcile_errors_total") == 0
 
 
-def test_the_operators_own_pod_is_restricted(plane, namespace):
-    (deployment,) = Client(plane.kubeconfig, "rollcast").find("deployments").values()
+def test_the_operators_own_pod_is_restricted(control_plane, namespace):
+    (deployment,) = Client(control_plane.kubeconfig, "rollcast").find("deployments").values()
     spec = deployment["spec"]["template"]["spec"] | {"serviceAccountName": "default", "serviceAccount": "default"}
     created = namespace.create("pods", {"metadata": {"name": "operator"}, "spec": spec}, dry_run=True)
     assert created["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
 
 
-def test_an_upgrade_updates_the_crd_and_an_uninstall_deletes_no_job(plane, namespace, tmp_path):
+def test_an_upgrade_updates_the_crd_and_an_uninstall_deletes_no_job(control_plane, namespace, tmp_path):
     namespace.submit(programs())
-    values = plane.admin.helm("get", "values", "rollcast", "-n", "rollcast", "-o", "json")
+    values = control_plane.admin.helm("get", "values", "rollcast", "-n", "rollcast", "-o", "json")
     newer = shutil.copytree(CHART, tmp_path / "rollcast")
     crd = newer / "files/crd.yaml"
     crd.write_text(crd.read_text().replace("- tj\n", "- tj\n    - rc\n"))
     try:
-        plane.admin.helm("upgrade", "rollcast", str(newer), "-n", "rollcast", "--reuse-values")
-        assert '"rc"' in plane.admin.kubectl("get", "crd/trainingjobs.rollcast.dev", "-o", "json")
-        plane.admin.helm("uninstall", "rollcast", "-n", "rollcast")
-        assert Client(plane.kubeconfig, "rollcast").find("deployments") == {}
-        assert "deletionTimestamp" not in plane.admin.kubectl("get", "crd/trainingjobs.rollcast.dev", "-o", "json")
+        control_plane.admin.helm("upgrade", "rollcast", str(newer), "-n", "rollcast", "--reuse-values")
+        assert '"rc"' in control_plane.admin.kubectl("get", "crd/trainingjobs.rollcast.dev", "-o", "json")
+        control_plane.admin.helm("uninstall", "rollcast", "-n", "rollcast")
+        assert Client(control_plane.kubeconfig, "rollcast").find("deployments") == {}
+        assert "deletionTimestamp" not in control_plane.admin.kubectl(
+            "get", "crd/trainingjobs.rollcast.dev", "-o", "json"
+        )
         assert list(namespace.find("trainingjobs")) == ["job"]
     finally:
-        plane.install("rollcast", json.loads(values))
+        control_plane.install("rollcast", json.loads(values))

@@ -10,9 +10,9 @@ from rollcast.lifecycle.status import Phase, seconds_of, timestamp
 from rollcast_operator.manifests.pods import component_pod, redis_pod
 from rollcast_operator.observe import observe
 from rollcast_operator.plan import REJECTION_PAUSE_SECONDS, plan
-from tests.kube.client import programs
-from tests.kube.statuses import exited, running
-from tests.plan.support import CREATED, TRAINING, settings, stored
+from tests.cluster.client import programs
+from tests.cluster.pod_statuses import exited, running
+from tests.operator.builders import CREATED, TRAINING, settings, stored
 
 
 class Cluster(RuleBasedStateMachine):

@@ -13,7 +13,7 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from rollcast_operator.settings import VARIABLE
-from tests.kube.client import CHART, Client, Json
+from tests.cluster.client import CHART, Client, Json
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "openssl")
 
@@ -149,7 +149,7 @@ class Operator:
         values = [sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items()]
         return sum(values) if values else None
 
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         return self.metric("rollcast_operator_leader") == 1
 
     def stop(self) -> int:
