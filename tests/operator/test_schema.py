@@ -40,7 +40,7 @@ def changed(document, path, value):
         ("spec.training.algorithm", {"a2c": {}}, "a2c"),
         ("spec.training.algorithm", {}, "algorithm"),
         ("spec.training.algorithm.dqn", {}, "needs exactly one of ppo, impala, dqn, sac"),
-        ("spec.training.mode", "async", "async is for impala, dqn and sac"),
+        ("spec.training.mode", "async", "async is for impala, dqn, sac, custom"),
         ("spec.training", ASYNC | {"policyLag": 1}, "is for sync mode"),
         ("spec.training.evaluation", {"everySeconds": 5}, "is for async mode"),
         ("spec.training.evaluation", {"episodes": 5}, "needs everySteps"),

@@ -242,6 +242,12 @@ spec:
                         description: 'Proximal policy optimization. `ppo: {}` takes every default.'
                         type: object
                         properties:
+                          gamma:
+                            description: The discount factor.
+                            maximum: 1
+                            minimum: 0
+                            type: number
+                            default: 0.99
                           learningRate:
                             description: 'Adam''s step size: a number, or {start, end}.'
                             default: 0.0003
@@ -251,23 +257,18 @@ spec:
                             default: 0.2
                             x-kubernetes-preserve-unknown-fields: true
                           epochs:
-                            description: Passes over each round's data.
+                            description: The number of passes over each round's data.
                             maximum: 2147483647
                             minimum: 1
                             type: integer
                             default: 10
                           minibatchSize:
-                            description: Transitions in each gradient step. The last minibatch of a pass may be smaller.
+                            description: The number of transitions in each gradient step. The last minibatch of a pass may
+                              be smaller.
                             maximum: 2147483647
                             minimum: 1
                             type: integer
                             default: 64
-                          gamma:
-                            description: The discount.
-                            maximum: 1
-                            minimum: 0
-                            type: number
-                            default: 0.99
                           gaeLambda:
                             description: The lambda of generalized advantage estimation.
                             maximum: 1
@@ -292,7 +293,7 @@ spec:
                             minimum: 0
                             exclusiveMinimum: true
                           initialLogStd:
-                            description: The first log standard deviation of Box actions.
+                            description: The initial log standard deviation of Box actions.
                             maximum: 5
                             minimum: -20
                             type: number
@@ -301,31 +302,31 @@ spec:
                         description: IMPALA, with V-trace.
                         type: object
                         properties:
-                          learningRate:
-                            description: 'Adam''s step size: a number, or {start, end}.'
-                            default: 0.001
-                            x-kubernetes-preserve-unknown-fields: true
                           gamma:
-                            description: The discount.
+                            description: The discount factor.
                             maximum: 1
                             minimum: 0
                             type: number
                             default: 0.99
+                          learningRate:
+                            description: 'Adam''s step size: a number, or {start, end}.'
+                            default: 0.001
+                            x-kubernetes-preserve-unknown-fields: true
                           batchShards:
-                            description: Rollouts, each one shard's round, in each gradient step.
+                            description: The number of rollouts in each gradient step. A rollout is one round of one shard.
                             maximum: 65536
                             minimum: 1
                             type: integer
                             default: 1
                           rhoClip:
-                            description: The cap on the importance ratio of a step's own error.
+                            description: The cap on the importance ratio that weighs a step's own TD error.
                             maximum: 1000000000
                             type: number
                             default: 1
                             minimum: 0
                             exclusiveMinimum: true
                           cClip:
-                            description: The cap on the importance ratio that carries later errors back.
+                            description: The cap on the importance ratio that carries later TD errors back to earlier steps.
                             maximum: 1000000000
                             type: number
                             default: 1
@@ -349,7 +350,7 @@ spec:
                             minimum: 0
                             exclusiveMinimum: true
                           initialLogStd:
-                            description: The first log standard deviation of Box actions.
+                            description: The initial log standard deviation of Box actions.
                             maximum: 5
                             minimum: -20
                             type: number
@@ -358,36 +359,36 @@ spec:
                         description: Deep Q-learning, and Ape-X.
                         type: object
                         properties:
+                          gamma:
+                            description: The discount factor.
+                            maximum: 1
+                            minimum: 0
+                            type: number
+                            default: 0.99
                           learningRate:
                             description: 'Adam''s step size: a number, or {start, end}.'
                             default: 0.001
                             x-kubernetes-preserve-unknown-fields: true
                           batchSize:
-                            description: Transitions in each gradient step.
+                            description: The number of transitions in each gradient step.
                             maximum: 1048576
                             minimum: 1
                             type: integer
                             default: 64
                           bufferSize:
-                            description: Transitions that the replay buffer holds, for each policy.
+                            description: The number of transitions that the replay buffer holds, for each policy.
                             maximum: 2147483647
                             minimum: 1
                             type: integer
                             default: 100000
                           learningStarts:
-                            description: Environment steps before the first gradient step.
+                            description: The environment steps before the first gradient step.
                             maximum: 2147483647
                             minimum: 0
                             type: integer
                             default: 1000
-                          gamma:
-                            description: The discount.
-                            maximum: 1
-                            minimum: 0
-                            type: number
-                            default: 0.99
                           updatesPerStep:
-                            description: Gradient steps for each environment step.
+                            description: The number of gradient steps for each environment step.
                             maximum: 1024
                             type: number
                             default: 0.25
@@ -401,7 +402,7 @@ spec:
                             type: integer
                             default: 500
                           exploration:
-                            description: Epsilon.
+                            description: The schedule of epsilon, the share of random actions.
                             type: object
                             default:
                               start: 1
@@ -410,19 +411,19 @@ spec:
                               perShard: false
                             properties:
                               start:
-                                description: Its value at the first step.
+                                description: Epsilon at the first step.
                                 maximum: 1
                                 minimum: 0
                                 type: number
                                 default: 1
                               end:
-                                description: Its value once `fraction` of the steps are done.
+                                description: Epsilon once `fraction` of the steps are done.
                                 maximum: 1
                                 minimum: 0
                                 type: number
                                 default: 0.05
                               fraction:
-                                description: The share of the job's steps over which it falls.
+                                description: The share of the job's steps over which epsilon falls.
                                 maximum: 1
                                 minimum: 0
                                 type: number
@@ -433,32 +434,33 @@ spec:
                                 type: boolean
                                 default: false
                           double:
-                            description: The online network picks the next action, and the target network values it.
+                            description: 'Double DQN: the online network picks the next action, and the target network values
+                              it.'
                             type: boolean
                             default: true
                           dueling:
-                            description: One network for the state's value, and another for each action's advantage.
+                            description: 'Dueling DQN: one network gives the state''s value, and another each action''s advantage.'
                             type: boolean
                             default: false
                           nStep:
-                            description: Rewards that a target sums before it bootstraps.
+                            description: The number of rewards that a target sums before it bootstraps.
                             maximum: 1000
                             minimum: 1
                             type: integer
                             default: 3
                           prioritized:
-                            description: Draw transitions in proportion to their last error.
+                            description: 'Prioritized replay: sample transitions in proportion to their last TD error.'
                             type: boolean
                             default: false
                           priorityExponent:
-                            description: 'Alpha: a transition is drawn in proportion to its error to this power.'
+                            description: 'Alpha: a transition is sampled in proportion to its TD error to this power.'
                             maximum: 1
                             minimum: 0
                             type: number
                             default: 0.6
                           importanceExponent:
-                            description: 'Beta: how far the loss corrects for those odds, from 0 to 1. A number, or {start,
-                              end}.'
+                            description: 'Beta: how far the loss corrects for prioritized sampling, from 0 to 1. A number,
+                              or {start, end}.'
                             default: 0.4
                             x-kubernetes-preserve-unknown-fields: true
                           maxGradNorm:
@@ -472,37 +474,37 @@ spec:
                         description: Soft actor-critic.
                         type: object
                         properties:
+                          gamma:
+                            description: The discount factor.
+                            maximum: 1
+                            minimum: 0
+                            type: number
+                            default: 0.99
                           learningRate:
                             description: 'Adam''s step size: a number, or {start, end}.'
                             default: 0.0003
                             x-kubernetes-preserve-unknown-fields: true
                           batchSize:
-                            description: Transitions in each gradient step.
+                            description: The number of transitions in each gradient step.
                             maximum: 1048576
                             minimum: 1
                             type: integer
                             default: 256
                           bufferSize:
-                            description: Transitions that the replay buffer holds, for each policy.
+                            description: The number of transitions that the replay buffer holds, for each policy.
                             maximum: 2147483647
                             minimum: 1
                             type: integer
                             default: 1000000
                           learningStarts:
-                            description: Environment steps before the first gradient step. Rollouts that start before then
-                              act at random.
+                            description: The environment steps before the first gradient step. Rollouts that start before
+                              then act at random.
                             maximum: 2147483647
                             minimum: 0
                             type: integer
                             default: 1000
-                          gamma:
-                            description: The discount.
-                            maximum: 1
-                            minimum: 0
-                            type: number
-                            default: 0.99
                           updatesPerStep:
-                            description: Gradient steps for each environment step.
+                            description: The number of gradient steps for each environment step.
                             maximum: 1024
                             type: number
                             default: 1
@@ -516,11 +518,17 @@ spec:
                             minimum: 0
                             exclusiveMinimum: true
                       custom:
-                        description: Your own.
+                        description: Your own algorithm.
                         required:
                         - name
                         type: object
                         properties:
+                          gamma:
+                            description: The discount factor that `Batch.advantages` and `normalize.rewards` use.
+                            maximum: 1
+                            minimum: 0
+                            type: number
+                            default: 0.99
                           name:
                             description: module:Class, a subclass of `rollcast.CustomAlgorithm`.
                             maxLength: 1024
@@ -530,14 +538,8 @@ spec:
                             description: Keyword arguments for the class.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
-                          gamma:
-                            description: The discount that `Batch.advantages` and `normalize.rewards` use.
-                            maximum: 1
-                            minimum: 0
-                            type: number
-                            default: 0.99
                           initialLogStd:
-                            description: The first log standard deviation of Box actions.
+                            description: The initial log standard deviation of Box actions.
                             maximum: 5
                             minimum: -20
                             type: number
@@ -829,7 +831,7 @@ spec:
                 - rule: self.shards * self.envsPerShard * self.rolloutSteps <= 67108864
                   message: shards x envsPerShard x rolloutSteps is above 67,108,864
                 - rule: self.mode == 'sync' || !has(self.algorithm.ppo)
-                  message: async is for impala, dqn and sac
+                  message: async is for impala, dqn, sac, custom
                   fieldPath: .mode
                 - rule: self.mode == 'sync' || self.policyLag == 0
                   message: is for sync mode

@@ -21,7 +21,7 @@ from rollcast.errors import UnfixableError
 from rollcast.spec import algorithms
 from rollcast.spec.training import Training
 
-Settings = algorithms.DQN | algorithms.SAC
+Settings = algorithms.OffPolicySettings
 
 
 class Minibatch(NamedTuple):

@@ -93,7 +93,7 @@ def summary(job: TrainingJob, *, crew: bool = True) -> str:
     if spec.training is None:
         return f"your own programs, {who}"
     env, algorithm = spec.training.env, spec.training.algorithm
-    name = algorithm.custom.name if algorithm.custom else algorithm.name.upper()
+    name = algorithm.settings.user_class or algorithm.name.upper()
     who = who if crew else "in one process"
     return f"{name} on {env.id or env.factory} for {spec.training.total_steps:,} steps, {who}"
 

@@ -5,16 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from rollcast.spec.algorithms import Exploration, Ramp
+from rollcast.spec.algorithms import ALGORITHMS
 from rollcast.spec.training import NAIVE_COMMANDER, Training
 
 # The checkpoint's arrays and its shards' episodes were made for these.
 _FIXED = (
     *("env.id", "env.factory", "env.kwargs", "env.wrappers", "env.atari", "env.batched"),
-    *("network", "normalize", "initialPolicy", "algorithm.custom.name"),
+    *("network", "normalize", "initialPolicy"),
     *("seed", "shards", "envsPerShard", "rolloutSteps", "mode", "policyLag", "agents", "commander.name"),
-    *(f"algorithm.dqn.{field}" for field in ("bufferSize", "dueling", "prioritized")),
-    "algorithm.sac.bufferSize",
+    *(f"algorithm.{name}.{field}" for name, settings in ALGORITHMS.items() for field in settings.fixed_on_resume),
 )
 # These fit, but the weights then depend on when the change was made.
 _DIVERGING = ("algorithm", "rewardClip", "commander.config", "threads", "env.freshEachEpisode")
@@ -53,11 +52,8 @@ def changes_since(saved: dict[str, Any], steps_done: int, training: Training) ->
 
 def _effect_of_length(training: Training) -> str | None:
     """Why the rounds that are done would have gone otherwise with this many steps."""
-    schedules = [value for _, value in training.algorithm.settings if isinstance(value, Ramp | Exploration)]
-    if any(schedule.start != schedule.end and not getattr(schedule, "per_shard", False) for schedule in schedules):
-        return "schedules stretch"
-    if training.algorithm.custom:
-        return "the algorithm may have followed `progress`"
+    if effect := training.algorithm.settings.dependence_on_total_steps():
+        return effect
     if training.commander.name != NAIVE_COMMANDER:
         return "the commander may have decided otherwise"
     return None

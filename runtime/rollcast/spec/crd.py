@@ -9,7 +9,15 @@ from rollcast.spec.algorithms import ALGORITHMS
 from rollcast.spec.cluster_status import ClusterStatus
 from rollcast.spec.job import MAX_NAME_LENGTH, NAME_PATTERN, JobSpec, TrainingJob
 from rollcast.spec.training import MAX_ROUND_STEPS
-from rollcast.spec.validation import NEW_CLAIM_FIELDS, ONE_LEARNER, ROLES
+from rollcast.spec.validation import (
+    ASYNC_RULE,
+    LSTM_ALGORITHMS,
+    LSTM_RULE,
+    NEW_CLAIM_FIELDS,
+    ONE_LEARNER,
+    ROLES,
+    SYNC_ONLY_ALGORITHMS,
+)
 
 Schema = dict[str, Any]
 
@@ -110,14 +118,16 @@ def _add_training_rules(training: Schema) -> None:
     fields = training["properties"]
     _require(fields["env"], "has(self.id) != has(self.factory)", "needs exactly one of id and factory")
     _require(fields["env"], "!(self.batched && self.freshEachEpisode)", "does not go with batched", "freshEachEpisode")
-    _require(training, "!has(self.network.lstm) || has(self.algorithm.ppo)", "is for ppo", "network.lstm")
+    rule = " || ".join(["!has(self.network.lstm)", *(f"has(self.algorithm.{name})" for name in LSTM_ALGORITHMS)])
+    _require(training, rule, LSTM_RULE, "network.lstm")
     for name in ("convolutions", "imageFeatures"):
         _require(fields["network"], f"!(has(self.custom) && has(self.{name}))", "does not go with custom", name)
     rule = " + ".join(f"(has(self.{name}) ? 1 : 0)" for name in ALGORITHMS) + " == 1"
     _require(fields["algorithm"], rule, f"needs exactly one of {', '.join(ALGORITHMS)}")
     rule = f"self.shards * self.envsPerShard * self.rolloutSteps <= {MAX_ROUND_STEPS}"
     _require(training, rule, f"shards x envsPerShard x rolloutSteps is above {MAX_ROUND_STEPS:,}")
-    _require(training, "self.mode == 'sync' || !has(self.algorithm.ppo)", "async is for impala, dqn and sac", "mode")
+    for name in SYNC_ONLY_ALGORITHMS:
+        _require(training, f"self.mode == 'sync' || !has(self.algorithm.{name})", ASYNC_RULE, "mode")
     _require(training, "self.mode == 'sync' || self.policyLag == 0", "is for sync mode", "policyLag")
     rule = "self.mode == 'async' || !self.?evaluation.?everySeconds.hasValue()"
     _require(training, rule, "is for async mode", "evaluation.everySeconds")

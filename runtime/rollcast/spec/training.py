@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from rollcast.spec.algorithms import LARGEST, Algorithm
+from rollcast.spec.algorithms import LARGEST, AlgorithmRegistry
 from rollcast.spec.base import Count, ImportPath, Model, Seconds, Text
 
 MAX_ROUND_STEPS = 2**26
@@ -183,7 +183,7 @@ class Training(Model):
     """With `remote`, actors send observations to the learner, and get no model."""
     wait_for_all_actors: bool = False
     """Start once every actor has built its environment, and not as soon as `minimalPeers` have."""
-    algorithm: Algorithm
+    algorithm: AlgorithmRegistry
     """The algorithm."""
     network: Network = Network()
     """The shape of the networks."""

@@ -14,9 +14,13 @@ ROLES = ("learner", "actor", "evaluator")
 NEW_CLAIM_FIELDS = ("size", "storageClassName", "accessMode")
 ONE_LEARNER = {
     "learner.command": "only the built-in learners form a group",
-    "training.algorithm.custom": "it takes its own gradient steps",
+    **{f"training.algorithm.{name}": why for name, cls in ALGORITHMS.items() if (why := cls.single_learner_reason)},
     "encryption": "torch.distributed does not encrypt gradients",
 }
+LSTM_ALGORITHMS = [name for name, settings in ALGORITHMS.items() if settings.supports_lstm]
+SYNC_ONLY_ALGORITHMS = [name for name, settings in ALGORITHMS.items() if not settings.supports_async]
+LSTM_RULE = f"is for {', '.join(LSTM_ALGORITHMS)}"
+ASYNC_RULE = f"async is for {', '.join(name for name, settings in ALGORITHMS.items() if settings.supports_async)}"
 _ASYNC_FIELDS = ("maxPolicyLag", "maxQueueBytes", "modelDistribution")
 
 
@@ -43,8 +47,10 @@ def warnings(job: TrainingJob) -> list[str]:
             f"spec.actor.replicas is {job.spec.actor.replicas} but there are only {training.shards} shards, "
             "so some actors will idle; raise spec.training.shards"
         )
-    if training and job.spec.learner.replicas > (pieces := _pieces(training))[0]:
-        found.append(f"some learners will idle, because there are more of them than {pieces[1]} ({pieces[0]})")
+    if training:
+        busy, field = training.algorithm.settings.max_busy_learners(training.shards)
+        if job.spec.learner.replicas > busy:
+            found.append(f"some learners will idle, because there are more of them than {field} ({busy})")
     if training and job.spec.evaluator.replicas and not training.evaluation:
         found.append("evaluators will idle, because spec.training.evaluation is not set")
     for wrapper in training.env.wrappers if training else ():
@@ -54,16 +60,6 @@ def warnings(job: TrainingJob) -> list[str]:
         given = training.model_dump(by_alias=True, exclude_defaults=True)
         found += [f"spec.training.{field} has no effect in sync mode" for field in _ASYNC_FIELDS if field in given]
     return found
-
-
-def _pieces(training: Training) -> tuple[int, str]:
-    """What learners divide among themselves in a gradient step, and its field."""
-    algorithm = training.algorithm
-    if replaying := algorithm.dqn or algorithm.sac:
-        return replaying.batch_size, "batchSize"
-    if algorithm.impala and algorithm.impala.batch_shards < training.shards:
-        return algorithm.impala.batch_shards, "batchShards"
-    return training.shards, "shards"
 
 
 def _without_nulls(value: Any) -> Any:
@@ -120,16 +116,18 @@ def _training_conflicts(training: Any) -> Iterator[tuple[str, str]]:
         yield "env", "needs exactly one of id and factory"
     if _at(env, "batched") is True and _at(env, "freshEachEpisode") is True:
         yield "env.freshEachEpisode", "does not go with batched: a batch's environments cannot be built one at a time"
-    if _at(training, "network", "lstm") is not None and isinstance(algorithm, dict) and "ppo" not in algorithm:
-        yield "network.lstm", "is for ppo"
+    recurrent = _at(training, "network", "lstm") is not None
+    if recurrent and isinstance(algorithm, dict) and not algorithm.keys() & LSTM_ALGORITHMS:
+        yield "network.lstm", LSTM_RULE
     if _at(training, "network", "custom") is not None:
         for name in {"convolutions", "imageFeatures"} & training["network"].keys():
             yield f"network.{name}", "is for the built-in network, so it does not go with custom"
     if isinstance(algorithm, dict) and sum(name in algorithm for name in ALGORITHMS) != 1:
         yield "algorithm", f"needs exactly one of {', '.join(ALGORITHMS)}"
     if _at(training, "mode") == "async":
-        if _at(algorithm, "ppo") is not None:
-            yield "mode", "async is for impala, dqn and sac; ppo overlaps collecting and learning with policyLag: 1"
+        for name in SYNC_ONLY_ALGORITHMS:
+            if _at(algorithm, name) is not None:
+                yield "mode", f"{ASYNC_RULE}; {name} overlaps collecting and learning with policyLag: 1"
         if _at(training, "policyLag") == 1:
             yield "policyLag", "is for sync mode; async has maxPolicyLag"
     elif _at(evaluation, "everySeconds") is not None:
