@@ -85,12 +85,12 @@ def mutated(document, data):
 def decode(head, frames=()):
     if isinstance(packet := wire.decode(head), wire.Data):
         with suppress(CodecError):
-            return wire.unseal(packet, frames, "a", "b", allow_pickle=False)
+            return wire.decode_message(packet, frames, "a", "b", allow_pickle=False)
     return None
 
 
 PAYLOAD = {"array": np.arange(9000), "small": np.ones((2, 1), "f4"), "set": {(1, 2**70)}, "kind": wire.SessionType.TASK}
-DATA, FRAMES = wire.seal(Message("tag", "a", "b", PAYLOAD), "a", Packer())
+DATA, FRAMES = wire.encode_message(Message("tag", "a", "b", PAYLOAD), "a", Packer())
 
 
 @settings(fuzz, max_examples=400)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rollcast.algorithms.custom import Batch as Batch
     from rollcast.algorithms.custom import CustomAlgorithm as CustomAlgorithm
-    from rollcast.cli.api import RunFailedError as RunFailedError
-    from rollcast.cli.api import RunResult as RunResult
-    from rollcast.cli.api import run as run
+    from rollcast.api import RunFailedError as RunFailedError
+    from rollcast.api import RunResult as RunResult
+    from rollcast.api import run as run
     from rollcast.episodic.actor_proxy import ActorProxy
     from rollcast.episodic.actor_worker import ActorWorker
     from rollcast.episodic.agent_manager import AgentManager
@@ -124,7 +124,7 @@ _MODULES = (
     "training.policy_file",
     "training.commander",
     "spec.problems",
-    "cli.api",
+    "api",
     "algorithms.custom",
 )
 

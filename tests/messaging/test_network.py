@@ -30,7 +30,7 @@ def deliver(member, security, payload, address=None):
     transport = Transport("caller", "tcp", "127.0.0.1", security, 10)
     link = transport.dial(member.name, address or member.address, member.instance)
     link.send(wire.encode(wire.Hello("caller", wire.Member("caller", "worker", transport.address, "caller"), 1)))
-    link.send(wire.encode(wire.seal(Message("t", "caller", member.name, payload), "caller", Packer())[0]))
+    link.send(wire.encode(wire.encode_message(Message("t", "caller", member.name, payload), "caller", Packer())[0]))
     with closing(transport):
         [(_, connected), *_] = wait_until(lambda: transport.watch(10), "the handshake")
         link.close(30 if connected else 0)

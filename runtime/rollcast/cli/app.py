@@ -1,7 +1,6 @@
 """The command line's entry point. Commands import what is heavy only when they run."""
 
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -9,6 +8,7 @@ import typer
 from rollcast.cli import cluster, local, playing, results, starting
 from rollcast.cli.common import EXIT_BAD_INPUT
 from rollcast.extras import MissingExtraError
+from rollcast.version import __version__
 
 app = typer.Typer(
     help="Distributed reinforcement learning: kill anything, get the same model.",
@@ -25,7 +25,7 @@ cluster.register(app)
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"rollcast {version('rollcast')}")
+        print(f"rollcast {__version__}")
         raise typer.Exit
 
 

@@ -12,6 +12,7 @@ import typer
 
 from rollcast.errors import UnfixableError
 from rollcast.imports import import_from
+from rollcast.launcher.console import warn
 from rollcast.spec.code_files import config_map_of
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.loader import load_job
@@ -39,10 +40,6 @@ Best = Annotated[bool, typer.Option("--best", help="The best evaluated version, 
 def fail(message: str, code: int = EXIT_BAD_INPUT) -> NoReturn:
     print(f"error: {message}", file=sys.stderr)
     raise typer.Exit(code)
-
-
-def warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr)
 
 
 def read_job(path: Path, overrides: Sequence[str] | None) -> TrainingJob:
@@ -82,21 +79,3 @@ def new_file(path: Path) -> Iterator[Path]:
             Path(scratch, path.name).replace(path)
     except OSError as error:
         fail(f"cannot write {path}: {error.strerror or error}")
-
-
-def summary(job: TrainingJob, *, crew: bool = True) -> str:
-    spec = job.spec
-    crews = [counted(spec.learner.replicas, "learner")] * (spec.learner.replicas > 1)
-    crews += [counted(spec.actor.replicas, "actor")]
-    crews += [counted(spec.evaluator.replicas, "evaluator")] * bool(spec.evaluator.replicas)
-    who = f"with {' and '.join(crews).replace(' and ', ', ', len(crews) - 2)}"
-    if spec.training is None:
-        return f"your own programs, {who}"
-    env, algorithm = spec.training.env, spec.training.algorithm
-    name = algorithm.settings.user_class or algorithm.name.upper()
-    who = who if crew else "in one process"
-    return f"{name} on {env.id or env.factory} for {spec.training.total_steps:,} steps, {who}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

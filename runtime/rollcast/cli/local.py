@@ -8,18 +8,9 @@ from typing import Annotated
 
 import typer
 
-from rollcast.cli.common import (
-    EXIT_FAILED,
-    EXIT_INTERRUPTED,
-    JobFile,
-    Overrides,
-    counted,
-    fail,
-    read_job,
-    summary,
-    warn,
-)
+from rollcast.cli.common import EXIT_FAILED, EXIT_INTERRUPTED, JobFile, Overrides, fail, read_job
 from rollcast.errors import UnfixableError
+from rollcast.launcher.console import describe_job, format_metric, pluralize, warn
 from rollcast.lifecycle.launch import THREAD_VARIABLES
 from rollcast.lifecycle.status import Phase, Status
 from rollcast.spec.problems import JobError
@@ -32,7 +23,7 @@ _SCALE_SECONDS = 30
 def validate(job_file: JobFile, overrides: Overrides = None) -> None:
     """Check a job file, and list every mistake in it."""
     job = read_job(job_file, overrides)
-    print(f"{job_file} is a valid job: {summary(job)}")
+    print(f"{job_file} is a valid job: {describe_job(job)}")
 
 
 def run(
@@ -52,7 +43,7 @@ def run(
     job = read_job(job_file, overrides)
     if debug and job.spec.training:  # Before NumPy is imported, so that it computes as a component would.
         os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(job.spec.training.threads)))
-    from rollcast.cli.launching import launch
+    from rollcast.launcher.launch import launch
 
     start = time.monotonic()
     try:
@@ -86,11 +77,10 @@ def scale(
             fail(f"the job in {directory} ended, or did not answer, before it was scaled", EXIT_FAILED)
         folder.request_actors(actors)
         time.sleep(0.1)
-    print(f"{job.metadata.name} now has {counted(actors, 'actor')}")
+    print(f"{job.metadata.name} now has {pluralize(actors, 'actor')}")
 
 
 def _conclude(status: Status, out: Path, seconds: float, *, logs: bool) -> None:
-    from rollcast.cli.progress import figure
     from rollcast.storage.checkpoints import checkpoint_paths
 
     progress, quoted = status.progress, shlex.quote(str(out))
@@ -104,7 +94,7 @@ def _conclude(status: Status, out: Path, seconds: float, *, logs: bool) -> None:
         raise typer.Exit(EXIT_INTERRUPTED)
     returns = {"mean return": progress.mean_return, "evaluation return": progress.eval_return}
     parts = [f"{progress.steps:,} steps"] if progress.steps else []
-    parts += [f"{name} {figure(value)}" for name, value in returns.items() if value is not None]
+    parts += [f"{name} {format_metric(value)}" for name, value in returns.items() if value is not None]
     print(f"Succeeded in {seconds:.1f} s" + (f": {', '.join(parts)}" if parts else ""))
     if (out / layout.POLICY).exists():
         if (out / layout.CURVE).exists():

@@ -38,9 +38,9 @@ def evaluate(
 ) -> None:
     """Play a trained policy, deterministically, and print its mean return."""
     require("train", "gymnasium")
-    from rollcast.cli.progress import figure
     from rollcast.envs.episodes import play
     from rollcast.envs.stage import Stage
+    from rollcast.launcher.console import format_metric
 
     team, recipe = read_team(location, best=best)
     with _filming(video, recipe) as (recipe, film), _users_environment():
@@ -59,9 +59,9 @@ def evaluate(
         score = {"meanReturn": mean, "stdReturn": spread, "episodes": episodes}
         print(json.dumps({**score, "agentReturns": agents} if agents else score))
     else:
-        print(f"Mean return {figure(mean)} +/- {figure(spread)} over {episodes} episode(s) of {recipe}")
+        print(f"Mean return {format_metric(mean)} +/- {format_metric(spread)} over {episodes} episode(s) of {recipe}")
         for agent, value in agents.items():
-            print(f"  {agent}: {figure(value)}")
+            print(f"  {agent}: {format_metric(value)}")
         if video:
             print(f"Video: {video}")
 

@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from rollcast.cli.common import EXIT_FAILED, Best, RunLocation, fail, new_file, read_team, warn
+from rollcast.cli.common import EXIT_FAILED, Best, RunLocation, fail, new_file, read_team
 from rollcast.errors import UnfixableError
 from rollcast.extras import require
+from rollcast.launcher.console import warn
 from rollcast.spec.loader import load_job
 from rollcast.spec.problems import JobError
 from rollcast.storage import layout

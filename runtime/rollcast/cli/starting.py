@@ -2,7 +2,6 @@
 
 import json
 import re
-from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 from shlex import quote
@@ -13,6 +12,7 @@ import typer
 from rollcast.cli.common import fail
 from rollcast.spec.job import MAX_NAME_LENGTH
 from rollcast.spec.json_schema import job_schema
+from rollcast.version import __version__
 
 _TEMPLATES = {
     "environment.py": "environment.py",
@@ -39,7 +39,7 @@ def init(
         directory.mkdir(parents=True, exist_ok=True)
         for target, text in texts.items():
             if not (directory / target).exists():
-                (directory / target).write_text(text.replace("@NAME@", name).replace("@VERSION@", version("rollcast")))
+                (directory / target).write_text(text.replace("@NAME@", name).replace("@VERSION@", __version__))
     except OSError as error:
         fail(f"cannot write in {directory}: {'it is not a folder' if directory.is_file() else error.strerror}")
     print(f"Wrote the project {name} in {directory}. To train it:\n")

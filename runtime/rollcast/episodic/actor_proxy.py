@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from rollcast.episodic.connect import PROXY, WORKER, join
 from rollcast.episodic.errors import RolloutError
 from rollcast.episodic.experience import concat_experiences_by_agent
-from rollcast.episodic.joining import PROXY, WORKER, join
 from rollcast.episodic.protocol import TRACEBACK, MessageType, PayloadKey, RolloutMode, whole_number
 from rollcast.messaging.errors import ClosedError, PeerLostError
 from rollcast.messaging.message import Replies, SessionMessage, SessionType

@@ -5,8 +5,8 @@ import traceback
 from collections.abc import Mapping
 from typing import Any
 
-from rollcast.episodic.ducks import method
-from rollcast.episodic.joining import PROXY, WORKER, join
+from rollcast.episodic.connect import PROXY, WORKER, join
+from rollcast.episodic.introspection import method
 from rollcast.episodic.protocol import TRACEBACK, Actor, MessageType, PayloadKey, RolloutMode, checked_outcome
 from rollcast.messaging.message import Message
 

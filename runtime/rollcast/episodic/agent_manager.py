@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from rollcast.episodic.ducks import accepts, method
 from rollcast.episodic.experience import concat_experiences_by_agent
 from rollcast.episodic.files import Folder, read_models, write_models
+from rollcast.episodic.introspection import accepts, method
 
 _log = logging.getLogger("rollcast.episodic")
 

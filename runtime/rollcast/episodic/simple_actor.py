@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from rollcast.episodic.agent_manager import AgentManager, as_manager
-from rollcast.episodic.players import player_for
+from rollcast.episodic.env_loops import player_for
 from rollcast.episodic.protocol import RolloutMode, whole_number
 
 

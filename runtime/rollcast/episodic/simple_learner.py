@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from rollcast.episodic.agent_manager import AgentManager, as_manager
-from rollcast.episodic.ducks import accepts, method
 from rollcast.episodic.errors import ModelFileError
 from rollcast.episodic.files import CheckpointFile, Folder
+from rollcast.episodic.introspection import accepts, method
 from rollcast.episodic.protocol import Actor, RolloutMode, checked_outcome, whole_number
 from rollcast.episodic.scheduler import Scheduler
 from rollcast.lifecycle import variables

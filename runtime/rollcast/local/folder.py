@@ -18,7 +18,7 @@ from rollcast.storage.checkpoints import checkpoint_paths
 from rollcast.storage.resumption import find_resumption
 
 _LOCK, _ACTORS = ".lock", ".actors"
-# The guardian of a runner that was just killed holds the lock for a moment longer.
+# The reaper of a runner that was just killed holds the lock for a moment longer.
 _LOCK_SECONDS = 1.0
 
 

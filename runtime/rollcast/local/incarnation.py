@@ -14,7 +14,7 @@ from rollcast.lifecycle.exits import Exit, last_lines
 from rollcast.lifecycle.reports import Report, decode_report, shorten
 from rollcast.lifecycle.supervision import Observation
 from rollcast.local.folder import RunFolder
-from rollcast.local.processes import Nursery, Process
+from rollcast.local.processes import Process, ProcessManager
 from rollcast.spec.job import TrainingJob
 from rollcast.storage import layout
 
@@ -25,11 +25,13 @@ _TAIL_BYTES = 8000
 _ERROR_CHARACTERS = 3000
 
 
-class Site:
+class RunContext:
     """What all components of a run share."""
 
-    def __init__(self, folder: RunFolder, workdir: Path, nursery: Nursery, group: str, registry_url: str) -> None:
-        self.folder, self.workdir, self.nursery, self.group = folder, workdir, nursery, group
+    def __init__(
+        self, folder: RunFolder, workdir: Path, processes: ProcessManager, group: str, registry_url: str
+    ) -> None:
+        self.folder, self.workdir, self.processes, self.group = folder, workdir, processes, group
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("ROLLCAST_")}
         # `python` in a user's command should be the one that has Rollcast, activated or not.
         programs, path = str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath).split(os.pathsep)
@@ -45,28 +47,28 @@ class Site:
 
 
 class Incarnation:
-    def __init__(self, site: Site, job: TrainingJob, component: Component, number: int) -> None:
+    def __init__(self, context: RunContext, job: TrainingJob, component: Component, number: int) -> None:
         self.number = number
         self.last_report: Report | None = None
-        self._log = site.folder.log_of(component.name)
-        self._last_words = site.nursery.scratch / f"{component.name}-{number}"
+        self._log = context.folder.log_of(component.name)
+        self._last_words = context.processes.scratch / f"{component.name}-{number}"
         self._process: Process | None = None
         self._exit: Exit | None = None
         built_in, learner = role_spec(job, component.role).command is None, component.role is Role.LEARNER
         self.grace_seconds = LEARNER_GRACE_SECONDS if built_in and learner else GRACE_SECONDS
 
-        env = site.environment | launch.environment(job, component, number, site.group)
+        env = context.environment | launch.environment(job, component, number, context.group)
         env[variables.TERMINATION_LOG] = str(self._last_words)
         if learner:
-            env[variables.JOB_FILE] = str(site.folder.path / layout.JOB)
+            env[variables.JOB_FILE] = str(context.folder.path / layout.JOB)
         if component.is_lead_learner:
-            env[variables.RUN_DIR] = str(site.folder.path)
+            env[variables.RUN_DIR] = str(context.folder.path)
         if not built_in:  # A built-in actor adds the folder itself, after its own imports.
-            env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(site.workdir), env.get("PYTHONPATH")]))
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(context.workdir), env.get("PYTHONPATH")]))
         command = launch.command(job, component.role, python=sys.executable)
         self._log_start = self._log.stat().st_size if self._log.exists() else 0
         try:
-            self._process = site.nursery.start(command, self._log, site.workdir, env)
+            self._process = context.processes.start(command, self._log, context.workdir, env)
         except OSError as error:
             lasting = isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError)
             self._exit = Exit(NON_RESTART_EXIT_CODE if lasting else 1, error=f"cannot run {command[0]}: {error}")

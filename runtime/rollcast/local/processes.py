@@ -10,21 +10,21 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from rollcast.local import guardian
+from rollcast.local import reaper
 
 # A Unix socket's path, which is in the scratch folder, may have about 100 bytes.
 _MAX_TEMP_PATH = 60
 
 
-class Nursery:
+class ProcessManager:
     def __init__(self, lock: int) -> None:
-        """The guardian holds `lock` too, so the run folder is in use until the last process has gone."""
+        """The reaper holds `lock` too, so the run folder is in use until the last process has gone."""
         short = len(os.fsencode(tempfile.gettempdir())) <= _MAX_TEMP_PATH
         self.scratch = Path(tempfile.mkdtemp(prefix="rollcast-", dir=None if short else "/tmp"))
         """A private folder, which goes when the run does."""
         reading, self._pipe = os.pipe()
-        self._guardian = subprocess.Popen(
-            [sys.executable, "-I", "-S", guardian.__file__, self.scratch],
+        self._reaper = subprocess.Popen(
+            [sys.executable, "-I", "-S", reaper.__file__, self.scratch],
             stdin=reading,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -55,7 +55,7 @@ class Nursery:
     def close(self) -> None:
         """Kills whatever is left."""
         os.close(self._pipe)
-        self._guardian.wait()
+        self._reaper.wait()
 
     def _announce(self) -> None:
         handler = signal.signal(signal.SIGPIPE, signal.SIG_IGN)
@@ -68,10 +68,10 @@ class Nursery:
 
 
 class Process:
-    def __init__(self, child: subprocess.Popen[bytes], nursery: Nursery) -> None:
+    def __init__(self, child: subprocess.Popen[bytes], processes: ProcessManager) -> None:
         self.pid = child.pid
         self.started = time.monotonic()
-        self._child, self._nursery = child, nursery
+        self._child, self._processes = child, processes
         self._kill_at: float | None = None
 
     def poll(self) -> int | None:
@@ -81,7 +81,7 @@ class Process:
                 self._signal(signal.SIGKILL)
             if self._child.poll() is not None:
                 self._signal(signal.SIGKILL)
-                self._nursery.forget(self.pid)
+                self._processes.forget(self.pid)
         code = self._child.returncode
         return code if code is None or code >= 0 else 128 - code
 

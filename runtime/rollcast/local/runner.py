@@ -12,9 +12,9 @@ from rollcast.lifecycle.reports import Report, encode_exit_records
 from rollcast.lifecycle.status import ComponentStatus, Phase, State, Status
 from rollcast.lifecycle.supervision import advance, exit_records, stop, with_report
 from rollcast.local.folder import RunFolder
-from rollcast.local.incarnation import Incarnation, Site
-from rollcast.local.processes import Nursery
-from rollcast.local.rendezvous import Rendezvous
+from rollcast.local.incarnation import Incarnation, RunContext
+from rollcast.local.processes import ProcessManager
+from rollcast.local.registry import LocalRegistry
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.problems import JobError
 from rollcast.spec.validation import parse_job
@@ -25,7 +25,7 @@ STATUS_SECONDS = 0.5
 ECHO_SECONDS = 1.0
 
 
-class Watcher(Protocol):
+class StatusView(Protocol):
     def show(self, status: Status) -> None: ...
 
     def warn(self, warning: str) -> None: ...
@@ -39,9 +39,9 @@ def with_actors(job: TrainingJob, replicas: int) -> TrainingJob:
 
 
 class Runner:
-    def __init__(self, job: TrainingJob, workdir: Path, folder: RunFolder, watcher: Watcher, redis: str | None) -> None:
+    def __init__(self, job: TrainingJob, workdir: Path, folder: RunFolder, view: StatusView, redis: str | None) -> None:
         """The folder must have been claimed."""
-        self._job, self._workdir, self._folder, self._watcher, self._redis = job, workdir, folder, watcher, redis
+        self._job, self._workdir, self._folder, self._view, self._redis = job, workdir, folder, view, redis
         self._status = _taken_over(folder.read_status(), job)
         self._current: dict[str, Incarnation] = {}
         self._ending: list[Incarnation] = []
@@ -59,23 +59,23 @@ class Runner:
     def run(self) -> Status:
         group = group_name(self._job, secrets.token_hex())
         with ExitStack() as stack:
-            nursery = stack.enter_context(closing(Nursery(self._folder.lock)))
-            rendezvous = stack.enter_context(closing(Rendezvous(self._redis, group, self._folder.path, nursery)))
-            site = Site(self._folder, self._workdir, nursery, group, rendezvous.url)
+            processes = stack.enter_context(closing(ProcessManager(self._folder.lock)))
+            registry = stack.enter_context(closing(LocalRegistry(self._redis, group, self._folder.path, processes)))
+            context = RunContext(self._folder, self._workdir, processes, group, registry.url)
             while not self._status.finished and not self._interrupted_at:
                 self._follow_requests()
-                rendezvous.keep_server_up()
-                self._step(site, rendezvous)
+                registry.keep_server_up()
+                self._step(context, registry)
                 time.sleep(TICK_SECONDS)
             self._wind_down()
         return self._status
 
-    def _step(self, site: Site, rendezvous: Rendezvous) -> None:
+    def _step(self, context: RunContext, registry: LocalRegistry) -> None:
         observations = {name: incarnation.observation() for name, incarnation in self._current.items()}
-        report = self._heed(rendezvous.report)
+        report = self._heed(registry.report)
         job = _for_this_machine(self._job)
         self._publish(advance(job, self._status, observations, time.time(), report=report))
-        rendezvous.endings = encode_exit_records(exit_records(self._status))
+        registry.endings = encode_exit_records(exit_records(self._status))
 
         wanted = {name: record.incarnation for name, record in self._status.components.items() if record.active}
         for name in [name for name, incarnation in self._current.items() if wanted.get(name) != incarnation.number]:
@@ -84,7 +84,7 @@ class Runner:
         self._ending = [incarnation for incarnation in self._ending if incarnation.observation().running]
         for component in components(job):
             if component.name in wanted and component.name not in self._current:
-                self._current[component.name] = Incarnation(site, job, component, wanted[component.name])
+                self._current[component.name] = Incarnation(context, job, component, wanted[component.name])
                 self._learner = self._current[component.name] if component.is_lead_learner else self._learner
 
     def _wind_down(self) -> None:
@@ -122,7 +122,7 @@ class Runner:
                 self._folder.save_status(status)
             except OSError as error:  # Such as a full disk. Whether training can go on is for the learner to find.
                 self._warn(f"cannot write the status in {self._folder.path}: {error.strerror}")
-        self._watcher.show(status)
+        self._view.show(status)
 
     def _follow_requests(self) -> None:
         replicas = self._folder.requested_actors()
@@ -134,7 +134,7 @@ class Runner:
     def _warn(self, warning: str) -> None:
         if warning not in self._warned:
             self._warned.add(warning)
-            self._watcher.warn(warning)
+            self._view.warn(warning)
 
 
 def _for_this_machine(job: TrainingJob) -> TrainingJob:

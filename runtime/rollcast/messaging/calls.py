@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from rollcast.messaging import wire
 from rollcast.messaging.codec import Packer
 from rollcast.messaging.errors import CodecError, PeerLostError
-from rollcast.messaging.mail import Delivery, Parcel, Request
+from rollcast.messaging.io_loop import IoLoop
 from rollcast.messaging.message import Message, Replies
-from rollcast.messaging.node import Node
+from rollcast.messaging.pending import Incoming, Outgoing, Request
 from rollcast.messaging.settings import RejoinPolicy
 
 
@@ -23,45 +23,45 @@ def deadline_in(*timeouts: float | None) -> float | None:
 
 
 class Calls:
-    def __init__(self, node: Node, policy: RejoinPolicy, log: logging.Logger, *, allow_pickle: bool) -> None:
-        self._node, self._policy, self._log, self._allow_pickle = node, policy, log, allow_pickle
-        self._roster, self._exchange, self._me = node.roster, node.exchange, node.me
+    def __init__(self, loop: IoLoop, policy: RejoinPolicy, log: logging.Logger, *, allow_pickle: bool) -> None:
+        self._loop, self._policy, self._log, self._allow_pickle = loop, policy, log, allow_pickle
+        self._table, self._engine, self._me = loop.table, loop.engine, loop.me
 
     def await_minimal_peers(self, deadline: float | None) -> None:
         def enough() -> bool | None:
-            self._node.check_minimal_peers()
-            return None if self._roster.shortfall else True
+            self._loop.check_minimal_peers()
+            return None if self._table.shortfall else True
 
-        if self._roster.shortfall and not self._node.wait(enough, deadline):
-            raise TimeoutError(f"timed out waiting for peers: {self._roster.shortfall}")
+        if self._table.shortfall and not self._loop.wait(enough, deadline):
+            raise TimeoutError(f"timed out waiting for peers: {self._table.shortfall}")
 
     def post(self, messages: Sequence[Message], *, awaited: bool, route: wire.Route | None = None) -> list[Request]:
         """Sends all of them, or, on an error, none."""
-        packer, parcels = Packer(allow_pickle=self._allow_pickle), []
+        packer, batch = Packer(allow_pickle=self._allow_pickle), []
         for message in messages:
-            parcel = self._wrap(message, packer)
-            parcel.data.route = route
-            parcels.append((message.destination, parcel))
-        with self._node.lock:
-            self._node.check()
+            outgoing = self._wrap(message, packer)
+            outgoing.data.route = route
+            batch.append((message.destination, outgoing))
+        with self._loop.lock:
+            self._loop.check()
             absent, requests = [], []
-            for name, _ in parcels:
+            for name, _ in batch:
                 if not isinstance(name, str) or name == self._me.name:
                     raise ValueError(f"a message's destination is the name of another peer, not {name!r}")
-                if not self._policy.enabled and not self._roster.peer(name).live:
+                if not self._policy.enabled and not self._table.peer(name).live:
                     absent.append(name)
             if absent:
                 raise self._lost(absent)
-            for name, parcel in parcels:
-                requests.append(self._exchange.post(name, parcel, awaited=awaited))
+            for name, outgoing in batch:
+                requests.append(self._engine.post(name, outgoing, awaited=awaited))
             return requests
 
     def answer(self, route: wire.Route, reply: Message, *, ack: bool) -> None:
-        parcel = self._wrap(reply, Packer(allow_pickle=self._allow_pickle))
-        parcel.data.ack = ack
-        with self._node.lock:
-            self._node.check()
-            self._exchange.answer(route, parcel)
+        outgoing = self._wrap(reply, Packer(allow_pickle=self._allow_pickle))
+        outgoing.data.ack = ack
+        with self._loop.lock:
+            self._loop.check()
+            self._engine.answer(route, outgoing)
 
     def collect(self, requests: list[Request], deadline: float | None, *, retryable: bool) -> Replies:
         """The replies. If it raises, `retryable` requests stay open, and the others' late replies are dropped."""
@@ -70,12 +70,12 @@ class Calls:
             self._await_replies(requests, deadline)
             complete = True
         finally:
-            with self._node.lock:
+            with self._loop.lock:
                 if complete or not retryable:
                     for request in requests:
-                        self._exchange.finish(request)
+                        self._engine.finish(request)
                 else:
-                    self._exchange.mailbox.unclaim(requests)
+                    self._engine.tracker.unclaim(requests)
         for request in requests:
             if request.reply:
                 replies.append(self._open(request.reply))
@@ -86,19 +86,19 @@ class Calls:
     def next_message(self, deadline: float | None, changes: int | None = None) -> Message | None:
         """None at the deadline, or as soon as the roster's count of changes differs from `changes`."""
 
-        def arrived() -> Delivery | bool | None:
-            if delivery := self._exchange.take():
-                return delivery
-            if self._exchange.crashed and (names := self._exchange.stranded()):
+        def arrived() -> Incoming | bool | None:
+            if incoming := self._engine.take():
+                return incoming
+            if self._engine.crashed and (names := self._engine.stranded()):
                 raise PeerLostError(names)
-            self._node.check_minimal_peers()
-            return False if changes is not None and changes != self._roster.changes else None
+            self._loop.check_minimal_peers()
+            return False if changes is not None and changes != self._table.changes else None
 
-        while isinstance(delivery := self._node.wait(arrived, deadline), Delivery):
+        while isinstance(incoming := self._loop.wait(arrived, deadline), Incoming):
             try:
-                return self._open(delivery)
+                return self._open(incoming)
             except CodecError as error:
-                self._refuse(delivery, str(error))
+                self._refuse(incoming, str(error))
         return None
 
     def _await_replies(self, requests: list[Request], deadline: float | None) -> None:
@@ -109,23 +109,23 @@ class Calls:
             while pending and pending[0].reply:
                 pending.popleft()
             # The whole list is looked at once a tick, and not for each reply: a scatter may have thousands.
-            if pending and swept_at != self._roster.now:
-                swept_at, pending = self._roster.now, deque(self._still_awaited(pending))
+            if pending and swept_at != self._table.now:
+                swept_at, pending = self._table.now, deque(self._still_awaited(pending))
             return None if pending else True
 
-        if not self._node.wait(settled, deadline):
+        if not self._loop.wait(settled, deadline):
             names = dict.fromkeys(request.holder.name for request in pending if not request.reply)
             raise TimeoutError(f"timed out waiting for a reply from {', '.join(names)}")
 
     def _still_awaited(self, requests: Sequence[Request]) -> list[Request]:
-        self._node.check_minimal_peers()
+        self._loop.check_minimal_peers()
         awaited: list[Request] = []
         lost: list[Request] = []
         for request in requests:
             if request.refusal:
                 raise CodecError(request.refusal)
             if not request.reply:
-                (lost if self._exchange.lost(request) else awaited).append(request)
+                (lost if self._engine.lost(request) else awaited).append(request)
         if lost and not self._policy.enabled:
             raise self._lost([request.holder.name for request in lost])
         for request in lost:
@@ -134,37 +134,39 @@ class Calls:
 
     def _lost(self, names: list[str]) -> PeerLostError:
         for name in names:
-            self._exchange.crashed.pop(name, None)
+            self._engine.crashed.pop(name, None)
         return PeerLostError(dict.fromkeys(names))
 
     def _too_large(self, size: int) -> CodecError:
         return CodecError(f"a message of {size:,} bytes is above maxMessageBytes ({self._policy.max_message_bytes:,})")
 
-    def _wrap(self, message: Message, packer: Packer) -> Parcel:
-        data, frames = wire.seal(message, self._me.instance, packer)
+    def _wrap(self, message: Message, packer: Packer) -> Outgoing:
+        data, frames = wire.encode_message(message, self._me.instance, packer)
         size = len(data.body) + sum(map(len, frames)) if frames else len(data.body)
         if size > self._policy.max_message_bytes:
             raise self._too_large(size)
-        return Parcel(data, frames, size)
+        return Outgoing(data, frames, size)
 
-    def _open(self, delivery: Delivery) -> Message:
-        data, sender = delivery.data, delivery.sender
-        if delivery.size > self._policy.max_message_bytes:
-            raise self._too_large(delivery.size)
-        message = wire.unseal(data, delivery.frames, sender.name, self._me.name, allow_pickle=self._allow_pickle)
-        message.route = _route(delivery)
+    def _open(self, incoming: Incoming) -> Message:
+        data, sender = incoming.data, incoming.sender
+        if incoming.size > self._policy.max_message_bytes:
+            raise self._too_large(incoming.size)
+        message = wire.decode_message(
+            data, incoming.frames, sender.name, self._me.name, allow_pickle=self._allow_pickle
+        )
+        message.route = _route(incoming)
         return message
 
-    def _refuse(self, delivery: Delivery, cause: str) -> None:
-        self._log.error("dropped a message from %s: %s", delivery.sender.name, cause)
-        with self._node.lock:
-            oversized = delivery.size > self._policy.max_message_bytes
-            self._exchange.traffic.dropped["oversized" if oversized else "malformed"] += 1
-            if route := _route(delivery):
-                self._exchange.members.tell(route.origin, wire.Refused(self._me.instance, route.key, cause))
+    def _refuse(self, incoming: Incoming, cause: str) -> None:
+        self._log.error("dropped a message from %s: %s", incoming.sender.name, cause)
+        with self._loop.lock:
+            oversized = incoming.size > self._policy.max_message_bytes
+            self._engine.traffic.dropped["oversized" if oversized else "malformed"] += 1
+            if route := _route(incoming):
+                self._engine.members.tell(route.origin, wire.Refused(self._me.instance, route.key, cause))
 
 
-def _route(delivery: Delivery) -> wire.Route | None:
+def _route(incoming: Incoming) -> wire.Route | None:
     """Where an answer goes. Nobody waits for an answer to a reply."""
-    data = delivery.data
-    return None if data.answers else data.route or wire.Route(delivery.sender, data.key)
+    data = incoming.data
+    return None if data.answers else data.route or wire.Route(incoming.sender, data.key)

@@ -118,7 +118,7 @@ class ZmqDriver:
             self._transport.close()
 
     def _send(self, message: Message, names: list[str]) -> None:
-        data, frames = wire.seal(message, message.source, Packer())
+        data, frames = wire.encode_message(message, message.source, Packer())
         with self._lock:
             for name in names:
                 if name not in self._links or self._links[name].closed:
@@ -134,7 +134,7 @@ class ZmqDriver:
                     if not isinstance(data, wire.Data) or len(frames) < 2:
                         raise CodecError("it is not from a ZmqDriver")
                     name = bytes(frames[1]).decode(errors="replace")
-                    return wire.unseal(data, frames[2:], data.sender, name, allow_pickle=False)
+                    return wire.decode_message(data, frames[2:], data.sender, name, allow_pickle=False)
                 except CodecError as error:
                     self._log.error("dropped a message: %s", error)
             if limit is not None and time.monotonic() - start >= limit:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from rollcast.messaging import wire
-from rollcast.messaging.roster import Peer, Roster
+from rollcast.messaging.peers import Peer, PeerTable
 from rollcast.messaging.transport import Link
 from rollcast.messaging.wire import Member
 
@@ -21,7 +21,7 @@ class Membership:
     def __init__(
         self,
         me: Member,
-        roster: Roster,
+        table: PeerTable,
         dial: Callable[[str, str, str], Link],
         log: logging.Logger,
         *,
@@ -30,7 +30,7 @@ class Membership:
     ) -> None:
         self.stale: list[Member] = []
         """Entries to remove from the registry. That is harmless to a living member, which lists itself again."""
-        self._me, self._roster, self._dial, self._log = me, roster, dial, log
+        self._me, self._table, self._dial, self._log = me, table, dial, log
         self._on_arrival, self._on_loss = on_arrival, on_loss
         self._links: dict[Peer, Link] = {}
         self._dials: Counter[Peer] = Counter()
@@ -42,13 +42,13 @@ class Membership:
 
     def reach(self, member: Member) -> Link | None:
         """A link to this very process, which may still be connecting. None if it has left or been replaced."""
-        peer = self._roster.by_instance.get(member.instance)
+        peer = self._table.by_instance.get(member.instance)
         if peer is None:
-            if self._roster.outranked(member):
+            if self._table.outranked(member):
                 return None
-            peer = self._roster.peer(member.name)
+            peer = self._table.peer(member.name)
             self._dismiss(peer)
-            self._roster.adopt(peer, member)
+            self._table.adopt(peer, member)
         if peer.left:
             return None
         if peer not in self._links:
@@ -69,13 +69,13 @@ class Membership:
 
     def greeted(self, hello: wire.Hello) -> None:
         member = hello.member
-        if self._roster.outranked(member):
+        if self._table.outranked(member):
             self._say_superseded(self._dial(member.name, member.address, member.instance), member)
         elif self.reach(member):
-            peer = self._roster.peers[member.name]
+            peer = self._table.peers[member.name]
             if peer.live and hello.dial > peer.greeting:
                 self._lose(peer, "connected again")
-            self._roster.greet(peer, max(hello.dial, peer.greeting))
+            self._table.greet(peer, max(hello.dial, peer.greeting))
             self._arrive(peer)
 
     def departed(self, peer: Peer) -> None:
@@ -83,7 +83,7 @@ class Membership:
         self._hang_up(peer, "left")
 
     def link_changed(self, link: Link, *, up: bool) -> None:
-        peer = self._roster.peers[link.name]
+        peer = self._table.peers[link.name]
         if self._links.get(peer) is not link or peer.member is None:
             return
         if up:
@@ -92,8 +92,8 @@ class Membership:
             return
         self._hang_up(peer, "was lost")
         if peer.greeting and not peer.given_up:
-            absent = self._roster.now - peer.absent_since
-            self._redial_at[peer] = self._roster.now + min(absent / 2, MAX_REDIAL_SECONDS)
+            absent = self._table.now - peer.absent_since
+            self._redial_at[peer] = self._table.now + min(absent / 2, MAX_REDIAL_SECONDS)
         else:
             self.stale.append(peer.member)
 
@@ -106,7 +106,7 @@ class Membership:
     def redial(self) -> None:
         """Without the registry, which may be down."""
         for peer, due in list(self._redial_at.items()):
-            if due <= self._roster.now and peer.member:
+            if due <= self._table.now and peer.member:
                 del self._redial_at[peer]
                 self.reach(peer.member)
 
@@ -121,12 +121,12 @@ class Membership:
     def _arrive(self, peer: Peer) -> None:
         if not peer.live:
             self._log.info("%s %s", peer.name, "rejoined" if peer.epoch else "joined")
-            self._roster.arrive(peer)
+            self._table.arrive(peer)
             self._on_arrival(peer)
 
     def _lose(self, peer: Peer, how: str) -> None:
         self._log.log(logging.INFO if peer.left else logging.WARNING, "%s %s", peer.name, how)
-        self._roster.lose(peer)
+        self._table.lose(peer)
         self._on_loss(peer)
 
     def _hang_up(self, peer: Peer, how: str) -> None:

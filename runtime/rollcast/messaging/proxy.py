@@ -12,11 +12,11 @@ import msgspec
 
 from rollcast.lifecycle.reports import ExitRecord
 from rollcast.messaging.calls import Calls, deadline_in
+from rollcast.messaging.discovery import Discovery
 from rollcast.messaging.driver import DriverParameters, DriverType, DummyLogger
 from rollcast.messaging.errors import ClosedError, PeerLostError, ProxyConfigError
+from rollcast.messaging.io_loop import IoLoop
 from rollcast.messaging.message import Message, Replies, SessionMessage, SessionType, follow_up, reply_stage
-from rollcast.messaging.node import Node
-from rollcast.messaging.registrar import Registrar
 from rollcast.messaging.settings import resolve
 
 
@@ -86,16 +86,18 @@ class Proxy:
             log.warning("%s", line)
 
         deadline = deadline_in(timeout)
-        self._registrar = Registrar(settings, log)
+        self._discovery = Discovery(settings, log)
         interval = retry_interval_base_value if base_retry_interval is None else base_retry_interval
-        me, host = self._registrar.introduce(max_retries, interval, deadline)
+        me, host = self._discovery.introduce(max_retries, interval, deadline)
         self._transport = self._driver.listen(me.instance, host, settings.security, settings.policy.lifetime)
-        self._node = Node(msgspec.structs.replace(me, address=self._transport.address), settings, self._transport, log)
-        self._calls = Calls(self._node, settings.policy, log, allow_pickle=allow_pickle)
+        self._loop = IoLoop(
+            msgspec.structs.replace(me, address=self._transport.address), settings, self._transport, log
+        )
+        self._calls = Calls(self._loop, settings.policy, log, allow_pickle=allow_pickle)
         self._pid = os.getpid()
         atexit.register(self._close_at_exit)
         try:
-            self._registrar.start(self._node)
+            self._discovery.start(self._loop)
             self._join(deadline)
         except BaseException:
             self.close()
@@ -121,8 +123,8 @@ class Proxy:
     def get_peers(self, component_type: str = "*") -> list[str]:
         """Live names, in a stable order. "*" means every expected type."""
         kinds = self._settings.expected if component_type == "*" else [component_type]
-        with self._node.lock:
-            return [name for kind in kinds for name in self._node.roster.live(kind)]
+        with self._loop.lock:
+            return [name for kind in kinds for name in self._loop.table.live(kind)]
 
     def send(self, message: Message, *, timeout: float | None = None) -> Replies:
         """Sends a message and returns its reply, in a list."""
@@ -188,8 +190,8 @@ class Proxy:
 
     def receive_by_id(self, session_ids: Iterable[str] | str, *, timeout: float | None = None) -> Replies:
         """The replies of those sessions. Other messages stay for `receive`. After a timeout it may be called again."""
-        with self._node.lock:
-            requests = self._node.exchange.mailbox.claim([session_ids] if isinstance(session_ids, str) else session_ids)
+        with self._loop.lock:
+            requests = self._loop.engine.tracker.claim([session_ids] if isinstance(session_ids, str) else session_ids)
         return self._calls.collect(requests, deadline_in(timeout, self._driver.receive_timeout), retryable=True)
 
     def receive(self, is_continuous: bool = True, *, timeout: float | None = None) -> Iterator[Message]:
@@ -232,33 +234,33 @@ class Proxy:
     @property
     def changes(self) -> int:
         """Rises whenever a peer comes or goes."""
-        return self._node.roster.changes
+        return self._loop.table.changes
 
     @property
     def shortfall(self) -> str | None:
         """Says which peers are below their minimum, if any are."""
-        return self._node.roster.shortfall
+        return self._loop.table.shortfall
 
     @property
     def endings(self) -> Mapping[str, ExitRecord]:
         """In a job's learner: the supervisor's word on how components last ended."""
-        return self._node.roster.endings
+        return self._loop.table.endings
 
     def connections(self) -> set[Connection]:
-        with self._node.lock:
-            peers = self._node.roster.peers.values()
+        with self._loop.lock:
+            peers = self._loop.table.peers.values()
             return {
                 Connection(p.name, p.member.type, p.member.incarnation, p.epoch) for p in peers if p.live and p.member
             }
 
     def statistics(self) -> Statistics:
-        with self._node.lock:
-            traffic = self._node.exchange.traffic
+        with self._loop.lock:
+            traffic = self._loop.engine.traffic
             return Statistics(
                 live_peers={kind: len(names) for kind, names in self.peers.items()},
                 minimal_peers=dict(self._settings.policy.minimal_peers or {}),
-                rejoins=self._node.roster.rejoins,
-                cached=self._node.exchange.cached,
+                rejoins=self._loop.table.rejoins,
+                cached=self._loop.engine.cached,
                 dropped={**traffic.dropped, "unauthorized": self._transport.refused},
                 messages=dict(traffic.messages),
                 bytes=dict(traffic.bytes),
@@ -279,22 +281,22 @@ class Proxy:
 
     def _close(self, error: BaseException | None) -> None:
         # A forked child inherits the exit hook, but the sockets are its parent's.
-        if not self._node.closed and os.getpid() == self._pid:
+        if not self._loop.closed and os.getpid() == self._pid:
             atexit.unregister(self._close_at_exit)
-            self._registrar.close()
-            self._node.close(failed=error is not None and not (type(error) is SystemExit and not error.code))
+            self._discovery.close()
+            self._loop.close(failed=error is not None and not (type(error) is SystemExit and not error.code))
 
     def _join(self, deadline: float | None) -> None:
-        roster = self._node.roster
+        table = self._loop.table
 
         def joined() -> bool | None:
-            if roster.awaited(self._settings.job_actors):
+            if table.awaited(self._settings.job_actors):
                 return None
-            roster.mark_joined()
+            table.mark_joined()
             return True
 
-        if not self._node.wait(joined, deadline):
-            raise TimeoutError(f"timed out waiting for {roster.awaited()} in {self.group_name}")
+        if not self._loop.wait(joined, deadline):
+            raise TimeoutError(f"timed out waiting for {table.awaited()} in {self.group_name}")
 
     def _ready(self, timeout: float | None) -> float | None:
         """Waits for the minimal peers. Returns the call's deadline, if the caller set one."""
@@ -324,8 +326,8 @@ class Proxy:
         if not names and component_type != "*" and component_type not in self._settings.expected:
             raise ValueError(f"{component_type!r} is not among the expected peers: {list(self._settings.expected)}")
         if not names and not self._settings.policy.enabled:
-            with self._node.lock:
-                peers = self._node.roster.peers.values()
+            with self._loop.lock:
+                peers = self._loop.table.peers.values()
                 lost = [p.name for p in peers if p.epoch and p.member and component_type in ("*", p.member.type)]
             if lost:
                 raise PeerLostError(lost)

@@ -118,7 +118,7 @@ def decode(frame: Buffer) -> Packet | None:
         return None
 
 
-def seal(message: Message, sender: str, packer: Packer) -> tuple[Data, list[Buffer]]:
+def encode_message(message: Message, sender: str, packer: Packer) -> tuple[Data, list[Buffer]]:
     """The message as it is now: later changes to its payload are not sent."""
     if not isinstance(message.session_id, str):
         raise CodecError(f"a session id is a str, not a {type(message.session_id).__name__}")
@@ -127,7 +127,9 @@ def seal(message: Message, sender: str, packer: Packer) -> tuple[Data, list[Buff
     return Data(sender, message.session_id, message.message_id, session, msgspec.Raw(body)), frames
 
 
-def unseal(data: Data, frames: Sequence[Buffer], source: str, destination: str, *, allow_pickle: bool) -> Message:
+def decode_message(
+    data: Data, frames: Sequence[Buffer], source: str, destination: str, *, allow_pickle: bool
+) -> Message:
     content = unpack(memoryview(data.body), frames, allow_pickle=allow_pickle)
     # Not through __init__, which would draw an id only for it to be replaced.
     message = object.__new__(Message if data.session is None else SessionMessage)

@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from rollcast.messaging.engine import ProtocolEngine
 from rollcast.messaging.errors import ClosedError, MinimalPeersError, SupersededError
-from rollcast.messaging.exchange import Exchange
-from rollcast.messaging.roster import Roster
+from rollcast.messaging.peers import PeerTable
 from rollcast.messaging.settings import Settings
 from rollcast.messaging.transport import Transport
 from rollcast.messaging.wire import Member
@@ -27,12 +27,12 @@ _DRAIN_LIMIT = 10_000
 T = TypeVar("T")
 
 
-class Node:
+class IoLoop:
     def __init__(self, me: Member, settings: Settings, transport: Transport, log: logging.Logger) -> None:
         self.me = me
         self.lock = threading.RLock()
-        self.roster = Roster(settings.expected, settings.policy)
-        self.exchange = Exchange(me, self.roster, settings.policy, transport.dial, log)
+        self.table = PeerTable(settings.expected, settings.policy)
+        self.engine = ProtocolEngine(me, self.table, settings.policy, transport.dial, log)
         self.closed = False
         self._policy, self._transport, self._log = settings.policy, transport, log
         self._inbox_free = threading.Condition(self.lock)
@@ -45,12 +45,12 @@ class Node:
         """Raises if this proxy may no longer be used."""
         if self.closed:
             raise ClosedError(f"the proxy {self.me.name} is closed")
-        if self.exchange.superseded:
+        if self.engine.superseded:
             raise SupersededError(f"a later process has taken the name {self.me.name}")
 
     def check_minimal_peers(self) -> None:
-        if self.roster.short_for_too_long:
-            raise MinimalPeersError(f"too few peers for more than {self._policy.timeout:g} s: {self.roster.shortfall}")
+        if self.table.short_for_too_long:
+            raise MinimalPeersError(f"too few peers for more than {self._policy.timeout:g} s: {self.table.shortfall}")
 
     def wait(self, result: Callable[[], T | None], deadline: float | None) -> T | None:
         """The first value other than None of `result`, which runs under the lock. None at the deadline."""
@@ -63,7 +63,7 @@ class Node:
                         mine = False
                         self._free_inbox()
                         if frames:
-                            self.exchange.handle(frames)
+                            self.engine.handle(frames)
                     self.check()
                     if (value := result()) is not None or expired:
                         return value
@@ -88,8 +88,8 @@ class Node:
         self._keeper.join()
         with self.lock:
             if not failed:
-                self.exchange.confirm()
-            self.exchange.members.leave(self._policy.lifetime, goodbye=not failed)
+                self.engine.confirm()
+            self.engine.members.leave(self._policy.lifetime, goodbye=not failed)
         self._transport.close()
 
     def _sleep(self, seconds: float) -> None:
@@ -115,7 +115,7 @@ class Node:
                 if (frames := self._transport.receive(0)) is None:
                     break
                 with self.lock:
-                    self.exchange.handle(frames)
+                    self.engine.handle(frames)
         finally:
             with self.lock:
                 self._free_inbox()
@@ -129,11 +129,11 @@ class Node:
                 self._drain()
                 with self.lock:
                     now = time.monotonic()
-                    self.roster.now += min(now - last, MAX_TICK_SECONDS)
+                    self.table.now += min(now - last, MAX_TICK_SECONDS)
                     last, stirred = now, now if events else stirred
                     for link, up in events:
-                        self.exchange.members.link_changed(link, up=up)
-                    self.exchange.tick()
+                        self.engine.members.link_changed(link, up=up)
+                    self.engine.tick()
             except Exception:
                 # Such as running out of file descriptors. Without this thread nobody could join or be missed.
                 self._log.exception("the proxy's background work failed, and goes on")

@@ -14,7 +14,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from rollcast.cli.common import warn
+from rollcast.launcher.console import format_metric, warn
 from rollcast.lifecycle.status import ComponentStatus, Phase, State, Status
 
 _LINE_SECONDS = 5.0
@@ -110,15 +110,11 @@ def _describe(status: Status, total: int) -> str:
     if status.message:
         return f"{parts[0]}  {status.message}"
     parts.append(f"{progress.steps_per_second:,.0f} steps/s")
-    parts += [f"return {figure(progress.mean_return)}"] if progress.mean_return is not None else []
-    parts += [f"eval {figure(progress.eval_return)}"] if progress.eval_return is not None else []
+    parts += [f"return {format_metric(progress.mean_return)}"] if progress.mean_return is not None else []
+    parts += [f"eval {format_metric(progress.eval_return)}"] if progress.eval_return is not None else []
     if progress.steps_per_second and (left := (total - progress.steps) / progress.steps_per_second) < 1e9:
         parts.append(f"{timedelta(seconds=round(left))} left")
     return "  ".join(parts)
-
-
-def figure(value: float) -> str:
-    return f"{value:,.1f}" if 10 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
 def _ending(name: str, record: ComponentStatus) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from rollcast.messaging.codec import Buffer
-from rollcast.messaging.roster import Peer
+from rollcast.messaging.peers import Peer
 from rollcast.messaging.wire import Data, Member
 
 # Nobody says whether a reply to `isend` will ever be asked for, so what is kept for one has limits.
@@ -14,7 +14,7 @@ MAX_OPEN_REQUESTS = 100_000
 MAX_KEPT_BYTES = 256 * 1024 * 1024
 
 
-class Delivery(Struct, eq=False):
+class Incoming(Struct, eq=False):
     """A message that has arrived, still encoded."""
 
     data: Data
@@ -23,7 +23,7 @@ class Delivery(Struct, eq=False):
     size: int
 
 
-class Parcel(Struct, eq=False):
+class Outgoing(Struct, eq=False):
     """A message on its way out."""
 
     data: Data
@@ -45,7 +45,7 @@ class Request(Struct, eq=False):
     instance: str = ""
     """The process that it was sent to."""
     dropped: bool = False
-    reply: Delivery | None = None
+    reply: Incoming | None = None
     refusal: str | None = None
 
 
@@ -53,40 +53,40 @@ class Cache:
     """One peer's messages that its program has not taken, oldest first."""
 
     def __init__(self) -> None:
-        self.unconfirmed: dict[int, Parcel] = {}
-        self.waiting: deque[Parcel] = deque()
+        self.unconfirmed: dict[int, Outgoing] = {}
+        self.waiting: deque[Outgoing] = deque()
 
     def take_back(self) -> None:
         """The connection is gone, and what was in flight may not have arrived."""
         self.waiting.extendleft(reversed(self.unconfirmed.values()))
         self.unconfirmed.clear()
 
-    def trim(self, length: int) -> list[Parcel]:
+    def trim(self, length: int) -> list[Outgoing]:
         """Removes and returns the oldest, leaving at most `length`."""
         return [self.waiting.popleft() for _ in range(len(self.waiting) - length)]
 
     def withdraw(self, key: int) -> None:
-        self.waiting = deque(parcel for parcel in self.waiting if parcel.data.key != key)
+        self.waiting = deque(outgoing for outgoing in self.waiting if outgoing.data.key != key)
 
 
-class Mailbox:
+class RequestTracker:
     """Pairs replies with requests, so that each request gets exactly one."""
 
     def __init__(self) -> None:
         self.requests: OrderedDict[int, Request] = OrderedDict()
         self._sessions: dict[str, dict[int, Request]] = {}
-        self._unread: OrderedDict[Delivery, None] = OrderedDict()
-        self._kept: OrderedDict[int, Parcel] = OrderedDict()
+        self._unread: OrderedDict[Incoming, None] = OrderedDict()
+        self._kept: OrderedDict[int, Outgoing] = OrderedDict()
         self._kept_bytes = 0
         self._forgotten = 0
 
-    def open(self, request: Request, parcel: Parcel | None) -> None:
-        """`parcel` is kept, so that the request can be sent again."""
+    def open(self, request: Request, outgoing: Outgoing | None) -> None:
+        """`outgoing` is kept, so that the request can be sent again."""
         self.requests[request.key] = request
         self._sessions.setdefault(request.session_id, {})[request.key] = request
-        if parcel:
-            self._kept[request.key] = parcel
-            self._kept_bytes += parcel.size
+        if outgoing:
+            self._kept[request.key] = outgoing
+            self._kept_bytes += outgoing.size
         if not request.awaited:
             self._make_room()
 
@@ -99,7 +99,7 @@ class Mailbox:
             if self._kept:
                 self._release(request.key)
 
-    def kept(self, request: Request) -> Parcel | None:
+    def kept(self, request: Request) -> Outgoing | None:
         return self._kept.get(request.key)
 
     def claim(self, session_ids: Iterable[str]) -> list[Request]:
@@ -121,32 +121,32 @@ class Mailbox:
             if request.reply:
                 self._unread[request.reply] = None
 
-    def deliver(self, delivery: Delivery) -> bool:
+    def deliver(self, incoming: Incoming) -> bool:
         """False for a reply that comes too late, or a second time."""
-        key = delivery.data.answers
+        key = incoming.data.answers
         request = self.requests.get(key)
         if key > self._forgotten and (request is None or request.reply):
             return False
-        if request and not delivery.data.ack:
-            request.reply = delivery
+        if request and not incoming.data.ack:
+            request.reply = incoming
             if self._kept:
                 self._release(key)
         if request is None or not request.awaited:
-            self._unread[delivery] = None
+            self._unread[incoming] = None
         return True
 
-    def next_unread(self) -> Delivery | None:
+    def next_unread(self) -> Incoming | None:
         if not self._unread:
             return None
-        delivery, _ = self._unread.popitem(last=False)
-        request = self.requests.get(delivery.data.answers)
-        if request and request.reply is delivery:
+        incoming, _ = self._unread.popitem(last=False)
+        request = self.requests.get(incoming.data.answers)
+        if request and request.reply is incoming:
             self.close(request)
-        return delivery
+        return incoming
 
     def _release(self, key: int) -> None:
-        if parcel := self._kept.pop(key, None):
-            self._kept_bytes -= parcel.size
+        if outgoing := self._kept.pop(key, None):
+            self._kept_bytes -= outgoing.size
 
     def _make_room(self) -> None:
         if len(self.requests) > MAX_OPEN_REQUESTS:

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from rollcast.lifecycle.reports import Report, decode_report, exit_records_key, report_key
-from rollcast.local.processes import Nursery, Process
+from rollcast.local.processes import Process, ProcessManager
 from rollcast.messaging.registry import RegistryError, open_registry, without_password
 from rollcast.storage import layout
 
@@ -32,15 +32,15 @@ def check_redis(url: str) -> None:
         raise ValueError(f"cannot reach Redis at {without_password(url)}: {error}") from None
 
 
-class Rendezvous:
+class LocalRegistry:
     """The caller's Redis, else a private server from PATH, else the embedded registry."""
 
-    def __init__(self, url: str | None, group: str, folder: Path, nursery: Nursery) -> None:
+    def __init__(self, url: str | None, group: str, folder: Path, processes: ProcessManager) -> None:
         self.report: Report | None = None
         self.endings = b"{}"
-        self._group, self._folder, self._nursery = group, folder, nursery
+        self._group, self._folder, self._processes = group, folder, processes
         self._program = None if url else shutil.which("redis-server") or shutil.which("valkey-server")
-        self._socket = nursery.scratch / "redis.sock"
+        self._socket = processes.scratch / "redis.sock"
         self._server: Process | None = None
         shutil.rmtree(folder / EMBEDDED, ignore_errors=True)
         private = f"unix://{quote(os.fsencode(self._socket))}"
@@ -61,7 +61,8 @@ class Rendezvous:
             # No TCP port at all, and the socket is in a folder that only this user can enter.
             options = ["--port", "0", "--unixsocket", str(self._socket), "--save", "", "--appendonly", "no"]
             log = self._folder / layout.LOGS / "redis.log"
-            self._server = self._nursery.start([os.path.abspath(self._program), *options], log, self._nursery.scratch)  # noqa: PTH100
+            command = [os.path.abspath(self._program), *options]  # noqa: PTH100
+            self._server = self._processes.start(command, log, self._processes.scratch)
 
     def close(self) -> None:
         self._closed.set()

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from rollcast.cli.common import summary
-from rollcast.cli.debugging import debug
-from rollcast.cli.progress import ProgressView
 from rollcast.errors import UnfixableError
 from rollcast.extras import require
+from rollcast.launcher.console import describe_job
+from rollcast.launcher.debug import debug
+from rollcast.launcher.progress import ProgressView
 from rollcast.lifecycle.components import components
 from rollcast.lifecycle.status import Status
 from rollcast.local.folder import RunFolder, new_folder
-from rollcast.local.rendezvous import check_redis
+from rollcast.local.registry import check_redis
 from rollcast.local.runner import Runner
 from rollcast.spec.code_files import config_map_of, files_of
 from rollcast.spec.job import TrainingJob
@@ -39,7 +39,7 @@ def launch(
         out, folder, resumed = _prepare(job, out, redis, stack)
         workdir = job_file.absolute().parent if job_file else Path.cwd()
         workdir = folder.save_code(files_of(config_map)) if config_map else workdir
-        print(f"{job.metadata.name}: {summary(job, crew=not in_process)}")
+        print(f"{job.metadata.name}: {describe_job(job, in_process=in_process)}")
         print(f"Run folder: {out}" + (f", resuming from step {resumed:,}" if resumed else ""), flush=True)
         stack.enter_context(_handlers_restored())
         if in_process:

@@ -1,7 +1,7 @@
 import pytest
 
 from rollcast.lifecycle.reports import ExitRecord
-from rollcast.messaging.roster import Roster
+from rollcast.messaging.peers import PeerTable
 from rollcast.messaging.settings import RejoinPolicy
 
 
@@ -17,6 +17,6 @@ from rollcast.messaging.settings import RejoinPolicy
     ],
 )
 def test_a_learner_waits_while_any_of_its_three_actors_can_still_come(expected, gone, waits):
-    roster = Roster({"actor": expected}, RejoinPolicy())
+    roster = PeerTable({"actor": expected}, RejoinPolicy())
     roster.endings = {f"actor-{index}": ExitRecord(incarnation=1, final=True, actor_index=index) for index in gone}
     assert bool(roster.awaited(job_actors=3)) is waits

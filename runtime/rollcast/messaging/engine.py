@@ -1,6 +1,6 @@
 """The protocol: what a proxy does about each packet, each connection event and the passing of time.
 
-Nothing here blocks or has a thread. `Node` calls it, under one lock.
+Nothing here blocks or has a thread. `IoLoop` calls it, under one lock.
 """
 
 import logging
@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 
 from rollcast.messaging import wire
 from rollcast.messaging.codec import Buffer
-from rollcast.messaging.mail import Cache, Delivery, Mailbox, Parcel, Request
 from rollcast.messaging.membership import Membership
 from rollcast.messaging.message import SessionType
-from rollcast.messaging.roster import Peer, Roster
+from rollcast.messaging.peers import Peer, PeerTable
+from rollcast.messaging.pending import Cache, Incoming, Outgoing, Request, RequestTracker
 from rollcast.messaging.settings import RejoinPolicy
 from rollcast.messaging.transport import Link
 from rollcast.messaging.wire import Data, Member
@@ -30,22 +30,22 @@ class Traffic:
     dropped: Counter[str] = field(default_factory=Counter)
 
 
-class Exchange:
+class ProtocolEngine:
     def __init__(
         self,
         me: Member,
-        roster: Roster,
+        table: PeerTable,
         policy: RejoinPolicy,
         dial: Callable[[str, str, str], Link],
         log: logging.Logger,
     ) -> None:
-        self.mailbox = Mailbox()
+        self.tracker = RequestTracker()
         self.traffic = Traffic()
         self.superseded = False
         self.crashed: dict[str, Peer] = {}
         """Lost without a goodbye, and not yet reported to the program."""
-        self.members = Membership(me, roster, dial, log, on_arrival=self._flush, on_loss=self._take_back)
-        self._me, self._roster, self._policy, self._log = me, roster, policy, log
+        self.members = Membership(me, table, dial, log, on_arrival=self._flush, on_loss=self._take_back)
+        self._me, self._table, self._policy, self._log = me, table, policy, log
         self._grace = min(GRACE_SECONDS, policy.lifetime / 5)
         self._caches: defaultdict[Peer, Cache] = defaultdict(Cache)
         self._highest_key: dict[Peer, tuple[str, int]] = {}
@@ -56,27 +56,27 @@ class Exchange:
     def cached(self) -> int:
         return sum(len(cache.waiting) for cache in self._caches.values())
 
-    def post(self, name: str, parcel: Parcel, *, awaited: bool) -> Request:
+    def post(self, name: str, outgoing: Outgoing, *, awaited: bool) -> Request:
         """Sends a message now, or caches it, or drops it."""
-        peer, data, caching = self._roster.peer(name), parcel.data, self._policy.cache_length > 0
+        peer, data, caching = self._table.peer(name), outgoing.data, self._policy.cache_length > 0
         self._key = data.key = self._key + 1
         # Nobody watches over a message that is not awaited, so it is kept until the peer confirms it.
         data.wants_receipt = caching and not awaited
         request = Request(data.key, data.session_id, peer, peer, awaited)
         if data.route is None:
-            self.mailbox.open(request, parcel if caching else None)
-        self._dispatch(peer, parcel)
+            self.tracker.open(request, outgoing if caching else None)
+        self._dispatch(peer, outgoing)
         if data.route and peer.member and data.route.origin != self._me:
             self.members.tell(data.route.origin, wire.Moved(self._me.instance, data.route.key, peer.member))
         return request
 
-    def answer(self, route: wire.Route, parcel: Parcel) -> None:
+    def answer(self, route: wire.Route, outgoing: Outgoing) -> None:
         """A reply is for the process that asked, so it is never cached for a replacement."""
-        parcel.data.answers = route.key
+        outgoing.data.answers = route.key
         if route.origin.instance == self._me.instance:
-            self.mailbox.deliver(Delivery(parcel.data, list(map(bytes, parcel.frames)), self._me, parcel.size))
+            self.tracker.deliver(Incoming(outgoing.data, list(map(bytes, outgoing.frames)), self._me, outgoing.size))
         elif link := self.members.reach(route.origin):
-            self._write(link, parcel)
+            self._write(link, outgoing)
         else:
             self.traffic.dropped["absent"] += 1
 
@@ -87,33 +87,33 @@ class Exchange:
             return True
         if request.epoch is None or (request.epoch == holder.epoch and not holder.given_up):
             return False
-        if self._roster.now - holder.absent_since < self._grace:
+        if self._table.now - holder.absent_since < self._grace:
             return False
-        parcel = self.mailbox.kept(request)
-        if parcel is None:
+        outgoing = self.tracker.kept(request)
+        if outgoing is None:
             return True
         self._caches[request.destination].unconfirmed.pop(request.key, None)
-        parcel.data.wants_receipt = False
+        outgoing.data.wants_receipt = False
         request.holder, request.instance = request.destination, ""
-        self._dispatch(request.destination, parcel)
+        self._dispatch(request.destination, outgoing)
         return request.dropped
 
     def finish(self, request: Request) -> None:
         """Nobody waits for it any more: it leaves the cache, and a late reply is dropped."""
-        self.mailbox.close(request)
+        self.tracker.close(request)
         if request.epoch is None and request.destination in self._caches:
             self._caches[request.destination].withdraw(request.key)
 
-    def take(self) -> Delivery | None:
+    def take(self) -> Incoming | None:
         """The next message for the program, which has thereby finished with the last."""
         self.confirm()
-        delivery = self.mailbox.next_unread()
-        if delivery and delivery.data.wants_receipt:
-            self._in_hand = delivery.sender, delivery.data.key
+        incoming = self.tracker.next_unread()
+        if incoming and incoming.data.wants_receipt:
+            self._in_hand = incoming.sender, incoming.data.key
             # If this process dies over a task, its replacement gets it.
-            if not (delivery.data.session and delivery.data.session[0] is SessionType.TASK):
+            if not (incoming.data.session and incoming.data.session[0] is SessionType.TASK):
                 self.confirm()
-        return delivery
+        return incoming
 
     def confirm(self) -> None:
         if self._in_hand:
@@ -122,18 +122,18 @@ class Exchange:
 
     def stranded(self) -> list[str]:
         """With rejoin off: the crashed peers that owed a reply, or were the last of their type."""
-        owing = {r.holder for r in self.mailbox.requests.values() if not r.reply} if self.crashed else set()
+        owing = {r.holder for r in self.tracker.requests.values() if not r.reply} if self.crashed else set()
         names = []
         for name, peer in list(self.crashed.items()):
-            if self._roster.now - peer.absent_since >= self._grace:
+            if self._table.now - peer.absent_since >= self._grace:
                 del self.crashed[name]
-                if not peer.live and not peer.left and (peer in owing or self._roster.shortfall):
+                if not peer.live and not peer.left and (peer in owing or self._table.shortfall):
                     names.append(name)
         return names
 
     def handle(self, frames: Sequence[Buffer]) -> None:
         packet = wire.decode(frames[0])
-        peer = self._roster.by_instance.get(packet.sender) if packet else None
+        peer = self._table.by_instance.get(packet.sender) if packet else None
         if isinstance(packet, Data) and peer and peer.member:
             self._accept(peer, peer.member, packet, frames)
         elif packet is None:
@@ -148,19 +148,19 @@ class Exchange:
             self.members.departed(peer)
         elif isinstance(packet, wire.Receipt):
             self._caches[peer].unconfirmed.pop(packet.key, None)
-        elif request := self.mailbox.requests.get(packet.key):
+        elif request := self.tracker.requests.get(packet.key):
             if isinstance(packet, wire.Refused):
                 request.refusal = f"{peer.name} could not decode the message: {packet.cause}"
             elif isinstance(packet, wire.Undelivered):
                 self._give_up(request, packet.holder)
             elif packet.holder != self._me:
                 self.members.reach(packet.holder)
-                request.holder = self._roster.peer(packet.holder.name)
+                request.holder = self._table.peer(packet.holder.name)
                 request.epoch = request.holder.epoch
 
     def tick(self) -> None:
-        for peer in self._roster.peers.values():
-            if not peer.live and not peer.given_up and self._roster.hopeless(peer):
+        for peer in self._table.peers.values():
+            if not peer.live and not peer.given_up and self._table.hopeless(peer):
                 self.members.give_up(peer)
                 self._drop(peer, self._caches[peer].trim(0), "absent", f"{peer.name} is not expected back")
         self.members.redial()
@@ -177,44 +177,44 @@ class Exchange:
             self._highest_key[peer] = (sender.instance, data.key)
         if data.answers and not data.ack and peer in self._caches:
             self._caches[peer].unconfirmed.pop(data.answers, None)
-        if not self.mailbox.deliver(Delivery(data, frames[1:], sender, len(data.body) + rest)) and not data.ack:
+        if not self.tracker.deliver(Incoming(data, frames[1:], sender, len(data.body) + rest)) and not data.ack:
             self._count_drop("late", f"a reply from {peer.name} came too late, or was the second")
 
-    def _dispatch(self, peer: Peer, parcel: Parcel) -> None:
-        request = self.mailbox.requests.get(parcel.data.key)
+    def _dispatch(self, peer: Peer, outgoing: Outgoing) -> None:
+        request = self.tracker.requests.get(outgoing.data.key)
         if peer.live and peer.member:
-            self._write(self.members.link_of(peer), parcel)
-            if parcel.data.wants_receipt:
-                self._caches[peer].unconfirmed[parcel.data.key] = parcel
+            self._write(self.members.link_of(peer), outgoing)
+            if outgoing.data.wants_receipt:
+                self._caches[peer].unconfirmed[outgoing.data.key] = outgoing
             if request:
                 # A process drops a second copy, so its reply to the first may still be what went missing.
                 repeat = request.instance == peer.member.instance
                 request.holder, request.instance = peer, peer.member.instance
                 request.epoch = peer.epoch - repeat
         elif self._policy.cache_length and not peer.given_up:
-            self._caches[peer].waiting.append(parcel)
+            self._caches[peer].waiting.append(outgoing)
             if request:
                 request.epoch = None
             self._trim(peer)
         else:
-            self._drop(peer, [parcel], "absent", f"{peer.name} is not connected")
+            self._drop(peer, [outgoing], "absent", f"{peer.name} is not connected")
 
-    def _write(self, link: Link, parcel: Parcel) -> None:
-        link.send(wire.encode(parcel.data), parcel.frames)
+    def _write(self, link: Link, outgoing: Outgoing) -> None:
+        link.send(wire.encode(outgoing.data), outgoing.frames)
         self.traffic.messages["sent"] += 1
-        self.traffic.bytes["sent"] += parcel.size
+        self.traffic.bytes["sent"] += outgoing.size
 
     def _flush(self, peer: Peer) -> None:
         if peer in self._caches:
-            for parcel in self._caches[peer].trim(0):
-                self._dispatch(peer, parcel)
+            for outgoing in self._caches[peer].trim(0):
+                self._dispatch(peer, outgoing)
 
     def _take_back(self, peer: Peer) -> None:
         if not self._policy.enabled and not peer.left:
             self.crashed[peer.name] = peer
         cache = self._caches[peer]
         for key in cache.unconfirmed:
-            if request := self.mailbox.requests.get(key):
+            if request := self.tracker.requests.get(key):
                 request.epoch = None
         cache.take_back()
         self._trim(peer)
@@ -223,17 +223,17 @@ class Exchange:
         length = self._policy.cache_length
         self._drop(peer, self._caches[peer].trim(length), "overflow", f"the cache for {peer.name} is full, at {length}")
 
-    def _drop(self, peer: Peer, parcels: Iterable[Parcel], reason: str, cause: str) -> None:
-        for parcel in parcels:
-            route = parcel.data.route or wire.Route(self._me, parcel.data.key)
+    def _drop(self, peer: Peer, batch: Iterable[Outgoing], reason: str, cause: str) -> None:
+        for outgoing in batch:
+            route = outgoing.data.route or wire.Route(self._me, outgoing.data.key)
             if route.origin != self._me:
                 self.members.tell(route.origin, wire.Undelivered(self._me.instance, route.key, peer.name))
-            elif request := self.mailbox.requests.get(route.key):
+            elif request := self.tracker.requests.get(route.key):
                 self._give_up(request, peer.name)
             self._count_drop(reason, cause)
 
     def _give_up(self, request: Request, holder: str) -> None:
-        request.holder, request.dropped = self._roster.peer(holder), True
+        request.holder, request.dropped = self._table.peer(holder), True
 
     def _count_drop(self, reason: str, cause: str) -> None:
         count = self.traffic.dropped[reason] = self.traffic.dropped[reason] + 1

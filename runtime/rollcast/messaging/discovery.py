@@ -12,7 +12,7 @@ import msgspec
 from rollcast.lifecycle.reports import decode_exit_records, exit_records_key
 from rollcast.messaging.directory import Directory
 from rollcast.messaging.errors import ProxyConfigError, RedisConnectionError
-from rollcast.messaging.node import Node
+from rollcast.messaging.io_loop import IoLoop
 from rollcast.messaging.registry import RegistryError, open_registry, without_password
 from rollcast.messaging.settings import Settings, own_host
 from rollcast.messaging.wire import Member
@@ -22,7 +22,7 @@ _MAX_RETRY_SECONDS_IN_A_JOB = 2
 _CLOSE_SECONDS = 0.3
 
 
-class Registrar:
+class Discovery:
     def __init__(self, settings: Settings, log: logging.Logger) -> None:
         self._settings, self._log = settings, log
         self._where = without_password(settings.registry_url)
@@ -56,11 +56,11 @@ class Registrar:
         # The later start must win even if its machine's clock is behind.
         return msgspec.structs.replace(me, started=max(me.started, holder.started + 1 if holder else 0)), host
 
-    def start(self, node: Node) -> None:
+    def start(self, loop: IoLoop) -> None:
         """The first beat is over when this returns, so a proxy that expects nobody is listed too."""
         with suppress(RegistryError):
-            self._beat(node)
-        self._thread = threading.Thread(target=self._run, args=(node,), name="rollcast-registrar", daemon=True)
+            self._beat(loop)
+        self._thread = threading.Thread(target=self._run, args=(loop,), name="rollcast-registrar", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
@@ -70,11 +70,11 @@ class Registrar:
         else:
             self._registry.close()
 
-    def _run(self, node: Node) -> None:
+    def _run(self, loop: IoLoop) -> None:
         reachable = True
         while not self._stop.wait(min(BEAT_SECONDS, self._settings.policy.lifetime / 4)):
             try:
-                self._beat(node)
+                self._beat(loop)
                 if not reachable:
                     self._log.info("Redis at %s is back", self._where)
                 reachable = True
@@ -85,28 +85,28 @@ class Registrar:
             except Exception:
                 self._log.exception("could not connect to the listed peers, and will try again")
         with suppress(RegistryError):
-            self._directory.remove(node.me)
+            self._directory.remove(loop.me)
         self._registry.close()
 
-    def _beat(self, node: Node) -> None:
-        with node.lock:
-            stale, node.exchange.members.stale = node.exchange.members.stale, []
+    def _beat(self, loop: IoLoop) -> None:
+        with loop.lock:
+            stale, loop.engine.members.stale = loop.engine.members.stale, []
         for member in stale:
             self._directory.remove(member)
         # Listed first, then looking: of two members that start together, at least one finds the other.
-        if node.exchange.superseded or not self._directory.announce(node.me):
-            node.exchange.superseded = True
+        if loop.engine.superseded or not self._directory.announce(loop.me):
+            loop.engine.superseded = True
             return
         members = [member for kind in self._settings.expected for member in self._directory.members(kind)]
         group = self._settings.job_group
         # Only the learner is told in detail: a thousand actors would each read a note about a thousand.
-        note = self._registry.read_note(exit_records_key(group)) if group and self._reads_endings(node) else None
-        with node.lock:
-            if not node.closed:
-                node.exchange.members.listed(members)
+        note = self._registry.read_note(exit_records_key(group)) if group and self._reads_endings(loop) else None
+        with loop.lock:
+            if not loop.closed:
+                loop.engine.members.listed(members)
             if note:
-                node.roster.endings = decode_exit_records(note)
+                loop.table.endings = decode_exit_records(note)
 
-    def _reads_endings(self, node: Node) -> bool:
-        with node.lock:
-            return self._settings.is_learner or node.exchange.cached > 0
+    def _reads_endings(self, loop: IoLoop) -> bool:
+        with loop.lock:
+            return self._settings.is_learner or loop.engine.cached > 0

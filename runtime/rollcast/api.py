@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from rollcast.algorithms.policy import Policy, Team
-from rollcast.cli.common import warn
-from rollcast.cli.launching import launch
 from rollcast.errors import UnfixableError
+from rollcast.launcher.console import warn
+from rollcast.launcher.launch import launch
 from rollcast.lifecycle.status import Phase
 from rollcast.spec.loader import as_override, job_from, load_job
 from rollcast.spec.problems import refusal

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from rollcast.episodic.agent_manager import AgentManager
-from rollcast.episodic.ducks import accepts, method
 from rollcast.episodic.experience import Recorder
+from rollcast.episodic.introspection import accepts, method
 from rollcast.episodic.shaping import SimpleAgentManager
 
 Player = Callable[[int | None, bool], tuple[Any, Any]]

@@ -30,7 +30,7 @@ class Peer:
     retired: set[str] = field(default_factory=set)
 
 
-class Roster:
+class PeerTable:
     def __init__(self, expected: Mapping[str, int], policy: RejoinPolicy) -> None:
         self.now = 0.0
         """Seconds that this process has been awake. A pause of our own must not count against others."""
