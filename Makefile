@@ -8,7 +8,7 @@ ONLY ?=
 export REGISTRY TAG PUSH
 export PATH := $(CURDIR)/$(VENV)/bin:$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test quick runs long tools lint images e2e generate
+.PHONY: demo test quick runs long tools lint images e2e generate docs
 
 demo: $(VENV)/.train  ## Train CartPole on this machine. It needs no Redis and no cluster.
 	$(VENV)/bin/rollcast run examples/cartpole.yaml
@@ -46,6 +46,9 @@ e2e: $(VENV)/.dev  ## Real pods on a real cluster: see e2e/README.md.
 generate: $(VENV)/.dev  ## The CRD and the job reference, from the job model.
 	$(VENV)/bin/python scripts/generate.py
 
+docs: $(VENV)/.dev  ## The documentation, as a site in build/site.
+	$(VENV)/bin/mkdocs build
+
 $(VENV)/bin/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Rollcast needs Python 3.11 or later: make PYTHON=...")'
 	$(PYTHON) -m venv $(VENV)
@@ -55,5 +58,5 @@ $(VENV)/.train: pyproject.toml constraints.txt | $(VENV)/bin/python
 	touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(VENV)/bin/python
-	$(VENV)/bin/python -m pip install -q -c constraints.txt "$$(grep ^torch== constraints.txt)" -e ".[train,atari,onnx,s3,video,operator,dev]"
+	$(VENV)/bin/python -m pip install -q -c constraints.txt "$$(grep ^torch== constraints.txt)" -e ".[train,atari,onnx,s3,video,operator,docs,dev]"
 	touch $@ $(VENV)/.train
