@@ -16,10 +16,10 @@ import numpy as np
 
 from benchmarks.local_run import ROLLCAST
 from rollcast.algorithms.policy import Team
-from rollcast.envs.episodes import play
-from rollcast.envs.factory import Recipe, make_env
+from rollcast.envs.episodes import run_episodes
+from rollcast.envs.factory import EnvConfig, make_env
 from rollcast.envs.spaces import Array
-from rollcast.storage import layout
+from rollcast.storage import filenames
 from rollcast.training.policy_file import read_policy
 
 ROOT = Path(__file__).parent.parent
@@ -29,7 +29,7 @@ EPISODES, GAMES = 100, 1000
 FRESH_SEED = 1000
 
 
-def loss_rate(team: Team, recipe: Recipe, games: int) -> float:
+def loss_rate(team: Team, recipe: EnvConfig, games: int) -> float:
     """Of a turn-based game against a random player, in percent. The policy takes each seat in turn."""
     env, generator, lost = make_env(recipe), np.random.default_rng(FRESH_SEED), 0
     for game in range(games):
@@ -48,7 +48,7 @@ def loss_rate(team: Team, recipe: Recipe, games: int) -> float:
 
 
 def score(out: Path, *, at_random: bool = False) -> float:
-    team, recipe = read_policy(out, best=(out / layout.BEST).exists())
+    team, recipe = read_policy(out, best=(out / filenames.BEST).exists())
     if team.cast.kind == "turns":
         return loss_rate(team, recipe, GAMES)
     generator = np.random.default_rng(FRESH_SEED)
@@ -56,12 +56,14 @@ def score(out: Path, *, at_random: bool = False) -> float:
     def decide(agent: str, record: Array) -> Any:
         return generator.integers(team[agent].spaces.action.size) if at_random else team.decide(agent, record)
 
-    outcomes = play(recipe, team.cast, decide, seed=FRESH_SEED, episodes=EPISODES, max_steps=100_000, watch=team.watch)
+    outcomes = run_episodes(
+        recipe, team.cast, decide, seed=FRESH_SEED, episodes=EPISODES, max_steps=100_000, on_step=team.watch
+    )
     return statistics.fmean(outcome.mean_return for outcome in outcomes)
 
 
 def rows(out: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in (out / layout.FIGURES).read_text().splitlines()]
+    return [json.loads(line) for line in (out / filenames.METRICS).read_text().splitlines()]
 
 
 def draw_curves(runs: dict[str, dict[int, Path]], file: Path) -> None:
@@ -96,7 +98,7 @@ def main() -> None:
     for job in options.jobs:
         seeds = runs[job.stem] = {seed: options.out / f"{job.stem}-{seed}" for seed in options.seeds}
         for seed, out in seeds.items():
-            if not (out / layout.POLICY).exists():
+            if not (out / filenames.POLICY).exists():
                 command = [ROLLCAST, "run", job, "--out", out, "--set", f"spec.training.seed={seed}"]
                 subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         scores, kind = [score(out) for out in seeds.values()], read_policy(out)[0].cast.kind

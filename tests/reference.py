@@ -6,10 +6,10 @@ import torch
 
 from rollcast.algorithms.policy import Team
 from rollcast.algorithms.seat import ALONE
-from rollcast.envs.cast import regroup
-from rollcast.envs.episodes import play
-from rollcast.envs.factory import Recipe, describe
-from rollcast.envs.shard import Layout
+from rollcast.envs.episodes import run_episodes
+from rollcast.envs.factory import EnvConfig, describe_env
+from rollcast.envs.shards import ShardConfig
+from rollcast.envs.spec import group_agents
 from rollcast.spec.training import Training
 from rollcast.storage.checkpoints import newest_checkpoint, save_checkpoint
 from rollcast.storage.fence import Fence
@@ -53,13 +53,15 @@ def train(document, *, rounds=None, checkpoint=None, seat=ALONE):
     """A sync job, or its first `rounds`."""
     torch.set_num_threads(1)
     training = Training.model_validate(document)
-    recipe = Recipe(**training.env.model_dump())
+    recipe = EnvConfig(**training.env.model_dump())
     if checkpoint:
         state = TrainingState.restore(training, checkpoint, seat)
     else:
         policies = [(policy.name, policy.agents) for policy in training.agents.policies]
-        state = TrainingState(training, regroup(describe(recipe), policies, share=training.agents.share), {}, seat)
-    layout = Layout(recipe, training.seed, training.envs_per_shard, training.rollout_steps)
+        state = TrainingState(
+            training, group_agents(describe_env(recipe), policies, share=training.agents.share), {}, seat
+        )
+    layout = ShardConfig(recipe, training.seed, training.envs_per_shard, training.rollout_steps)
     agenda, bench, built = Agenda(state), Workbench(layout, Timesheet(), lambda: None, None), set()
     every_shard = range(training.shards)
 
@@ -83,22 +85,24 @@ def train(document, *, rounds=None, checkpoint=None, seat=ALONE):
 
 def resumed(document, rounds, folder):
     """The job, through a checkpoint in `folder` after `rounds`."""
-    save_checkpoint(Fence(folder, "run", 1), train(document, rounds=rounds).checkpoint(), keep=1)
+    save_checkpoint(Fence.acquire(folder, "run", 1), train(document, rounds=rounds).checkpoint(), keep=1)
     return train(document, checkpoint=newest_checkpoint(folder)[0])
 
 
 def final_policy(document):
     """The bytes of the job's policy.safetensors."""
-    return policy_bytes(train(document).policy, Recipe(**Training.model_validate(document).env.model_dump()))
+    return policy_bytes(train(document).policy, EnvConfig(**Training.model_validate(document).env.model_dump()))
 
 
 def returns_of(document, rounds=None):
     """Trains the job, and gives each agent's mean return with the final policy."""
     team, recipe = (
         Team(train(document, rounds=rounds).policy),
-        Recipe(**Training.model_validate(document).env.model_dump()),
+        EnvConfig(**Training.model_validate(document).env.model_dump()),
     )
-    outcomes = list(play(recipe, team.cast, team.decide, seed=0, episodes=20, max_steps=100, watch=team.watch))
+    outcomes = list(
+        run_episodes(recipe, team.cast, team.decide, seed=0, episodes=20, max_steps=100, on_step=team.watch)
+    )
     return {agent: statistics.fmean(outcome.returns[agent] for outcome in outcomes) for agent in team}
 
 

@@ -21,8 +21,8 @@ from rollcast.messaging.errors import CodecError
 from rollcast.spec.code_files import config_map_of
 from rollcast.spec.loader import load_job
 from rollcast.spec.problems import JobError
+from rollcast.storage.envelope import DamagedError, encode_file, read_file
 from rollcast.storage.fence import Fence
-from rollcast.storage.sealed import DamagedError, seal, unseal
 from rollcast.training.policy_file import read_policy
 from rollcast.training.resume import resume
 
@@ -112,7 +112,7 @@ def test_the_decoder_on_well_formed_nonsense(data):
 
 def resealed(path, kind, data):
     """It keeps a good checksum, so that the damage reaches the code behind that."""
-    content, arrays = unseal(path, kind, 99)
+    content, arrays = read_file(path, kind, 99)
     if data.draw(st.booleans()):
         content = mutated(content, data)
     else:
@@ -121,7 +121,7 @@ def resealed(path, kind, data):
         arrays |= data.draw(
             st.sampled_from([{}, {name: array.ravel()[:1]}, {name: array[..., None]}, {name: array != 0}])
         )
-    return seal(kind, 1, content, arrays)
+    return encode_file(kind, 1, content, arrays)
 
 
 @pytest.mark.parametrize("run", ["format-1/dqn-agents", "format-2/memory"])
@@ -134,7 +134,7 @@ def test_the_checkpoint_reader(tmp_path, run, data):
         newest.write_bytes(resealed(newest, "checkpoint", data))
     else:
         newest.write_bytes(edited(newest.read_bytes(), data.draw(EDITS)))
-    fence = Fence(folder, "run", 1)
+    fence = Fence.acquire(folder, "run", 1)
     with suppress(UnfixableError):
         training = load_job(folder / "job.yaml").spec.training
         assert resume(training, fence, {}, Report(incarnation=1), ALONE).checkpoint()
@@ -148,7 +148,7 @@ def test_the_policy_reader(tmp_path, run, data):
     (tmp_path / "policy.safetensors").write_bytes(resealed(FORMATS / run / "policy.safetensors", "policy", data))
     with suppress(DamagedError, UnfixableError):
         for policy in read_policy(tmp_path)[0].policies:
-            policy.decide(policy.spaces.blank()[None])
+            policy.decide(policy.spaces.placeholder()[None])
 
 
 def load(path, text, overrides=()):

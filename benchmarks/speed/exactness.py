@@ -21,7 +21,7 @@ _RECOVERY = ("hashing episodes", "keeping their actions", "seeding each reset")
 def parts() -> Scores:
     import gymnasium
 
-    from rollcast.envs import simulation, stage
+    from rollcast.envs import gymnasium_adapter, replayable
     from rollcast.training import loop, modes, state
 
     calls: dict[str, list[float]] = defaultdict(list)
@@ -40,10 +40,10 @@ def parts() -> Scores:
 
     time_it(modes.SyncLoop, "_train", "training")
     time_it(loop.Loop, "_save", "a checkpoint")
-    time_it(state, "carry_after", "keeping their actions")
-    for method in ("note", "digest"):
-        time_it(simulation.Simulation, method, "hashing episodes")
-    time_it(stage, "episode_seed", "seeding each reset")
+    time_it(state, "shard_state_after", "keeping their actions")
+    for method in ("hash_steps", "digest"):
+        time_it(gymnasium_adapter.GymnasiumAdapter, method, "hashing episodes")
+    time_it(replayable, "episode_seed", "seeding each reset")
     time_it(gymnasium.utils.seeding, "np_random", "seeding each reset")
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
         rollcast.run(write_job(Path(scratch, "job.yaml"), {"training": TRAINING}), Path(scratch, "run"), debug=True)

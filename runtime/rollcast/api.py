@@ -14,8 +14,8 @@ from rollcast.lifecycle.status import Phase
 from rollcast.spec.loader import as_override, job_from, load_job
 from rollcast.spec.problems import refusal
 from rollcast.spec.validation import warnings
-from rollcast.storage import layout
-from rollcast.telemetry.figures import read_rows
+from rollcast.storage import filenames
+from rollcast.telemetry.metrics_file import read_rows
 from rollcast.training.policy_file import load_policy
 
 
@@ -36,7 +36,7 @@ class RunResult:
 
     def figures(self) -> list[dict[str, Any]]:
         """The rows of metrics.jsonl."""
-        path = self.folder / layout.FIGURES
+        path = self.folder / filenames.METRICS
         return read_rows(path) if path.exists() else []
 
 

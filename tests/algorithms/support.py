@@ -2,8 +2,8 @@ import numpy as np
 import torch
 
 from rollcast.algorithms.policy import Blueprint, Policy, Snapshot
-from rollcast.envs.cast import solo
-from rollcast.envs.rollout import Track
+from rollcast.envs.spec import single_agent_spec
+from rollcast.envs.trajectory import Trajectory
 
 
 def track(rewards, *, ended=None, timed_out=None, finals=(), lengths=None, restarted=None, round=0):
@@ -15,13 +15,13 @@ def track(rewards, *, ended=None, timed_out=None, finals=(), lengths=None, resta
     def flags(given, shape=rewards.shape):
         return np.zeros(shape, bool) if given is None else np.array(given, bool)
 
-    return Track(
+    return Trajectory(
         observations=observations[..., None].astype(np.float32),
         actions=np.zeros(rewards.shape, np.int64),
         log_probs=np.zeros(rewards.shape, np.float32),
         rewards=rewards,
-        ended=flags(ended),
-        timed_out=flags(timed_out),
+        done=flags(ended),
+        truncated=flags(timed_out),
         final_observations=np.array(finals, np.float32).reshape(-1, 1),
         lengths=np.array(lengths or [steps] * columns),
         columns=np.arange(columns),
@@ -39,4 +39,4 @@ def perturbed(networks):
 
 def policy_of(spaces, algorithm, activation, *networks):
     arrays = {name: tensor.numpy() for network in networks for name, tensor in network.state_dict().items()}
-    return Policy(Snapshot(0, 0, Blueprint(solo(spaces), algorithm, activation), [arrays]))
+    return Policy(Snapshot(0, 0, Blueprint(single_agent_spec(spaces), algorithm, activation), [arrays]))

@@ -11,9 +11,9 @@ from rollcast.algorithms.exploration import epsilon_at
 from rollcast.algorithms.networks import QNetwork, Seen, SquashedGaussian, TwinCritics
 from rollcast.algorithms.off_policy import Minibatch
 from rollcast.algorithms.policy import Policy
-from rollcast.envs.cast import solo
 from rollcast.envs.gymnasium_spaces import spaces_of
 from rollcast.envs.spaces import Space, Spaces
+from rollcast.envs.spec import single_agent_spec
 from rollcast.errors import UnfixableError
 from rollcast.spec.training import Network, Training
 from tests.algorithms.support import perturbed, policy_of
@@ -61,7 +61,7 @@ def test_dqn_bootstraps_at_a_time_limit_and_not_in_a_terminal_state(terminal, va
 @pytest.mark.parametrize(("double", "target"), [(False, 1 + 0.5 * 20), (True, 1 + 0.5 * 10)])
 def test_the_target_takes_the_best_allowed_action_of_the_right_network(double, target):
     training = walk_training(algorithm={"dqn": {"double": double}}, network={"hidden": []})
-    learner = Learner(Training.model_validate(training), solo(MASKED).parts[0], 0)
+    learner = Learner(Training.model_validate(training), single_agent_spec(MASKED).groups[0], 0)
     learner.networks.policy[0].bias.data = torch.tensor([2.0, 1, 3])
     learner.target.policy[0].bias.data = torch.tensor([10.0, 20, 30])
     following = Seen(torch.zeros(1, 2), torch.tensor([[False, False, True]]))
@@ -99,7 +99,7 @@ def test_numpy_acts_as_the_q_network_would_and_explores_only_allowed_actions(due
     assert [policy.value(observation), policy.value(observation, mask)] == pytest.approx(
         values[[best, second]], abs=1e-5
     )
-    outputs = policy.outputs(MASKED.record(observation, mask)[None].repeat(10_000, axis=0))
+    outputs = policy.outputs(MASKED.pack(observation, mask)[None].repeat(10_000, axis=0))
     shares = np.bincount(draw("dqn", MASKED.action, outputs, 0.5, np.random.default_rng(0))[0], minlength=3) / 10_000
     assert shares[[best, second, worst]].tolist() == [0, pytest.approx(0.75, abs=0.02), pytest.approx(0.25, abs=0.02)]
 

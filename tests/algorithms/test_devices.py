@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from rollcast.algorithms.seat import CPU, Seat, open_device
-from rollcast.envs.factory import Recipe
-from rollcast.envs.shard import Layout
+from rollcast.envs.factory import EnvConfig
+from rollcast.envs.shards import ShardConfig
 from rollcast.errors import UnfixableError
 from rollcast.training.oracle import Oracle
 from rollcast.training.orders import Collect, Query
@@ -53,9 +53,11 @@ def test_a_checkpoint_moves_to_the_device_and_back_and_the_weights_stay_close(el
 @pytest.mark.parametrize("case", ["ppo", "dqn"])
 def test_remote_inference_gives_the_outputs_that_an_actor_would(elsewhere, case):
     (seat, context), state = elsewhere, train(walk_training(steps=64, **CASES[case]))
-    bench = Workbench(Layout(Recipe(**state.training.env.model_dump()), 1, 2, 7), Timesheet(), lambda: None, None)
-    [track] = bench.carry_out(Collect(0, 0, 0, "", [], state.policy))[0].tracks
-    memory = None if track.memory is None else track.memory + 0.5
+    bench = Workbench(
+        ShardConfig(EnvConfig(**state.training.env.model_dump()), 1, 2, 7), Timesheet(), lambda: None, None
+    )
+    [track] = bench.carry_out(Collect(0, 0, 0, "", [], state.policy))[0].trajectories
+    memory = None if track.recurrent_state is None else track.recurrent_state + 0.5
     queries = [Query(ticket, 0, records, memory) for ticket, records in enumerate(track.observations[:3])]
     with context:
         answers = Oracle(seat, merge=False).outputs(state.policy, queries)

@@ -11,8 +11,8 @@ import yaml
 from rollcast.algorithms.policy import Policy
 from rollcast.algorithms.seat import ALONE
 from rollcast.algorithms.threads import whole_threads
-from rollcast.envs.factory import Recipe
-from rollcast.envs.shard import Layout
+from rollcast.envs.factory import EnvConfig
+from rollcast.envs.shards import ShardConfig
 from rollcast.errors import UnfixableError
 from rollcast.training.orders import Collect
 from rollcast.training.workbench import Timesheet, Workbench
@@ -80,11 +80,13 @@ def test_a_resumed_run_ends_with_the_same_weights(case, tmp_path):
 def test_the_learner_gives_an_actors_actions_the_probabilities_that_the_actor_did(case):
     document = walk_training(steps=192, algorithm=PPO, **CASES[case])
     state = train(document)
-    bench = Workbench(Layout(Recipe(**state.training.env.model_dump()), 1, 2, 7), Timesheet(), lambda: None, None)
+    bench = Workbench(
+        ShardConfig(EnvConfig(**state.training.env.model_dump()), 1, 2, 7), Timesheet(), lambda: None, None
+    )
     # The second round starts in the middle of episodes.
     *_, (rollout, _) = (bench.carry_out(Collect(0, n, 0, "", None if n else [], state.policy)) for n in range(2))
     algorithm = state._algorithms[0]
-    track, seen, *_ = algorithm._appraise(rollout.tracks)
+    track, seen, *_ = algorithm._appraise(rollout.trajectories)
     with torch.no_grad():
         log_probs, _ = algorithm.networks.judge(seen, ALONE.tensor(track.actions[track.valid]))
     assert np.ptp(track.log_probs[track.valid]) > 1e-3
@@ -93,15 +95,17 @@ def test_the_learner_gives_an_actors_actions_the_probabilities_that_the_actor_di
 
 def test_a_recurrent_critic_values_a_final_observation_with_the_memory_of_its_episode():
     state = train(walk_training(steps=192, env=world("Clock"), network={"lstm": 8}))
-    bench = Workbench(Layout(Recipe(factory="tests.worlds:Clock"), 1, 2, 12), Timesheet(), lambda: None, None)
+    bench = Workbench(ShardConfig(EnvConfig(factory="tests.worlds:Clock"), 1, 2, 12), Timesheet(), lambda: None, None)
     rollout, _ = bench.carry_out(Collect(0, 0, 0, "", [], state.policy))
     policy, expected = Policy(state.policy), []
-    for [end] in rollout.tracks[0].final_observations:
+    for [end] in rollout.trajectories[0].final_observations:
         policy.reset()
         for time in range(int(end)):
             policy.act([time])
         expected.append(policy.value([end]))
-    assert expected and state._algorithms[0]._appraise(rollout.tracks).final_values == pytest.approx(expected, abs=1e-5)
+    assert expected and state._algorithms[0]._appraise(rollout.trajectories).final_values == pytest.approx(
+        expected, abs=1e-5
+    )
 
 
 def test_minibatches_hold_whole_threads_and_every_row_once():

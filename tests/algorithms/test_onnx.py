@@ -5,7 +5,7 @@ import pytest
 from rollcast.algorithms.onnx_model import export_onnx
 from rollcast.algorithms.policy import Policy
 from rollcast.envs import nesting
-from rollcast.envs.factory import Recipe, make_env
+from rollcast.envs.factory import EnvConfig, make_env
 from rollcast.errors import UnfixableError
 from tests.algorithms.test_networks import CASES, PPO, world
 from tests.reference import DQN, SAC, TICTACTOE, train, walk_training
@@ -20,7 +20,7 @@ EXPORTED = CASES | {
 
 def trained(changes):
     state = train(walk_training(**{"steps": 192, "algorithm": PPO, "normalize": {"observations": True}} | changes))
-    return Policy(state.policy), make_env(Recipe(**state.training.env.model_dump()))
+    return Policy(state.policy), make_env(EnvConfig(**state.training.env.model_dump()))
 
 
 @pytest.mark.parametrize("case", EXPORTED)
@@ -33,7 +33,7 @@ def test_onnxruntime_gives_the_actions_of_the_policy(case):
         policy.reset()
         memory = {"memory": np.zeros((1, width), np.float32)} if width else {}
         while not ended:
-            inputs = dict(zip(names, spaces.observation.split(spaces.record(observation)[None]), strict=True))
+            inputs = dict(zip(names, spaces.observation.split(spaces.pack(observation)[None]), strict=True))
             outputs, action = session.run(None, inputs | memory), policy.act(observation)
             for leaf, value in nesting.leaves_of(spaces.action.node, action):
                 assert outputs[leaf].dtype == spaces.action.parts[leaf].dtype

@@ -41,7 +41,7 @@ def test_on_policy_v_trace_is_the_n_step_return():
 def test_joined_tracks_are_padded_and_final_observations_stay_with_their_steps():
     one = track([[1]] * 3, timed_out=[[0], [1], [1]], finals=[10, 20])
     joined = join([one, track([[1]] * 2, timed_out=[[1], [1]], finals=[1, 11])])
-    assert joined.final_observations.ravel().tolist() == [10 * s + env for s, env in np.argwhere(joined.timed_out)]
+    assert joined.final_observations.ravel().tolist() == [10 * s + env for s, env in np.argwhere(joined.truncated)]
     assert joined.valid.tolist() == [[True, True], [True, True], [True, False]]
 
 

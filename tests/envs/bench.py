@@ -3,25 +3,27 @@ import dataclasses
 import numpy as np
 
 from rollcast.algorithms.drawing import draw
-from rollcast.envs.cast import regroup
-from rollcast.envs.factory import describe
-from rollcast.envs.rollout import carry_after
-from rollcast.envs.shard import Layout
-from rollcast.training.workbench import new_shard
+from rollcast.envs.factory import describe_env
+from rollcast.envs.shard_state import shard_state_after
+from rollcast.envs.shards import ShardConfig, make_shard
+from rollcast.envs.spec import group_agents
 
 
 class Bench:
     """Shards of one job, under a random policy."""
 
     def __init__(self, recipe, envs=3, steps=10, seed=1, share=True):
-        self.layout, self.cast = Layout(recipe, seed, envs, steps), regroup(describe(recipe), [], share=share)
+        self.layout, self.cast = (
+            ShardConfig(recipe, seed, envs, steps),
+            group_agents(describe_env(recipe), [], share=share),
+        )
 
     def shard(self, index=0, carry=(), settings=""):
-        shard = new_shard(self.layout, self.cast, index)
+        shard = make_shard(self.layout, self.cast, index)
         return shard, shard.restore(list(carry), settings)
 
     def sample(self, part, records, generator):
-        spaces = self.cast.parts[part].spaces
+        spaces = self.cast.groups[part].spaces
         if spaces.action.counts and not spaces.action.discrete:
             return draw(
                 "ppo",
@@ -33,14 +35,14 @@ class Bench:
         draws = generator.standard_normal((len(records), spaces.action.size), np.float32)
         log_probs = -np.abs(draws[:, 0])
         if spaces.masked:
-            draws[spaces.forbidden(records)] = -np.inf
+            draws[~spaces.action_mask(records)] = -np.inf
         return draws.argmax(axis=1) if spaces.action.discrete else draws, log_probs
 
     def run(self, shard, rounds, carry=(), settings=""):
         rollouts = []
         for number in rounds:
             rollouts.append(shard.collect(number, self.sample, settings))
-            carry = carry_after(carry, rollouts[-1], self.layout.recipe.max_replay_steps)
+            carry = shard_state_after(carry, rollouts[-1], self.layout.env.max_replay_steps)
         return rollouts, carry
 
 

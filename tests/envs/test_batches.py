@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from rollcast.algorithms.replay import Replay
-from rollcast.envs.factory import Recipe, describe
-from rollcast.envs.leaks import find_leaks
+from rollcast.envs.determinism import check_determinism
+from rollcast.envs.factory import EnvConfig, describe_env
 from rollcast.errors import UnfixableError
 from tests.envs.bench import Bench, as_bytes
 
@@ -14,8 +14,8 @@ MODES = ["NextStep", "SameStep", "Disabled"]
 
 def clocks(mode, **settings):
     if mode is None:
-        return Recipe(factory="tests.worlds:Clock", kwargs=settings)
-    return Recipe(factory="tests.worlds:batch", kwargs={"mode": mode, **settings}, batched=True)
+        return EnvConfig(factory="tests.worlds:Clock", kwargs=settings)
+    return EnvConfig(factory="tests.worlds:batch", kwargs={"mode": mode, **settings}, batched=True)
 
 
 @pytest.mark.parametrize("steps", [1, 2, 7])
@@ -23,12 +23,12 @@ def clocks(mode, **settings):
 @pytest.mark.parametrize("mode", [*MODES, None])
 def test_no_stored_transition_crosses_a_reset(mode, nested, steps):
     bench = Bench(clocks(mode, nested=nested), envs=3, steps=steps)
-    spaces, rollouts = bench.cast.parts[0].spaces, bench.run(bench.shard()[0], range(42 // steps))[0]
+    spaces, rollouts = bench.cast.groups[0].spaces, bench.run(bench.shard()[0], range(42 // steps))[0]
     replay = Replay(spaces, 1000, 3, prioritized=False)
     for rollout in rollouts:
-        replay.add(rollout.tracks[0])
+        replay.add(rollout.trajectories[0])
     one, whole = (replay.sample(np.arange(len(replay)), n, 1.0) for n in (1, 9))
-    before, after = (spaces.rows(records)[:, 0] for records in (one.observations, one.following))
+    before, after = (spaces.flatten(records)[:, 0] for records in (one.observations, one.following))
     going = one.discounts > 0
     assert len(replay) == 126 if mode != "NextStep" else 80 < len(replay) < 126
     assert (one.rewards[:, 0] == before + 1).all()
@@ -49,8 +49,8 @@ def test_no_stored_transition_crosses_a_reset(mode, nested, steps):
     [
         *map(clocks, MODES),
         clocks("SameStep", env="Noise", observations="cameras", actions="dials"),
-        Recipe(id="CartPole-v1", batched=True),
-        Recipe(id="ALE/Pong-v5", batched=True, atari=True),
+        EnvConfig(id="CartPole-v1", batched=True),
+        EnvConfig(id="ALE/Pong-v5", batched=True, atari=True),
     ],
     ids=lambda recipe: f"{recipe}{recipe.kwargs.get('mode', '')}",
 )
@@ -64,10 +64,10 @@ def test_a_batch_that_moves_collects_the_same_bytes(recipe):
 
 
 def test_a_batch_that_has_run_too_long_to_replay_says_so_and_starts_new_episodes():
-    bench = Bench(Recipe(id="CartPole-v1", batched=True, max_replay_steps=15))
+    bench = Bench(EnvConfig(id="CartPole-v1", batched=True, max_replay_steps=15))
     shard, reason = bench.shard(carry=bench.run(bench.shard()[0], range(2))[1])
     assert "batched simulator of shard 0 could not be replayed: it had done more than env.maxReplaySteps" in reason
-    assert shard.collect(2, bench.sample).tracks[0].restarted.all()
+    assert shard.collect(2, bench.sample).trajectories[0].restarted.all()
 
 
 def test_new_settings_start_the_whole_batch_anew():
@@ -75,7 +75,7 @@ def test_new_settings_start_the_whole_batch_anew():
     shard, _ = bench.shard()
     shard.collect(0, bench.sample)
     rollout = shard.collect(1, bench.sample, '{"mode": "Disabled"}')
-    assert rollout.tracks[0].restarted.all() and not rollout.tracks[0].observations[0].any()
+    assert rollout.trajectories[0].restarted.all() and not rollout.trajectories[0].observations[0].any()
 
 
 @pytest.mark.parametrize("mode", [*MODES, None])
@@ -87,16 +87,16 @@ def test_a_nan_in_a_final_observation_is_refused_with_its_part_and_step(mode):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_batch_is_evaluated_and_checked_as_one_environment(mode):
-    found = find_leaks(clocks(mode), seed=0, episodes=8, max_steps=10)
-    assert (found.random, found.leaking) == (0, 0)
+    found = check_determinism(clocks(mode), seed=0, episodes=8, max_steps=10)
+    assert (found.nondeterministic, found.history_dependent) == (0, 0)
 
 
 def test_a_factory_that_gives_no_batch_is_refused():
     with pytest.raises(UnfixableError, match="should return a VectorEnv; it returned dict"):
-        describe(Recipe(factory="builtins:dict", batched=True))
+        describe_env(EnvConfig(factory="builtins:dict", batched=True))
 
 
 def test_atari_has_the_same_spaces_singly_and_in_batches():
-    single, batched = (describe(Recipe(id="ALE/Pong-v5", atari=True, batched=flag)) for flag in (False, True))
-    space = single.parts[0].spaces.observation
+    single, batched = (describe_env(EnvConfig(id="ALE/Pong-v5", atari=True, batched=flag)) for flag in (False, True))
+    space = single.groups[0].spaces.observation
     assert (single, space.shape, space.dtype, space.image.axis) == (batched, (4, 84, 84), "uint8", 1)

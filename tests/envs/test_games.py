@@ -1,18 +1,18 @@
 import numpy as np
 import pytest
 
-from rollcast.envs.cast import regroup
-from rollcast.envs.factory import Recipe, describe, make_env
-from rollcast.envs.leaks import Findings, find_leaks
+from rollcast.envs.determinism import DeterminismReport, check_determinism
+from rollcast.envs.factory import EnvConfig, describe_env, make_env
+from rollcast.envs.spec import group_agents
 from rollcast.errors import UnfixableError
 from tests.envs.bench import Bench, as_bytes
 
-SHIFTS, TABLE = Recipe(factory="tests.games:Shifts"), Recipe(factory="tests.games:Table")
+SHIFTS, TABLE = EnvConfig(factory="tests.games:Shifts"), EnvConfig(factory="tests.games:Table")
 
 
 def steps_of(track, column=0):
     """For each transition: the time that it began, its reward, and how it ended."""
-    length, ends = track.lengths[column], np.where(track.timed_out, "limit", np.where(track.ended, "end", ""))
+    length, ends = track.lengths[column], np.where(track.truncated, "limit", np.where(track.done, "end", ""))
     fields = track.observations[..., 0], track.rewards, ends
     return list(zip(*(field[:length, column].tolist() for field in fields), strict=True))
 
@@ -20,8 +20,8 @@ def steps_of(track, column=0):
 def test_agents_that_step_together_may_differ_arrive_and_leave():
     bench = Bench(SHIFTS, envs=1, steps=5)
     [rollout], _ = bench.run(bench.shard()[0], [0])
-    movers, chooser = rollout.tracks
-    assert [(part.name, part.agents) for part in bench.cast.parts] == [("0", ("0", "2")), ("1", ("1",))]
+    movers, chooser = rollout.trajectories
+    assert [(part.name, part.agents) for part in bench.cast.groups] == [("0", ("0", "2")), ("1", ("1",))]
     assert steps_of(movers, 0) == [(0, 1, ""), (1, 2, ""), (2, 3, ""), (3, 4, "limit"), (0, 1, "")]
     assert steps_of(movers, 1) == [(2, 3, ""), (3, 4, "limit")]
     assert steps_of(chooser) == [(10, 1, ""), (11, 2, "end"), (10, 1, "")]
@@ -34,8 +34,8 @@ def test_in_a_turn_based_game_a_transition_runs_to_the_agents_next_turn_even_acr
     shard, _ = bench.shard()
     [first], carry = bench.run(shard, [0])
     [second], _ = bench.run(bench.shard(carry=carry)[0], [1], carry)
-    assert [steps_of(track) for track in first.tracks] == [[(0, 1, "")], [], []]
-    assert [steps_of(track) for track in second.tracks] == [
+    assert [steps_of(track) for track in first.trajectories] == [[(0, 1, "")], [], []]
+    assert [steps_of(track) for track in second.trajectories] == [
         [(1, 3, ""), (4, 2, "limit")],
         [(2, 3, ""), (5, 1, "limit")],
         [(3, 1, "end")],
@@ -53,7 +53,7 @@ def test_in_a_turn_based_game_a_transition_runs_to_the_agents_next_turn_even_acr
     ],
 )
 def test_a_bad_value_is_refused_with_its_agent(spoil, cause):
-    bench = Bench(Recipe(factory=SHIFTS.factory, kwargs={"spoil": spoil}))
+    bench = Bench(EnvConfig(factory=SHIFTS.factory, kwargs={"spoil": spoil}))
     with pytest.raises(UnfixableError, match=cause):
         bench.run(bench.shard()[0], [0])
 
@@ -68,7 +68,7 @@ def test_a_bad_value_is_refused_with_its_agent(spoil, cause):
     ],
 )
 def test_agents_map_to_shared_or_separate_policies(policies, share, parts):
-    assert {p.name: "".join(p.agents) for p in regroup(describe(TABLE), policies, share=share).parts} == parts
+    assert {p.name: "".join(p.agents) for p in group_agents(describe_env(TABLE), policies, share=share).groups} == parts
 
 
 @pytest.mark.parametrize(
@@ -79,19 +79,19 @@ def test_agents_map_to_shared_or_separate_policies(policies, share, parts):
         (TABLE, [("x", ["*"]), ("y", ["a"])], "earlier policies have taken all the agents of y"),
         (TABLE, [("b", ["a"])], "two policies have the name b"),
         (SHIFTS, [("x", ["*"])], "0 and 1 cannot share the policy x"),
-        (Recipe(id="CartPole-v1"), [("x", ["*"])], "is not a PettingZoo one"),
+        (EnvConfig(id="CartPole-v1"), [("x", ["*"])], "is not a PettingZoo one"),
     ],
 )
 def test_a_mapping_that_cannot_work_is_refused(recipe, policies, cause):
     with pytest.raises(UnfixableError, match=cause):
-        regroup(describe(recipe), policies, share=True)
+        group_agents(describe_env(recipe), policies, share=True)
 
 
 def test_a_policy_for_other_agents_is_refused():
     with pytest.raises(UnfixableError, match=r"is for the agents a, b, c, but .* now has player_1, player_2"):
-        make_env(Recipe(factory="pettingzoo.classic.tictactoe.tictactoe:env"), describe(TABLE))
+        make_env(EnvConfig(factory="pettingzoo.classic.tictactoe.tictactoe:env"), describe_env(TABLE))
 
 
 def test_a_game_can_be_checked_for_leaks_with_legal_moves():
-    game = Recipe(factory="pettingzoo.classic.tictactoe.tictactoe:raw_env")  # It raises on an illegal one.
-    assert find_leaks(game, seed=0, episodes=5, max_steps=20) == Findings(0, 0)
+    game = EnvConfig(factory="pettingzoo.classic.tictactoe.tictactoe:raw_env")  # It raises on an illegal one.
+    assert check_determinism(game, seed=0, episodes=5, max_steps=20) == DeterminismReport(0, 0)

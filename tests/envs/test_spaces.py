@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from rollcast.algorithms.drawing import best_actions, draw
 from rollcast.envs import nesting
-from rollcast.envs.factory import Recipe, make_env
+from rollcast.envs.factory import EnvConfig, make_env
 from rollcast.envs.gymnasium_spaces import spaces_of
 from rollcast.envs.infos import MAX_NAMES, note_episode
 from rollcast.errors import UnfixableError
@@ -49,7 +49,9 @@ def test_every_action_is_a_member_of_its_space(space):
     outputs = generator.normal(0, 5, (8, ours.size + ours.continuous)).astype(np.float32)
     actions, log_probs = draw("ppo", ours, outputs, 0, generator)
     assert log_probs.shape == (8,) and np.isfinite(log_probs).all()
-    assert all(map(space.contains, [*ours.members(actions), *ours.members(best_actions("ppo", ours, outputs))]))
+    assert all(
+        map(space.contains, [*ours.to_env_actions(actions), *ours.to_env_actions(best_actions("ppo", ours, outputs))])
+    )
 
 
 @QUICK
@@ -58,22 +60,22 @@ def test_a_record_keeps_every_leaf_exactly(space):
     ours = described(observations=space)
     space.seed(0)
     member = space.sample()
-    records = ours.record(member)[None]
+    records = ours.pack(member)[None]
     leaves = [array[0] for array in ours.observation.split(records)]
     again = dict(nesting.leaves_of(ours.observation.node, nesting.assembled(ours.observation.node, leaves)))
     np.testing.assert_equal(again, dict(nesting.leaves_of(ours.observation.node, member)))
-    assert ours.rows(np.stack([records[0], ours.blank()])).shape == (2, ours.observation.size)
+    assert ours.flatten(np.stack([records[0], ours.placeholder()])).shape == (2, ours.observation.size)
 
 
 def test_choices_become_one_hot_and_images_stay_bytes():
     space = spaces.Dict(a=spaces.MultiDiscrete([2, 3], start=[5, -1]), b=spaces.Box(0, 9, (2,)), c=CAMERAS["colour"])
     ours, image = described(space), np.arange(360).astype(np.uint8).reshape(12, 10, 3)
-    records = ours.record({"a": [6, -1], "b": [0.5, 7], "c": image})[None]
+    records = ours.pack({"a": [6, -1], "b": [0.5, 7], "c": image})[None]
     assert records.nbytes == 2 * 8 + 2 * 4 + 360
-    assert ours.rows(records).tolist() == [[0, 1, 1, 0, 0, 0.5, 7]]
+    assert ours.flatten(records).tolist() == [[0, 1, 1, 0, 0, 0.5, 7]]
     assert [(a.dtype, a.tobytes()) for a in ours.images(records)] == [(np.uint8, image.tobytes())]
     with pytest.raises(ValueError, match=r"\[ 7 -1\] is not in MultiDiscrete\(\[2, 3\]\)"):
-        ours.rows(ours.record({"a": [7, -1], "b": [0, 0], "c": image})[None])
+        ours.flatten(ours.pack({"a": [7, -1], "b": [0, 0], "c": image})[None])
 
 
 @pytest.mark.parametrize(
@@ -100,7 +102,7 @@ def test_a_space_nested_deeper_than_a_message_may_be_still_travels():
         space = spaces.Dict(inner=space)
     ours = described(space, space)
     assert unpack(*Packer().pack(ours)) == ours
-    assert space.contains(ours.action.members(np.ones((1, 1), np.float32))[0])
+    assert space.contains(ours.action.to_env_actions(np.ones((1, 1), np.float32))[0])
 
 
 @pytest.mark.parametrize(
@@ -120,7 +122,7 @@ def test_any_other_space_is_refused_by_name(space, cause):
 
 
 def test_an_observation_that_lacks_a_part_is_refused(monkeypatch):
-    bench = Bench(Recipe(factory="tests.worlds:Signpost"))
+    bench = Bench(EnvConfig(factory="tests.worlds:Signpost"))
     monkeypatch.setattr("tests.worlds.Signpost.ask", lambda _: {"arrow": [0.5]})
     with pytest.raises(UnfixableError, match=r"not in Dict\(arrow: Box.*: found a dict without \['sign'\]"):
         bench.shard()
@@ -132,10 +134,10 @@ def test_wrappers_go_on_in_order_with_their_arguments():
         {"name": "gymnasium.wrappers:FrameStackObservation", "kwargs": {"stack_size": 3}},
         {"name": "FlattenObservation", "kwargs": {}},
     ]
-    env = make_env(Recipe(id="CartPole-v1", wrappers=wrappers))
+    env = make_env(EnvConfig(id="CartPole-v1", wrappers=wrappers))
     assert (env.reset(seed=0)[0].shape, env.step(0)[3]) == ((12,), True)
     with pytest.raises(UnfixableError, match=r"gymnasium\.wrappers has no TimeLimt"):
-        make_env(Recipe(id="CartPole-v1", wrappers=[{"name": "TimeLimt", "kwargs": {}}]))
+        make_env(EnvConfig(id="CartPole-v1", wrappers=[{"name": "TimeLimt", "kwargs": {}}]))
 
 
 def test_only_the_numbers_of_an_info_count_and_only_so_many():

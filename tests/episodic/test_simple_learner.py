@@ -16,7 +16,7 @@ from rollcast import (
     SimpleActor,
     SimpleLearner,
 )
-from rollcast.storage.sealed import seal
+from rollcast.storage.envelope import encode_file
 from tests.episodic.toys import Echo, Fixed, Pooled
 
 FORMAT_1 = Path(__file__).with_name("format-1")
@@ -177,7 +177,7 @@ def test_files_of_format_1_are_still_read(tmp_path):
     [
         ((FORMAT_1 / "models.safetensors").read_bytes()[:-1], "is damaged"),
         ((FORMAT_1 / "learner.safetensors").read_bytes(), "is a SimpleLearner checkpoint, not a set of models"),
-        (seal("set of models", 2, None, {}), "format version 2.*upgrade"),
+        (encode_file("set of models", 2, None, {}), "format version 2.*upgrade"),
     ],
     ids=["cut short", "another kind", "newer"],
 )

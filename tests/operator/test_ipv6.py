@@ -13,7 +13,7 @@ from rollcast_operator.manifests.support import support
 from tests.operator.builders import TRAINING, settings, stored
 from tests.support import free_port, program, wait_until
 
-SERVE = "from rollcast.telemetry.metrics import Metrics; Metrics().serve(); print(flush=True); input()"
+SERVE = "from rollcast.telemetry.prometheus import PrometheusExporter as P; P().serve(); print(flush=True); input()"
 
 
 def test_a_jobs_redis_answers(tmp_path):

@@ -11,10 +11,10 @@ import rollcast as package
 from benchmarks.faults import kill
 from rollcast.errors import UnfixableError
 from rollcast.storage.bucket import Bucket
+from rollcast.storage.bucket_lease import BucketLease
 from rollcast.storage.checkpoints import save_checkpoint
 from rollcast.storage.fence import Fence, FencedError
 from rollcast.storage.mirror import Mirror
-from rollcast.storage.tenancy import Tenancy
 from tests.object_store import S3Server
 from tests.reference import RAINBOW, final_policy, train, walk_training
 from tests.runs.test_commands import ROOT
@@ -80,12 +80,12 @@ def test_a_run_outlives_its_disk_and_an_outage_of_the_store(server, start, brake
 def test_a_learner_that_is_superseded_at_any_moment_of_an_upload_changes_nothing(server, monkeypatch):
     for moment in ("write", "copy"):
         bucket, own = Bucket(f"s3://runs/{moment}"), Bucket(f"s3://runs/{moment}")
-        old, new = Tenancy(own, "run", 1), Tenancy(bucket, "run", 2)
-        old.take()
+        old, new = BucketLease(own, "run", 1), BucketLease(bucket, "run", 2)
+        old.acquire()
         old.write("policy", b"before")
 
         def late(*arguments, honest=getattr(own, moment), new=new):  # noqa: B008
-            new.take()
+            new.acquire()
             honest(*arguments)
 
         monkeypatch.setattr(own, moment, late)
@@ -94,36 +94,36 @@ def test_a_learner_that_is_superseded_at_any_moment_of_an_upload_changes_nothing
         with pytest.raises(FencedError):
             old.remove("policy")
         with pytest.raises(FencedError):
-            Tenancy(bucket, "run", 1).take()
+            BucketLease(bucket, "run", 1).acquire()
         assert bucket.read("policy") == b"before"
 
 
 def test_a_checkpoint_that_the_last_learner_did_not_upload_follows_at_once(server, tmp_path):
-    state, fence = train(walk_training(), rounds=1), Fence(tmp_path, "run", 1)
+    state, fence = train(walk_training(), rounds=1), Fence.acquire(tmp_path, "run", 1)
     save_checkpoint(fence, state.checkpoint(), keep=1)
     with closing(Mirror("s3://runs/behind", fence, "run", 1, print)) as mirror:
         mirror.open(state.training)
-        wait_until(lambda: mirror.current, "the upload")
+        wait_until(lambda: mirror.up_to_date, "the upload")
     assert Bucket("s3://runs/behind").names("checkpoints") == ["000000000064.safetensors"]
 
 
 def test_another_job_gets_the_folder_only_once_its_learner_has_ended(server):
     bucket = Bucket("s3://runs/shared")
-    first, second, third = (Tenancy(bucket, name, 1) for name in ("first", "second", "third"))
-    first.take()
+    first, second, third = (BucketLease(bucket, name, 1) for name in ("first", "second", "third"))
+    first.acquire()
     with pytest.raises(UnfixableError, match="is in use by another run, first"):
-        second.take(pause=lambda _: first.beat())
+        second.acquire(pause=lambda _: first.renew())
     first.write("policy", b"first")
-    second.take(pause=lambda _: None)
+    second.acquire(pause=lambda _: None)
     second.release()
-    third.take(pause=threading.Barrier(2, timeout=0).wait)  # It raises: a released folder is not waited for.
+    third.acquire(pause=threading.Barrier(2, timeout=0).wait)  # It raises: a released folder is not waited for.
     third.write("policy", b"third")
     assert bucket.read("policy") == b"third"
 
 
 def test_a_store_that_refuses_says_why(server, monkeypatch):
     with pytest.raises(UnfixableError, match="the bucket of s3://nowhere/run does not exist"):
-        Tenancy(Bucket("s3://nowhere/run"), "run", 1).take()
+        BucketLease(Bucket("s3://nowhere/run"), "run", 1).acquire()
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     with pytest.raises(UnfixableError, match=r"cannot use s3://runs/a: Forbidden; check the AWS credentials"):
         package.load_policy("s3://runs/a")

@@ -15,7 +15,7 @@ from typer.main import get_command
 from rollcast.cli.app import app
 from rollcast.spec.loader import job_from, load_job, read_objects
 from rollcast.spec.validation import parse_job
-from rollcast.telemetry.metrics import METRICS
+from rollcast.telemetry.prometheus import METRICS
 from tests.reference import train, walk_training
 
 ROOT = Path(__file__).parents[2]

@@ -6,9 +6,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from rollcast.errors import UnfixableError
 from rollcast.storage.checkpoints import Checkpoint, checkpoint_paths, newest_checkpoint, save_checkpoint
+from rollcast.storage.envelope import encode_file
 from rollcast.storage.fence import Fence, FencedError
-from rollcast.storage.sealed import seal
-from rollcast.telemetry.figures import FigureLog
+from rollcast.telemetry.metrics_file import MetricsFile
 
 
 def save(fence, steps, keep=3):
@@ -20,14 +20,14 @@ def steps_in(folder):
 
 
 def test_only_the_newest_are_kept(tmp_path):
-    fence = Fence(tmp_path, "run", 1)
+    fence = Fence.acquire(tmp_path, "run", 1)
     for steps in (9, 10, 10**12, 10**13):
         save(fence, steps)
     assert steps_in(tmp_path) == [10, 10**12, 10**13]
 
 
 def test_any_changed_or_missing_byte_falls_back_to_the_one_before(tmp_path):
-    fence = Fence(tmp_path, "run", 1)
+    fence = Fence.acquire(tmp_path, "run", 1)
     save(fence, 1), save(fence, 2)
     newest = checkpoint_paths(tmp_path)[-1]
     whole = newest.read_bytes()
@@ -39,16 +39,18 @@ def test_any_changed_or_missing_byte_falls_back_to_the_one_before(tmp_path):
 
 
 def test_a_checkpoint_of_a_later_release_is_refused_and_not_taken_for_damage(tmp_path):
-    Fence(tmp_path, "run", 1).write("checkpoints/000000000001.safetensors", seal("checkpoint", 3, {}, {}))
+    Fence.acquire(tmp_path, "run", 1).write(
+        "checkpoints/000000000001.safetensors", encode_file("checkpoint", 3, {}, {})
+    )
     with pytest.raises(UnfixableError, match="has format version 3, and this release reads up to 2"):
         newest_checkpoint(tmp_path)
 
 
 def test_a_superseded_learner_can_neither_write_nor_remove_nor_add_figures(tmp_path):
-    old = Fence(tmp_path, "run", 9)
-    old_figures = FigureLog(old, 0)
+    old = Fence.acquire(tmp_path, "run", 9)
+    old_figures = MetricsFile.open(old, 0)
     save(old, 1)
-    FigureLog(Fence(tmp_path, "run", 10), 1).add(2, {"by": 10})
+    MetricsFile.open(Fence.acquire(tmp_path, "run", 10), 1).add(2, {"by": 10})
     with pytest.raises(FencedError):
         save(old, 2)
     with pytest.raises(FencedError):
@@ -58,35 +60,35 @@ def test_a_superseded_learner_can_neither_write_nor_remove_nor_add_figures(tmp_p
 
 
 def test_a_learner_that_is_superseded_between_its_write_and_its_rename_changes_nothing(tmp_path, monkeypatch):
-    old = Fence(tmp_path, "run", 1)
+    old = Fence.acquire(tmp_path, "run", 1)
     old.write("policy.safetensors", b"before")
-    monkeypatch.setattr("os.fsync", lambda _: Fence(tmp_path, "run", 2))
+    monkeypatch.setattr("os.fsync", lambda _: Fence.acquire(tmp_path, "run", 2))
     with pytest.raises(FencedError):
         old.write("policy.safetensors", b"after")
     assert (tmp_path / "policy.safetensors").read_bytes() == b"before"
 
 
 def test_an_earlier_incarnation_that_starts_late_does_not_get_the_folder(tmp_path):
-    new = Fence(tmp_path, "run", 2)
+    new = Fence.acquire(tmp_path, "run", 2)
     with pytest.raises(FencedError):
-        Fence(tmp_path, "run", 1)
+        Fence.acquire(tmp_path, "run", 1)
     save(new, 1)
     assert steps_in(tmp_path) == [1]
 
 
 def test_another_job_gets_the_folder_only_once_its_learner_has_ended(tmp_path):
-    first = Fence(tmp_path, "first", 5)
+    first = Fence.acquire(tmp_path, "first", 5)
     with pytest.raises(UnfixableError, match="is in use by another run"):
-        Fence(tmp_path, "second", 1, busy_seconds=0)
+        Fence.acquire(tmp_path, "second", 1, busy_seconds=0)
     save(first, 1)
     first.close()
-    save(Fence(tmp_path, "second", 1, busy_seconds=0), 2)
+    save(Fence.acquire(tmp_path, "second", 1, busy_seconds=0), 2)
     assert steps_in(tmp_path) == [1, 2]
 
 
 def test_figures_have_no_step_twice_after_a_resume(tmp_path):
     (tmp_path / "metrics.jsonl").write_text('{"steps":1}\n{"steps":2,"loss":5}\n{"steps":3}\n{"steps":4,"lo')
-    log = FigureLog(Fence(tmp_path, "run", 2), 2)
+    log = MetricsFile.open(Fence.acquire(tmp_path, "run", 2), 2)
     log.add(2, {"evalReturn": 1})
     log.add(3, {"loss": float("nan")})
     assert [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()] == [
@@ -94,13 +96,13 @@ def test_figures_have_no_step_twice_after_a_resume(tmp_path):
         {"steps": 2, "loss": 5, "evalReturn": 1},
         {"steps": 3, "loss": None},
     ]
-    FigureLog(Fence(tmp_path, "run", 3), 2).add(4, {"loss": 7})
+    MetricsFile.open(Fence.acquire(tmp_path, "run", 3), 2).add(4, {"loss": 7})
     events = EventAccumulator(str(tmp_path / "tensorboard"), purge_orphaned_data=False).Reload()
     assert [(event.step, event.value) for event in events.Scalars("loss")] == [(2, 5), (4, 7)]
 
 
 def test_of_two_learners_with_one_incarnation_the_later_has_the_folder(tmp_path):
-    old, new = Fence(tmp_path, "run", 1), Fence(tmp_path, "run", 1)
+    old, new = Fence.acquire(tmp_path, "run", 1), Fence.acquire(tmp_path, "run", 1)
     new.write("policy.safetensors", b"new")
     with pytest.raises(FencedError):
         old.write("policy.safetensors", b"old")

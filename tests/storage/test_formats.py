@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pytest
 
@@ -11,8 +10,8 @@ import rollcast
 from benchmarks.local_run import LocalRun
 from rollcast.algorithms.policy import Team
 from rollcast.algorithms.trunk_plan import TrunkPlan
-from rollcast.envs.cast import Cast
-from rollcast.envs.factory import Recipe, describe
+from rollcast.envs.factory import EnvConfig, describe_env
+from rollcast.envs.spec import EnvSpec
 from rollcast.local.folder import RunFolder
 from rollcast.storage.checkpoints import checkpoint_paths
 
@@ -45,7 +44,7 @@ def test_a_policy_of_format_1_acts_as_it_did(run, best, steps, action, value):
 
 def outputs(folder):
     policy = rollcast.load_policy(folder)
-    return policy.outputs(np.ones((1, *policy.spaces.record_shape), policy.spaces.observation.dtype))[0, [0, 1, -1]]
+    return policy.outputs(np.ones((1, *policy.spaces.packed_shape), policy.spaces.observation.dtype))[0, [0, 1, -1]]
 
 
 @pytest.mark.parametrize(
@@ -62,13 +61,13 @@ def test_a_run_of_format_2_acts_as_it_did_and_resumes(tmp_path, run, expected):
 
 
 def test_a_policy_of_format_1_that_took_an_image_as_numbers_still_fits_its_environment():
-    now = describe(Recipe(factory="tests.worlds:Spot"))
-    document = msgspec.to_builtins(now)
+    now = describe_env(EnvConfig(factory="tests.worlds:Spot"))
+    document = now.to_document()
     for field in ("image", "leaves", "tree"):
         del document["parts"][0]["spaces"]["observation"][field]
-    then = msgspec.convert(document, Cast)
-    assert (then.difference(now), then.parts[0].spaces.observation.size) == (None, 8 * 8 * 3)
-    assert not TrunkPlan().applies_to(then.parts[0].spaces)
+    then = EnvSpec.from_document(document)
+    assert (then.difference(now), then.groups[0].spaces.observation.size) == (None, 8 * 8 * 3)
+    assert not TrunkPlan().applies_to(then.groups[0].spaces)
 
 
 @pytest.mark.runs

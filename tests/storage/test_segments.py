@@ -12,7 +12,7 @@ TRAINING = walk_training(algorithm=RAINBOW, steps=640)  # Rounds of 64, and a bu
 
 
 def save_rounds(folder, rounds):
-    fence, checkpoint = Fence(folder, "run", 1), newest_checkpoint(folder)[0]
+    fence, checkpoint = Fence.acquire(folder, "run", 1), newest_checkpoint(folder)[0]
     for number in rounds:
         save_checkpoint(fence, train(TRAINING, rounds=number, checkpoint=checkpoint).checkpoint(), keep=2)
         checkpoint = newest_checkpoint(folder)[0]
@@ -32,14 +32,18 @@ def test_a_save_writes_only_new_transitions_and_removes_those_that_no_checkpoint
 def test_a_damaged_newest_segment_falls_back_to_the_checkpoint_before(tmp_path, harm):
     harm(save_rounds(tmp_path, [1, 2, 3])[128, 192])
     checkpoint, damaged = newest_checkpoint(tmp_path)
-    assert (checkpoint.steps, checkpoint.loss, list(damaged)) == (128, None, checkpoint_paths(tmp_path)[-1:])
+    assert (checkpoint.steps, checkpoint.missing_segments, list(damaged)) == (
+        128,
+        None,
+        checkpoint_paths(tmp_path)[-1:],
+    )
 
 
 def test_a_damaged_segment_that_all_checkpoints_share_costs_old_experience_but_not_the_weights(tmp_path):
     save_rounds(tmp_path, [1, 2, 3])[64, 128].write_bytes(b"")
     checkpoint, damaged = newest_checkpoint(tmp_path)
     assert (checkpoint.steps, damaged) == (192, {})
-    assert "the replay buffer has lost that segment and those before it" in checkpoint.loss
+    assert "the replay buffer has lost that segment and those before it" in checkpoint.missing_segments
     assert TrainingState.restore(Training.model_validate(TRAINING), checkpoint).replay_size == 64
     assert sorted(save_rounds(tmp_path, [4, 5])) == [(128, 192), (192, 256), (256, 320)]
-    assert newest_checkpoint(tmp_path)[0].loss is None
+    assert newest_checkpoint(tmp_path)[0].missing_segments is None

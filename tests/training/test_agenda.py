@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rollcast import NaiveCommander, register_commander
-from rollcast.envs.factory import Recipe
+from rollcast.envs.factory import EnvConfig
 from rollcast.errors import UnfixableError
 from rollcast.spec.training import Training
 from rollcast.training.agenda import Agenda, Delivery
@@ -79,7 +79,7 @@ def test_a_name_cannot_be_taken_from_another_class():
         register_commander("naive")(type("Mine", (NaiveCommander,), {}))
 
 
-BENCH = Bench(Recipe(factory="tests.toys:Aim"), envs=2, steps=8)
+BENCH = Bench(EnvConfig(factory="tests.toys:Aim"), envs=2, steps=8)
 ROLLOUT = BENCH.run(BENCH.shard()[0], [0])[0][0]
 
 
@@ -94,7 +94,7 @@ def async_agenda(**changes):
 def test_in_any_order_the_queue_stays_bounded_nothing_stale_is_learned_and_every_step_is_counted(
     batch, spare, max_lag, actors, random
 ):
-    limit, algorithm = (batch + spare) * ROLLOUT.size, {"impala": {"batchShards": batch}}
+    limit, algorithm = (batch + spare) * ROLLOUT.nbytes, {"impala": {"batchShards": batch}}
     state, agenda = async_agenda(algorithm=algorithm, shards=5, steps=320, maxQueueBytes=limit, maxPolicyLag=max_lag)
     agenda.set_actors(actors)
     versions, received = {}, 0

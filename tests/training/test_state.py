@@ -33,7 +33,7 @@ def contents(state):
 @pytest.mark.parametrize("env", [{"factory": "tests.toys:walk"}, {"factory": "tests.toys:Aim"}, {"id": "Pendulum-v1"}])
 def test_a_checkpoint_holds_everything(tmp_path, env, lag):
     training = walk_training(env=env, policyLag=lag, **EVERYTHING)
-    save_checkpoint(Fence(tmp_path, "run", 1), train(training, rounds=5).checkpoint(), keep=1)
+    save_checkpoint(Fence.acquire(tmp_path, "run", 1), train(training, rounds=5).checkpoint(), keep=1)
     assert contents(train(training, checkpoint=newest_checkpoint(tmp_path)[0])) == contents(train(training))
 
 
@@ -53,7 +53,7 @@ def test_a_checkpoint_holds_everything(tmp_path, env, lag):
     ids=lambda changes: str(changes)[:60],
 )
 def test_so_it_does_for_every_algorithm_and_kind_of_environment_through_many_resumes(tmp_path, changes):
-    training, fence, checkpoint = walk_training(**EVERYTHING | changes), Fence(tmp_path, "run", 1), None
+    training, fence, checkpoint = walk_training(**EVERYTHING | changes), Fence.acquire(tmp_path, "run", 1), None
     for rounds in (1, 2, 3, 6, 7):
         save_checkpoint(fence, train(training, rounds=rounds, checkpoint=checkpoint).checkpoint(), keep=1)
         checkpoint = newest_checkpoint(tmp_path)[0]
@@ -72,7 +72,7 @@ def test_with_constant_schedules_an_extended_run_equals_a_straight_one():
 
 
 def test_a_learner_with_other_arithmetic_than_its_checkpoint_says_so(tmp_path):
-    state, fence = train(walk_training(), rounds=1), Fence(tmp_path, "run", 1)
+    state, fence = train(walk_training(), rounds=1), Fence.acquire(tmp_path, "run", 1)
     state.counters.fingerprint = {"torch arithmetic": "aaaa"}
     save_checkpoint(fence, state.checkpoint(), keep=1)
     training, report = Training.model_validate(walk_training()), Report(incarnation=1)

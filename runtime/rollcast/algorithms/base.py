@@ -13,10 +13,10 @@ from rollcast.algorithms.normalizers import Moments, RewardScaler
 from rollcast.algorithms.policy import Arrays, features
 from rollcast.algorithms.seat import ALONE, Seat, array_of, seed_torch
 from rollcast.algorithms.seen import Seen
-from rollcast.envs.cast import Part
-from rollcast.envs.rollout import Track
 from rollcast.envs.seeds import Purpose, stream
 from rollcast.envs.spaces import Array
+from rollcast.envs.spec import PolicyGroup
+from rollcast.envs.trajectory import Trajectory
 from rollcast.errors import UnfixableError
 from rollcast.spec.training import RewardClip, Training
 
@@ -51,14 +51,14 @@ class Algorithm(ABC):
     networks: nn.Module
     """Those that a policy's file holds."""
 
-    def __init__(self, training: Training, part: Part, index: int, seat: Seat = ALONE) -> None:
+    def __init__(self, training: Training, part: PolicyGroup, index: int, seat: Seat = ALONE) -> None:
         self._training, self._spaces, self._index, self._seat = training, part.spaces, index, seat
         self._observations = Moments(part.spaces.observation.size)
         self._columns = training.shards * training.envs_per_shard * len(part.agents)
         self._rewards = RewardScaler(self._columns)
         self._initializer = torch.Generator().manual_seed(int(self._stream(Purpose.WEIGHTS).integers(2**63)))
 
-    def learn(self, tracks: Sequence[Track], lesson: Lesson) -> Figures:
+    def learn(self, tracks: Sequence[Trajectory], lesson: Lesson) -> Figures:
         """One update. Returns its figures, as means over its gradient steps."""
         if clip := self._training.effective_reward_clip:
             tracks = [replace(track, rewards=clipped(track.rewards, clip)) for track in tracks]
@@ -106,11 +106,11 @@ class Algorithm(ABC):
         if self._training.normalize.observations:
             self._observations.assume(steps, policy["normalizer.mean"], policy["normalizer.std"])
 
-    def _remember(self, tracks: Sequence[Track]) -> None:  # noqa: B027
+    def _remember(self, tracks: Sequence[Trajectory]) -> None:  # noqa: B027
         """Sees every track before `_learn`, the empty ones too."""
 
     @abstractmethod
-    def _learn(self, tracks: list[Track], lesson: Lesson) -> Figures:
+    def _learn(self, tracks: list[Trajectory], lesson: Lesson) -> Figures:
         """`tracks` may be empty, if this part's agents had no turn."""
 
     @abstractmethod
@@ -120,14 +120,14 @@ class Algorithm(ABC):
     def _stream(self, purpose: Purpose, *counters: int) -> np.random.Generator:
         return stream(self._training.seed, purpose, *counters, *([self._index] if self._index else []))
 
-    def _take_in(self, tracks: Sequence[Track]) -> None:
+    def _take_in(self, tracks: Sequence[Trajectory]) -> None:
         """Moves the normalizers."""
         normalize = self._training.normalize
         if not (normalize.observations or normalize.rewards):
             return
         track = join(tracks)
         if normalize.observations:
-            self._observations.update(self._spaces.rows(track.observations[:-1][track.valid]))
+            self._observations.update(self._spaces.flatten(track.observations[:-1][track.valid]))
         if normalize.rewards:
             self._rewards.follow(track, self._training.algorithm.settings.gamma)
 
@@ -135,7 +135,8 @@ class Algorithm(ABC):
         return self._rewards.scale(rewards) if self._training.normalize.rewards else rewards
 
     def _seen(self, records: Array) -> Seen:
-        seat, forbidden = self._seat, self._spaces.forbidden(records)
+        seat, allowed = self._seat, self._spaces.action_mask(records)
+        forbidden = None if allowed is None else ~allowed
         rows = seat.tensor(features(self._spaces, self._normalizer(), records))
         images = tuple(seat.put(torch.from_numpy(image)) for image in self._spaces.images(records))
         return Seen(rows, None if forbidden is None else seat.put(torch.from_numpy(forbidden)), images)

@@ -17,16 +17,16 @@ from rollcast.algorithms.custom import Batch, CustomAlgorithm
 from rollcast.algorithms.on_policy import ActorCriticAlgorithm
 from rollcast.algorithms.policy import Arrays, under
 from rollcast.algorithms.seat import ALONE, Seat, seed_torch
-from rollcast.envs.cast import Part
-from rollcast.envs.rollout import Track
 from rollcast.envs.seeds import Purpose
+from rollcast.envs.spec import PolicyGroup
+from rollcast.envs.trajectory import Trajectory
 from rollcast.errors import UnfixableError
 from rollcast.imports import find_callable
 from rollcast.spec.training import Training
 
 
 class CustomHost(ActorCriticAlgorithm):
-    def __init__(self, training: Training, part: Part, index: int, seat: Seat = ALONE) -> None:
+    def __init__(self, training: Training, part: PolicyGroup, index: int, seat: Seat = ALONE) -> None:
         assert training.algorithm.custom
         self._settings = settings = training.algorithm.custom
         super().__init__(training, part, index, seat, settings.initial_log_std)
@@ -55,7 +55,7 @@ class CustomHost(ActorCriticAlgorithm):
                 raise UnsavableError("it should be a subclass of rollcast.CustomAlgorithm")
             self._own = cls(self.networks, **copy.deepcopy(self._settings.config))
 
-    def _learn(self, tracks: list[Track], lesson: Lesson) -> Figures:
+    def _learn(self, tracks: list[Trajectory], lesson: Lesson) -> Figures:
         if not tracks:
             return {}
         track, seen, values, final_values, _ = self._appraise(tracks)
@@ -66,7 +66,7 @@ class CustomHost(ActorCriticAlgorithm):
             return tensor(estimates[valid]), tensor((estimates + values[:-1])[valid])
 
         actions, log_probs, rewards = (tensor(a[valid]) for a in (track.actions, track.log_probs, track.rewards))
-        terminated, truncated = (tensor(a[valid]).bool() for a in (track.ended & ~track.timed_out, track.timed_out))
+        terminated, truncated = (tensor(a[valid]).bool() for a in (track.done & ~track.truncated, track.truncated))
         after = self._seen(following(track)[valid])
         batch = Batch(seen, actions, log_probs, rewards, after, terminated, truncated, lesson.progress, estimate)
         self._seed(1, lesson.update)

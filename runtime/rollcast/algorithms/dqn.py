@@ -13,8 +13,8 @@ from rollcast.algorithms.networks import QNetwork
 from rollcast.algorithms.off_policy import Minibatch, OffPolicy
 from rollcast.algorithms.policy import Arrays
 from rollcast.algorithms.seat import ALONE, Seat, array_of
-from rollcast.envs.cast import Part
-from rollcast.envs.rollout import Track
+from rollcast.envs.spec import PolicyGroup
+from rollcast.envs.trajectory import Trajectory
 from rollcast.errors import UnfixableError
 from rollcast.spec.algorithms import value_at
 from rollcast.spec.training import Training
@@ -24,7 +24,7 @@ class DQN(OffPolicy):
     FIGURES = ("valueLoss", "meanQ")
     networks: QNetwork
 
-    def __init__(self, training: Training, part: Part, index: int, seat: Seat = ALONE) -> None:
+    def __init__(self, training: Training, part: PolicyGroup, index: int, seat: Seat = ALONE) -> None:
         assert training.algorithm.dqn
         self._settings = settings = training.algorithm.dqn
         if not part.spaces.action.discrete:
@@ -44,7 +44,7 @@ class DQN(OffPolicy):
             chooser = self.networks.forward(batch.following) if self._settings.double else values
             return batch.returns + batch.discounts * values.gather(1, chooser.argmax(1, keepdim=True)).squeeze(1)
 
-    def _learn(self, tracks: list[Track], lesson: Lesson) -> Figures:
+    def _learn(self, tracks: list[Trajectory], lesson: Lesson) -> Figures:
         every = self._settings.target_update_steps
         if lesson.steps_after // every > lesson.steps_before // every:
             self.target.load_state_dict(self.networks.state_dict())

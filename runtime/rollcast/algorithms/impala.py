@@ -7,8 +7,8 @@ from rollcast.algorithms.base import Figures, Lesson
 from rollcast.algorithms.batch import v_trace
 from rollcast.algorithms.on_policy import OnPolicy
 from rollcast.algorithms.seat import ALONE, Seat, array_of
-from rollcast.envs.cast import Part
-from rollcast.envs.rollout import Track
+from rollcast.envs.spec import PolicyGroup
+from rollcast.envs.trajectory import Trajectory
 from rollcast.spec.algorithms import value_at
 from rollcast.spec.training import Training
 
@@ -18,12 +18,12 @@ _MAX_LOG_RATIO = 80.0
 
 
 class IMPALA(OnPolicy):
-    def __init__(self, training: Training, part: Part, index: int, seat: Seat = ALONE) -> None:
+    def __init__(self, training: Training, part: PolicyGroup, index: int, seat: Seat = ALONE) -> None:
         assert training.algorithm.impala
         self._settings = training.algorithm.impala
         super().__init__(training, part, index, seat, self._settings.initial_log_std)
 
-    def _learn(self, tracks: list[Track], lesson: Lesson) -> Figures:
+    def _learn(self, tracks: list[Trajectory], lesson: Lesson) -> Figures:
         settings, tensor, figures, shares = self._settings, self._seat.tensor, [], []
         learning_rate = value_at(settings.learning_rate, lesson.progress)
         entropy_coefficient = value_at(settings.entropy_coefficient, lesson.progress)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rollcast.envs.rollout import Track
 from rollcast.envs.spaces import Array
+from rollcast.envs.trajectory import Trajectory
 
 CLIP = 10.0
 _EPSILON = 1e-8
@@ -45,12 +45,12 @@ class RewardScaler(Moments):
         super().__init__(1)
         self.state["running"] = np.zeros(columns)
 
-    def follow(self, track: Track, gamma: float) -> None:
+    def follow(self, track: Trajectory, gamma: float) -> None:
         kept, valid = self.state["running"].copy(), track.valid
         running, returns = np.where(track.restarted, 0.0, kept[track.columns]), np.empty_like(track.rewards)
         for step, rewards in enumerate(track.rewards):
             returns[step] = running * gamma + rewards
-            running = np.where(track.ended[step], 0.0, np.where(valid[step], returns[step], running))
+            running = np.where(track.done[step], 0.0, np.where(valid[step], returns[step], running))
         self.update(returns[valid][:, None])
         kept[track.columns] = running
         self.state["running"] = kept

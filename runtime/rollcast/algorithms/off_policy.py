@@ -13,10 +13,10 @@ from rollcast.algorithms.policy import Arrays
 from rollcast.algorithms.replay import Replay
 from rollcast.algorithms.seat import Seat
 from rollcast.algorithms.seen import Seen
-from rollcast.envs.cast import Part
-from rollcast.envs.rollout import Track
 from rollcast.envs.seeds import Purpose
 from rollcast.envs.spaces import Array
+from rollcast.envs.spec import PolicyGroup
+from rollcast.envs.trajectory import Trajectory
 from rollcast.errors import UnfixableError
 from rollcast.spec import algorithms
 from rollcast.spec.training import Training
@@ -48,7 +48,7 @@ class OffPolicy(Algorithm):
     def __init__(
         self,
         training: Training,
-        part: Part,
+        part: PolicyGroup,
         index: int,
         seat: Seat,
         settings: Settings,
@@ -73,11 +73,11 @@ class OffPolicy(Algorithm):
         super().load(state)
         self._gradient_steps = int(state["gradient_steps"][0])
 
-    def _remember(self, tracks: Sequence[Track]) -> None:
+    def _remember(self, tracks: Sequence[Trajectory]) -> None:
         for track in tracks:  # Without the empty ones, their rounds would look lost.
             self.replay.add(track)
 
-    def _learn(self, tracks: list[Track], lesson: Lesson) -> Figures:
+    def _learn(self, tracks: list[Trajectory], lesson: Lesson) -> Figures:
         settings = self._pace
         if tracks:
             self._take_in(tracks)

@@ -15,14 +15,14 @@ from rollcast.algorithms.networks import ActorCritic
 from rollcast.algorithms.seat import Seat, array_of
 from rollcast.algorithms.seen import Seen, Threads
 from rollcast.algorithms.threads import threads_of
-from rollcast.envs.cast import Part
-from rollcast.envs.rollout import Track
 from rollcast.envs.spaces import Array
+from rollcast.envs.spec import PolicyGroup
+from rollcast.envs.trajectory import Trajectory
 from rollcast.spec.training import Training
 
 
 class Appraised(NamedTuple):
-    track: Track
+    track: Trajectory
     """With its rewards as training sees them."""
     seen: Seen
     """A row for each of its valid steps."""
@@ -35,18 +35,18 @@ class Appraised(NamedTuple):
 class ActorCriticAlgorithm(Algorithm):
     networks: ActorCritic
 
-    def __init__(self, training: Training, part: Part, index: int, seat: Seat, initial_log_std: float) -> None:
+    def __init__(self, training: Training, part: PolicyGroup, index: int, seat: Seat, initial_log_std: float) -> None:
         super().__init__(training, part, index, seat)
         self.networks = ActorCritic(part.spaces, training.network, initial_log_std, self._initializer).to(seat.device)
 
-    def _appraise(self, tracks: Sequence[Track]) -> Appraised:
+    def _appraise(self, tracks: Sequence[Trajectory]) -> Appraised:
         """This learner's own of these tracks."""
         self._take_in(tracks)
         seat, own = self._seat, self._seat.own(tracks)
         track = join(own or tracks[:1])
-        records = track.observations.reshape(-1, *self._spaces.record_shape)
+        records = track.observations.reshape(-1, *self._spaces.packed_shape)
         seen = self._seen(np.concatenate([records, track.final_observations]))
-        if track.memory is not None:
+        if track.recurrent_state is not None:
             seen = seen._replace(threads=Threads(*map(seat.tensor, threads_of(track))))
         with torch.no_grad():
             values, final_values = np.split(array_of(self.networks.values(seen)).astype(float), [len(records)])
@@ -60,7 +60,7 @@ class ActorCriticAlgorithm(Algorithm):
 
 
 class OnPolicy(ActorCriticAlgorithm):
-    def __init__(self, training: Training, part: Part, index: int, seat: Seat, initial_log_std: float) -> None:
+    def __init__(self, training: Training, part: PolicyGroup, index: int, seat: Seat, initial_log_std: float) -> None:
         super().__init__(training, part, index, seat, initial_log_std)
         self._adam = Adam(self.networks, seat)
 

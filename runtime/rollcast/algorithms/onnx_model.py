@@ -143,4 +143,7 @@ def _trial_outputs(policy: Policy, inputs: dict[str, Array]) -> list[Array]:
     rows = best_actions(policy.blueprint.algorithm, spaces.action, outputs[:, : spaces.action.size])
     rows = rows.reshape(_TRIAL_ROWS, -1)
     actions = zip(spaces.action.parts, spaces.action.spans(), strict=True)
-    return [*(np.array(part.members(rows[:, span])) for part, span in actions), *[outputs[:, -width:]] * bool(width)]
+    return [
+        *(np.array(part.to_env_actions(rows[:, span])) for part, span in actions),
+        *[outputs[:, -width:]] * bool(width),
+    ]

@@ -11,9 +11,9 @@ import numpy as np
 from rollcast.algorithms.drawing import best_actions, unscaled
 from rollcast.algorithms.normalizers import standardize
 from rollcast.algorithms.trunk_plan import TrunkPlan
-from rollcast.envs.cast import Cast
+from rollcast.envs.replayable import ReplayableEnv
 from rollcast.envs.spaces import Array, Spaces
-from rollcast.envs.stage import Stage
+from rollcast.envs.spec import EnvSpec
 from rollcast.extras import require
 from rollcast.imports import without_users_folders
 
@@ -27,7 +27,7 @@ Arrays = dict[str, Array]
 class Blueprint:
     """What all versions of a job's policies have in common."""
 
-    cast: Cast
+    cast: EnvSpec
     algorithm: str
     activation: str
     trunk: TrunkPlan = field(default_factory=TrunkPlan)
@@ -48,18 +48,18 @@ class Snapshot:
         return replace(self, parts=parts)
 
 
-def flattened(cast: Cast, parts: list[Arrays]) -> Arrays:
+def flattened(cast: EnvSpec, parts: list[Arrays]) -> Arrays:
     """As a file has them. With several agents, each name starts with its policy's."""
-    if cast.single:
+    if cast.single_agent:
         return parts[0]
-    return {f"{p.name}/{name}": a for p, arrays in zip(cast.parts, parts, strict=True) for name, a in arrays.items()}
+    return {f"{p.name}/{name}": a for p, arrays in zip(cast.groups, parts, strict=True) for name, a in arrays.items()}
 
 
-def by_part(cast: Cast, arrays: Arrays) -> list[Arrays]:
+def by_part(cast: EnvSpec, arrays: Arrays) -> list[Arrays]:
     """The reverse of `flattened`."""
-    if cast.single:
+    if cast.single_agent:
         return [arrays]
-    parts: dict[str, Arrays] = {part.name: {} for part in cast.parts}
+    parts: dict[str, Arrays] = {part.name: {} for part in cast.groups}
     for key, array in arrays.items():
         part, _, name = key.rpartition("/")
         parts[part][name] = array
@@ -72,7 +72,7 @@ def under(prefix: str, arrays: Arrays) -> Arrays:
 
 def features(spaces: Spaces, normalizer: Arrays, records: Array) -> Array:
     """A batch of records as a network takes them."""
-    rows = spaces.rows(records)
+    rows = spaces.flatten(records)
     if "normalizer.mean" in normalizer:
         rows = standardize(rows, normalizer["normalizer.mean"], normalizer["normalizer.std"])
     return rows.astype(np.float32)
@@ -83,7 +83,7 @@ class Policy:
 
     def __init__(self, snapshot: Snapshot, part: int = 0) -> None:
         self.steps, self.blueprint, arrays = snapshot.steps, snapshot.blueprint, snapshot.parts[part]
-        self.spaces = self.blueprint.cast.parts[part].spaces
+        self.spaces = self.blueprint.cast.groups[part].spaces
         self._algorithm, self._tanh = self.blueprint.algorithm, self.blueprint.activation == "tanh"
         # Copied: the last bits of a product depend on where in memory its factors lie.
         self.arrays = {name: array.copy() for name, array in arrays.items() if not name.startswith("trunk.")}
@@ -103,14 +103,14 @@ class Policy:
 
     def act(self, observation: Any, mask: Any = None) -> Any:
         """The deterministic action, in the environment's own space. `mask` is an agent's `info["action_mask"]`."""
-        return self.spaces.action.members(self.decide(self.spaces.record(observation, mask)[None]))[0]
+        return self.spaces.action.to_env_actions(self.decide(self.spaces.pack(observation, mask)[None]))[0]
 
     def value(self, observation: Any, mask: Any = None) -> float:
         """The critic's output, or the Q value of `act`'s action. With `normalize.rewards`, in scaled rewards.
 
         It leaves a recurrent policy's memory as it is, so ask before `act`.
         """
-        records = self.spaces.record(observation, mask)[None]
+        records = self.spaces.pack(observation, mask)[None]
         rows, _ = self._encode(records, self._memory)
         if self._algorithm == "sac":
             rows = np.concatenate([rows, unscaled(self.spaces.action, self.decide(records))], axis=1)
@@ -135,8 +135,8 @@ class Policy:
 
     def completed(self, records: Array, outputs: Array, memory: Array) -> Array:
         """`outputs`, from those of the last layer."""
-        if (forbidden := self.spaces.forbidden(records)) is not None:
-            outputs[forbidden] = -np.inf
+        if (allowed := self.spaces.action_mask(records)) is not None:
+            outputs[~allowed] = -np.inf
         if "log_std" in self.arrays:
             outputs = np.concatenate([outputs, self.arrays["log_std"][None].repeat(len(outputs), axis=0)], axis=1)
         return np.concatenate([outputs, memory], axis=1) if memory.size else outputs
@@ -164,14 +164,14 @@ class Team(Mapping[str, Policy]):
     def __init__(self, snapshot: Snapshot) -> None:
         self.steps, self.cast = snapshot.steps, snapshot.blueprint.cast
         self.policies = [Policy(snapshot, part) for part in range(len(snapshot.parts))]
-        self._by_agent = {a: p for part, p in zip(self.cast.parts, self.policies, strict=True) for a in part.agents}
+        self._by_agent = {a: p for part, p in zip(self.cast.groups, self.policies, strict=True) for a in part.agents}
 
     def act(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None) -> dict[Any, Any]:
         """A deterministic action for each agent in `observations`. `infos` may hold their action masks."""
         masks = {agent: info.get("action_mask") for agent, info in (infos or {}).items()}
         return {agent: self[agent].act(observation, masks.get(agent)) for agent, observation in observations.items()}
 
-    def watch(self, stage: Stage) -> None:
+    def watch(self, stage: ReplayableEnv) -> None:
         """For `play`: a recurrent policy forgets as each episode starts."""
         for policy in () if stage.length else self.policies:
             policy.reset()

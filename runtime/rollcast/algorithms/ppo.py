@@ -7,9 +7,9 @@ from rollcast.algorithms.batch import advantages, steps_in
 from rollcast.algorithms.minibatches import deal
 from rollcast.algorithms.on_policy import OnPolicy
 from rollcast.algorithms.seat import ALONE, Seat, array_of
-from rollcast.envs.cast import Part
-from rollcast.envs.rollout import Track
 from rollcast.envs.seeds import Purpose
+from rollcast.envs.spec import PolicyGroup
+from rollcast.envs.trajectory import Trajectory
 from rollcast.spec.algorithms import value_at
 from rollcast.spec.training import Training
 
@@ -17,12 +17,12 @@ FIGURES = ("policyLoss", "valueLoss", "entropy", "approximateKl", "clipFraction"
 
 
 class PPO(OnPolicy):
-    def __init__(self, training: Training, part: Part, index: int, seat: Seat = ALONE) -> None:
+    def __init__(self, training: Training, part: PolicyGroup, index: int, seat: Seat = ALONE) -> None:
         assert training.algorithm.ppo
         self._settings = training.algorithm.ppo
         super().__init__(training, part, index, seat, self._settings.initial_log_std)
 
-    def _learn(self, tracks: list[Track], lesson: Lesson) -> Figures:
+    def _learn(self, tracks: list[Trajectory], lesson: Lesson) -> Figures:
         if not tracks:
             return {}
         settings, progress = self._settings, lesson.progress

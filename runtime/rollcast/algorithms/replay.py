@@ -12,8 +12,8 @@ import numpy as np
 from rollcast.algorithms.batch import following
 from rollcast.algorithms.policy import Arrays
 from rollcast.algorithms.priorities import Priorities
-from rollcast.envs.rollout import Track
 from rollcast.envs.spaces import Array, Spaces
+from rollcast.envs.trajectory import Trajectory
 
 _NONE = -1
 
@@ -35,7 +35,7 @@ class Replay:
         """The number of the next transition."""
         self.oldest = 0
         self.priorities = Priorities(capacity) if prioritized else None
-        self._capacity, records = capacity, (capacity, *spaces.record_shape)
+        self._capacity, records = capacity, (capacity, *spaces.packed_shape)
         action = spaces.action
         self._fields = {
             "observations": np.zeros(records, spaces.observation.dtype),
@@ -54,14 +54,14 @@ class Replay:
     def __len__(self) -> int:
         return self.added - self.oldest
 
-    def add(self, track: Track) -> None:
+    def add(self, track: Trajectory) -> None:
         """One shard's track. It may be empty."""
         valid, columns, lengths = track.valid, track.columns, track.lengths
         broken = track.restarted | (track.rounds != self._rounds[columns])  # A round in between was dropped.
-        numbers = np.where(track.ended, _NONE, self.added + valid.cumsum().reshape(valid.shape) - 1)
+        numbers = np.where(track.done, _NONE, self.added + valid.cumsum().reshape(valid.shape) - 1)
         links = np.concatenate([np.where(broken, _NONE, self._tails[columns])[None], numbers])
         self._tails[columns], self._rounds[columns] = links[lengths, np.arange(len(columns))], track.rounds + 1
-        terminal = track.ended & ~track.timed_out
+        terminal = track.done & ~track.truncated
         fields = (track.observations[:-1], track.actions, track.rewards, following(track), terminal)
         self._append({name: array[valid] for name, array in zip(self._fields, (*fields, links[:-1]), strict=True)})
 

@@ -14,7 +14,7 @@ from rollcast.algorithms.networks import SquashedGaussian, TwinCritics, trunk_of
 from rollcast.algorithms.off_policy import Minibatch, OffPolicy
 from rollcast.algorithms.policy import Arrays
 from rollcast.algorithms.seat import ALONE, Seat
-from rollcast.envs.cast import Part
+from rollcast.envs.spec import PolicyGroup
 from rollcast.errors import UnfixableError
 from rollcast.spec.training import Training
 
@@ -22,7 +22,7 @@ from rollcast.spec.training import Training
 class SAC(OffPolicy):
     FIGURES = ("policyLoss", "valueLoss", "entropy", "entropyCoefficient", "meanQ")
 
-    def __init__(self, training: Training, part: Part, index: int, seat: Seat = ALONE) -> None:
+    def __init__(self, training: Training, part: PolicyGroup, index: int, seat: Seat = ALONE) -> None:
         assert training.algorithm.sac
         self._settings, spaces = training.algorithm.sac, part.spaces
         if not spaces.action.bounded:

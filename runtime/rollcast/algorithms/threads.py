@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from rollcast.envs.rollout import Track
 from rollcast.envs.spaces import Array
+from rollcast.envs.trajectory import Trajectory
 
 
-def threads_of(track: Track) -> tuple[Array, Array, Array]:
+def threads_of(track: Trajectory) -> tuple[Array, Array, Array]:
     """The thread and the place of each of `observations`, row by row, and then of each of `final_observations`; and
     each thread's first memory."""
-    assert track.memory is not None
-    starts = np.concatenate([np.ones((1, len(track.lengths)), bool), track.ended])
+    assert track.recurrent_state is not None
+    starts = np.concatenate([np.ones((1, len(track.lengths)), bool), track.done])
     thread = starts.T.cumsum().reshape(starts.T.shape).T - 1
     steps = np.arange(len(starts))[:, None]
     place = steps - np.maximum.accumulate(np.where(starts, steps, 0))
-    memory = np.zeros((thread.max() + 1, track.memory.shape[1]), np.float32)
-    memory[thread[0]] = track.memory
+    memory = np.zeros((thread.max() + 1, track.recurrent_state.shape[1]), np.float32)
+    memory[thread[0]] = track.recurrent_state
     return (
-        np.concatenate([thread.ravel(), thread[:-1][track.timed_out]]),
-        np.concatenate([place.ravel(), place[:-1][track.timed_out] + 1]),
+        np.concatenate([thread.ravel(), thread[:-1][track.truncated]]),
+        np.concatenate([place.ravel(), place[:-1][track.truncated] + 1]),
         memory,
     )
 

@@ -18,11 +18,11 @@ from rollcast.spec.job import TrainingJob
 from rollcast.spec.loader import load_job
 from rollcast.spec.problems import JobError
 from rollcast.spec.validation import warnings
-from rollcast.storage import layout
+from rollcast.storage import filenames
 
 if TYPE_CHECKING:
     from rollcast.algorithms.policy import Team
-    from rollcast.envs.factory import Recipe
+    from rollcast.envs.factory import EnvConfig
 
 EXIT_FAILED = 1
 EXIT_BAD_INPUT = 2
@@ -54,13 +54,13 @@ def read_job(path: Path, overrides: Sequence[str] | None) -> TrainingJob:
     return job
 
 
-def read_team(location: str, *, best: bool) -> "tuple[Team, Recipe]":
+def read_team(location: str, *, best: bool) -> "tuple[Team, EnvConfig]":
     """It puts the user's modules on the import path, since a policy may name their network."""
     from rollcast.envs.factory import import_from_working_directory
-    from rollcast.storage.sealed import DamagedError
+    from rollcast.storage.envelope import DamagedError
     from rollcast.training.policy_file import read_policy
 
-    if (code := Path(location, layout.CODE)).is_dir():
+    if (code := Path(location, filenames.CODE)).is_dir():
         import_from(code.absolute())
     import_from_working_directory()
     try:

@@ -15,7 +15,7 @@ from rollcast.lifecycle.launch import THREAD_VARIABLES
 from rollcast.lifecycle.status import Phase, Status
 from rollcast.spec.problems import JobError
 from rollcast.spec.validation import warnings
-from rollcast.storage import layout
+from rollcast.storage import filenames
 
 _SCALE_SECONDS = 30
 
@@ -66,13 +66,13 @@ def scale(
     if not folder.in_use():
         fail(f"no job is running in {directory}")
     try:
-        job = with_actors(load_job(directory / layout.JOB), actors)
+        job = with_actors(load_job(directory / filenames.JOB), actors)
     except JobError as error:
         fail(str(error))
     for warning in warnings(job):
         warn(warning)
     deadline = time.monotonic() + _SCALE_SECONDS
-    while load_job(directory / layout.JOB).spec.actor.replicas != actors or folder.requested_actors() != actors:
+    while load_job(directory / filenames.JOB).spec.actor.replicas != actors or folder.requested_actors() != actors:
         if not folder.in_use() or time.monotonic() > deadline:
             fail(f"the job in {directory} ended, or did not answer, before it was scaled", EXIT_FAILED)
         folder.request_actors(actors)
@@ -85,7 +85,7 @@ def _conclude(status: Status, out: Path, seconds: float, *, logs: bool) -> None:
 
     progress, quoted = status.progress, shlex.quote(str(out))
     if status.phase is Phase.FAILED:
-        where = f"\nLogs: {out / layout.LOGS}" if logs else ""
+        where = f"\nLogs: {out / filenames.LOGS}" if logs else ""
         fail(f"the job failed ({status.reason}): {status.message}{where}", EXIT_FAILED)
     if status.phase is not Phase.SUCCEEDED:
         saved = checkpoint_paths(out)
@@ -96,9 +96,9 @@ def _conclude(status: Status, out: Path, seconds: float, *, logs: bool) -> None:
     parts = [f"{progress.steps:,} steps"] if progress.steps else []
     parts += [f"{name} {format_metric(value)}" for name, value in returns.items() if value is not None]
     print(f"Succeeded in {seconds:.1f} s" + (f": {', '.join(parts)}" if parts else ""))
-    if (out / layout.POLICY).exists():
-        if (out / layout.CURVE).exists():
-            print(f"Curve: {out / layout.CURVE}")
-        print(f"Policy: {out / layout.POLICY}\nScore it with: rollcast evaluate {quoted}")
+    if (out / filenames.POLICY).exists():
+        if (out / filenames.CURVE).exists():
+            print(f"Curve: {out / filenames.CURVE}")
+        print(f"Policy: {out / filenames.POLICY}\nScore it with: rollcast evaluate {quoted}")
     else:
-        print(f"Logs: {out / layout.LOGS}")
+        print(f"Logs: {out / filenames.LOGS}")

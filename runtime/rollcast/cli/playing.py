@@ -21,7 +21,7 @@ from rollcast.spec.code_files import config_map_of, files_of
 from rollcast.spec.job import TrainingJob
 
 if TYPE_CHECKING:
-    from rollcast.envs.factory import Recipe
+    from rollcast.envs.factory import EnvConfig
 
 Episodes = Annotated[int, typer.Option(metavar="N", min=1, help="How many episodes to play.")]
 MaxSteps = Annotated[int, typer.Option(metavar="N", min=1, help="An episode is cut off after this many steps.")]
@@ -38,23 +38,23 @@ def evaluate(
 ) -> None:
     """Play a trained policy, deterministically, and print its mean return."""
     require("train", "gymnasium")
-    from rollcast.envs.episodes import play
-    from rollcast.envs.stage import Stage
+    from rollcast.envs.episodes import run_episodes
+    from rollcast.envs.replayable import ReplayableEnv
     from rollcast.launcher.console import format_metric
 
     team, recipe = read_team(location, best=best)
     with _filming(video, recipe) as (recipe, film), _users_environment():
 
-        def watch(stage: Stage) -> None:
+        def watch(stage: ReplayableEnv) -> None:
             film(stage)
             team.watch(stage)
 
         limits = {"seed": seed, "episodes": episodes, "max_steps": max_episode_steps}
-        played = list(play(recipe, team.cast, team.decide, watch=watch, **limits))
+        played = list(run_episodes(recipe, team.cast, team.decide, on_step=watch, **limits))
     returns = [outcome.mean_return for outcome in played]
     mean, spread = statistics.fmean(returns), statistics.pstdev(returns)
     own = {agent: [outcome.returns[agent] for outcome in played if agent in outcome.returns] for agent in team}
-    agents = {agent: statistics.fmean(values) for agent, values in own.items() if values and not team.cast.single}
+    agents = {agent: statistics.fmean(values) for agent, values in own.items() if values and not team.cast.single_agent}
     if as_json:
         score = {"meanReturn": mean, "stdReturn": spread, "episodes": episodes}
         print(json.dumps({**score, "agentReturns": agents} if agents else score))
@@ -74,21 +74,22 @@ def check(
     if (training := job.spec.training) is None:
         fail(f"{job_file} has no spec.training, and so no environment to check")
     require("train", "gymnasium")
-    from rollcast.envs.factory import Recipe
-    from rollcast.envs.leaks import find_leaks
+    from rollcast.envs.determinism import check_determinism
+    from rollcast.envs.factory import EnvConfig
 
-    recipe = Recipe(**training.env.model_dump())
+    recipe = EnvConfig(**training.env.model_dump())
     with _in_working_directory(job, job_file), _users_environment():
-        found = find_leaks(recipe, seed=training.seed, episodes=episodes, max_steps=max_episode_steps)
-    if found.random:
+        found = check_determinism(recipe, seed=training.seed, episodes=episodes, max_steps=max_episode_steps)
+    if found.nondeterministic:
         fail(
-            f"{found.random} of {episodes} episodes differ between new environments with the same seed and actions. "
+            f"{found.nondeterministic} of {episodes} episodes differ between new environments "
+            "with the same seed and actions. "
             f"{recipe} has randomness that reset(seed) does not set: draw it from self.np_random",
             EXIT_FAILED,
         )
-    if found.leaking and not recipe.fresh_each_episode:
+    if found.history_dependent and not recipe.fresh_each_episode:
         fail(
-            f"{found.leaking} of {episodes} episodes depend on the ones before them. "
+            f"{found.history_dependent} of {episodes} episodes depend on the ones before them. "
             f"{recipe} keeps state through reset(): set spec.training.env.freshEachEpisode to true",
             EXIT_FAILED,
         )
@@ -105,21 +106,21 @@ def _in_working_directory(job: TrainingJob, job_file: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _filming(video: Path | None, recipe: "Recipe") -> "Iterator[tuple[Recipe, Callable[[Any], None]]]":
+def _filming(video: Path | None, recipe: "EnvConfig") -> "Iterator[tuple[EnvConfig, Callable[[Any], None]]]":
     if video is None:
         yield recipe, lambda _: None
         return
     require("video", "imageio_ffmpeg")
     with without_users_folders():
-        from rollcast.envs.video import FORMATS, Camera
+        from rollcast.envs.video import FORMATS, VideoRecorder
 
     if video.suffix.lower() not in FORMATS:
         fail(f"--video should end in {', '.join(FORMATS)}")
     if recipe.atari and recipe.batched and recipe.id and not (recipe.kwargs or recipe.wrappers):
         recipe = replace(recipe, batched=False)  # ALE's batches cannot render, and its single games look the same.
     recipe = replace(recipe, kwargs=recipe.kwargs | {"render_mode": "rgb_array"})
-    with new_file(video) as draft, closing(Camera(draft, recipe)) as camera:
-        yield recipe, camera.watch
+    with new_file(video) as draft, closing(VideoRecorder(draft, recipe)) as camera:
+        yield recipe, camera.capture
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from rollcast.extras import require
 from rollcast.launcher.console import warn
 from rollcast.spec.loader import load_job
 from rollcast.spec.problems import JobError
-from rollcast.storage import layout
+from rollcast.storage import filenames
 
 _PICTURES = (".png", ".svg", ".pdf")
 
@@ -52,9 +52,9 @@ def plot(
     if out.suffix.lower() not in _PICTURES:
         fail(f"--out should end in {', '.join(_PICTURES)}")
     require("train", "matplotlib", "google_crc32c")
-    from rollcast.telemetry.events import scalars
     from rollcast.telemetry.grouping import group_runs
-    from rollcast.telemetry.plots import comparison, curve_of
+    from rollcast.telemetry.plots import comparison_picture, curve_of
+    from rollcast.telemetry.tensorboard_events import scalars
 
     runs = {location: _read_run(location) for location in _run_folders(locations)}
     curves = {location: curve_of(rows, figure, against) for location, (_, _, rows) in runs.items()}
@@ -67,7 +67,7 @@ def plot(
     envs = {str(env.get("id") or env.get("factory")) for env in (runs[location][1]["env"] for location in kept)}
     lines = {label: [curves[kept[position]] for position in positions] for label, positions in groups.items()}
     with new_file(out) as draft:
-        draft.write_bytes(comparison(lines, ", ".join(sorted(envs)), figure, against, out.suffix[1:].lower()))
+        draft.write_bytes(comparison_picture(lines, ", ".join(sorted(envs)), figure, against, out.suffix[1:].lower()))
     for label, members in lines.items():
         print(f"{label}: {len(members)} run(s), ending at {', '.join(f'{curve.y[-1]:.4g}' for curve in members)}")
     print(f"Wrote {out}")
@@ -76,7 +76,9 @@ def plot(
 def _run_folders(locations: list[str]) -> list[str]:
     found: dict[str, str] = {}
     for location in locations:
-        inside = [] if Path(location, layout.FIGURES).exists() else sorted(Path(location).glob(f"*/{layout.FIGURES}"))
+        inside = (
+            [] if Path(location, filenames.METRICS).exists() else sorted(Path(location).glob(f"*/{filenames.METRICS}"))
+        )
         for folder in [str(path.parent) for path in inside] or [location]:
             found.setdefault(os.path.realpath(folder), folder)
     return list(found.values())
@@ -85,14 +87,14 @@ def _run_folders(locations: list[str]) -> list[str]:
 def _read_run(location: str) -> tuple[str, dict[str, Any], list[dict[str, Any]]]:
     """The job's name, its `spec.training`, and its rows."""
     from rollcast.storage.bucket import is_url, local_file
-    from rollcast.telemetry.figures import read_rows
+    from rollcast.telemetry.metrics_file import read_rows
 
     if not is_url(location) and not Path(location).is_dir():
         fail(f"{location} is not a folder")
     with _reading(location):
-        with local_file(location, layout.FIGURES) as path:
+        with local_file(location, filenames.METRICS) as path:
             rows = read_rows(path)
-        with local_file(location, layout.JOB) as path:
+        with local_file(location, filenames.JOB) as path:
             job = load_job(path)
     if job.spec.training is None:
         fail(f"the job in {location} has no spec.training")
@@ -104,9 +106,9 @@ def _reading(location: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        fail(f"{location} is not a run folder: it needs {layout.FIGURES} and {layout.JOB}")
+        fail(f"{location} is not a run folder: it needs {filenames.METRICS} and {filenames.JOB}")
     except JobError as error:
-        fail(f"the {layout.JOB} of {location} is not a valid job: {error}")
+        fail(f"the {filenames.JOB} of {location} is not a valid job: {error}")
     except (OSError, UnfixableError) as error:
         fail(str(error))
 

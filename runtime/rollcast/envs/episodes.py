@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rollcast.envs.cast import SOLE_AGENT, Cast
-from rollcast.envs.factory import Recipe
-from rollcast.envs.games import Choice, Game, new_game
+from rollcast.envs.factory import EnvConfig
+from rollcast.envs.gymnasium_adapter import GymnasiumAdapter
+from rollcast.envs.pettingzoo_adapter import Choice, PettingZooAdapter, make_pettingzoo_adapter
+from rollcast.envs.replayable import ReplayableEnv
 from rollcast.envs.seeds import Purpose
-from rollcast.envs.simulation import Simulation
 from rollcast.envs.spaces import LARGEST, Array
-from rollcast.envs.stage import Stage
+from rollcast.envs.spec import SOLE_AGENT, EnvSpec
 from rollcast.errors import UnfixableError
 
 Decide = Callable[[str, Array], Any]
 """From an agent and its record, to an action as a policy draws it."""
 
 
-class Outcome(NamedTuple):
+class EpisodeResult(NamedTuple):
     returns: dict[str, float]
     """Of each agent that appeared."""
     digest: int
@@ -30,46 +30,48 @@ class Outcome(NamedTuple):
         return statistics.fmean(self.returns.values())
 
 
-def play(
-    recipe: Recipe,
-    cast: Cast,
-    decide: Decide,
+def run_episodes(
+    env_config: EnvConfig,
+    env_spec: EnvSpec,
+    act: Decide,
     *,
     seed: int,
     episodes: int,
     max_steps: int,
-    watch: Callable[[Stage], None] = lambda _: None,
-) -> Iterator[Outcome]:
+    on_step: Callable[[ReplayableEnv], None] = lambda _: None,
+) -> Iterator[EpisodeResult]:
     """Their seeds are not those of training. `watch` is called after each reset and each step."""
-    stage = (Simulation if cast.single else new_game)(recipe, cast, seed, Purpose.EVALUATION_EPISODES, 0)
+    stage = (GymnasiumAdapter if env_spec.single_agent else make_pettingzoo_adapter)(
+        env_config, env_spec, seed, Purpose.EVALUATION_EPISODES, 0
+    )
     with closing(stage):
         for episode in range(episodes):
             stage.begin(episode)
-            watch(stage)
-            if isinstance(stage, Game):
+            on_step(stage)
+            if isinstance(stage, PettingZooAdapter):
                 while stage.waiting and stage.length < max_steps:
-                    stage.step({agent: Choice(decide(agent, record), 0) for agent, record in stage.waiting.items()})
-                    watch(stage)
-                yield Outcome(stage.returns, stage.digest())
-            elif isinstance(stage, Simulation):
+                    stage.step({agent: Choice(act(agent, record), 0) for agent, record in stage.waiting.items()})
+                    on_step(stage)
+                yield EpisodeResult(stage.returns, stage.digest())
+            elif isinstance(stage, GymnasiumAdapter):
                 while stage.length < max_steps:
-                    ended = _step_alone(stage, recipe, cast, decide)
-                    watch(stage)
-                    if ended:
+                    done = _step_alone(stage, env_config, env_spec, act)
+                    on_step(stage)
+                    if done:
                         break
-                yield Outcome({SOLE_AGENT: stage.total_reward}, stage.digest())
+                yield EpisodeResult({SOLE_AGENT: stage.total_reward}, stage.digest())
 
 
-def _step_alone(simulation: Simulation, recipe: Recipe, cast: Cast, decide: Decide) -> bool:
+def _step_alone(simulation: GymnasiumAdapter, env_config: EnvConfig, env_spec: EnvSpec, act: Decide) -> bool:
     """Whether the episode has ended."""
-    spaces, step = cast.parts[0].spaces, simulation.length
+    spaces, step = env_spec.groups[0].spaces, simulation.length
     if not (fault := spaces.observation.not_finite(simulation.observation[None])):
-        [action] = spaces.action.members(np.asarray(decide(SOLE_AGENT, simulation.observation))[None])
+        [action] = spaces.action.to_env_actions(np.asarray(act(SOLE_AGENT, simulation.observation))[None])
         following, reward, terminated, truncated = simulation.step(action)
-        simulation.note(simulation.observation, np.array([reward, terminated, truncated], np.float64), following)
+        simulation.hash_steps(simulation.observation, np.array([reward, terminated, truncated], np.float64), following)
         if abs(reward) <= LARGEST:
             return terminated or truncated
     what = fault[1] if fault else "reward"
     raise UnfixableError(
-        f"{recipe} gave a NaN or infinite {what} in evaluation episode {simulation.episode}, at its step {step}"
+        f"{env_config} gave a NaN or infinite {what} in evaluation episode {simulation.episode}, at its step {step}"
     )

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from rollcast.envs.cast import Cast, cast_of
+from rollcast.envs.spec import EnvSpec, env_spec_of
 from rollcast.errors import UnfixableError
 from rollcast.extras import require
 from rollcast.imports import find_callable, import_from
@@ -17,7 +17,7 @@ _ATARI_FRAMES = 4
 
 
 @dataclass(frozen=True)
-class Recipe:
+class EnvConfig:
     """The job's `env`, as plain data."""
 
     id: str | None = None
@@ -29,9 +29,9 @@ class Recipe:
     atari: bool = False
     batched: bool = False
 
-    def with_settings(self, settings: str) -> "Recipe":
+    def with_settings(self, env_kwargs: str) -> "EnvConfig":
         """`settings` is empty, or a JSON object of keyword arguments that go over the job's."""
-        return replace(self, kwargs=self.kwargs | json.loads(settings)) if settings else self
+        return replace(self, kwargs=self.kwargs | json.loads(env_kwargs)) if env_kwargs else self
 
     def __str__(self) -> str:
         return str(self.id or self.factory)
@@ -73,27 +73,29 @@ def import_from_working_directory() -> None:
     import_from(Path.cwd())
 
 
-def make_env(recipe: Recipe, expected: Cast | None = None) -> Any:
+def make_env(env_config: EnvConfig, expected: EnvSpec | None = None) -> Any:
     return (
-        _OneOfBatch(make_batch(recipe, 1, expected)) if recipe.batched else _checked(_build(recipe), recipe, expected)
+        _OneOfBatch(make_batch(env_config, 1, expected))
+        if env_config.batched
+        else _checked(_build(env_config), env_config, expected)
     )
 
 
-def make_batch(recipe: Recipe, envs: int, expected: Cast | None) -> Any:
+def make_batch(env_config: EnvConfig, envs: int, expected: EnvSpec | None) -> Any:
     """A Gymnasium vector environment."""
-    batch = _build(recipe, envs)
+    batch = _build(env_config, envs)
     if batch.num_envs != envs:
         close_env(batch)
-        raise UnfixableError(f"{recipe} was asked for num_envs={envs}, and has {batch.num_envs}")
-    _checked(_OneOfBatch(batch), recipe, expected)
+        raise UnfixableError(f"{env_config} was asked for num_envs={envs}, and has {batch.num_envs}")
+    _checked(_OneOfBatch(batch), env_config, expected)
     return batch
 
 
-def describe(recipe: Recipe) -> Cast:
+def describe_env(env_config: EnvConfig) -> EnvSpec:
     """Builds one environment, to see its agents and their spaces."""
-    env = make_env(recipe)
+    env = make_env(env_config)
     try:
-        return cast_of(env)
+        return env_spec_of(env)
     finally:
         close_env(env)
 
@@ -104,58 +106,58 @@ def close_env(env: Any) -> None:
         env.close()
 
 
-def _build(recipe: Recipe, envs: int = 1) -> Any:
+def _build(env_config: EnvConfig, envs: int = 1) -> Any:
     import gymnasium
 
     try:
-        env = _bare(recipe, envs)
-        _check_kind(env, recipe)
-        if recipe.atari and not recipe.batched:
+        env = _bare(env_config, envs)
+        _check_kind(env, env_config)
+        if env_config.atari and not env_config.batched:
             require("atari", "cv2")
             env = gymnasium.wrappers.FrameStackObservation(gymnasium.wrappers.AtariPreprocessing(env), _ATARI_FRAMES)
-        for wrapper in copy.deepcopy(recipe.wrappers):
-            home = "" if ":" in wrapper["name"] else f"gymnasium.wrappers{'.vector' * recipe.batched}:"
+        for wrapper in copy.deepcopy(env_config.wrappers):
+            home = "" if ":" in wrapper["name"] else f"gymnasium.wrappers{'.vector' * env_config.batched}:"
             env = find_callable(home + wrapper["name"])(env, **wrapper["kwargs"])
-            _check_kind(env, recipe, f"the wrapper {wrapper['name']}")
+            _check_kind(env, env_config, f"the wrapper {wrapper['name']}")
     except (ImportError, gymnasium.error.Error) as error:
-        raise UnfixableError(f"cannot build the environment {recipe}: {error}") from error
+        raise UnfixableError(f"cannot build the environment {env_config}: {error}") from error
     return env
 
 
-def _bare(recipe: Recipe, envs: int) -> Any:
+def _bare(env_config: EnvConfig, envs: int) -> Any:
     import gymnasium
 
-    kwargs = copy.deepcopy(recipe.kwargs)
-    if recipe.factory:
-        return find_callable(recipe.factory)(**kwargs | ({"num_envs": envs} if recipe.batched else {}))
-    name = str(recipe.id)
-    if recipe.atari or name.startswith("ALE/"):
+    kwargs = copy.deepcopy(env_config.kwargs)
+    if env_config.factory:
+        return find_callable(env_config.factory)(**kwargs | ({"num_envs": envs} if env_config.batched else {}))
+    name = str(env_config.id)
+    if env_config.atari or name.startswith("ALE/"):
         require("atari", "ale_py")
         import_module("ale_py")  # Which registers its games.
-    if recipe.batched:
+    if env_config.batched:
         # ALE's batches preprocess themselves. Clipping is left to the learner, so that returns stay the game's own.
-        kwargs = {"reward_clipping": False} | kwargs if recipe.atari else kwargs
+        kwargs = {"reward_clipping": False} | kwargs if env_config.atari else kwargs
         return gymnasium.make_vec(name, envs, vectorization_mode="vector_entry_point", **kwargs)
-    defaults: dict[str, Any] = {"disable_env_checker": True} | ({"frameskip": 1} if recipe.atari else {})
+    defaults: dict[str, Any] = {"disable_env_checker": True} | ({"frameskip": 1} if env_config.atari else {})
     return gymnasium.make(name, **defaults | kwargs)
 
 
-def _check_kind(env: Any, recipe: Recipe, maker: str | None = None) -> None:
+def _check_kind(env: Any, env_config: EnvConfig, maker: str | None = None) -> None:
     from gymnasium.vector import VectorEnv
 
     found, batch = type(env).__name__, isinstance(env, VectorEnv)
-    if recipe.batched and not batch:
-        raise UnfixableError(f"with env.batched, {maker or recipe} should return a VectorEnv; it returned {found}")
+    if env_config.batched and not batch:
+        raise UnfixableError(f"with env.batched, {maker or env_config} should return a VectorEnv; it returned {found}")
     needed = ("reset", "step", "observation_space", "action_space")
-    if batch != recipe.batched or not all(hasattr(env, name) for name in needed):
+    if batch != env_config.batched or not all(hasattr(env, name) for name in needed):
         hint = ". For a batched simulator, set env.batched" if batch else ""
         raise UnfixableError(
-            f"{maker or recipe} should return one Gymnasium or PettingZoo environment; it returned {found}{hint}"
+            f"{maker or env_config} should return one Gymnasium or PettingZoo environment; it returned {found}{hint}"
         )
 
 
-def _checked(env: Any, recipe: Recipe, expected: Cast | None) -> Any:
-    if expected and (difference := expected.difference(cast_of(env))):
+def _checked(env: Any, env_config: EnvConfig, expected: EnvSpec | None) -> Any:
+    if expected and (difference := expected.difference(env_spec_of(env))):
         close_env(env)
-        raise UnfixableError(f"the policy is for {difference[0]}, but {recipe} now has {difference[1]}")
+        raise UnfixableError(f"the policy is for {difference[0]}, but {env_config} now has {difference[1]}")
     return env

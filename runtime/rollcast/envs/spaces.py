@@ -99,13 +99,13 @@ class Space:
                 raise ValueError(f"expected one observation in {self}; found the shape {array.shape}")
             return array
         given = dict(nesting.leaves_of(self.node, member))
-        arrays = [leaf.pack(given[i]) if i in given else leaf.blank() for i, leaf in enumerate(self.leaves)]
+        arrays = [leaf.pack(given[i]) if i in given else leaf.placeholder() for i, leaf in enumerate(self.leaves)]
         return np.concatenate([array.ravel().view(np.uint8) for array in arrays])
 
-    def blank(self) -> Array:
+    def placeholder(self) -> Array:
         """A packed member that is safe to compute with."""
         if self.leaves:
-            return np.concatenate([leaf.blank().ravel().view(np.uint8) for leaf in self.leaves])
+            return np.concatenate([leaf.placeholder().ravel().view(np.uint8) for leaf in self.leaves])
         return np.full(self.shape, np.reshape(self.low, self.shape) if self.low else self.start).astype(self.dtype)
 
     def joined(self, arrays: list[Array]) -> Array:
@@ -152,13 +152,15 @@ class Space:
     def _has_floats(self) -> bool:
         return any(part.dtype.startswith("float") for part in self.parts)
 
-    def members(self, actions: Array) -> list[Any]:
+    def to_env_actions(self, actions: Array) -> list[Any]:
         """A batch of a policy's actions, as the environment takes them: within bounds, in its own dtype."""
         if self.discrete:
             choices = actions.ravel().astype(np.int64, copy=False)
             return list((choices + self.start if self.start else choices).tolist())
         if self.leaves:
-            columns = [leaf.members(actions[:, span]) for leaf, span in zip(self.leaves, self.spans(), strict=True)]
+            columns = [
+                leaf.to_env_actions(actions[:, span]) for leaf, span in zip(self.leaves, self.spans(), strict=True)
+            ]
             return [nesting.assembled(self.node, values) for values in zip(*columns, strict=True)]
         values = actions + self.low if self.counts else np.minimum(np.maximum(actions, self.low), self.high)
         if np.dtype(self.dtype).kind != "f":
@@ -192,30 +194,30 @@ class Spaces:
     """A record is the flattened observation, and then a 0 or 1 for each action."""
 
     @property
-    def record_shape(self) -> tuple[int, ...]:
+    def packed_shape(self) -> tuple[int, ...]:
         return (math.prod(self.observation.shape) + self.action.size,) if self.masked else self.observation.shape
 
     @property
     def has_images(self) -> bool:
         return any(part.image for part in self.observation.parts)
 
-    def record(self, observation: Any, mask: Any = None) -> Array:
+    def pack(self, observation: Any, mask: Any = None) -> Array:
         if self.masked and isinstance(observation, Mapping) and observation.keys() == {"observation", "action_mask"}:
             observation, mask = observation["observation"], observation["action_mask"]
         elif self.masked and isinstance(observation, Mapping):
             mask = observation.get("action_mask", mask)
         return self.with_mask(self.observation.pack(observation), mask)
 
-    def blank(self) -> Array:
+    def placeholder(self) -> Array:
         """A record that is safe to compute with, for padding."""
-        return self.with_mask(self.observation.blank(), None)
+        return self.with_mask(self.observation.placeholder(), None)
 
     def unmasked(self, records: Array) -> Array:
         if self.masked:
             return records[:, : -self.action.size].reshape(len(records), *self.observation.shape)
         return records
 
-    def rows(self, records: Array) -> Array:
+    def flatten(self, records: Array) -> Array:
         """A batch of records as rows of `observation.size` numbers."""
         return self.observation.flatten(self.unmasked(records))
 
@@ -224,16 +226,16 @@ class Spaces:
         arrays = self.observation.split(self.unmasked(records)) if self.has_images else ()
         return [array for part, array in zip(self.observation.parts, arrays, strict=False) if part.image]
 
-    def forbidden(self, records: Array) -> Array | None:
-        """For a batch of records, which actions their masks rule out."""
-        return np.asarray(records[:, -self.action.size :] == 0) if self.masked else None
+    def action_mask(self, records: Array) -> Array | None:
+        """For a batch of records, which actions their masks allow."""
+        return np.asarray(records[:, -self.action.size :] != 0) if self.masked else None
 
     def with_mask(self, array: Array, mask: Any) -> Array:
         if mask is not None and (not self.masked or np.shape(mask) != (self.action.size,)):
             raise ValueError(f"a mask of shape {np.shape(mask)} does not fit {self}")
         if not self.masked:
             return array
-        record = np.ones(self.record_shape, array.dtype)
+        record = np.ones(self.packed_shape, array.dtype)
         record[: array.size] = array.ravel()
         if mask is not None and np.any(mask):  # Games allow nothing once they are over, and still need a value.
             record[array.size :] = np.not_equal(mask, 0)

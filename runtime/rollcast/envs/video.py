@@ -6,8 +6,8 @@ from pathlib import Path
 import imageio_ffmpeg
 import numpy as np
 
-from rollcast.envs.factory import Recipe
-from rollcast.envs.stage import Stage
+from rollcast.envs.factory import EnvConfig
+from rollcast.envs.replayable import ReplayableEnv
 from rollcast.errors import UnfixableError
 
 # A codec, and the pixel format that players expect of it.
@@ -15,18 +15,20 @@ FORMATS = {".mp4": ("libx264", "yuv420p"), ".webm": ("libvpx-vp9", "yuv420p"), "
 _ATARI_SKIP = 4
 
 
-class Camera:
-    def __init__(self, file: Path, recipe: Recipe) -> None:
+class VideoRecorder:
+    def __init__(self, file: Path, env_config: EnvConfig) -> None:
         self.frames = 0
-        self._file, self._recipe = file, recipe
+        self._file, self._env_config = file, env_config
         self._encoder: Generator[None, object, None] | None = None
         self._shape: tuple[int, ...] = ()
 
-    def watch(self, stage: Stage) -> None:
+    def capture(self, stage: ReplayableEnv) -> None:
         frame = np.asarray(stage.env.render())
         if frame.ndim != 3 or frame.shape[2] not in (3, 4) or frame.shape != (self._shape or frame.shape):
             found = f"the shape {frame.shape}" if frame.ndim else "no array"
-            raise UnfixableError(f"render() of {self._recipe} should return RGB images of one size; it gave {found}")
+            raise UnfixableError(
+                f"render() of {self._env_config} should return RGB images of one size; it gave {found}"
+            )
         if frame.dtype.kind == "f" and frame.max() <= 1:
             frame = frame * 255
         # Video codecs need even sides.
@@ -39,7 +41,7 @@ class Camera:
                 str(self._file.absolute()),
                 pixels.shape[1::-1],
                 pix_fmt_out=pixel_format,
-                fps=rate / (_ATARI_SKIP if self._recipe.atari else 1),
+                fps=rate / (_ATARI_SKIP if self._env_config.atari else 1),
                 codec=codec,
                 macro_block_size=2,
                 ffmpeg_log_level="error",

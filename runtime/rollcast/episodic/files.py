@@ -14,8 +14,8 @@ from rollcast.errors import UnfixableError
 from rollcast.lifecycle import variables
 from rollcast.messaging.codec import Packer, unpack
 from rollcast.messaging.errors import CodecError
+from rollcast.storage.envelope import DamagedError, encode_file, read_file
 from rollcast.storage.fence import Fence
-from rollcast.storage.sealed import DamagedError, seal, unseal
 
 FORMAT_VERSION = 1
 MODELS, CHECKPOINT = "models.safetensors", "learner.safetensors"
@@ -50,7 +50,7 @@ class CheckpointFile:
         # Outside a job nobody numbers the starts, so the later one wins.
         incarnation = int(os.environ.get(variables.INCARNATION) or time.time_ns())
         with _fatal():
-            self._fence = Fence(self.path.parent, os.environ.get(variables.GROUP, "program"), incarnation)
+            self._fence = Fence.acquire(self.path.parent, os.environ.get(variables.GROUP, "program"), incarnation)
 
     def read(self) -> dict[Any, Any] | None:
         return _decode(self.path) if self.path.exists() else None
@@ -71,12 +71,12 @@ def _encode(name: str, value: dict[Any, Any]) -> bytes:
         cause = str(error).removesuffix(" without allow_pickle=True").replace("cannot send", "it cannot hold")
         raise CodecError(f"cannot write {name}: {cause}") from None
     parts = {str(index): np.frombuffer(part, np.uint8) for index, part in enumerate([body, *frames])}
-    return seal(_KINDS[name], FORMAT_VERSION, None, parts)
+    return encode_file(_KINDS[name], FORMAT_VERSION, None, parts)
 
 
 def _decode(path: Path) -> dict[Any, Any]:
     with _fatal():
-        _, parts = unseal(path, _KINDS[path.name], FORMAT_VERSION)
+        _, parts = read_file(path, _KINDS[path.name], FORMAT_VERSION)
     body, *frames = (parts[str(index)].data for index in range(len(parts)))
     try:
         return dict(unpack(body, frames))

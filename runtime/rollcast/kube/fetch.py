@@ -16,7 +16,7 @@ from rollcast.kube.kubectl import JOBS, ClusterError, Json, Kubectl, explain, st
 from rollcast.spec import labels
 from rollcast.spec.code_files import files_of
 from rollcast.spec.problems import JobError
-from rollcast.storage import layout
+from rollcast.storage import filenames
 
 # Runs in the pod. The learner replaces files whole or appends to them, so an open file is never torn.
 _PACK = """
@@ -57,9 +57,9 @@ def fetch(kubectl: Kubectl, name: str, out: Path, timeout: float) -> None:
             with _reader_pod(kubectl, name, json.loads(reader), timeout) as pod:
                 _copy(kubectl, pod, folder)
         if job:
-            (folder / layout.STATUS).write_text(json.dumps(job["status"], indent=2) + "\n")
-            _save_logs(kubectl, pods, folder / layout.LOGS)
-            _save_code(kubectl, job, folder / layout.CODE)
+            (folder / filenames.STATUS).write_text(json.dumps(job["status"], indent=2) + "\n")
+            _save_logs(kubectl, pods, folder / filenames.LOGS)
+            _save_code(kubectl, job, folder / filenames.CODE)
         folder.rename(out)
 
 

@@ -13,9 +13,9 @@ from rollcast.errors import UnfixableError
 from rollcast.lifecycle.status import Status
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.loader import dump_job
-from rollcast.storage import layout
+from rollcast.storage import filenames
 from rollcast.storage.checkpoints import checkpoint_paths
-from rollcast.storage.resumption import find_resumption
+from rollcast.storage.resume_point import find_resume_point
 
 _LOCK, _ACTORS = ".lock", ".actors"
 # The reaper of a runner that was just killed holds the lock for a moment longer.
@@ -50,7 +50,7 @@ class RunFolder:
                 raise UnfixableError(f"{self._shown} is in use by another run")
             time.sleep(0.05)
         steps = self._resume_point(job)
-        (self.path / layout.LOGS).mkdir(exist_ok=True)
+        (self.path / filenames.LOGS).mkdir(exist_ok=True)
         (self.path / _ACTORS).unlink(missing_ok=True)
         self.save_job(job)
         return steps
@@ -63,7 +63,7 @@ class RunFolder:
 
     def save_code(self, files: Mapping[str, bytes]) -> Path:
         """Returns their folder."""
-        folder = self.path / layout.CODE
+        folder = self.path / filenames.CODE
         folder.mkdir(exist_ok=True)
         for name, data in files.items():
             (folder / name).write_bytes(data)
@@ -77,19 +77,19 @@ class RunFolder:
             return False
 
     def log_of(self, component: str) -> Path:
-        return self.path / layout.LOGS / f"{component}.log"
+        return self.path / filenames.LOGS / f"{component}.log"
 
     def read_status(self) -> Status | None:
         try:
-            return Status.model_validate_json((self.path / layout.STATUS).read_bytes())
+            return Status.model_validate_json((self.path / filenames.STATUS).read_bytes())
         except (OSError, ValueError):
             return None
 
     def save_status(self, status: Status) -> None:
-        _replace(self.path / layout.STATUS, json.dumps(status.document(), indent=2) + "\n")
+        _replace(self.path / filenames.STATUS, json.dumps(status.document(), indent=2) + "\n")
 
     def save_job(self, job: TrainingJob) -> None:
-        _replace(self.path / layout.JOB, dump_job(job))
+        _replace(self.path / filenames.JOB, dump_job(job))
 
     def request_actors(self, replicas: int) -> None:
         _replace(self.path / _ACTORS, str(replicas))
@@ -103,13 +103,20 @@ class RunFolder:
     def _refuse_foreign_files(self) -> None:
         if (self.path / _LOCK).exists() or checkpoint_paths(self.path) or self.read_status():
             return
-        for name in (layout.JOB, layout.STATUS, layout.FIGURES, layout.POLICY, layout.BEST, layout.CURVE):
+        for name in (
+            filenames.JOB,
+            filenames.STATUS,
+            filenames.METRICS,
+            filenames.POLICY,
+            filenames.BEST,
+            filenames.CURVE,
+        ):
             if (self.path / name).exists():
                 raise UnfixableError(f"{self._shown} is not a run folder, and a run would overwrite its {name}")
 
     def _resume_point(self, job: TrainingJob) -> int | None:
         try:
-            checkpoint = find_resumption(self.path, job.spec.training).checkpoint
+            checkpoint = find_resume_point(self.path, job.spec.training).checkpoint
         except UnfixableError as error:
             raise UnfixableError(f"cannot resume {self._shown}: {error}. Use another --out for a new run") from None
         return checkpoint.steps if checkpoint else None

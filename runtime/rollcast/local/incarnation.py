@@ -16,7 +16,7 @@ from rollcast.lifecycle.supervision import Observation
 from rollcast.local.folder import RunFolder
 from rollcast.local.processes import Process, ProcessManager
 from rollcast.spec.job import TrainingJob
-from rollcast.storage import layout
+from rollcast.storage import filenames
 
 GRACE_SECONDS = 5
 # The built-in learner finishes its update before it saves.
@@ -60,7 +60,7 @@ class Incarnation:
         env = context.environment | launch.environment(job, component, number, context.group)
         env[variables.TERMINATION_LOG] = str(self._last_words)
         if learner:
-            env[variables.JOB_FILE] = str(context.folder.path / layout.JOB)
+            env[variables.JOB_FILE] = str(context.folder.path / filenames.JOB)
         if component.is_lead_learner:
             env[variables.RUN_DIR] = str(context.folder.path)
         if not built_in:  # A built-in actor adds the folder itself, after its own imports.

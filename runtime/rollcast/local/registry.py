@@ -11,7 +11,7 @@ from urllib.parse import quote
 from rollcast.lifecycle.reports import Report, decode_report, exit_records_key, report_key
 from rollcast.local.processes import Process, ProcessManager
 from rollcast.messaging.registry import RegistryError, open_registry, without_password
-from rollcast.storage import layout
+from rollcast.storage import filenames
 
 EMBEDDED = ".registry"
 _EXCHANGE_SECONDS = 0.1
@@ -60,7 +60,7 @@ class LocalRegistry:
         if self._program:
             # No TCP port at all, and the socket is in a folder that only this user can enter.
             options = ["--port", "0", "--unixsocket", str(self._socket), "--save", "", "--appendonly", "no"]
-            log = self._folder / layout.LOGS / "redis.log"
+            log = self._folder / filenames.LOGS / "redis.log"
             command = [os.path.abspath(self._program), *options]  # noqa: PTH100
             self._server = self._processes.start(command, log, self._processes.scratch)
 

@@ -13,9 +13,9 @@ from typing import Any
 
 import msgspec
 
-from rollcast.storage import layout
+from rollcast.storage import filenames
+from rollcast.storage.envelope import Arrays, DamagedError, encode_file, malformed, peek, read_file
 from rollcast.storage.fence import Fence
-from rollcast.storage.sealed import Arrays, DamagedError, malformed, peek, seal, unseal
 
 FORMAT_VERSION = 2
 SEGMENT_FORMAT_VERSION = 1
@@ -34,7 +34,7 @@ class Checkpoint:
     state: dict[str, Any]
     arrays: Arrays
     segments: Segments = field(default_factory=dict)
-    loss: str | None = None
+    missing_segments: str | None = None
     """Why some of its segments are missing."""
 
 
@@ -48,7 +48,7 @@ class _Content:
 
 def checkpoint_paths(folder: Path) -> list[Path]:
     """Oldest first."""
-    found = (folder / layout.CHECKPOINTS).glob("*.safetensors")
+    found = (folder / filenames.CHECKPOINTS).glob("*.safetensors")
     return sorted((path for path in found if re.fullmatch(r"[0-9]{12,}", path.stem)), key=lambda path: int(path.stem))
 
 
@@ -61,7 +61,7 @@ def newest_checkpoint(folder: Path) -> tuple[Checkpoint | None, dict[Path, str]]
     fallback, fault_of = None, cache(partial(_fault_of_segment, folder))
     for path in reversed(checkpoint_paths(folder)):
         try:
-            document, arrays = unseal(path, _KIND, FORMAT_VERSION)
+            document, arrays = read_file(path, _KIND, FORMAT_VERSION)
             with malformed(path, _KIND):
                 content = msgspec.convert(document, _Content)
         except DamagedError as error:
@@ -71,29 +71,32 @@ def newest_checkpoint(folder: Path) -> tuple[Checkpoint | None, dict[Path, str]]
         checkpoint = Checkpoint(content.steps, content.training, content.state, arrays, whole)
         if not (fault := next(filter(None, map(fault_of, content.segments)), None)):
             return checkpoint, damaged
-        loss = f"{fault}, so the replay buffer has lost that segment and those before it"
-        fallback, damaged[path] = fallback or (replace(checkpoint, loss=loss), damaged.copy()), fault
+        missing_segments = f"{fault}, so the replay buffer has lost that segment and those before it"
+        fallback, damaged[path] = (
+            fallback or (replace(checkpoint, missing_segments=missing_segments), damaged.copy()),
+            fault,
+        )
     return fallback or (None, damaged)
 
 
 def set_aside(fence: Fence, path: Path) -> None:
     """Keeps a damaged file for whoever wants to look, under a name that is no checkpoint's."""
-    fence.rename(f"{layout.CHECKPOINTS}/{path.name}", f"{layout.CHECKPOINTS}/{path.name}.damaged")
+    fence.rename(f"{filenames.CHECKPOINTS}/{path.name}", f"{filenames.CHECKPOINTS}/{path.name}.damaged")
 
 
 def save_checkpoint(fence: Fence, checkpoint: Checkpoint, *, keep: int) -> None:
     stored = {
-        p.stem for p in (fence.folder / layout.REPLAY).glob("*.safetensors") if re.fullmatch(_SEGMENT_NAME, p.stem)
+        p.stem for p in (fence.folder / filenames.REPLAY).glob("*.safetensors") if re.fullmatch(_SEGMENT_NAME, p.stem)
     }
     for name, read in checkpoint.segments.items():
         if name not in stored:
-            fence.write(_segment_file(name), seal(_SEGMENT_KIND, SEGMENT_FORMAT_VERSION, name, read()))
+            fence.write(_segment_file(name), encode_file(_SEGMENT_KIND, SEGMENT_FORMAT_VERSION, name, read()))
     content = _Content(checkpoint.steps, checkpoint.training, checkpoint.state, list(checkpoint.segments))
-    data = seal(_KIND, FORMAT_VERSION, vars(content), checkpoint.arrays)
-    fence.write(f"{layout.CHECKPOINTS}/{checkpoint.steps:012}.safetensors", data)
+    data = encode_file(_KIND, FORMAT_VERSION, vars(content), checkpoint.arrays)
+    fence.write(f"{filenames.CHECKPOINTS}/{checkpoint.steps:012}.safetensors", data)
     paths = checkpoint_paths(fence.folder)
     for path in paths[:-keep]:
-        fence.remove(f"{layout.CHECKPOINTS}/{path.name}")
+        fence.remove(f"{filenames.CHECKPOINTS}/{path.name}")
     if unused := stored - checkpoint.segments.keys():
         for kept in map(peek, paths[-keep:]):
             unused -= set(kept.get("segments", ()) if isinstance(kept, dict) else ())
@@ -102,14 +105,14 @@ def save_checkpoint(fence: Fence, checkpoint: Checkpoint, *, keep: int) -> None:
 
 
 def _segment_file(name: str) -> str:
-    return f"{layout.REPLAY}/{name}.safetensors"
+    return f"{filenames.REPLAY}/{name}.safetensors"
 
 
 def _read_segment(folder: Path, name: str) -> Arrays:
     path = folder / _segment_file(name)
     if not re.fullmatch(_SEGMENT_NAME, name) or not os.path.isfile(path):  # noqa: PTH113
         raise DamagedError(f"{path} is missing")
-    content, arrays = unseal(path, _SEGMENT_KIND, SEGMENT_FORMAT_VERSION)
+    content, arrays = read_file(path, _SEGMENT_KIND, SEGMENT_FORMAT_VERSION)
     if content != name:
         raise DamagedError(f"{path} holds another segment")
     return arrays

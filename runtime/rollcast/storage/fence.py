@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from rollcast.errors import UnfixableError
-from rollcast.storage import layout
+from rollcast.storage import filenames
 
 # The learner of a job that was just deleted may still be saving its last checkpoint.
 BUSY_SECONDS = 30
@@ -28,13 +28,20 @@ class FencedError(UnfixableError):
 
 
 class Fence:
-    def __init__(self, folder: Path, run: str, incarnation: int, *, busy_seconds: float = BUSY_SECONDS) -> None:
-        """`run` is the same for all incarnations of one job."""
-        self.folder = folder
-        # Its own, even if a pod that vanished unseen was made again under the same number.
-        self._staging = folder / layout.STAGING / f"{run}-{incarnation}.{os.urandom(4).hex()}"
+    def __init__(self, folder: Path, staging: Path) -> None:
+        self.folder, self._staging = folder, staging
         self._lock: BinaryIO | None = None
-        with self.explained(folder):
+
+    @classmethod
+    def acquire(cls, folder: Path, run: str, incarnation: int, *, busy_seconds: float = BUSY_SECONDS) -> "Fence":
+        """`run` is the same for all incarnations of one job."""
+        # Its own, even if a pod that vanished unseen was made again under the same number.
+        fence = cls(folder, folder / filenames.STAGING / f"{run}-{incarnation}.{os.urandom(4).hex()}")
+        fence._take_over(run, incarnation, busy_seconds)
+        return fence
+
+    def _take_over(self, run: str, incarnation: int, busy_seconds: float) -> None:
+        with self.explained(self.folder):
             for other in self._others():
                 if other.name.rpartition("-")[0] != run:
                     _await_release(other, busy_seconds)
@@ -46,7 +53,7 @@ class Fence:
             for other in self._others():
                 other_run, _, number = other.stem.rpartition("-")
                 if other_run == run and number.isdecimal() and int(number) > incarnation:
-                    raise FencedError(f"a later learner has taken over {folder}")
+                    raise FencedError(f"a later learner has taken over {self.folder}")
                 if other.exists():
                     trash = other.rename(self._staging / f"{_TRASH}{os.urandom(4).hex()}")
                     shutil.rmtree(trash, ignore_errors=True)

@@ -10,18 +10,24 @@ from pathlib import Path
 
 from rollcast.errors import UnfixableError
 from rollcast.spec.training import Training
-from rollcast.storage import layout
+from rollcast.storage import filenames
 from rollcast.storage.bucket import Bucket, UnreachableError
+from rollcast.storage.bucket_lease import BEAT_SECONDS, BucketLease
 from rollcast.storage.checkpoints import checkpoint_paths
 from rollcast.storage.fence import Fence, FencedError
-from rollcast.storage.resumption import find_resumption
-from rollcast.storage.tenancy import BEAT_SECONDS, Tenancy
+from rollcast.storage.resume_point import find_resume_point
 
 RETRY_SECONDS = 1.0
 # In the order of upload: whatever a checkpoint needs is there before it, and the policy says that the run is complete.
 _KEPT = (
-    *(f"{layout.REPLAY}/*.safetensors", f"{layout.TENSORBOARD}/events.*", layout.JOB, layout.FIGURES, layout.BEST),
-    *(f"{layout.CHECKPOINTS}/*.safetensors", layout.CURVE, layout.POLICY),
+    *(
+        f"{filenames.REPLAY}/*.safetensors",
+        f"{filenames.TENSORBOARD}/events.*",
+        filenames.JOB,
+        filenames.METRICS,
+        filenames.BEST,
+    ),
+    *(f"{filenames.CHECKPOINTS}/*.safetensors", filenames.CURVE, filenames.POLICY),
 )
 
 log = logging.getLogger(__name__)
@@ -29,10 +35,10 @@ log = logging.getLogger(__name__)
 
 class Mirror:
     def __init__(self, url: str, fence: Fence, run: str, incarnation: int, warn: Callable[[str], None]) -> None:
-        self.trouble = ""
+        self.last_error = ""
         """Why the last attempt failed, until one succeeds."""
         self._bucket, self._fence, self._warn = Bucket(url), fence, warn
-        self._tenancy = Tenancy(self._bucket, run, incarnation)
+        self._tenancy = BucketLease(self._bucket, run, incarnation)
         self._stored: dict[str, object] = {}
         """What the bucket has, each with the stamp of the local file that it equals, if one is known to."""
         self._asked = self._done = 0
@@ -47,28 +53,28 @@ class Mirror:
         After an UnreachableError, it may be called again.
         """
         bucket, folder = self._bucket, self._fence.folder
-        find_resumption(folder, training)
+        find_resume_point(folder, training)
         with tempfile.TemporaryDirectory(dir=self._fence.scratch) as scratch:
             names = _ours(bucket.names())
-            for name in [name for name in names if name.startswith((layout.CHECKPOINTS, layout.POLICY))]:
+            for name in [name for name in names if name.startswith((filenames.CHECKPOINTS, filenames.POLICY))]:
                 with suppress(FileNotFoundError):  # A learner that still runs has moved on.
                     bucket.download(name, Path(scratch))
             try:
-                find_resumption(Path(scratch), training)
+                find_resume_point(Path(scratch), training)
             except UnfixableError as error:
                 raise UnfixableError(f"cannot resume {bucket.url}: {error}") from None
             if names and not self._tenancy.ever_taken() and not checkpoint_paths(Path(scratch)):
                 raise UnfixableError(f"{bucket.url} is not a run folder, and a run would overwrite its {names[0]}")
-        self._tenancy.take()
+        self._tenancy.acquire()
         if not self._beater.is_alive():
             self._beater.start()
         names = _ours(bucket.names())
         self._stored = dict.fromkeys(names)
         ahead = _newest(names) > _newest(self._local())
         for name in names:
-            if name.startswith(layout.REPLAY) and (folder / name).exists():  # A segment's name fixes its content.
+            if name.startswith(filenames.REPLAY) and (folder / name).exists():  # A segment's name fixes its content.
                 self._stored[name] = _stamp(folder / name)
-            elif ahead and name != layout.JOB:
+            elif ahead and name != filenames.JOB:
                 with suppress(FileNotFoundError):
                     self._fence.write(name, bucket.read(name))
                     self._stored[name] = _stamp(folder / name)
@@ -78,24 +84,24 @@ class Mirror:
 
     def request(self) -> None:
         """Brings the bucket up to date, in the background."""
-        self._behind_since = time.monotonic() if self.current else self._behind_since
+        self._behind_since = time.monotonic() if self.up_to_date else self._behind_since
         self._asked += 1
         self._wake.set()
 
     @property
-    def current(self) -> bool:
+    def up_to_date(self) -> bool:
         """Whether every request has been carried out."""
         return self._done == self._asked
 
     @property
     def lag(self) -> float:
         """For how many seconds the bucket has been behind."""
-        return 0.0 if self.current else time.monotonic() - self._behind_since
+        return 0.0 if self.up_to_date else time.monotonic() - self._behind_since
 
     def close(self) -> None:
         self._closed.set()
         self._wake.set()
-        if self._beater.is_alive() and not self.trouble:
+        if self._beater.is_alive() and not self.last_error:
             self._beater.join(BEAT_SECONDS)
 
     def _follow(self) -> None:
@@ -111,15 +117,15 @@ class Mirror:
                 self._wake.set()
                 time.sleep(RETRY_SECONDS / 10)
             except (OSError, UnfixableError) as error:  # Even a refusal can pass, as when credentials are renewed.
-                if not self.trouble:
+                if not self.last_error:
                     self._warn(f"{error}. Training goes on, and its checkpoints will follow")
-                self.trouble = str(error)
+                self.last_error = str(error)
                 self._wake.set()
                 time.sleep(RETRY_SECONDS)
             else:
-                if self.trouble:
+                if self.last_error:
                     log.info("%s is up to date again", self._bucket.url)
-                self._behind_since, self._done, self.trouble = began, asked, ""
+                self._behind_since, self._done, self.last_error = began, asked, ""
 
     def _upload(self) -> None:
         names = self._local()
@@ -143,7 +149,7 @@ class Mirror:
     def _beat(self) -> None:
         while not self._closed.wait(BEAT_SECONDS):
             with suppress(UnreachableError, UnfixableError):
-                self._tenancy.beat()
+                self._tenancy.renew()
         with suppress(UnreachableError, UnfixableError):
             self._tenancy.release()
 
@@ -154,7 +160,7 @@ def _ours(names: Iterable[str]) -> list[str]:
 
 
 def _newest(names: Iterable[str]) -> int:
-    stems = [Path(name).stem for name in names if name.startswith(layout.CHECKPOINTS)]
+    stems = [Path(name).stem for name in names if name.startswith(filenames.CHECKPOINTS)]
     return max((int(stem) for stem in stems if stem.isdecimal()), default=-1)
 
 

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from rollcast.envs.spaces import Array
-from rollcast.telemetry.events import scalars
-from rollcast.telemetry.figures import Row
+from rollcast.telemetry.metrics_file import Row
+from rollcast.telemetry.tensorboard_events import scalars
 
 _GRID_POINTS = 400
 _MAX_AGENTS = 8
@@ -71,7 +71,9 @@ def run_picture(title: str, rows: Sequence[Row]) -> bytes:
         return _picture(axes, drawn, "png")
 
 
-def comparison(groups: Mapping[str, Sequence[Curve]], title: str, figure: str, against: str, file_type: str) -> bytes:
+def comparison_picture(
+    groups: Mapping[str, Sequence[Curve]], title: str, figure: str, against: str, file_type: str
+) -> bytes:
     """A line for each group's mean, in a band from its lowest run to its highest."""
     with rc_context(_STYLE):
         axes, drawn = _axes(title, against, figure), {}

@@ -16,7 +16,7 @@ from rollcast.lifecycle.reports import Report, shorten
 from rollcast.messaging.errors import CodecError
 from rollcast.messaging.message import Message
 from rollcast.messaging.proxy import Proxy
-from rollcast.telemetry.metrics import Metrics, proxy_readings
+from rollcast.telemetry.prometheus import PrometheusExporter, proxy_metrics
 from rollcast.training.fingerprint import acting_fingerprint
 from rollcast.training.orders import Answer, Briefing, Collect, Evaluate, Failure, Order, Query, Result
 from rollcast.training.watchdog import Watchdog
@@ -37,7 +37,7 @@ class _Superseded(BaseException):
 
 
 def run_actor(report: Report) -> int:
-    timesheet, metrics = Timesheet(), Metrics()
+    timesheet, metrics = Timesheet(), PrometheusExporter()
     metrics.add(
         lambda: {"rollcast_actor_steps_total": timesheet.steps, "rollcast_actor_seconds_total": timesheet.seconds}
     )
@@ -45,7 +45,7 @@ def run_actor(report: Report) -> int:
     fingerprint = acting_fingerprint()
     # Whatever the job's policy, the learner hands work out again itself, and its supervisor decides who stays.
     with Proxy(enable_rejoin=True, enable_message_cache_for_rejoin=False) as proxy:
-        metrics.add(lambda: proxy_readings(proxy))
+        metrics.add(lambda: proxy_metrics(proxy))
         import_from_working_directory()
         actor = _Actor(proxy, timesheet, Watchdog(report), fingerprint)
         try:

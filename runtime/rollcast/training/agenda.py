@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from rollcast.algorithms.base import Figures
 from rollcast.algorithms.exploration import epsilon_at
-from rollcast.envs.rollout import Rollout
+from rollcast.envs.trajectory import Rollout
 from rollcast.errors import UnfixableError
 from rollcast.storage.checkpoints import Checkpoint
 from rollcast.training.commander import Board, CollectorResult, CollectorTask, LearnerTask
@@ -80,7 +80,7 @@ class Agenda:
         self._call("notify_fail_collector_task", _task_of(self._state.out[shard]), cause)
 
     def receive(self, shard: int, delivery: Delivery) -> None:
-        rollout, size = delivery.rollout, delivery.rollout.size
+        rollout, size = delivery.rollout, delivery.rollout.nbytes
         errand = self._state.receive(shard, rollout)
         self._queue.append(delivery)
         self.queue_bytes, self._largest = self.queue_bytes + size, max(self._largest, size)
@@ -167,7 +167,7 @@ class Agenda:
 
     def _take(self) -> Delivery:
         delivery = self._queue.popleft()
-        self.queue_bytes -= delivery.rollout.size
+        self.queue_bytes -= delivery.rollout.nbytes
         self.consumed.add(delivery.actor)
         return delivery
 

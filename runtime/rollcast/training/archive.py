@@ -7,17 +7,17 @@ from functools import partial
 from pathlib import Path
 
 from rollcast.algorithms.policy import Snapshot
-from rollcast.envs.factory import Recipe
+from rollcast.envs.factory import EnvConfig
 from rollcast.errors import UnfixableError
 from rollcast.imports import without_users_folders
 from rollcast.lifecycle.reports import Report
 from rollcast.spec.job import TrainingJob
-from rollcast.storage import layout
+from rollcast.storage import filenames
 from rollcast.storage.bucket import UnreachableError
 from rollcast.storage.checkpoints import Checkpoint, save_checkpoint
 from rollcast.storage.fence import Fence
 from rollcast.storage.mirror import RETRY_SECONDS, Mirror
-from rollcast.telemetry.figures import read_rows
+from rollcast.telemetry.metrics_file import read_rows
 from rollcast.training.journal import warn
 from rollcast.training.policy_file import policy_bytes
 
@@ -32,8 +32,8 @@ class Archive:
     def __init__(self, job: TrainingJob, folder: Path, group: str, report: Report) -> None:
         """Takes the folder over. With a bucket, it first waits for that, and fetches what it has."""
         assert job.spec.training
-        self.recipe = Recipe(**job.spec.training.env.model_dump())
-        self.fence = Fence(folder, group, report.incarnation)
+        self.recipe = EnvConfig(**job.spec.training.env.model_dump())
+        self.fence = Fence.acquire(folder, group, report.incarnation)
         self._training, self._report, self._title = job.spec.training, report, f"{job.metadata.name}: {self.recipe}"
         self._mirror: Mirror | None = None
         if url := job.spec.storage and job.spec.storage.url:
@@ -63,10 +63,10 @@ class Archive:
             with without_users_folders():
                 from rollcast.telemetry.plots import run_picture
 
-                picture = run_picture(self._title, read_rows(self.fence.folder / layout.FIGURES))
-            self.fence.write(layout.CURVE, picture)
+                picture = run_picture(self._title, read_rows(self.fence.folder / filenames.METRICS))
+            self.fence.write(filenames.CURVE, picture)
         except Exception as error:
-            log.warning("could not draw %s: %s", layout.CURVE, error)
+            log.warning("could not draw %s: %s", filenames.CURVE, error)
 
     def await_upload(self, hurried: Callable[[], bool]) -> bool:
         """Whether the bucket got everything. Once `hurried`, it has LAST_UPLOAD_SECONDS more."""
@@ -74,9 +74,11 @@ class Archive:
             return True
         self._mirror.request()
         deadline = float("inf")
-        while not self._mirror.current:
+        while not self._mirror.up_to_date:
             self.check()
-            self._report.note = f"uploading the run folder{f': {trouble}' if (trouble := self._mirror.trouble) else ''}"
+            self._report.note = (
+                f"uploading the run folder{f': {trouble}' if (trouble := self._mirror.last_error) else ''}"
+            )
             deadline = min(deadline, time.monotonic() + LAST_UPLOAD_SECONDS) if hurried() else deadline
             if time.monotonic() > deadline:
                 warn(self._report, f"the newest files are only on this learner's disk: {trouble or 'time ran out'}")

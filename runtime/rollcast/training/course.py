@@ -7,15 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from rollcast.algorithms.seat import Seat
-from rollcast.envs.cast import Cast, regroup
-from rollcast.envs.shard import Layout
+from rollcast.envs.shards import ShardConfig
+from rollcast.envs.spec import EnvSpec, group_agents
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle.exit_codes import STOP_SIGNALS, TERMINATED_EXIT_CODE
 from rollcast.lifecycle.reports import Report
 from rollcast.spec.job import TrainingJob
-from rollcast.storage import layout
-from rollcast.telemetry.figures import FigureLog
-from rollcast.telemetry.metrics import Readings
+from rollcast.storage import filenames
+from rollcast.telemetry.metrics_file import MetricsFile
+from rollcast.telemetry.prometheus import MetricValues
 from rollcast.training.archive import Archive
 from rollcast.training.journal import Journal
 from rollcast.training.leading import Followers
@@ -34,13 +34,17 @@ class Course:
         self._training = training = job.spec.training
         self._report, self._seat = report, seat
         self.archive = Archive(job, folder, group, report)
-        self.layout = Layout(self.archive.recipe, training.seed, training.envs_per_shard, training.rollout_steps)
+        self.layout = ShardConfig(self.archive.recipe, training.seed, training.envs_per_shard, training.rollout_steps)
         self.fingerprint = take_seat(training, seat)
         self.resumed = resume(training, self.archive.fence, self.fingerprint, report, seat)
-        self._figures = FigureLog(self.archive.fence, self.resumed.steps if self.resumed else 0)
+        self._figures = MetricsFile.open(self.archive.fence, self.resumed.steps if self.resumed else 0)
 
     def run(
-        self, crew: Hands, followers: Followers, cast: Cast, add_metrics: Callable[[Callable[[], Readings]], None]
+        self,
+        crew: Hands,
+        followers: Followers,
+        cast: EnvSpec,
+        add_metrics: Callable[[Callable[[], MetricValues]], None],
     ) -> int:
         """Returns the exit code."""
         state, stop = self.resumed or self._first_state(cast), threading.Event()
@@ -65,7 +69,7 @@ class Course:
                 return TERMINATED_EXIT_CODE
             raise
         self.archive.draw_curve()
-        self.archive.write_policy(layout.POLICY, final)
+        self.archive.write_policy(filenames.POLICY, final)
         if not self.archive.await_upload(hurried=stop.is_set):
             return TERMINATED_EXIT_CODE
         followers.dismiss()
@@ -75,10 +79,10 @@ class Course:
         self._figures.close()
         self.archive.close()
 
-    def _first_state(self, cast: Cast) -> TrainingState:
+    def _first_state(self, cast: EnvSpec) -> TrainingState:
         training = self._training
         policies = [(policy.name, policy.agents) for policy in training.agents.policies]
-        cast = regroup(cast, policies, share=training.agents.share)
+        cast = group_agents(cast, policies, share=training.agents.share)
         state = TrainingState(training, cast, self.fingerprint, self._seat)
         if training.initial_policy:
             warm_start(state, training.initial_policy)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rollcast.algorithms.seat import Seat
-from rollcast.envs.cast import Cast
+from rollcast.envs.spec import EnvSpec
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle.exit_codes import KILL_ALL_EXIT_CODE
 from rollcast.messaging.errors import CodecError, FatalError
@@ -72,7 +72,7 @@ class Crew:
         remote = spec.training.inference == "remote"
         self._oracle = Oracle(seat, merge=spec.training.mode == "async") if remote else None
         self._changes = -1
-        self._cast: Cast | None = None
+        self._cast: EnvSpec | None = None
         self._mustered = False
         self._unable_since: float | None = None
         self._work: dict[Task, Collect | Evaluate] = {}
@@ -96,7 +96,7 @@ class Crew:
         unbuilt = f"{self.actors} of the {needed} needed have built the environment" if self.actors < needed else None
         return self._proxy.shortfall or unbuilt
 
-    def muster(self, *, everyone: bool, note: Callable[[str], None]) -> Cast:
+    def muster(self, *, everyone: bool, note: Callable[[str], None]) -> EnvSpec:
         """Waits until enough actors have built the environment. They describe it, as the learner need not have it."""
         policy = self._spec.fault_tolerance
         deadline = time.monotonic() + policy.startup_timeout_seconds
@@ -134,7 +134,7 @@ class Crew:
             if task := self._dispatcher.finish(answer.ticket):
                 del self._work[task]
                 return Finished(task, message.source, answer, self._versions.pop(task, 0))
-            if self._admission.passed(answer.ticket) and isinstance(answer.value, Cast):
+            if self._admission.passed(answer.ticket) and isinstance(answer.value, EnvSpec):
                 self._cast = self._cast or answer.value
                 self._dispatcher.set_workers(self._admission.ready, time.monotonic())
             return None

@@ -5,7 +5,7 @@ import signal
 from typing import NoReturn
 
 from rollcast.algorithms.seat import gpu_id
-from rollcast.envs.rollout import Rollout
+from rollcast.envs.trajectory import Rollout
 from rollcast.lifecycle.exit_codes import STOP_SIGNALS
 from rollcast.spec.training import Training
 from rollcast.storage.checkpoints import Checkpoint

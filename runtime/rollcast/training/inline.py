@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from rollcast.algorithms.seat import Seat
-from rollcast.envs.factory import describe, import_from_working_directory
-from rollcast.envs.shard import Layout
+from rollcast.envs.factory import describe_env, import_from_working_directory
+from rollcast.envs.shards import ShardConfig
 from rollcast.lifecycle.reports import Report
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.training import Training
@@ -25,7 +25,7 @@ from rollcast.training.workbench import Timesheet, Workbench
 class InlineCrew:
     actors, evaluators, shortfall = 1, 0, None
 
-    def __init__(self, training: Training, layout: Layout) -> None:
+    def __init__(self, training: Training, layout: ShardConfig) -> None:
         self.distribution = Distribution(training)
         self.setbacks: deque[tuple[int, str]] = deque()
         self._bench = Workbench(layout, Timesheet(), lambda: None, _never_asked)
@@ -67,7 +67,7 @@ def run_inline(job: TrainingJob, folder: Path, group: str, report: Report) -> in
     with closing(Course(job, folder, group, report, seat)) as course:
         import_from_working_directory()
         with closing(InlineCrew(job.spec.training, course.layout)) as crew:
-            return course.run(crew, Followers(), describe(course.layout.recipe), lambda _: None)
+            return course.run(crew, Followers(), describe_env(course.layout.env), lambda _: None)
 
 
 def _never_asked(*_: object) -> NoReturn:

@@ -10,8 +10,8 @@ from contextlib import suppress
 from rollcast.lifecycle import variables
 from rollcast.lifecycle.reports import Report, encode_report, report_key
 from rollcast.messaging.registry import RegistryError, open_registry
-from rollcast.telemetry.figures import FigureLog
-from rollcast.telemetry.metrics import Readings
+from rollcast.telemetry.metrics_file import MetricsFile
+from rollcast.telemetry.prometheus import MetricValues
 from rollcast.training.state import TrainingState
 
 REPORT_SECONDS = 0.25
@@ -42,7 +42,7 @@ def warn(report: Report, warning: str) -> None:
 
 
 class Journal:
-    def __init__(self, report: Report, state: TrainingState, figures: FigureLog) -> None:
+    def __init__(self, report: Report, state: TrainingState, figures: MetricsFile) -> None:
         self._report, self._state, self._log = report, state, figures
         now = time.monotonic()
         self._origin = now - state.counters.seconds
@@ -108,7 +108,7 @@ class Journal:
         own = {name: value for name, value in self._figures.items() if name not in (*row, *extras, *_RESERVED)}
         self._log.add(self._state.steps, {**row, **extras, **own})
 
-    def readings(self) -> Readings:
+    def readings(self) -> MetricValues:
         report, figures = self._report, self._figures
         return {
             "rollcast_steps_total": report.steps,

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from rollcast.algorithms.seat import gpu_id, refuse_shared_gpu
-from rollcast.envs.rollout import Rollout
+from rollcast.envs.trajectory import Rollout
 from rollcast.lifecycle.reports import Report
 from rollcast.messaging.message import SessionType
 from rollcast.spec.fault_tolerance import FaultTolerance

@@ -15,8 +15,8 @@ from rollcast.spec.fault_tolerance import FaultTolerance
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.loader import dump_job, load_job
 from rollcast.spec.problems import JobError
-from rollcast.storage import layout
-from rollcast.telemetry.metrics import Metrics, proxy_readings
+from rollcast.storage import filenames
+from rollcast.telemetry.prometheus import PrometheusExporter, proxy_metrics
 from rollcast.training.course import Course
 from rollcast.training.crew import Crew, JobFailedError
 from rollcast.training.follower import follow
@@ -32,7 +32,7 @@ def run_learner(report: Report) -> int:
     job = _read_job(Path(os.environ[variables.JOB_FILE]))
     training, policy = job.spec.training, job.spec.fault_tolerance
     assert training
-    metrics = Metrics()
+    metrics = PrometheusExporter()
     metrics.serve()
     rank = int(os.environ[variables.COMPONENT_NAME].rpartition("-")[2])
     if not rank:
@@ -47,14 +47,14 @@ def run_learner(report: Report) -> int:
     return _lead(job, partners, RealFollowers(partners, policy), report, metrics)
 
 
-def _lead(job: TrainingJob, seat: Seat, followers: Followers, report: Report, metrics: Metrics) -> int:
+def _lead(job: TrainingJob, seat: Seat, followers: Followers, report: Report, metrics: PrometheusExporter) -> int:
     training, folder = job.spec.training, Path(os.environ[variables.RUN_DIR])
     assert training
     with closing(Course(job, folder, os.environ[variables.GROUP], report, seat)) as course:
-        if Path(os.environ[variables.JOB_FILE]) != folder / layout.JOB:
-            course.archive.fence.write(layout.JOB, dump_job(job).encode())
+        if Path(os.environ[variables.JOB_FILE]) != folder / filenames.JOB:
+            course.archive.fence.write(filenames.JOB, dump_job(job).encode())
         with _join(job.spec.fault_tolerance, report) as proxy:
-            metrics.add(lambda: proxy_readings(proxy))
+            metrics.add(lambda: proxy_metrics(proxy))
             briefing = Briefing(course.layout, training.task_timeout_seconds)
             crew = Crew(proxy, (report.incarnation, attempt()), seat, job.spec, briefing, partial(warn, report))
             everyone = training.wait_for_all_actors and not course.resumed

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from rollcast.algorithms.policy import Snapshot
-from rollcast.envs.rollout import Rollout
+from rollcast.envs.trajectory import Rollout
 from rollcast.lifecycle.reports import Report
 from rollcast.messaging.errors import MinimalPeersError
-from rollcast.storage import layout
-from rollcast.telemetry.metrics import Readings
+from rollcast.storage import filenames
+from rollcast.telemetry.prometheus import MetricValues
 from rollcast.training.agenda import Agenda, Delivery
 from rollcast.training.archive import Archive
 from rollcast.training.commander import LearnerTask
@@ -91,7 +91,7 @@ class Loop(ABC):
         log.info("finished with the policy of step %d", final.steps)
         return final
 
-    def readings(self) -> Readings:
+    def readings(self) -> MetricValues:
         return {
             "rollcast_queue_bytes": self._agenda.queue_bytes,
             "rollcast_models_sent_total": self._crew.distribution.sent,
@@ -180,7 +180,7 @@ class Loop(ABC):
 
     def _write_best(self) -> None:
         if best := self._state.evaluations.best:
-            self._around.archive.write_policy(layout.BEST, best[1])
+            self._around.archive.write_policy(filenames.BEST, best[1])
 
     def _save_is_due(self) -> bool:
         # After the first update too: an unwritable folder shows early, and any later learner has episodes to replay.

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from rollcast.algorithms.policy import Snapshot
-from rollcast.envs.cast import Cast
-from rollcast.envs.rollout import Carry, Rollout
-from rollcast.envs.shard import Layout
+from rollcast.envs.shard_state import ShardState
+from rollcast.envs.shards import ShardConfig
 from rollcast.envs.spaces import Array
+from rollcast.envs.spec import EnvSpec
+from rollcast.envs.trajectory import Rollout
 
 TAG = "order"
 
@@ -24,7 +25,7 @@ class Collect:
     round: int
     epsilon: float
     settings: str
-    carry: Carry | None
+    carry: ShardState | None
     """None if the shard already lives with this actor."""
     policy: Snapshot | None = None
     """None if the actor keeps the one that it has. With remote inference it has no parts."""
@@ -45,7 +46,7 @@ class Evaluate:
 class Briefing:
     """Comes with the first order of a session, so that an actor needs no job file."""
 
-    layout: Layout
+    layout: ShardConfig
     timeout_seconds: float
 
 
@@ -79,7 +80,7 @@ class Answer:
 @dataclass(frozen=True)
 class Result:
     ticket: int
-    value: Cast | Rollout | list[float]
+    value: EnvSpec | Rollout | list[float]
     fingerprint: dict[str, str]
     inexact: str | None
     """Why the shard could not be restored."""

@@ -17,19 +17,19 @@ from rollcast.algorithms.policy import Blueprint, Snapshot, by_part, flattened, 
 from rollcast.algorithms.ppo import PPO
 from rollcast.algorithms.sac import SAC
 from rollcast.algorithms.seat import ALONE, Seat
-from rollcast.envs.cast import Cast, Part
 from rollcast.envs.infos import MAX_NAMES, Infos
-from rollcast.envs.rollout import Carry, Rollout, carry_after
+from rollcast.envs.shard_state import ShardState, pack_shard_states, shard_state_after, unpack_shard_states
+from rollcast.envs.spec import EnvSpec, PolicyGroup
+from rollcast.envs.trajectory import Rollout
 from rollcast.errors import UnfixableError
 from rollcast.spec.training import Training
 from rollcast.storage.checkpoints import Checkpoint
-from rollcast.training.carries import pack_carries, unpack_carries
 from rollcast.training.evaluations import Evaluations, Score, is_due
 from rollcast.training.replay_segments import ReplaySegments
 
 RECENT_EPISODES = 100
 ASYNC_REASON = "in async mode, the weights depend on the order in which rollouts arrive"
-_ALGORITHMS: dict[str, Callable[[Training, Part, int, Seat], Algorithm]] = {
+_ALGORITHMS: dict[str, Callable[[Training, PolicyGroup, int, Seat], Algorithm]] = {
     "ppo": PPO,
     "impala": IMPALA,
     "dqn": DQN,
@@ -54,7 +54,7 @@ class Errand:
 class Counters:
     """The part of the state that is plain JSON."""
 
-    cast: Cast
+    cast: EnvSpec
     fingerprint: dict[str, str]
     rounds: list[int]
     """For each shard, its next."""
@@ -89,13 +89,13 @@ class _Saved:
 
 
 class TrainingState:
-    def __init__(self, training: Training, cast: Cast, fingerprint: dict[str, str], seat: Seat = ALONE) -> None:
-        if training.network.lstm and not cast.single:
+    def __init__(self, training: Training, cast: EnvSpec, fingerprint: dict[str, str], seat: Seat = ALONE) -> None:
+        if training.network.lstm and not cast.single_agent:
             raise UnfixableError("network.lstm is for Gymnasium environments, and this one has several agents")
         self.training = training
         self.counters = Counters(cast, fingerprint, [0] * training.shards)
         self.counters.not_reproducible = ASYNC_REASON if training.mode == "async" else None
-        self.carries: list[Carry] = [[] for _ in range(training.shards)]
+        self.carries: list[ShardState] = [[] for _ in range(training.shards)]
         """Where each shard starts its next round."""
         self.out: dict[int, Errand] = {}
         """By shard: the tasks whose rollouts have not been received. A new learner hands them out again."""
@@ -106,7 +106,7 @@ class TrainingState:
             cast, training.algorithm.name, training.network.activation, plan_of(training.network)
         )
         kind = _ALGORITHMS[training.algorithm.name]
-        self._algorithms = [kind(training, part, index, seat) for index, part in enumerate(cast.parts)]
+        self._algorithms = [kind(training, part, index, seat) for index, part in enumerate(cast.groups)]
         self._replays = [algorithm.replay for algorithm in self._algorithms if isinstance(algorithm, OffPolicy)]
         self._segments = ReplaySegments(self._replays)
         self.policy = self._newest()
@@ -139,7 +139,7 @@ class TrainingState:
 
     def receive(self, shard: int, rollout: Rollout) -> Errand:
         counters = self.counters
-        self.carries[shard] = carry_after(self.carries[shard], rollout, self.training.replay_limit)
+        self.carries[shard] = shard_state_after(self.carries[shard], rollout, self.training.replay_limit)
         counters.rounds[shard] += 1
         counters.epsilon = self.out[shard].epsilon
         counters.episodes += len(rollout.returns)
@@ -163,7 +163,7 @@ class TrainingState:
         lesson = Lesson(counters.updates, self.steps, after, self.steps / self.training.total_steps, breathe)
         figures = defaultdict(list)
         for part, algorithm in enumerate(self._algorithms):
-            for name, value in algorithm.learn([rollout.tracks[part] for rollout in rollouts], lesson).items():
+            for name, value in algorithm.learn([rollout.trajectories[part] for rollout in rollouts], lesson).items():
                 figures[name].append(value)
         counters.steps, counters.updates = after, counters.updates + 1
         self.policy = self._newest()
@@ -185,7 +185,7 @@ class TrainingState:
             **({"best": best[1].parts} if best else {}),
             **{f"pending-{steps}": policy.parts for steps, policy in evaluations.pending.items()},
         }
-        carries, settings = pack_carries(self.carries)
+        carries, settings = pack_shard_states(self.carries)
         groups = {"carries": carries} | {name: flattened(self.counters.cast, parts) for name, parts in versions.items()}
         arrays = {f"{group}/{name}": array for group, named in groups.items() for name, array in named.items()}
         saved = _Saved(
@@ -198,13 +198,15 @@ class TrainingState:
             latest=evaluations.latest,
             best=best[0] if best else None,
         )
-        return Checkpoint(
-            self.steps, self.training.document(), msgspec.to_builtins(saved), arrays, self._segments.cut()
-        )
+        document = msgspec.to_builtins(saved)
+        document["counters"]["cast"] = self.counters.cast.to_document()
+        return Checkpoint(self.steps, self.training.document(), document, arrays, self._segments.cut())
 
     @classmethod
     def restore(cls, training: Training, checkpoint: Checkpoint, seat: Seat = ALONE) -> "TrainingState":
-        saved = msgspec.convert(checkpoint.state, _Saved)
+        counters = checkpoint.state["counters"]
+        counters = counters | {"cast": msgspec.to_builtins(EnvSpec.from_document(counters["cast"]))}
+        saved = msgspec.convert(checkpoint.state | {"counters": counters}, _Saved)
         state = cls(training, saved.counters.cast, saved.counters.fingerprint, seat)
 
         def snapshot(name: str, steps: int, updates: int = 0) -> Snapshot:
@@ -218,7 +220,7 @@ class TrainingState:
         for algorithm, arrays in zip(state._algorithms, states, strict=True):
             algorithm.load(arrays)
         state._segments.load([under("replay.", arrays) for arrays in states], checkpoint.segments)
-        state.carries = unpack_carries(under("carries/", checkpoint.arrays), saved.settings)
+        state.carries = unpack_shard_states(under("carries/", checkpoint.arrays), saved.settings)
         state.out, state.continuing = ({e.shard: e for e in errands} for errands in (saved.out, saved.continuing))
         state.policy, state.lagged = state._newest(), snapshot("lagged", *saved.lagged) if saved.lagged else None
         evaluations = state.evaluations

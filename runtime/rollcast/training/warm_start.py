@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rollcast.algorithms.policy import Snapshot
 from rollcast.errors import UnfixableError
 from rollcast.storage.bucket import UnreachableError
-from rollcast.storage.sealed import DamagedError
+from rollcast.storage.envelope import DamagedError
 from rollcast.training.policy_file import read_snapshot
 from rollcast.training.state import TrainingState
 
@@ -29,7 +29,7 @@ def _misfits(earlier: Snapshot, ours: Snapshot) -> Iterator[str]:
     old, new = earlier.blueprint, ours.blueprint
     if difference := old.cast.difference(new.cast):
         yield f"it is for {difference[0]}, and the environment has {difference[1]}"
-    if [part.agents for part in old.cast.parts] != [part.agents for part in new.cast.parts]:
+    if [part.agents for part in old.cast.groups] != [part.agents for part in new.cast.groups]:
         yield "its agents share policies in another way"
     if old.algorithm != new.algorithm and not {old.algorithm, new.algorithm} <= _ALIKE:
         yield f"it is from {old.algorithm}, and the job has {new.algorithm}"

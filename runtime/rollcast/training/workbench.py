@@ -8,27 +8,19 @@ import numpy as np
 
 from rollcast.algorithms.drawing import draw
 from rollcast.algorithms.policy import Blueprint, Team
-from rollcast.envs.batched_shard import BatchedShard
-from rollcast.envs.cast import Cast
-from rollcast.envs.episodes import play
-from rollcast.envs.factory import describe
-from rollcast.envs.rollout import Rollout
-from rollcast.envs.shard import Layout, Shard
-from rollcast.envs.solo_shard import SoloShard
+from rollcast.envs.episodes import run_episodes
+from rollcast.envs.factory import describe_env
+from rollcast.envs.replayable import ReplayableEnv
+from rollcast.envs.shards import Shard, ShardConfig, make_shard
 from rollcast.envs.spaces import Array
-from rollcast.envs.stage import Stage
-from rollcast.envs.team_shard import TeamShard
+from rollcast.envs.spec import EnvSpec
+from rollcast.envs.trajectory import Rollout
 from rollcast.training.orders import Collect, Describe, Evaluate
 
 ACTIVITIES = ("stepping", "inference", "waiting", "loading", "restoring", "evaluating")
 
 Ask = Callable[[int, Array, Array | None], Array]
 """From a part of the cast, its records and its memory, to the outputs of the learner's policy."""
-
-
-def new_shard(layout: Layout, cast: Cast, index: int, memory: int = 0) -> Shard:
-    kind = BatchedShard if layout.recipe.batched else SoloShard if cast.single else TeamShard
-    return kind(layout, cast, index, memory)
 
 
 class Timesheet:
@@ -46,17 +38,17 @@ class Timesheet:
 
 
 class Workbench:
-    def __init__(self, layout: Layout, timesheet: Timesheet, progressed: Callable[[], None], ask: Ask) -> None:
+    def __init__(self, layout: ShardConfig, timesheet: Timesheet, progressed: Callable[[], None], ask: Ask) -> None:
         """`progressed` is called at each step of a replay or an evaluation, which may be far longer than a round."""
         self._layout, self._timesheet, self._progressed, self._ask = layout, timesheet, progressed, ask
         self._shards: dict[int, Shard] = {}
         self._blueprint: Blueprint | None = None
         self._team: Team | None = None
 
-    def carry_out(self, work: Describe | Collect | Evaluate) -> tuple[Cast | Rollout | list[float], str | None]:
+    def carry_out(self, work: Describe | Collect | Evaluate) -> tuple[EnvSpec | Rollout | list[float], str | None]:
         """The answer, and why a shard could not be restored, if so."""
         if isinstance(work, Describe):
-            return describe(self._layout.recipe), None
+            return describe_env(self._layout.env), None
         if isinstance(work, Evaluate):
             return self._evaluate(work), None
         try:
@@ -70,15 +62,21 @@ class Workbench:
             self._drop(index)
 
     def _evaluate(self, work: Evaluate) -> list[float]:
-        team, recipe, seed = Team(work.policy), self._layout.recipe, self._layout.seed
+        team, recipe, seed = Team(work.policy), self._layout.env, self._layout.seed
 
-        def watch(stage: Stage) -> None:
+        def watch(stage: ReplayableEnv) -> None:
             self._progressed()
             team.watch(stage)
 
         with self._timesheet.spent("evaluating"):
-            outcomes = play(
-                recipe, team.cast, team.decide, seed=seed, episodes=work.episodes, max_steps=work.max_steps, watch=watch
+            outcomes = run_episodes(
+                recipe,
+                team.cast,
+                team.decide,
+                seed=seed,
+                episodes=work.episodes,
+                max_steps=work.max_steps,
+                on_step=watch,
             )
             return [outcome.mean_return for outcome in outcomes]
 
@@ -94,9 +92,9 @@ class Workbench:
         if work.carry is not None:
             with timesheet.spent("restoring"):
                 self._drop(work.shard)
-                self._shards[work.shard] = new_shard(self._layout, cast, work.shard, width)
+                self._shards[work.shard] = make_shard(self._layout, cast, work.shard, width)
                 inexact = self._shards[work.shard].restore(work.carry, work.settings, self._progressed)
-        memory = self._shards[work.shard].memory if width else None
+        memory = self._shards[work.shard].recurrent_state if width else None
 
         def sample(part: int, records: Array, generator: np.random.Generator) -> tuple[Array, Array]:
             start = time.perf_counter()
@@ -104,14 +102,14 @@ class Workbench:
             outputs = team.policies[part].outputs(records, memory) if team else self._ask(part, records, memory)
             if memory is not None:
                 outputs, memory[:] = outputs[:, :-width], outputs[:, -width:]
-            drawn = draw(algorithm, cast.parts[part].spaces.action, outputs, work.epsilon, generator)
+            drawn = draw(algorithm, cast.groups[part].spaces.action, outputs, work.epsilon, generator)
             timesheet.seconds["inference"] += time.perf_counter() - start
             return drawn
 
         start = time.perf_counter() - timesheet.seconds["inference"]
         rollout = self._shards[work.shard].collect(work.round, sample, work.settings)
         timesheet.seconds["stepping"] += time.perf_counter() - timesheet.seconds["inference"] - start
-        timesheet.steps += self._layout.envs * self._layout.steps
+        timesheet.steps += self._layout.num_envs * self._layout.rollout_steps
         return rollout, inexact
 
     def _drop(self, index: int) -> None:

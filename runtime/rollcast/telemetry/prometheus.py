@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from rollcast.lifecycle import variables
 from rollcast.messaging.proxy import Proxy
 
-Readings = Mapping[str, float | Mapping[str, float] | None]
+MetricValues = Mapping[str, float | Mapping[str, float] | None]
 """A metric's name to its value, to its values by label, or to None while it has none."""
 
 METRICS: dict[str, tuple[str, str | None]] = {
@@ -45,11 +45,11 @@ _DROP_REASONS = ("absent", "late", "malformed", "overflow", "oversized", "supers
 log = logging.getLogger(__name__)
 
 
-class Metrics(Collector):
+class PrometheusExporter(Collector):
     def __init__(self) -> None:
-        self._sources: list[Callable[[], Readings]] = []
+        self._sources: list[Callable[[], MetricValues]] = []
 
-    def add(self, source: Callable[[], Readings]) -> None:
+    def add(self, source: Callable[[], MetricValues]) -> None:
         self._sources.append(source)
 
     def collect(self) -> Iterator[Metric]:
@@ -68,7 +68,7 @@ class Metrics(Collector):
             log.info("metrics at http://%s:%d/metrics", f"[{host}]" if ":" in host else host, server.server_port)
 
 
-def proxy_readings(proxy: Proxy) -> Readings:
+def proxy_metrics(proxy: Proxy) -> MetricValues:
     statistics = proxy.statistics()
 
     def from_zero(labels: Iterable[str], counts: Mapping[str, int]) -> dict[str, float]:

@@ -27,14 +27,14 @@ class DamagedError(ValueError):
     """A file is not whole, or is not what its name says."""
 
 
-def seal(kind: str, version: int, content: Any, arrays: Mapping[str, NDArray[Any]]) -> bytes:
+def encode_file(kind: str, version: int, content: Any, arrays: Mapping[str, NDArray[Any]]) -> bytes:
     """`content` is anything that JSON holds."""
     plain = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     header = {"kind": kind, "formatVersion": version, "content": content}
     return save(plain, {_KEY: _json(header | {"sha256": _checksum(header, plain)})})
 
 
-def unseal(path: Path, kind: str, newest_version: int) -> tuple[Any, Arrays]:
+def read_file(path: Path, kind: str, newest_version: int) -> tuple[Any, Arrays]:
     """Raises DamagedError, or UnfixableError for a file from a later release."""
     path.open("rb").close()  # safetensors would call an unreadable file missing.
     with malformed(path, kind), safe_open(path, "numpy") as file:

@@ -9,7 +9,7 @@ from rollcast.envs.spaces import Array
 
 
 @dataclass(frozen=True)
-class Track:
+class Trajectory:
     """One policy's experience. Arrays are indexed by step, then by column: one agent in one environment."""
 
     observations: Array
@@ -18,8 +18,8 @@ class Track:
     """As the policy drew them, before any clipping."""
     log_probs: Array
     rewards: Array
-    ended: Array
-    timed_out: Array
+    done: Array
+    truncated: Array
     """Ended, but not in a terminal state."""
     final_observations: Array
     """One for each true `timed_out`, in row-major order."""
@@ -31,7 +31,7 @@ class Track:
     """For each column, its shard's round."""
     restarted: Array
     """For each column: its environment could not be restored, so this round does not continue the last one."""
-    memory: Array | None = None
+    recurrent_state: Array | None = None
     """For each column, a recurrent policy's state before its first step."""
 
     @property
@@ -43,7 +43,7 @@ class Track:
 class Rollout:
     """One round of one shard."""
 
-    tracks: list[Track]
+    trajectories: list[Trajectory]
     """One for each part of the cast."""
     returns: list[float]
     """Of the episodes that ended. With several agents, the mean of theirs."""
@@ -51,46 +51,16 @@ class Rollout:
     """Empty for a Gymnasium environment."""
     marks: Array
     """For each environment, as the round ends: its episode's number, length and digest."""
-    settings: list[str]
+    env_kwargs: list[str]
     """For each environment, those with which that episode began."""
     tape: Array | None = None
     """With several agents or a batched simulator: what each step takes to repeat. Otherwise the actions are enough."""
     infos: Infos = field(default_factory=dict)
-    memory: Array | None = None
+    recurrent_state: Array | None = None
     """For each of `marks`, a recurrent policy's state."""
 
     @property
-    def size(self) -> int:
+    def nbytes(self) -> int:
         """In bytes."""
-        arrays = [array for track in self.tracks for array in vars(track).values()]
+        arrays = [array for track in self.trajectories for array in vars(track).values()]
         return sum(array.nbytes for array in [*arrays, self.tape] if array is not None)
-
-
-@dataclass(frozen=True)
-class OpenEpisode:
-    """What brings a new environment to where an old one stood."""
-
-    number: int
-    tape: Array | None
-    """None once there are more steps than `maxReplaySteps`."""
-    digest: int
-    settings: str
-    memory: Array | None = None
-
-
-Carry = list[OpenEpisode]
-"""One for each environment of a shard, or one for a whole batched simulator. Empty before its first round."""
-
-
-def carry_after(before: Carry, rollout: Rollout, max_replay_steps: int) -> Carry:
-    tapes = rollout.tracks[0].actions if rollout.tape is None else rollout.tape
-    carry, steps = [], len(tapes)
-    for env, (number, length, digest) in enumerate(rollout.marks.tolist()):
-        tape: Array | None = None
-        if length <= min(steps, max_replay_steps):
-            tape = tapes[steps - length :, env].copy()
-        elif length <= max_replay_steps and (earlier := before[env].tape) is not None:
-            tape = np.concatenate([earlier, tapes[:, env]])
-        memory = None if rollout.memory is None else rollout.memory[env].copy()
-        carry.append(OpenEpisode(number, tape, digest, rollout.settings[env], memory))
-    return carry

@@ -2,7 +2,7 @@
 
 JOB = "job.yaml"
 STATUS = "status.json"
-FIGURES = "metrics.jsonl"
+METRICS = "metrics.jsonl"
 LOGS = "logs"
 CHECKPOINTS = "checkpoints"
 REPLAY = "replay"

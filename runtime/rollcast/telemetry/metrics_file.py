@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from rollcast.storage import layout
+from rollcast.storage import filenames
 from rollcast.storage.fence import Fence, write_all
-from rollcast.telemetry import events
+from rollcast.telemetry import tensorboard_events
 
 Row = dict[str, Any]
 
@@ -51,28 +51,36 @@ class _Records:
             os.fsync(self.file.fileno())
 
 
-class FigureLog:
-    def __init__(self, fence: Fence, steps: int) -> None:
+class MetricsFile:
+    def __init__(self, lines: _Records, events: _Records, last_row: Row) -> None:
+        self._lines, self._events, self._row = lines, events, last_row
+
+    @classmethod
+    def open(cls, fence: Fence, steps: int) -> "MetricsFile":
         """Drops the rows after `steps`, where the run resumes."""
-        path, now = fence.folder / layout.FIGURES, time.time()
+        path, now = fence.folder / filenames.METRICS, time.time()
         rows = [row for row in (read_rows(path) if path.exists() else []) if row["steps"] <= steps]
-        self._row: Row = rows[-1] if rows else {}
-        self._lines = _Records(fence, layout.FIGURES, [_line(row) for row in rows])
+        last_row: Row = rows[-1] if rows else {}
+        lines = _Records(fence, filenames.METRICS, [_line(row) for row in rows])
         # A new name, because a TensorBoard that is watching never reads a file's beginning again.
-        earlier = list((fence.folder / layout.TENSORBOARD).glob("events.out.tfevents.*.rollcast"))
-        start = now - _seconds(self._row)
-        records = [events.first_record(start), *(events.row_record(row, start + _seconds(row)) for row in rows)]
-        name = f"{layout.TENSORBOARD}/events.out.tfevents.{now:.0f}.{os.urandom(4).hex()}.rollcast"
-        self._events = _Records(fence, name, records)
+        earlier = list((fence.folder / filenames.TENSORBOARD).glob("events.out.tfevents.*.rollcast"))
+        start = now - _seconds(last_row)
+        records = [
+            tensorboard_events.first_record(start),
+            *(tensorboard_events.row_record(row, start + _seconds(row)) for row in rows),
+        ]
+        name = f"{filenames.TENSORBOARD}/events.out.tfevents.{now:.0f}.{os.urandom(4).hex()}.rollcast"
+        events = _Records(fence, name, records)
         for path in earlier:
-            fence.remove(f"{layout.TENSORBOARD}/{path.name}")
+            fence.remove(f"{filenames.TENSORBOARD}/{path.name}")
+        return cls(lines, events, last_row)
 
     def add(self, steps: int, figures: Mapping[str, object]) -> None:
         """More figures for the last row's step go into that row."""
         again = steps == self._row.get("steps")
         self._row = {**(self._row if again else {"steps": steps}), **figures}
         self._lines.add(_line(self._row), instead_of_last=again)
-        self._events.add(events.row_record(self._row, time.time()), instead_of_last=again)
+        self._events.add(tensorboard_events.row_record(self._row, time.time()), instead_of_last=again)
 
     def sync(self) -> None:
         self._lines.sync()  # The events can be made again from these.

@@ -12,14 +12,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from rollcast.errors import UnfixableError
-from rollcast.storage import layout
+from rollcast.storage import filenames
 from rollcast.storage.bucket import Bucket
 from rollcast.storage.fence import FencedError
 
 BEAT_SECONDS = 3.0
 # Long enough for a living tenant to show two beats.
 WATCH_SECONDS = 8.0
-_TENANTS, _DRAFTS = f"{layout.STAGING}/tenants", f"{layout.STAGING}/drafts"
+_TENANTS, _DRAFTS = f"{filenames.STAGING}/tenants", f"{filenames.STAGING}/drafts"
 _RELEASED = b"released"
 
 
@@ -33,11 +33,11 @@ class _Tenant(NamedTuple):
         return "_".join(map(str, self))
 
 
-class Tenancy:
+class BucketLease:
     def __init__(self, bucket: Bucket, run: str, incarnation: int) -> None:
         self._bucket, self._me = bucket, _Tenant(0, run, incarnation, os.urandom(4).hex())
 
-    def take(self, pause: Callable[[float], object] = time.sleep) -> None:
+    def acquire(self, pause: Callable[[float], object] = time.sleep) -> None:
         """Another job's learner keeps the folder while it lives. This job's earlier ones lose it at once."""
         earlier = [tenant for tenant in self._tenants() if tenant.nonce != self._me.nonce]
         for tenant in earlier[-1:]:
@@ -48,7 +48,7 @@ class Tenancy:
                 if self._beat_of(tenant) not in (beat, _RELEASED):
                     raise UnfixableError(f"{self._bucket.url} is in use by another run, {tenant.run}")
         self._me = self._me._replace(number=max(earlier[-1].number + 1 if earlier else 1, self._me.number))
-        self.beat()
+        self.renew()
         self.check()
         for name in self._bucket.names(_DRAFTS):
             self._bucket.remove(f"{_DRAFTS}/{name}")
@@ -58,7 +58,7 @@ class Tenancy:
     def ever_taken(self) -> bool:
         return bool(self._tenants())
 
-    def beat(self) -> None:
+    def renew(self) -> None:
         self._bucket.write(f"{_TENANTS}/{self._me}", os.urandom(8).hex().encode())
 
     def release(self) -> None:

@@ -8,20 +8,20 @@ from pathlib import Path
 from rollcast.errors import UnfixableError
 from rollcast.spec.changes import changes_since
 from rollcast.spec.training import Training
-from rollcast.storage import layout
+from rollcast.storage import filenames
 from rollcast.storage.checkpoints import Checkpoint, newest_checkpoint
-from rollcast.storage.sealed import DamagedError, malformed
+from rollcast.storage.envelope import DamagedError, malformed
 
 
 @dataclass(frozen=True)
-class Resumption:
+class ResumePoint:
     checkpoint: Checkpoint | None
     damaged: dict[Path, str]
     divergence: str | None = None
 
 
 @contextmanager
-def unusable(checkpoint: Checkpoint) -> Iterator[None]:
+def explain_unusable(checkpoint: Checkpoint) -> Iterator[None]:
     """For a checkpoint that is whole and makes no sense. No fault writes such a one, so a person should look at it."""
     try:
         with malformed(f"the checkpoint at step {checkpoint.steps}", "checkpoint"):
@@ -30,18 +30,18 @@ def unusable(checkpoint: Checkpoint) -> Iterator[None]:
         raise UnfixableError(f"{error}; remove it to go back to the one before") from None
 
 
-def find_resumption(folder: Path, training: Training | None) -> Resumption:
+def find_resume_point(folder: Path, training: Training | None) -> ResumePoint:
     """Raises UnfixableError if the job would lose what the folder holds. It changes nothing."""
     checkpoint, damaged = newest_checkpoint(folder)
     if checkpoint is None:
-        if (folder / layout.POLICY).exists():
+        if (folder / filenames.POLICY).exists():
             causes = "".join(f" ({cause})" for cause in list(damaged.values())[:1])
             raise UnfixableError(f"the run folder has a finished policy, but no whole checkpoint{causes}")
-        return Resumption(None, damaged)
+        return ResumePoint(None, damaged)
     if training is None:
         raise UnfixableError("the run folder has checkpoints, and the job has no spec.training")
-    with unusable(checkpoint):
+    with explain_unusable(checkpoint):
         changes = changes_since(checkpoint.training, checkpoint.steps, training)
     if changes.refusal:
         raise UnfixableError(changes.refusal)
-    return Resumption(checkpoint, damaged, changes.divergence)
+    return ResumePoint(checkpoint, damaged, changes.divergence)
