@@ -29,7 +29,7 @@ long: tools  ## Every example, and every algorithm and mode under faults.
 # Tests start hundreds of processes, which must not each compile our modules where bytecode is not written.
 tools: $(VENV)/.dev
 	scripts/tools test
-	$(VENV)/bin/python -m compileall -q runtime operator benchmarks examples tests/*.py
+	$(VENV)/bin/python -m compileall -q runtime operator benchmarks examples tests/helpers
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

@@ -17,7 +17,7 @@ from rollcast.envs.spec import single_agent_spec
 from rollcast.errors import UnfixableError
 from rollcast.spec.training import Network, Training
 from tests.algorithms.support import perturbed, policy_of
-from tests.reference import DQN, HARBOUR, IMPALA, RAINBOW, SAC, mean_return, returns_of, train, walk_training
+from tests.helpers.reference import DQN, HARBOUR, IMPALA, RAINBOW, SAC, mean_return, returns_of, train, walk_training
 
 NETWORK = Network(hidden=[9, 7], activation="relu")
 MASKED = Spaces(Space("Box", (2,), "float32"), Space("Discrete", (), "int64", choices=3), masked=True)
@@ -31,7 +31,7 @@ def test_it_learns_to_walk(algorithm):
 
 
 def test_sac_learns_to_aim():
-    training = walk_training(algorithm=SAC, env={"factory": "tests.toys:Aim"})
+    training = walk_training(algorithm=SAC, env={"factory": "tests.helpers.toy_envs:ContinuousBandit"})
     assert mean_return(training, rounds=0) < -0.2
     assert mean_return(training) > -0.03
 
@@ -50,7 +50,7 @@ def test_agents_with_different_spaces_each_learn_their_part(algorithm, share):
 def test_dqn_bootstraps_at_a_time_limit_and_not_in_a_terminal_state(terminal, value):
     settings = {"gamma": 0.9, "nStep": 1, "learningStarts": 0, "targetUpdateSteps": 1, "batchSize": 512}
     algorithm = {"dqn": settings | {"learningRate": {"start": 0.05, "end": 0}, "updatesPerStep": 0.5}}
-    env = {"factory": "tests.toys:Steady", "kwargs": {"terminal": terminal}}
+    env = {"factory": "tests.helpers.toy_envs:ConstantReward", "kwargs": {"terminal": terminal}}
     # Small rewards, for which the Huber loss is a plain square.
     sizes = {"shards": 1, "envsPerShard": 1, "rolloutSteps": 10, "steps": 1000, "rewardClip": {"max": 0.1}}
     state = train(walk_training(env=env, algorithm=algorithm, **sizes))
@@ -140,6 +140,6 @@ def test_an_algorithm_refuses_actions_that_it_cannot_learn(algorithm, env, cause
 @pytest.mark.parametrize("algorithm", [RAINBOW, IMPALA], ids=["dqn", "impala"])
 def test_a_loss_that_is_not_finite_is_refused(algorithm, monkeypatch, tmp_path):
     monkeypatch.setenv("TOY_FAULT", "step:3e38:64")
-    monkeypatch.setenv("TOY_TALLY", str(tmp_path))
+    monkeypatch.setenv("TOY_DIR", str(tmp_path))
     with pytest.raises(UnfixableError, match="the loss is NaN or infinite"):
         train(walk_training(algorithm=algorithm))

@@ -7,7 +7,7 @@ import pytest
 import rollcast
 from examples.own_algorithm import awr
 from rollcast.errors import UnfixableError
-from tests.reference import mean_return, resumed, train, walk_training
+from tests.helpers.reference import mean_return, resumed, train, walk_training
 
 
 def custom(name, **config):
@@ -19,7 +19,7 @@ def test_the_example_is_short_and_learns():
     assert mean_return(custom("examples.own_algorithm.awr:AWR", rate=0.01), rounds=30) >= 22  # At random, about 8.
 
 
-@pytest.mark.parametrize("name", ["examples.own_algorithm.awr:AWR", "tests.inventions:Hoarder"])
+@pytest.mark.parametrize("name", ["examples.own_algorithm.awr:AWR", "tests.helpers.custom_models:StatefulAlgorithm"])
 def test_it_resumes_to_the_same_state_with_no_code_of_its_own(name, tmp_path):
     document = custom(name) | {"steps": 640}
     straight, again = train(document).checkpoint().arrays, resumed(document, 5, tmp_path).checkpoint().arrays
@@ -41,18 +41,23 @@ class Inspector(rollcast.CustomAlgorithm):
 
 
 def test_a_batch_has_whole_transitions():
-    state = train(custom(f"{__name__}:Inspector") | {"env": {"factory": "tests.worlds:Clock"}}, rounds=1)
+    state = train(
+        custom(f"{__name__}:Inspector") | {"env": {"factory": "tests.helpers.space_envs:StepCounter"}}, rounds=1
+    )
     assert state._algorithms[0]._own.rows == 64
 
 
 @pytest.mark.parametrize(
     ("document", "cause"),
     [
-        (custom("tests.inventions:Broken", how="raise"), "(?s)Broken failed in learn.*ZeroDivisionError"),
-        (custom("tests.inventions:Broken", how="nan"), r"NaN or infinite \(loss\) at step 64"),
-        (custom("tests.inventions:Broken", who=1), "(?s)could not be made.*'who'"),
-        (custom("tests.inventions:Awkward"), "should be a subclass of rollcast.CustomAlgorithm"),
-        (custom("tests.inventions:Hoarder", keep=True), "cannot be saved: self.extra is a object"),
+        (
+            custom("tests.helpers.custom_models:FailingAlgorithm", how="raise"),
+            "(?s)FailingAlgorithm failed in learn.*ZeroDivisionError",
+        ),
+        (custom("tests.helpers.custom_models:FailingAlgorithm", how="nan"), r"NaN or infinite \(loss\) at step 64"),
+        (custom("tests.helpers.custom_models:FailingAlgorithm", who=1), "(?s)could not be made.*'who'"),
+        (custom("tests.helpers.custom_models:IrregularEncoder"), "should be a subclass of rollcast.CustomAlgorithm"),
+        (custom("tests.helpers.custom_models:StatefulAlgorithm", keep=True), "cannot be saved: self.extra is a object"),
     ],
 )
 def test_a_mistake_in_it_ends_the_job_with_the_cause(document, cause):

@@ -14,16 +14,19 @@ from rollcast.training.oracle import Oracle
 from rollcast.training.orders import Collect, Query
 from rollcast.training.workbench import Timesheet, Workbench
 from tests.algorithms.other_device import DEVICE, OtherDevice
-from tests.reference import HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, train, walk_training
+from tests.helpers.reference import HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, train, walk_training
 
-AWKWARD = {"custom": {"name": "tests.inventions:Awkward"}, "hidden": [16]}
+AWKWARD = {"custom": {"name": "tests.helpers.custom_models:IrregularEncoder"}, "hidden": [16]}
 SMALL = {"convolutions": [{"channels": 4}], "imageFeatures": 16, "hidden": [16]}
-CAMERAS = {"factory": "tests.worlds:Noise", "kwargs": {"observations": "cameras", "actions": "everything"}}
+CAMERAS = {
+    "factory": "tests.helpers.space_envs:RandomObservations",
+    "kwargs": {"observations": "cameras", "actions": "everything"},
+}
 CASES = {
     "ppo": {"env": CAMERAS, "network": SMALL | {"lstm": 4}, "normalize": {"observations": True}},
     "impala": {"env": HARBOUR, "algorithm": IMPALA},
     "dqn": {"env": TICTACTOE, "algorithm": RAINBOW},
-    "sac": {"env": {"factory": "tests.toys:Aim"}, "algorithm": SAC},
+    "sac": {"env": {"factory": "tests.helpers.toy_envs:ContinuousBandit"}, "algorithm": SAC},
     "own-algorithm": {"algorithm": {"custom": {"name": "examples.own_algorithm.awr:AWR"}}},
 }
 

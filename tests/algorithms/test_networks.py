@@ -16,34 +16,39 @@ from rollcast.envs.shards import ShardConfig
 from rollcast.errors import UnfixableError
 from rollcast.training.orders import Collect
 from rollcast.training.workbench import Timesheet, Workbench
-from tests.reference import DQN, IMPALA, SAC, mean_return, resumed, train, walk_training
+from tests.helpers.reference import DQN, IMPALA, SAC, mean_return, resumed, train, walk_training
 
 PPO = {"ppo": {"epochs": 4, "minibatchSize": 32, "learningRate": 0.01}}
 CURIOUS = {"ppo": PPO["ppo"] | {"entropyCoefficient": 0.2}}  # Or it settles for three of the four cases.
-AWKWARD = {"custom": {"name": "tests.inventions:Awkward"}, "hidden": [16]}
+AWKWARD = {"custom": {"name": "tests.helpers.custom_models:IrregularEncoder"}, "hidden": [16]}
 SMALL = {"convolutions": [{"channels": 4}], "imageFeatures": 16, "hidden": [16]}
 MEMORY = yaml.safe_load((Path(__file__).parents[2] / "examples/memory/job.yaml").read_text().replace("3e-3", "0.003"))
 
 
 def world(name, **kwargs):
-    return {"factory": f"tests.worlds:{name}", "kwargs": kwargs}
+    return {"factory": f"tests.helpers.space_envs:{name}", "kwargs": kwargs}
 
 
 def clocks(mode):
-    return world("batch", mode=mode) | {"batched": True}
+    return world("vector_env", mode=mode) | {"batched": True}
 
 
 @pytest.mark.parametrize(
     "changes",
     [
-        pytest.param({"env": world("Signpost"), "algorithm": CURIOUS, "steps": 1920}, id="dict-ppo"),
-        pytest.param({"env": world("Signpost"), "algorithm": DQN}, id="dict-dqn"),
-        pytest.param({"env": world("Signpost"), "algorithm": PPO, "network": AWKWARD, "steps": 1920}, id="own-network"),
-        pytest.param({"env": world("Console"), "algorithm": PPO, "steps": 1920}, id="composite-ppo"),
-        pytest.param({"env": world("Console"), "algorithm": IMPALA}, id="composite-impala"),
-        pytest.param({"env": world("Spot"), "steps": 1280}, id="image-ppo"),
-        pytest.param({"env": world("Spot"), "algorithm": DQN, "network": SMALL, "steps": 1280}, id="image-dqn"),
-        pytest.param({"env": world("Spot", continuous=True), "algorithm": SAC, "network": SMALL}, id="image-sac"),
+        pytest.param({"env": world("DictObservationBandit"), "algorithm": CURIOUS, "steps": 1920}, id="dict-ppo"),
+        pytest.param({"env": world("DictObservationBandit"), "algorithm": DQN}, id="dict-dqn"),
+        pytest.param(
+            {"env": world("DictObservationBandit"), "algorithm": PPO, "network": AWKWARD, "steps": 1920},
+            id="own-network",
+        ),
+        pytest.param({"env": world("CompositeActionBandit"), "algorithm": PPO, "steps": 1920}, id="composite-ppo"),
+        pytest.param({"env": world("CompositeActionBandit"), "algorithm": IMPALA}, id="composite-impala"),
+        pytest.param({"env": world("ImageBandit"), "steps": 1280}, id="image-ppo"),
+        pytest.param({"env": world("ImageBandit"), "algorithm": DQN, "network": SMALL, "steps": 1280}, id="image-dqn"),
+        pytest.param(
+            {"env": world("ImageBandit", continuous=True), "algorithm": SAC, "network": SMALL}, id="image-sac"
+        ),
     ],
 )
 def test_it_learns(changes):
@@ -58,14 +63,21 @@ def test_only_a_recurrent_policy_learns_a_task_that_needs_memory():
 
 
 CASES = {
-    "everything": {"env": world("Noise", observations="everything", actions="everything")},
-    "cameras": {"env": world("Noise", observations="cameras", actions="bits"), "network": SMALL | {"lstm": 4}},
-    "grey": {"env": world("Noise", observations="grey", actions="box"), "network": {"imageFeatures": 8}},
-    "memory": {"env": {"factory": "tests.toys:walk"}, "network": {"lstm": 8}, "policyLag": 1},
+    "everything": {"env": world("RandomObservations", observations="everything", actions="everything")},
+    "cameras": {
+        "env": world("RandomObservations", observations="cameras", actions="bits"),
+        "network": SMALL | {"lstm": 4},
+    },
+    "grey": {"env": world("RandomObservations", observations="grey", actions="box"), "network": {"imageFeatures": 8}},
+    "memory": {"env": {"factory": "tests.helpers.toy_envs:walk"}, "network": {"lstm": 8}, "policyLag": 1},
     "batched-memory": {"env": clocks("NextStep"), "network": {"lstm": 8}},
-    "own": {"env": world("Noise", observations="cameras", actions="dials"), "network": AWKWARD},
-    "own-dqn": {"env": world("Noise", observations="everything"), "network": AWKWARD, "algorithm": DQN},
-    "own-sac": {"env": world("Noise", observations="cameras", actions="box"), "network": AWKWARD, "algorithm": SAC},
+    "own": {"env": world("RandomObservations", observations="cameras", actions="dials"), "network": AWKWARD},
+    "own-dqn": {"env": world("RandomObservations", observations="everything"), "network": AWKWARD, "algorithm": DQN},
+    "own-sac": {
+        "env": world("RandomObservations", observations="cameras", actions="box"),
+        "network": AWKWARD,
+        "algorithm": SAC,
+    },
 }
 
 
@@ -94,8 +106,13 @@ def test_the_learner_gives_an_actors_actions_the_probabilities_that_the_actor_di
 
 
 def test_a_recurrent_critic_values_a_final_observation_with_the_memory_of_its_episode():
-    state = train(walk_training(steps=192, env=world("Clock"), network={"lstm": 8}))
-    bench = Workbench(ShardConfig(EnvConfig(factory="tests.worlds:Clock"), 1, 2, 12), Timesheet(), lambda: None, None)
+    state = train(walk_training(steps=192, env=world("StepCounter"), network={"lstm": 8}))
+    bench = Workbench(
+        ShardConfig(EnvConfig(factory="tests.helpers.space_envs:StepCounter"), 1, 2, 12),
+        Timesheet(),
+        lambda: None,
+        None,
+    )
     rollout, _ = bench.carry_out(Collect(0, 0, 0, "", [], state.policy))
     policy, expected = Policy(state.policy), []
     for [end] in rollout.trajectories[0].final_observations:
@@ -119,7 +136,7 @@ def test_minibatches_hold_whole_threads_and_every_row_once():
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
 def test_the_value_of_a_steady_reward_under_a_time_limit_is_its_discounted_sum(mode):
     env, algorithm = (
-        world("steady_batch", mode=mode) | {"batched": True},
+        world("constant_reward_vector_env", mode=mode) | {"batched": True},
         {"ppo": PPO["ppo"] | {"gamma": 0.8, "epochs": 2}},
     )
     policy = Policy(train(walk_training(env=env, algorithm=algorithm, steps=2560)).policy)
@@ -132,7 +149,7 @@ TINY = [
     {"ppo": {"minibatchSize": 10**6, "epochs": 1}},
     {"impala": {"batchShards": 5}},
     {"dqn": {"batchSize": 1, "bufferSize": 1, "learningStarts": 0, "updatesPerStep": 1, "prioritized": True}},
-    {"custom": {"name": "tests.inventions:Hoarder"}},
+    {"custom": {"name": "tests.helpers.custom_models:StatefulAlgorithm"}},
 ]
 
 
@@ -154,15 +171,30 @@ def test_no_batch_shape_gives_nan(algorithm):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"network": {"custom": {"name": "tests.inventions:Nope"}}}, "cannot import the network .* has no Nope"),
+        (
+            {"network": {"custom": {"name": "tests.helpers.custom_models:Nope"}}},
+            "cannot import the network .* has no Nope",
+        ),
         ({"network": {"custom": {"name": "builtins:str"}}}, "should be a torch.nn.Module; it is str"),
-        ({"network": {"custom": {"name": "tests.inventions:Summing"}}}, r"a row of features .* the shape \(\)"),
+        (
+            {"network": {"custom": {"name": "tests.helpers.custom_models:ScalarEncoder"}}},
+            r"a row of features .* the shape \(\)",
+        ),
         ({"network": {"custom": AWKWARD["custom"] | {"kwargs": {"depth": 1}}}}, "(?s)could not be made.*'depth'"),
-        ({"env": world("Spot"), "network": {"convolutions": [{"channels": 1, "kernel": 9}]}}, "is only 8x8 there"),
+        (
+            {"env": world("ImageBandit"), "network": {"convolutions": [{"channels": 1, "kernel": 9}]}},
+            "is only 8x8 there",
+        ),
         ({"network": {"lstm": 16384}}, "network.lstm would have 1,073,741,824 weights, above the limit"),
-        ({"env": {"factory": "tests.games:Shifts"}, "network": {"lstm": 4}}, "lstm is for Gymnasium environments"),
-        ({"env": world("Console"), "algorithm": DQN}, r"dqn needs Discrete actions; agent has Dict\(dials: MultiD"),
-        ({"env": world("Noise", actions="bits"), "algorithm": SAC}, r"sac needs Box .* has MultiBinary"),
+        (
+            {"env": {"factory": "tests.helpers.pettingzoo_envs:ScriptedParallelEnv"}, "network": {"lstm": 4}},
+            "lstm is for Gymnasium environments",
+        ),
+        (
+            {"env": world("CompositeActionBandit"), "algorithm": DQN},
+            r"dqn needs Discrete actions; agent has Dict\(dials: MultiD",
+        ),
+        ({"env": world("RandomObservations", actions="bits"), "algorithm": SAC}, r"sac needs Box .* has MultiBinary"),
     ],
 )
 def test_a_network_that_cannot_work_is_refused_with_the_cause(changes, cause):

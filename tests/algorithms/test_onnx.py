@@ -8,13 +8,16 @@ from rollcast.envs import nesting
 from rollcast.envs.factory import EnvConfig, make_env
 from rollcast.errors import UnfixableError
 from tests.algorithms.test_networks import CASES, PPO, world
-from tests.reference import DQN, SAC, TICTACTOE, train, walk_training
+from tests.helpers.reference import DQN, SAC, TICTACTOE, train, walk_training
 
 EXPORTED = CASES | {
-    "offset": {"env": {"factory": "tests.toys:walk", "kwargs": {"offset": 1e6}}},
-    "choice": {"env": world("Noise", observations="choice"), "algorithm": {"dqn": DQN["dqn"] | {"dueling": True}}},
-    "sac": {"env": world("Noise", observations="dials", actions="box"), "algorithm": SAC},
-    "clipped": {"env": world("Noise", actions="box"), "network": {"activation": "relu"}},
+    "offset": {"env": {"factory": "tests.helpers.toy_envs:walk", "kwargs": {"offset": 1e6}}},
+    "choice": {
+        "env": world("RandomObservations", observations="choice"),
+        "algorithm": {"dqn": DQN["dqn"] | {"dueling": True}},
+    },
+    "sac": {"env": world("RandomObservations", observations="dials", actions="box"), "algorithm": SAC},
+    "clipped": {"env": world("RandomObservations", actions="box"), "network": {"activation": "relu"}},
 }
 
 
@@ -51,7 +54,10 @@ def test_an_exported_agent_keeps_to_its_mask():
 
 def test_a_network_that_cannot_be_traced_is_refused():
     policy, _ = trained(
-        {"env": world("Noise", actions="box"), "network": {"custom": {"name": "tests.inventions:Fickle"}}}
+        {
+            "env": world("RandomObservations", actions="box"),
+            "network": {"custom": {"name": "tests.helpers.custom_models:UntraceableEncoder"}},
+        }
     )
     with pytest.raises(UnfixableError, match="acts otherwise than the policy"):
         export_onnx(policy)

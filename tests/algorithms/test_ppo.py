@@ -11,12 +11,12 @@ from rollcast.algorithms.policy import Policy
 from rollcast.envs.gymnasium_spaces import spaces_of
 from rollcast.spec.training import Network
 from tests.algorithms.support import perturbed, policy_of, track
-from tests.reference import mean_return, train, walk_training
+from tests.helpers.reference import mean_return, train, walk_training
 
 
 @pytest.mark.parametrize("lag", [0, 1])
 def test_it_learns_box_actions_from_discrete_observations(lag):
-    training = walk_training(env={"factory": "tests.toys:Aim"}, policyLag=lag, steps=6400)
+    training = walk_training(env={"factory": "tests.helpers.toy_envs:ContinuousBandit"}, policyLag=lag, steps=6400)
     # With a spread as wide as the bounds, clipping makes the best mean lie beyond the target.
     training["algorithm"]["ppo"]["initialLogStd"] = -1.5
     assert mean_return(training | {"steps": 1}) < -0.2
@@ -24,7 +24,7 @@ def test_it_learns_box_actions_from_discrete_observations(lag):
 
 
 def test_it_learns_from_observations_offset_by_1000_once_they_are_normalized():
-    training = walk_training(env={"factory": "tests.toys:walk", "kwargs": {"offset": 1000}})
+    training = walk_training(env={"factory": "tests.helpers.toy_envs:walk", "kwargs": {"offset": 1000}})
     assert mean_return(training) < 10
     assert mean_return(training | {"normalize": {"observations": True, "rewards": True}}) > 23
 
@@ -32,7 +32,7 @@ def test_it_learns_from_observations_offset_by_1000_once_they_are_normalized():
 @pytest.mark.parametrize(("terminal", "value"), [(False, 10), (True, 1 / (1 - 0.9 * 0.8))])
 def test_a_time_limit_bootstraps_and_a_terminal_state_does_not(terminal, value):
     algorithm = {"ppo": {"gamma": 0.9, "gaeLambda": 0, "learningRate": 0.02, "epochs": 4}}
-    env = {"factory": "tests.toys:Steady", "kwargs": {"terminal": terminal}}
+    env = {"factory": "tests.helpers.toy_envs:ConstantReward", "kwargs": {"terminal": terminal}}
     state = train(walk_training(env=env, algorithm=algorithm, shards=1, envsPerShard=1, rolloutSteps=10, steps=1500))
     assert Policy(state.policy).value([1]) == pytest.approx(value, rel=0.03)
 

@@ -10,7 +10,7 @@ from rollcast.algorithms.minibatches import deal
 from rollcast.algorithms.seat import ALONE, CPU, Seat, refuse_shared_gpu
 from rollcast.errors import UnfixableError
 from rollcast.training.collectives import Meeting, broadcast
-from tests.reference import HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, train, walk_training
+from tests.helpers.reference import HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, train, walk_training
 
 WHOLE = {"ppo": {"epochs": 1, "minibatchSize": 10**6, "entropyCoefficient": 0.1, "maxGradNorm": 1000}}
 AT_ONCE = {"learningStarts": 0, "updatesPerStep": 1 / 64}
@@ -46,7 +46,10 @@ def together(size, work):
         (2, {"algorithm": {"impala": IMPALA["impala"] | {"batchShards": 4}}, "env": HARBOUR}),
         (3, {"algorithm": {"dqn": RAINBOW["dqn"] | AT_ONCE}}),
         (3, {"algorithm": {"dqn": RAINBOW["dqn"] | AT_ONCE | {"batchSize": 2}}}),
-        (2, {"algorithm": {"sac": SAC["sac"] | AT_ONCE}, "env": {"factory": "tests.toys:Aim"}}),
+        (
+            2,
+            {"algorithm": {"sac": SAC["sac"] | AT_ONCE}, "env": {"factory": "tests.helpers.toy_envs:ContinuousBandit"}},
+        ),
     ],
     ids=["ppo", "uneven", "idle", "lstm", "impala", "dqn", "dqn-idle", "sac"],
 )

@@ -8,8 +8,8 @@ import yaml
 
 from scripts import generate
 from tests.cluster.client import CHART, ROOT
+from tests.helpers.system import program
 from tests.operator.builders import TRAINING, pod_of, render, stored
-from tests.support import program
 
 ALERT_TESTS = Path(__file__).with_name("alerts_test.yaml")
 MONITORING = {name: {"enabled": True} for name in ("serviceMonitor", "podMonitor", "prometheusRule", "dashboard")}

@@ -4,7 +4,7 @@ import pytest
 
 from tests.cluster.control_plane import PROGRAMS, ControlPlane, Operator
 from tests.cluster.namespace import Namespace
-from tests.support import program, wait_until
+from tests.helpers.system import program, wait_until
 
 __all__ = ["control_plane", "namespace", "operator", "pytest_itemcollected"]
 

@@ -14,8 +14,8 @@ MODES = ["NextStep", "SameStep", "Disabled"]
 
 def clocks(mode, **settings):
     if mode is None:
-        return EnvConfig(factory="tests.worlds:Clock", kwargs=settings)
-    return EnvConfig(factory="tests.worlds:batch", kwargs={"mode": mode, **settings}, batched=True)
+        return EnvConfig(factory="tests.helpers.space_envs:StepCounter", kwargs=settings)
+    return EnvConfig(factory="tests.helpers.space_envs:vector_env", kwargs={"mode": mode, **settings}, batched=True)
 
 
 @pytest.mark.parametrize("steps", [1, 2, 7])
@@ -48,7 +48,7 @@ def test_no_stored_transition_crosses_a_reset(mode, nested, steps):
     "recipe",
     [
         *map(clocks, MODES),
-        clocks("SameStep", env="Noise", observations="cameras", actions="dials"),
+        clocks("SameStep", env="RandomObservations", observations="cameras", actions="dials"),
         EnvConfig(id="CartPole-v1", batched=True),
         EnvConfig(id="ALE/Pong-v5", batched=True, atari=True),
     ],

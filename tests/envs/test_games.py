@@ -7,7 +7,10 @@ from rollcast.envs.spec import group_agents
 from rollcast.errors import UnfixableError
 from tests.envs.bench import Bench, as_bytes
 
-SHIFTS, TABLE = EnvConfig(factory="tests.games:Shifts"), EnvConfig(factory="tests.games:Table")
+SHIFTS, TABLE = (
+    EnvConfig(factory="tests.helpers.pettingzoo_envs:ScriptedParallelEnv"),
+    EnvConfig(factory="tests.helpers.pettingzoo_envs:ScriptedAECEnv"),
+)
 
 
 def steps_of(track, column=0):

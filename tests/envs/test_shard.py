@@ -7,7 +7,7 @@ from rollcast.envs.gymnasium_spaces import spaces_of
 from rollcast.errors import UnfixableError
 from tests.envs.bench import Bench, as_bytes
 
-WALK = "tests.toys:walk"
+WALK = "tests.helpers.toy_envs:walk"
 
 
 @pytest.mark.parametrize(
@@ -16,9 +16,12 @@ WALK = "tests.toys:walk"
         EnvConfig(factory=WALK),
         EnvConfig(factory=WALK, kwargs={"length": 10}),
         EnvConfig(factory=WALK, kwargs={"leaks": True}, fresh_each_episode=True),
-        EnvConfig(factory="tests.toys:Aim"),
-        EnvConfig(factory="tests.worlds:Noise", kwargs={"observations": "everything", "actions": "everything"}),
-        EnvConfig(factory="tests.games:Shifts"),
+        EnvConfig(factory="tests.helpers.toy_envs:ContinuousBandit"),
+        EnvConfig(
+            factory="tests.helpers.space_envs:RandomObservations",
+            kwargs={"observations": "everything", "actions": "everything"},
+        ),
+        EnvConfig(factory="tests.helpers.pettingzoo_envs:ScriptedParallelEnv"),
         EnvConfig(factory="examples.many_agents.harbour:Harbour"),
         EnvConfig(factory="pettingzoo.classic.tictactoe.tictactoe:env"),
         EnvConfig(id="CartPole-v1"),
@@ -107,7 +110,7 @@ def test_new_settings_take_effect_with_each_environments_next_episode_wherever_t
 def test_an_observation_of_another_shape_is_refused(monkeypatch):
     bench = Bench(EnvConfig(factory=WALK))
     shard, _ = bench.shard()
-    monkeypatch.setattr("tests.toys.Walk._observe", lambda _: np.zeros(1))
+    monkeypatch.setattr("tests.helpers.toy_envs.Walk._observe", lambda _: np.zeros(1))
     with pytest.raises(UnfixableError, match=r"an observation of shape \(1,\), which is not in Box\(\(2,\)"):
         shard.collect(0, bench.sample)
 
@@ -116,7 +119,7 @@ def test_a_reward_that_is_not_finite_is_refused_with_its_place(monkeypatch, tmp_
     bench = Bench(EnvConfig(factory=WALK))
     shard, _ = bench.shard(index=2)
     monkeypatch.setenv("TOY_FAULT", "step:nan:1")
-    monkeypatch.setenv("TOY_TALLY", str(tmp_path))
+    monkeypatch.setenv("TOY_DIR", str(tmp_path))
     with pytest.raises(UnfixableError, match="NaN or infinite reward: environment 6, at its step 50"):
         shard.collect(5, bench.sample)
 
@@ -126,10 +129,13 @@ def test_a_reward_that_is_not_finite_is_refused_with_its_place(monkeypatch, tmp_
     [
         (EnvConfig(id="Nope-v0"), "`Nope` doesn't exist"),
         (EnvConfig(id="no_module:Nope-v0"), "No module named 'no_module'"),
-        (EnvConfig(factory="tests.toys:nope"), "tests.toys has no nope"),
+        (EnvConfig(factory="tests.helpers.toy_envs:nope"), "tests.helpers.toy_envs has no nope"),
         (EnvConfig(factory="builtins:dict"), "should return one Gymnasium or PettingZoo environment; it returned dict"),
         (EnvConfig(factory="gymnasium:make_vec", kwargs={"id": "CartPole-v1"}), "it returned CartPoleVectorEnv"),
-        (EnvConfig(factory="tests.toys:wordy"), r"the observation space\['words'\] Text.* is not supported"),
+        (
+            EnvConfig(factory="tests.helpers.toy_envs:text_observations"),
+            r"the observation space\['words'\] Text.* is not supported",
+        ),
     ],
 )
 def test_an_environment_that_cannot_work_is_refused_by_name(recipe, cause):

@@ -13,7 +13,7 @@ from rollcast.envs.infos import MAX_NAMES, note_episode
 from rollcast.errors import UnfixableError
 from rollcast.messaging.codec import Packer, unpack
 from tests.envs.bench import Bench
-from tests.worlds import CAMERAS, EVERYTHING
+from tests.helpers.space_envs import IMAGE_SPACE, NESTED_SPACE
 
 SHAPES = st.lists(st.integers(1, 3), max_size=2).map(tuple)
 LEAVES = st.one_of(
@@ -36,7 +36,7 @@ ANY_SPACE = nests(nests(nests(LEAVES)))
 QUICK = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 
 
-def described(observations=EVERYTHING, actions=EVERYTHING):
+def described(observations=NESTED_SPACE, actions=NESTED_SPACE):
     env = gymnasium.Env()
     env.observation_space, env.action_space = observations, actions
     return spaces_of(env)
@@ -68,7 +68,9 @@ def test_a_record_keeps_every_leaf_exactly(space):
 
 
 def test_choices_become_one_hot_and_images_stay_bytes():
-    space = spaces.Dict(a=spaces.MultiDiscrete([2, 3], start=[5, -1]), b=spaces.Box(0, 9, (2,)), c=CAMERAS["colour"])
+    space = spaces.Dict(
+        a=spaces.MultiDiscrete([2, 3], start=[5, -1]), b=spaces.Box(0, 9, (2,)), c=IMAGE_SPACE["colour"]
+    )
     ours, image = described(space), np.arange(360).astype(np.uint8).reshape(12, 10, 3)
     records = ours.pack({"a": [6, -1], "b": [0.5, 7], "c": image})[None]
     assert records.nbytes == 2 * 8 + 2 * 4 + 360
@@ -122,8 +124,8 @@ def test_any_other_space_is_refused_by_name(space, cause):
 
 
 def test_an_observation_that_lacks_a_part_is_refused(monkeypatch):
-    bench = Bench(EnvConfig(factory="tests.worlds:Signpost"))
-    monkeypatch.setattr("tests.worlds.Signpost.ask", lambda _: {"arrow": [0.5]})
+    bench = Bench(EnvConfig(factory="tests.helpers.space_envs:DictObservationBandit"))
+    monkeypatch.setattr("tests.helpers.space_envs.DictObservationBandit.sample_context", lambda _: {"arrow": [0.5]})
     with pytest.raises(UnfixableError, match=r"not in Dict\(arrow: Box.*: found a dict without \['sign'\]"):
         bench.shard()
 

@@ -21,7 +21,7 @@ from rollcast import (
     SimpleLearner,
 )
 from tests.episodic.toys import Echo, Pooled
-from tests.support import RedisServer, wait_until
+from tests.helpers.system import RedisServer, wait_until
 
 ROOT = Path(__file__).parents[2]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from rollcast import Proxy
-from tests.support import RedisServer, wait_until
+from tests.helpers.system import RedisServer, wait_until
 
 PEER = Path(__file__).with_name("peer.py")
 

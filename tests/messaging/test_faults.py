@@ -11,7 +11,7 @@ import pytest
 
 from rollcast import Message, MinimalPeersError, PeerLostError, SessionType
 from rollcast.lifecycle.reports import ExitRecord, encode_exit_records, exit_records_key
-from tests.support import free_port, wait_until
+from tests.helpers.system import free_port, wait_until
 
 TASK = SessionType.TASK
 REJOIN = {"enable_rejoin": True}

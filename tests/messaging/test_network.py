@@ -17,7 +17,7 @@ from rollcast.messaging import wire
 from rollcast.messaging.codec import Packer
 from rollcast.messaging.security import Security
 from rollcast.messaging.transport import Transport
-from tests.support import free_port, program, wait_until
+from tests.helpers.system import free_port, program, wait_until
 
 
 def listed(redis, group, kind):

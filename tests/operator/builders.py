@@ -11,7 +11,7 @@ from rollcast_operator.jobs import StoredJob
 from rollcast_operator.manifests.pods import component_pod
 from rollcast_operator.settings import Settings
 from tests.cluster.client import CHART, training_job
-from tests.support import program
+from tests.helpers.system import program
 
 CREATED = "2026-01-01T00:00:00Z"
 TRAINING = {"env": {"id": "CartPole-v1"}, "steps": 1000, "algorithm": {"ppo": {}}}

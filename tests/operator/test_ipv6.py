@@ -10,8 +10,8 @@ import redis
 
 from rollcast.lifecycle import variables
 from rollcast_operator.manifests.support import support
+from tests.helpers.system import free_port, program, wait_until
 from tests.operator.builders import TRAINING, settings, stored
-from tests.support import free_port, program, wait_until
 
 SERVE = "from rollcast.telemetry.prometheus import PrometheusExporter as P; P().serve(); print(flush=True); input()"
 

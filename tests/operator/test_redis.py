@@ -11,7 +11,7 @@ from rollcast.lifecycle.reports import Report, decode_exit_records, encode_repor
 from tests.cluster.client import programs
 from tests.cluster.namespace import TRAINING
 from tests.cluster.pod_statuses import exited, running, write
-from tests.support import RedisServer, free_port, program, wait_until
+from tests.helpers.system import RedisServer, free_port, program, wait_until
 
 pytestmark = pytest.mark.usefixtures("operator")
 

@@ -7,7 +7,7 @@ import pytest
 from rollcast.lifecycle.reports import Report, encode_report, report_key
 from rollcast_operator.controller import redis_link
 from rollcast_operator.controller.redis_link import Address, RedisLink
-from tests.support import RedisServer
+from tests.helpers.system import RedisServer
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from tests.cluster.client import CHART, Client, programs
 from tests.cluster.control_plane import Operator
 from tests.cluster.namespace import FIRST
 from tests.cluster.pod_statuses import exited, write
-from tests.support import wait_until
+from tests.helpers.system import wait_until
 
 WRITES = ("create", "update", "patch", "delete")
 

@@ -61,7 +61,7 @@ def test_a_run_of_format_2_acts_as_it_did_and_resumes(tmp_path, run, expected):
 
 
 def test_a_policy_of_format_1_that_took_an_image_as_numbers_still_fits_its_environment():
-    now = describe_env(EnvConfig(factory="tests.worlds:Spot"))
+    now = describe_env(EnvConfig(factory="tests.helpers.space_envs:ImageBandit"))
     document = now.to_document()
     for field in ("image", "leaves", "tree"):
         del document["parts"][0]["spaces"]["observation"][field]

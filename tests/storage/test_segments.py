@@ -6,7 +6,7 @@ from rollcast.spec.training import Training
 from rollcast.storage.checkpoints import checkpoint_paths, newest_checkpoint, save_checkpoint
 from rollcast.storage.fence import Fence
 from rollcast.training.state import TrainingState
-from tests.reference import RAINBOW, train, walk_training
+from tests.helpers.reference import RAINBOW, train, walk_training
 
 TRAINING = walk_training(algorithm=RAINBOW, steps=640)  # Rounds of 64, and a buffer of 200.
 

@@ -13,9 +13,9 @@ from rollcast.spec.training import Training
 from rollcast.training.agenda import Agenda, Delivery
 from rollcast.training.state import TrainingState
 from tests.envs.bench import Bench
-from tests.reference import DQN, train, walk_training
+from tests.helpers.reference import DQN, train, walk_training
 
-PAIRS = {"name": "pairs", "imports": ["tests.commanders"]}
+PAIRS = {"name": "pairs", "imports": ["tests.helpers.commanders"]}
 
 
 def test_the_hooks_of_a_registered_commander_run_in_order_and_it_can_end_the_job():
@@ -51,7 +51,7 @@ def test_the_hooks_of_a_registered_commander_run_in_order_and_it_can_end_the_job
         ({"name": "rollcast:BaseCommander"}, "(?s)could not be made.*get_collector_task"),
         (PAIRS | {"config": {"update": 1}}, "has no setting 'update'; its default_config has updates, epsilon"),
         *(
-            ({"name": "tests.commanders:Wrong", "config": {"how": how}}, cause)
+            ({"name": "tests.helpers.commanders:FaultyCommander", "config": {"how": how}}, cause)
             for how, cause in {
                 "raise": "(?s)failed in get_collector_task:\nTraceback.*KeyError: 'level'",
                 "none": "gave no collector task for a whole round",
@@ -79,12 +79,12 @@ def test_a_name_cannot_be_taken_from_another_class():
         register_commander("naive")(type("Mine", (NaiveCommander,), {}))
 
 
-BENCH = Bench(EnvConfig(factory="tests.toys:Aim"), envs=2, steps=8)
+BENCH = Bench(EnvConfig(factory="tests.helpers.toy_envs:ContinuousBandit"), envs=2, steps=8)
 ROLLOUT = BENCH.run(BENCH.shard()[0], [0])[0][0]
 
 
 def async_agenda(**changes):
-    document = walk_training(env={"factory": "tests.toys:Aim"}, mode="async", **changes)
+    document = walk_training(env={"factory": "tests.helpers.toy_envs:ContinuousBandit"}, mode="async", **changes)
     state = TrainingState(Training.model_validate(document), BENCH.cast, {})
     return state, Agenda(state)
 
@@ -120,7 +120,7 @@ def take_one(state, agenda):
 
 
 def test_a_commander_that_waits_for_rollouts_which_cannot_come_does_not_hang_the_job():
-    idle = {"name": "tests.commanders:Wrong", "config": {"how": "idle"}}
+    idle = {"name": "tests.helpers.commanders:FaultyCommander", "config": {"how": "idle"}}
     state, agenda = async_agenda(algorithm={"impala": {}}, shards=2, steps=32, commander=idle)
     take_one(state, agenda)
     assert agenda.learner_task() is None

@@ -7,7 +7,7 @@ from rollcast.training.dispatcher import Worker
 from rollcast.training.distribution import Distribution
 from rollcast.training.oracle import Oracle
 from rollcast.training.orders import Query
-from tests.reference import train, walk_training
+from tests.helpers.reference import train, walk_training
 
 A, B = Worker("a"), Worker("b")
 

@@ -4,7 +4,7 @@ import pytest
 
 from rollcast.spec.training import Evaluation
 from rollcast.training.evaluations import Evaluations, Score, is_due
-from tests.reference import train, walk_training
+from tests.helpers.reference import train, walk_training
 
 
 def test_the_first_version_past_each_multiple_and_the_last_are_due():

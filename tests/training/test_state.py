@@ -14,7 +14,7 @@ from rollcast.training.fingerprint import acting_fingerprint
 from rollcast.training.pieces import Assembly, cut_up
 from rollcast.training.resume import resume
 from rollcast.training.state import TrainingState
-from tests.reference import CURRICULUM, DQN, HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, train, walk_training
+from tests.helpers.reference import CURRICULUM, DQN, HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, train, walk_training
 
 EVERYTHING = {"normalize": {"observations": True, "rewards": True}, "evaluation": {"everySteps": 128}, "steps": 640}
 
@@ -30,7 +30,14 @@ def contents(state):
 
 
 @pytest.mark.parametrize("lag", [0, 1])
-@pytest.mark.parametrize("env", [{"factory": "tests.toys:walk"}, {"factory": "tests.toys:Aim"}, {"id": "Pendulum-v1"}])
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"factory": "tests.helpers.toy_envs:walk"},
+        {"factory": "tests.helpers.toy_envs:ContinuousBandit"},
+        {"id": "Pendulum-v1"},
+    ],
+)
 def test_a_checkpoint_holds_everything(tmp_path, env, lag):
     training = walk_training(env=env, policyLag=lag, **EVERYTHING)
     save_checkpoint(Fence.acquire(tmp_path, "run", 1), train(training, rounds=5).checkpoint(), keep=1)

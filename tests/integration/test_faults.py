@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from benchmarks.faults import kill
-from tests.reference import final_policy, walk_training
+from tests.helpers.reference import final_policy, walk_training
 
 pytestmark = pytest.mark.runs
 
@@ -53,7 +53,7 @@ def test_three_failures_of_one_shards_round_fail_the_job_with_the_cause(start, t
     ("env", "fault", "cause"),
     [
         ({"id": "CartPol-v1"}, None, "cannot build the environment CartPol-v1: Environment `CartPol` doesn't exist"),
-        ({"factory": "tests.toys:walk"}, "step:1e30:1", "the loss is NaN or infinite (valueLoss"),
+        ({"factory": "tests.helpers.toy_envs:walk"}, "step:1e30:1", "the loss is NaN or infinite (valueLoss"),
     ],
 )
 def test_a_mistake_that_no_restart_can_mend_fails_the_job_at_once(start, env, fault, cause):
@@ -65,7 +65,7 @@ def test_a_mistake_that_no_restart_can_mend_fails_the_job_at_once(start, env, fa
 
 
 def test_a_replay_may_take_longer_than_the_task_timeout(start):
-    env = {"factory": "tests.toys:walk", "kwargs": {"length": 10**9, "edge": 10**9}}
+    env = {"factory": "tests.helpers.toy_envs:walk", "kwargs": {"length": 10**9, "edge": 10**9}}
     spec = {
         "training": walk_training(env=env, shards=1, envsPerShard=1, rolloutSteps=50, steps=1000, taskTimeoutSeconds=2)
     }
@@ -76,7 +76,7 @@ def test_a_replay_may_take_longer_than_the_task_timeout(start):
 
 @pytest.mark.parametrize("victim", ["actor-0", "learner-0"])
 def test_an_environment_with_unseeded_randomness_finishes_after_a_kill_and_says_so(start, brake, victim):
-    env = {"factory": "tests.toys:walk", "kwargs": {"unseeded": True}}
+    env = {"factory": "tests.helpers.toy_envs:walk", "kwargs": {"unseeded": True}}
     run = start({"training": walk_training(env=env), "actor": {"replicas": 1}}, braked=True)
     run.wait(lambda: run.checkpoints and run.steps, "the first update")
     assert run.status["reproducible"]
@@ -89,7 +89,8 @@ def test_an_environment_with_unseeded_randomness_finishes_after_a_kill_and_says_
 
 def test_an_environment_that_depends_on_the_order_of_a_set_is_restored(start, brake):
     run = start(
-        {"training": walk_training(env={"factory": "tests.toys:hashed"}), "actor": {"replicas": 1}}, braked=True
+        {"training": walk_training(env={"factory": "tests.helpers.toy_envs:hash_dependent"}), "actor": {"replicas": 1}},
+        braked=True,
     )
     run.advance()
     kill(run, "actor-0")

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from rollcast.storage.checkpoints import newest_checkpoint
-from tests.reference import final_policy, train, walk_training
-from tests.support import program
+from tests.helpers.reference import final_policy, train, walk_training
+from tests.helpers.system import program
 
 pytestmark = pytest.mark.runs
 
@@ -21,7 +21,7 @@ def files(folder):
 
 
 def test_an_interrupted_run_saves_first_and_resumes_to_the_same_weights_and_normalizer(start, brake):
-    env = {"factory": "tests.toys:walk", "kwargs": {"offset": 1000}}
+    env = {"factory": "tests.helpers.toy_envs:walk", "kwargs": {"offset": 1000}}
     training = walk_training(env=env, policyLag=1, normalize={"observations": True, "rewards": True})
     stops = []
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -75,7 +75,7 @@ def test_a_finished_run_refuses_what_does_not_fit_and_is_extended_by_more_steps(
     first = start(spec)
     assert first.finish() == 0
     before, policy = files(first.out), first.policy
-    for change in ("env.factory=tests.toys:Aim", "network.hidden=[8]", "shards=2", "steps=64"):
+    for change in ("env.factory=tests.helpers.toy_envs:ContinuousBandit", "network.hidden=[8]", "shards=2", "steps=64"):
         run = start(spec, "--set", f"spec.training.{change}")
         assert run.finish() == 2
         assert f"does not fit the checkpoint at step 640: spec.training.{change.partition('=')[0]}" in run.output
@@ -84,7 +84,7 @@ def test_a_finished_run_refuses_what_does_not_fit_and_is_extended_by_more_steps(
     saved = {path: path.read_bytes() for path in first.checkpoints}
     for path in saved:
         path.write_text("damaged")
-    run = start(spec, "--set", "spec.training.env.factory=tests.toys:Aim")
+    run = start(spec, "--set", "spec.training.env.factory=tests.helpers.toy_envs:ContinuousBandit")
     assert (run.finish(), "has a finished policy, but no whole checkpoint" in run.output) == (2, True)
     for path, data in saved.items():
         path.write_bytes(data)

@@ -16,7 +16,7 @@ from rollcast.cli.app import app
 from rollcast.spec.loader import job_from, load_job, read_objects
 from rollcast.spec.validation import parse_job
 from rollcast.telemetry.prometheus import METRICS
-from tests.reference import train, walk_training
+from tests.helpers.reference import train, walk_training
 
 ROOT = Path(__file__).parents[2]
 

@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, OneOf, Tuple
 
-EVERYTHING = Dict(
+NESTED_SPACE = Dict(
     {
         "arm": Tuple([Box(-1, 1, (2, 2), np.float64), Discrete(3, start=-1), Box(0, 9, (), np.int16)]),
         "deep": Dict(er=Dict(est=Tuple([MultiBinary((2, 3))]))),
@@ -13,19 +13,19 @@ EVERYTHING = Dict(
         "switch": Box(0, 1, (2,), bool),
     }
 )
-CAMERAS = Dict(colour=Box(0, 255, (12, 10, 3), np.uint8), planes=Box(0, 1, (2, 9, 9), bool), speed=Box(-1, 1, (2,)))
+IMAGE_SPACE = Dict(colour=Box(0, 255, (12, 10, 3), np.uint8), planes=Box(0, 1, (2, 9, 9), bool), speed=Box(-1, 1, (2,)))
 SPACES = {
-    "everything": EVERYTHING,
-    "cameras": CAMERAS,
+    "everything": NESTED_SPACE,
+    "cameras": IMAGE_SPACE,
     "grey": Box(0, 255, (40, 36), np.uint8),
-    "dials": EVERYTHING["dials"],
+    "dials": NESTED_SPACE["dials"],
     "bits": MultiBinary(3),
     "choice": Discrete(3, start=2),
     "box": Box(np.float32([-2, 0]), np.float32([2, 5])),
 }
 
 
-class Noise(gymnasium.Env):
+class RandomObservations(gymnasium.Env):
     """It shows random members of any space, takes only members of another, and has episodes of three steps."""
 
     def __init__(self, observations="box", actions="choice"):
@@ -47,34 +47,34 @@ class Noise(gymnasium.Env):
         return self.observation_space.sample()
 
 
-class Quiz(gymnasium.Env):
+class ContextualBandit(gymnasium.Env):
     """One step, which pays for the right answer to what it shows."""
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self._shown = self.ask()
-        return self._shown, {}
+        self._context = self.sample_context()
+        return self._context, {}
 
     def step(self, action):
         assert self.action_space.contains(action)
-        return self._shown, float(self.pay(self._shown, action)), True, False, {}
+        return self._context, float(self.reward(self._context, action)), True, False, {}
 
 
-class Signpost(Quiz):
+class DictObservationBandit(ContextualBandit):
     """The sign says whether to follow the arrow or go against it. Either alone tells nothing."""
 
     observation_space = Dict(arrow=Box(-1, 1, (1,)), sign=Discrete(2))
     action_space = Discrete(2)
 
-    def ask(self):
+    def sample_context(self):
         arrow = self.np_random.choice([-1, 1]) * self.np_random.uniform(0.3, 1, 1)
         return {"arrow": arrow.astype(np.float32), "sign": int(self.np_random.integers(2))}
 
-    def pay(self, shown, action):
-        return action == (shown["arrow"][0] > 0) ^ shown["sign"]
+    def reward(self, context, action):
+        return action == (context["arrow"][0] > 0) ^ context["sign"]
 
 
-class Console(Quiz):
+class CompositeActionBandit(ContextualBandit):
     """Every part of the action pays a quarter for matching the light."""
 
     observation_space = Discrete(2)
@@ -82,15 +82,15 @@ class Console(Quiz):
         dials=MultiDiscrete([2, 5], start=[0, 10]), panel=Tuple([MultiBinary(1), Box(0, 1, (1,), np.float32)])
     )
 
-    def ask(self):
+    def sample_context(self):
         return int(self.np_random.integers(2))
 
-    def pay(self, light, action):
+    def reward(self, light, action):
         (first, second), (bit, lever) = action["dials"], action["panel"]
         return np.mean([first == light, second == 11 + 3 * light, bit[0] != light, 1 - abs(lever[0] - light)])
 
 
-class Spot(Quiz):
+class ImageBandit(ContextualBandit):
     """Which half of the picture has the bright spot?"""
 
     observation_space = Box(0, 255, (8, 8, 3), np.uint8)
@@ -98,17 +98,17 @@ class Spot(Quiz):
     def __init__(self, continuous=False):
         self.action_space = Box(0, 1, (1,), np.float32) if continuous else Discrete(2)
 
-    def ask(self):
+    def sample_context(self):
         image = self.np_random.integers(0, 20, (8, 8, 3), np.uint8)
         row, self._side = self.np_random.integers(1, 5), self.np_random.integers(2)
         image[row : row + 2, 1 + 4 * self._side : 3 + 4 * self._side] = 255
         return image
 
-    def pay(self, shown, action):
+    def reward(self, context, action):
         return 1 - np.abs(action - self._side).item()
 
 
-class Clock(gymnasium.Env):
+class StepCounter(gymnasium.Env):
     """It shows the steps of its episode, and pays the next number. It ends after 1 to 4: at 3 and 4 by a time limit."""
 
     observation_space = Box(0, 4, (1,), np.float32)
@@ -136,11 +136,11 @@ class Clock(gymnasium.Env):
         return {"time": time} if self._nested else time
 
 
-def batch(num_envs, mode, env="Clock", **settings):
+def vector_env(num_envs, mode, env="StepCounter", **settings):
     return gymnasium.vector.SyncVectorEnv([lambda: globals()[env](**settings)] * num_envs, autoreset_mode=mode)
 
 
-def steady_batch(num_envs, mode):
-    from tests.toys import Steady
+def constant_reward_vector_env(num_envs, mode):
+    from tests.helpers.toy_envs import ConstantReward
 
-    return gymnasium.vector.SyncVectorEnv([lambda: Steady(terminal=False)] * num_envs, autoreset_mode=mode)
+    return gymnasium.vector.SyncVectorEnv([lambda: ConstantReward(terminal=False)] * num_envs, autoreset_mode=mode)

@@ -5,7 +5,7 @@ import subprocess
 
 import s3fs
 
-from tests.support import free_port, program, wait_until
+from tests.helpers.system import free_port, program, wait_until
 
 BUCKET = "runs"
 

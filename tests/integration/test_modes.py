@@ -9,13 +9,23 @@ import pytest
 
 from benchmarks.faults import kill
 from rollcast.storage.checkpoints import newest_checkpoint
-from tests.reference import CURRICULUM, DQN, HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, final_policy, walk_training
+from tests.helpers.reference import (
+    CURRICULUM,
+    DQN,
+    HARBOUR,
+    IMPALA,
+    RAINBOW,
+    SAC,
+    TICTACTOE,
+    final_policy,
+    walk_training,
+)
 
 pytestmark = pytest.mark.runs
 
 OFTEN = {"everySeconds": 0.2}
 FALLING = {"dqn": RAINBOW["dqn"] | {"exploration": {"start": 1, "end": 0, "fraction": 1}}}
-WITNESS = {"name": "tests.commanders:Witness"}
+WITNESS = {"name": "tests.helpers.commanders:PrintingCommander"}
 
 
 def long(case):
@@ -23,7 +33,7 @@ def long(case):
 
 
 def braked(env):
-    return {"factory": "tests.toys:braked", "kwargs": env.get("kwargs", {}) | {"factory": env["factory"]}}
+    return {"factory": "tests.helpers.toy_envs:braked", "kwargs": env.get("kwargs", {}) | {"factory": env["factory"]}}
 
 
 def kill_an_actor_and_the_learner(run, brake, after=256):
@@ -39,7 +49,7 @@ def kill_an_actor_and_the_learner(run, brake, after=256):
 @pytest.mark.parametrize(
     "changes",
     [
-        long({"algorithm": SAC, "env": braked({"factory": "tests.toys:Aim"})}),
+        long({"algorithm": SAC, "env": braked({"factory": "tests.helpers.toy_envs:ContinuousBandit"})}),
         {"algorithm": IMPALA, "env": braked(HARBOUR), "inference": "remote", "rewardClip": {"min": -1}},
         long({"algorithm": FALLING, "env": braked(TICTACTOE), "agents": {"share": False}}),
         long(CURRICULUM | {"env": braked(CURRICULUM["env"]), "policyLag": 1}),
@@ -163,7 +173,7 @@ def test_an_evaluator_that_cannot_import_the_environment_leaves_its_work_to_the_
 
 @pytest.mark.long
 def test_a_lost_evaluation_is_handed_out_again(start, brake):
-    env = {"factory": "tests.toys:walk", "kwargs": {"length": 200, "edge": 1000}}
+    env = {"factory": "tests.helpers.toy_envs:walk", "kwargs": {"length": 200, "edge": 1000}}
     training = walk_training(env=env, steps=6400, evaluation={"everySteps": 640, "episodes": 3})
     run = start({"training": training, "evaluator": {"replicas": 1}}, braked=True)
     run.wait(lambda: "metrics at" in run.log("evaluator-0"), "the evaluator")

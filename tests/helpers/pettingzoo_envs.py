@@ -5,7 +5,7 @@ from gymnasium.spaces import Box, Discrete
 from pettingzoo import AECEnv, ParallelEnv
 
 
-class Shifts(ParallelEnv):
+class ScriptedParallelEnv(ParallelEnv):
     """Everybody sees the time, and is paid it. Agent 1 leaves at time 2, when 2 arrives. At 4 the time is up."""
 
     possible_agents = (0, 1, 2)
@@ -41,7 +41,7 @@ class Shifts(ParallelEnv):
         return {agent: self._time + 10 if agent == 1 else np.array([self._time], np.float32) for agent in agents}
 
 
-class Table(AECEnv):
+class ScriptedAECEnv(AECEnv):
     """The turns go a, a, b, c, a, b, and each pays everybody 1. After its turn c is out. At 6 the time is up."""
 
     possible_agents = ("a", "b", "c")

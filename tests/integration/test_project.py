@@ -17,8 +17,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import rollcast as package
 from benchmarks.local_run import ROLLCAST, write_job
-from tests.reference import final_policy, walk_training
-from tests.runs.test_docs import ROOT, blocks
+from tests.helpers.reference import final_policy, walk_training
+from tests.integration.test_docs import ROOT, blocks
 
 pytestmark = pytest.mark.xdist_group("project")
 
@@ -122,7 +122,8 @@ def test_plot_puts_seeds_in_one_band_and_names_what_differs(project, rollcast, t
 
 @pytest.mark.runs
 def test_debug_stops_at_a_breakpoint_and_trains_the_same_weights(tmp_path):
-    source = "from tests.toys import Walk\ndef make():\n    secret = 6 * 7\n    if first:\n        breakpoint()\n"
+    source = "from tests.helpers.toy_envs import Walk\n"
+    source += "def make():\n    secret = 6 * 7\n    if first:\n        breakpoint()\n"
     (tmp_path / "mine.py").write_text(f"first = [1]\n{source}    return Walk()\n")
     training = walk_training(steps=256, policyLag=1, evaluation={"everySteps": 128})
     job = write_job(tmp_path / "job.yaml", {"training": training | {"env": {"factory": "mine:make"}}})

@@ -5,16 +5,24 @@ import shutil
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 import redis
+
+ROOT = Path(__file__).parents[2]
+
+
+def unavailable(reason):
+    """Skips the test for something that the machine lacks. With CI set it fails instead, so that CI skips nothing."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def program(name):
     """The path of a program that a test needs. Without it the test is skipped, except in CI."""
     path = shutil.which(name)
     if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on PATH; `make test` installs it")
+        unavailable(f"{name} is not on PATH; `make test` installs it")
     return path
 
 

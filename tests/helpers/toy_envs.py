@@ -27,13 +27,13 @@ class Walk(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        _misbehave("reset")
+        _inject_fault("reset")
         self._position, self._time = self.np_random.uniform(-1, 1) + self._leaks * self._position / 1000, 0
         return self._observe(), {}
 
     def step(self, action):
         assert self.action_space.contains(action)
-        reward = _misbehave("step") or float((action == 1) == (self._position < 0))
+        reward = _inject_fault("step") or float((action == 1) == (self._position < 0))
         self._position += action - 0.5 + self.np_random.normal(0, 0.1) + self._unseeded * random.random() / 1000
         self._time += 1
         return self._observe(), reward, abs(self._position) > self._edge, self._time >= self._length, {}
@@ -43,7 +43,7 @@ class Walk(gymnasium.Env):
         return self._buffer
 
 
-class Aim(gymnasium.Env):
+class ContinuousBandit(gymnasium.Env):
     """One step. It shows one of three targets, and pays minus the squared distance of the action from it."""
 
     observation_space = Discrete(3, start=-1)
@@ -59,7 +59,7 @@ class Aim(gymnasium.Env):
         return 0, -np.square(action - self._target / 2).sum(), True, False, {}
 
 
-class Steady(gymnasium.Env):
+class ConstantReward(gymnasium.Env):
     """It pays 1 a step, always looks the same, and ends after five steps: by a time limit, or for good."""
 
     observation_space = Box(0, 1, (1,), np.float32)
@@ -92,22 +92,22 @@ def braked(factory, **settings):
 
 
 def walk(**settings):
-    _misbehave("build")
+    _inject_fault("build")
     return Braked(Walk(**settings))
 
 
-def hashed():
+def hash_dependent():
     return walk(offset=[*{str(number) for number in range(5000)}].index("0") / 5000)
 
 
-def wordy():
+def text_observations():
     env = Walk()
     env.observation_space = Dict(position=env.observation_space, words=Text(5))
     return env
 
 
-def _misbehave(where):
-    """TOY_FAULT is `where:what:times`. The times are counted over all processes, as files in TOY_TALLY."""
+def _inject_fault(where):
+    """TOY_FAULT is `where:what:times`. The times are counted over all processes, as files in TOY_DIR."""
     place, what, times = os.environ.get("TOY_FAULT", "::").split(":")
     if place != where or not any(map(_claim, range(int(times)))):
         return None
@@ -120,7 +120,7 @@ def _misbehave(where):
     if what == "hang":
         threading.Event().wait()
     if what == "wait":
-        while not Path(os.environ["TOY_TALLY"], "go").exists():
+        while not Path(os.environ["TOY_DIR"], "go").exists():
             time.sleep(0.02)
         return None
     if what == "hang-in-c":
@@ -130,7 +130,7 @@ def _misbehave(where):
 
 def _claim(number):
     try:
-        Path(os.environ["TOY_TALLY"], f"fault-{number}").touch(exist_ok=False)
+        Path(os.environ["TOY_DIR"], f"fault-{number}").touch(exist_ok=False)
     except FileExistsError:
         return False
     return True

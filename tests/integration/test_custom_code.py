@@ -11,13 +11,13 @@ from rollcast.messaging.security import Security
 from rollcast.messaging.transport import Transport
 from rollcast.spec.loader import load_job
 from tests.algorithms.test_networks import AWKWARD, world
+from tests.helpers.reference import final_policy, walk_training
+from tests.helpers.system import RedisServer, wait_until
+from tests.integration.test_docs import blocks
+from tests.integration.test_modes import OFTEN, braked, kill_an_actor_and_the_learner
 from tests.messaging.test_network import listed
-from tests.reference import final_policy, walk_training
-from tests.runs.test_docs import blocks
-from tests.runs.test_modes import OFTEN, braked, kill_an_actor_and_the_learner
-from tests.support import RedisServer, wait_until
 
-HOARDER = {"custom": {"name": "tests.inventions:Hoarder"}}
+HOARDER = {"custom": {"name": "tests.helpers.custom_models:StatefulAlgorithm"}}
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ HOARDER = {"custom": {"name": "tests.inventions:Hoarder"}}
     [
         pytest.param(
             {
-                "env": braked(world("Noise", observations="cameras", actions="everything")),
+                "env": braked(world("RandomObservations", observations="cameras", actions="everything")),
                 "network": AWKWARD,
                 "algorithm": HOARDER,
             },
@@ -35,7 +35,7 @@ HOARDER = {"custom": {"name": "tests.inventions:Hoarder"}}
         pytest.param({"network": {"lstm": 8}, "policyLag": 1}, id="memory", marks=pytest.mark.long),
         pytest.param(
             {
-                "env": braked(world("batch", mode="NextStep")) | {"batched": True},
+                "env": braked(world("vector_env", mode="NextStep")) | {"batched": True},
                 "network": {"lstm": 8},
                 "inference": "remote",
             },

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from benchmarks.faults import kill
-from tests.reference import IMPALA, RAINBOW, walk_training
+from tests.helpers.reference import IMPALA, RAINBOW, walk_training
 
 pytestmark = pytest.mark.runs
 
-AWKWARD = {"custom": {"name": "tests.inventions:Awkward"}, "hidden": [16]}
+AWKWARD = {"custom": {"name": "tests.helpers.custom_models:IrregularEncoder"}, "hidden": [16]}
 
 
 def job(learners=2, **changes):
@@ -76,7 +76,9 @@ def test_a_learner_that_is_told_to_stop_waits_for_the_save_and_a_large_state_rea
 @pytest.mark.parametrize("saved", [True, False])
 def test_a_follower_stands_by_for_a_learner_0_that_is_killed_as_it_exits(start, tmp_path, saved):
     (linger := tmp_path / "linger").touch()
-    spec = job(network={"custom": {"name": "tests.inventions:Lingering"}, "hidden": [16]}, steps=640)
+    spec = job(
+        network={"custom": {"name": "tests.helpers.custom_models:FreezeAtExitEncoder"}, "hidden": [16]}, steps=640
+    )
     run = start(spec, env={"LINGER_FILE": str(linger)})
     run.wait(lambda: "learner 0 has finished the job" in run.log("learner-1"), "the job's end")
     policy = run.policy

@@ -15,7 +15,7 @@ import rollcast as package
 from benchmarks.local_run import ROLLCAST, write_job
 from rollcast.spec.loader import load_job
 from rollcast.telemetry.prometheus import METRICS
-from tests.reference import final_policy, train, walk_training
+from tests.helpers.reference import final_policy, train, walk_training
 
 ROOT = Path(__file__).parents[2]
 

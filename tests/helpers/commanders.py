@@ -9,7 +9,7 @@ from rollcast import BaseCommander, CollectorTask, LearnerTask, NaiveCommander, 
 
 
 @register_commander("pairs")
-class Pairs(BaseCommander):
+class TwoRolloutCommander(BaseCommander):
     """Each task is two rollouts long, each update takes one rollout, and it ends the job after `updates`."""
 
     @classmethod
@@ -43,7 +43,7 @@ class Pairs(BaseCommander):
         self.state.setdefault("log", []).append(list(entry))
 
 
-class Witness(NaiveCommander):
+class PrintingCommander(NaiveCommander):
     """It prints what depends on faults. While the file `slow` exists, it holds the learner up after each update."""
 
     def increase_collector_task_space(self):
@@ -61,11 +61,11 @@ class Witness(NaiveCommander):
         print(f"learner task failed: {cause}")
 
     def finish_learner_task(self, task, info):
-        if Path(os.environ.get("TOY_TALLY", ""), "slow").exists():
+        if Path(os.environ.get("TOY_DIR", ""), "slow").exists():
             time.sleep(0.05)
 
 
-class Wrong(NaiveCommander):
+class FaultyCommander(NaiveCommander):
     @classmethod
     def default_config(cls):
         return {"how": None}

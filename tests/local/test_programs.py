@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.local_run import ROLLCAST, write_job
-from tests.support import RedisServer, free_port, wait_until
+from tests.helpers.system import RedisServer, free_port, wait_until
 
 EXAMPLE = Path(__file__).parents[2] / "examples/master_workers/job.yaml"
 IDLE = ["sleep", "600"]

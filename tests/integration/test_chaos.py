@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.chaos import Case, chaotic_run, defects, quiet_run
-from tests.reference import final_policy
-from tests.support import program
+from tests.helpers.reference import final_policy
+from tests.helpers.system import program
 
 pytestmark = pytest.mark.runs
 

@@ -37,7 +37,7 @@ CURRICULUM = {
 def walk_training(**changes):
     """`spec.training` for a job of 60 quick rounds."""
     training = {
-        "env": {"factory": "tests.toys:walk"},
+        "env": {"factory": "tests.helpers.toy_envs:walk"},
         "steps": 3840,
         "seed": 1,
         "shards": 4,

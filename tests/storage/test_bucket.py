@@ -15,10 +15,9 @@ from rollcast.storage.bucket_lease import BucketLease
 from rollcast.storage.checkpoints import save_checkpoint
 from rollcast.storage.fence import Fence, FencedError
 from rollcast.storage.mirror import Mirror
-from tests.object_store import S3Server
-from tests.reference import RAINBOW, final_policy, train, walk_training
-from tests.runs.test_commands import ROOT
-from tests.support import wait_until
+from tests.helpers.reference import RAINBOW, final_policy, train, walk_training
+from tests.helpers.s3_server import S3Server
+from tests.helpers.system import ROOT, wait_until
 
 pytestmark = [pytest.mark.runs, pytest.mark.xdist_group("s3")]
 

@@ -21,7 +21,7 @@ def start(tmp_path, brake):
         def start(spec, *arguments, fault=None, braked=False, env=None, out=tmp_path / "run"):
             if braked:
                 brake.touch()
-            toys = {BRAKE: str(brake), "TOY_TALLY": str(tmp_path), "TOY_FAULT": fault or "::"}
+            toys = {BRAKE: str(brake), "TOY_DIR": str(tmp_path), "TOY_FAULT": fault or "::"}
             job = write_job(tmp_path / "job.yaml", spec)
             return stack.enter_context(LocalRun(job, out, *arguments, env=toys | (env or {})))
 

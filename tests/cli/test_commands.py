@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.local_run import write_job
-from tests.reference import walk_training
+from tests.helpers.reference import walk_training
 
 ROOT = Path(__file__).parents[2]
 MAIN = "from rollcast.cli.app import main; main()"
@@ -66,7 +66,9 @@ def test_bad_input_gets_exit_2_and_its_cause(rollcast, tmp_path, arguments, caus
 )
 def test_check_tells_what_keeps_an_environment_from_replaying(rollcast, tmp_path, monkeypatch, env, code, verdict):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    job = write_job(tmp_path / "job.yaml", {"training": walk_training(env={"factory": "tests.toys:walk", **env})})
+    job = write_job(
+        tmp_path / "job.yaml", {"training": walk_training(env={"factory": "tests.helpers.toy_envs:walk", **env})}
+    )
     result = rollcast("check", job)
     assert (result.returncode, verdict in result.stdout + result.stderr) == (code, True)
 

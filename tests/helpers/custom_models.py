@@ -21,7 +21,7 @@ def flat(value):
     return torch.cat([flat(part) for part in (value.values() if isinstance(value, dict) else value)], 1)
 
 
-class Awkward(nn.Module):
+class IrregularEncoder(nn.Module):
     """With dropout, batch statistics, a lazy layer, a frozen one and one that is never used."""
 
     def __init__(self, space, width=16):
@@ -33,7 +33,7 @@ class Awkward(nn.Module):
         return self.layers(self.frozen(flat(observation)))
 
 
-class Fickle(nn.Linear):
+class UntraceableEncoder(nn.Linear):
     """It branches on its input, which a trace cannot follow."""
 
     def __init__(self, space):
@@ -43,7 +43,7 @@ class Fickle(nn.Linear):
         return super().forward(observation) * (100 if len(observation) < 10 else -100)
 
 
-class Lingering(nn.Linear):
+class FreezeAtExitEncoder(nn.Linear):
     """While the file LINGER_FILE exists, learner 0 freezes where it would exit."""
 
     def __init__(self, space):
@@ -52,7 +52,7 @@ class Lingering(nn.Linear):
             os._exit = lambda _: signal.raise_signal(signal.SIGSTOP)
 
 
-class Summing(nn.Module):
+class ScalarEncoder(nn.Module):
     def __init__(self, space):
         super().__init__()
 
@@ -60,7 +60,7 @@ class Summing(nn.Module):
         return observation.sum()
 
 
-class Hoarder(rollcast.CustomAlgorithm):
+class StatefulAlgorithm(rollcast.CustomAlgorithm):
     """A policy gradient that keeps every kind of state, and whose updates depend on all of it."""
 
     def __init__(self, network, keep=None):
@@ -84,7 +84,7 @@ class Hoarder(rollcast.CustomAlgorithm):
         return {"baseline": self.baseline, "steps": -1}
 
 
-class Broken(rollcast.CustomAlgorithm):
+class FailingAlgorithm(rollcast.CustomAlgorithm):
     def __init__(self, network, how):
         super().__init__(network)
         self.how = how
