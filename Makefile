@@ -43,8 +43,9 @@ images: $(VENV)/bin/python
 e2e: $(VENV)/.dev  ## Real pods on a real cluster: see e2e/README.md.
 	e2e/run $(ONLY)
 
-generate: $(VENV)/.dev  ## The CRD and the job reference, from the job model.
+generate: $(VENV)/.dev  ## The CRD and the job reference, and new lines for the interface listing.
 	$(VENV)/bin/python scripts/generate.py
+	$(VENV)/bin/python -m tests.interface
 
 docs: $(VENV)/.dev  ## The documentation, as a site in build/site.
 	$(VENV)/bin/mkdocs build
