@@ -5,8 +5,6 @@ import re
 import subprocess
 import time
 
-import pytest
-
 from e2e.place import image, rollcast, weights
 from tests.cluster.client import CHART, ROOT
 
@@ -77,7 +75,6 @@ def test_the_run_folder_can_be_fetched_after_the_job_is_deleted(cartpole, tmp_pa
     assert weights(tmp_path) == weights(cartpole.folder)
 
 
-@pytest.mark.long
 def test_ape_x_learns_with_an_evaluator_pod_through_the_loss_of_an_actor_and_the_learner(namespace, tmp_path):
     # The pods are deleted before it can get there, and the rest of the way to 475 would take minutes.
     settings = ["spec.training.evaluation.stopAtReturn=150", "spec.training.algorithm.dqn.learningStarts=100000"]

@@ -109,7 +109,6 @@ def test_pods_redis_the_operator_and_a_node_are_killed(namespace, admin, cartpol
 
 
 @own_nodes
-@pytest.mark.long
 def test_a_learner_is_cut_off_and_the_job_suspended_deleted_and_continued(namespace, cartpole, tmp_path):
     rarely = {"spec.training.checkpoint.everySeconds": 3600}  # So each checkpoint is one that a fault caused.
     submit(namespace, **on_nodes(learner="node2", redis="node1", actor="node1"), **BRAKED, **rarely)

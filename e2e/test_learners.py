@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from e2e.place import rollcast
 from e2e.test_faults import BRAKED, finish, node_of, submit, trains_on
 
@@ -18,7 +16,6 @@ TWO = {
 }
 
 
-@pytest.mark.long
 def test_a_deleted_learner_leaves_the_weights_of_an_undisturbed_pair(namespace, tmp_path):
     submit(namespace, **TWO)
     quiet = finish(namespace, tmp_path / "quiet")

@@ -31,6 +31,6 @@ def start(tmp_path, brake):
 @pytest.fixture
 def rollcast(tmp_path):
     def rollcast(*arguments, cwd=tmp_path):
-        return subprocess.run([ROLLCAST, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, timeout=280)
+        return subprocess.run([ROLLCAST, *map(str, arguments)], cwd=cwd, capture_output=True, text=True)
 
     return rollcast

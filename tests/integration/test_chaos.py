@@ -8,7 +8,7 @@ from benchmarks.chaos import Case, chaotic_run, defects, quiet_run
 from tests.helpers.reference import final_policy
 from tests.helpers.system import program
 
-pytestmark = pytest.mark.runs
+pytestmark = pytest.mark.integration
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,8 @@ pytestmark = pytest.mark.runs
     [
         (1, Case("CartPole-v1", policy_lag=0, normalize=False)),
         (2, Case("Pendulum-v1", policy_lag=1, normalize=True)),
-        pytest.param(3, Case("CartPole-v1", policy_lag=1, normalize=True, algorithm="dqn"), marks=pytest.mark.long),
+        # test_modes.py kills a DQN job too.
+        pytest.param(3, Case("CartPole-v1", policy_lag=1, normalize=True, algorithm="dqn"), marks=pytest.mark.repeat),
     ],
 )
 def test_a_run_under_every_kind_of_fault_ends_like_a_quiet_one(tmp_path, schedule, case):

@@ -17,6 +17,8 @@ from tests.integration.test_docs import blocks
 from tests.integration.test_modes import OFTEN, braked, kill_an_actor_and_the_learner
 from tests.messaging.test_network import listed
 
+pytestmark = pytest.mark.integration
+
 HOARDER = {"custom": {"name": "tests.helpers.custom_models:StatefulAlgorithm"}}
 
 
@@ -30,9 +32,8 @@ HOARDER = {"custom": {"name": "tests.helpers.custom_models:StatefulAlgorithm"}}
                 "algorithm": HOARDER,
             },
             id="own-network-and-algorithm",
-            marks=pytest.mark.runs,
         ),
-        pytest.param({"network": {"lstm": 8}, "policyLag": 1}, id="memory", marks=pytest.mark.long),
+        pytest.param({"network": {"lstm": 8}, "policyLag": 1}, id="memory"),
         pytest.param(
             {
                 "env": braked(world("vector_env", mode="NextStep")) | {"batched": True},
@@ -40,7 +41,6 @@ HOARDER = {"custom": {"name": "tests.helpers.custom_models:StatefulAlgorithm"}}
                 "inference": "remote",
             },
             id="batched-remote-memory",
-            marks=pytest.mark.long,
         ),
     ],
 )
@@ -51,7 +51,6 @@ def test_it_ends_with_the_same_weights(start, brake, changes):
     assert (run.policy, run.status["reproducible"]) == (final_policy(training), True)
 
 
-@pytest.mark.runs
 def test_bad_messages_are_dropped_and_counted_and_the_job_goes_on(start, brake):
     redis, training = RedisServer(), walk_training(steps=1280)
     try:
@@ -85,7 +84,6 @@ def test_bad_messages_are_dropped_and_counted_and_the_job_goes_on(start, brake):
         redis.kill()
 
 
-@pytest.mark.runs
 def test_an_environment_in_a_config_map_in_the_jobs_file_trains_and_is_evaluated(tmp_path, rollcast):
     [text] = [block for block in blocks("kubernetes.md", "yaml") if "kind: ConfigMap" in block]
     (tmp_path / "job.yaml").write_text(text)
@@ -93,7 +91,6 @@ def test_an_environment_in_a_config_map_in_the_jobs_file_trains_and_is_evaluated
     assert json.loads(rollcast("evaluate", "run", "--json").stdout)["meanReturn"] == 1
 
 
-@pytest.mark.long
 def test_pong_runs_and_resumes(tmp_path):
     assert load_job(pong.EXAMPLE).spec.training.effective_reward_clip.sign
     run = pong.interrupted_run(tmp_path, 6144)

@@ -11,7 +11,7 @@ from benchmarks.scores import loss_rate
 from examples.many_agents.harbour import Harbour
 from rollcast.training.policy_file import read_policy
 
-pytestmark = pytest.mark.long
+pytestmark = pytest.mark.learning
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

@@ -9,7 +9,7 @@ import pytest
 from benchmarks.faults import kill
 from tests.helpers.reference import final_policy, walk_training
 
-pytestmark = pytest.mark.runs
+pytestmark = pytest.mark.integration
 
 SHORT = walk_training(steps=640)
 
@@ -20,7 +20,7 @@ SHORT = walk_training(steps=640)
         ("reset:exit:1", 1, ""),
         ("step:raise:2", 0, "RuntimeError: the simulator broke"),
         ("step:hang:1", 1, "took longer than taskTimeoutSeconds (3)"),
-        ("step:hang-in-c:1", 1, "in _misbehave"),
+        ("step:hang-in-c:1", 1, "in _inject_fault"),
     ],
 )
 def test_a_passing_fault_of_the_environment_costs_only_time(start, fault, restarts, logged):

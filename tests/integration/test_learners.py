@@ -10,7 +10,7 @@ import pytest
 from benchmarks.faults import kill
 from tests.helpers.reference import IMPALA, RAINBOW, walk_training
 
-pytestmark = pytest.mark.runs
+pytestmark = pytest.mark.integration
 
 AWKWARD = {"custom": {"name": "tests.helpers.custom_models:IrregularEncoder"}, "hidden": [16]}
 
@@ -92,7 +92,6 @@ def test_a_follower_stands_by_for_a_learner_0_that_is_killed_as_it_exits(start, 
     assert len(formations(run)) == (1 if saved else 2)
 
 
-@pytest.mark.long
 def test_three_replaying_learners_outlast_a_freeze_and_an_interrupt(start, brake, tmp_path):
     spec = job(3, algorithm=RAINBOW, network=AWKWARD)
     quiet = start(spec, out=tmp_path / "quiet")
@@ -117,7 +116,6 @@ def test_three_replaying_learners_outlast_a_freeze_and_an_interrupt(start, brake
     assert (again.policy, again.status["reproducible"]) == (quiet.policy, True)
 
 
-@pytest.mark.long
 def test_an_async_job_learns_with_two_and_a_sync_job_says_when_their_number_changes(start, tmp_path):
     run = start(job(algorithm=IMPALA, mode="async", steps=6400, inference="remote"), out=tmp_path / "async")
     assert run.finish() == 0, run.output

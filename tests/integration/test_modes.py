@@ -21,15 +21,11 @@ from tests.helpers.reference import (
     walk_training,
 )
 
-pytestmark = pytest.mark.runs
+pytestmark = pytest.mark.integration
 
 OFTEN = {"everySeconds": 0.2}
 FALLING = {"dqn": RAINBOW["dqn"] | {"exploration": {"start": 1, "end": 0, "fraction": 1}}}
 WITNESS = {"name": "tests.helpers.commanders:PrintingCommander"}
-
-
-def long(case):
-    return pytest.param(case, marks=pytest.mark.long)
 
 
 def braked(env):
@@ -49,10 +45,10 @@ def kill_an_actor_and_the_learner(run, brake, after=256):
 @pytest.mark.parametrize(
     "changes",
     [
-        long({"algorithm": SAC, "env": braked({"factory": "tests.helpers.toy_envs:ContinuousBandit"})}),
+        {"algorithm": SAC, "env": braked({"factory": "tests.helpers.toy_envs:ContinuousBandit"})},
         {"algorithm": IMPALA, "env": braked(HARBOUR), "inference": "remote", "rewardClip": {"min": -1}},
-        long({"algorithm": FALLING, "env": braked(TICTACTOE), "agents": {"share": False}}),
-        long(CURRICULUM | {"env": braked(CURRICULUM["env"]), "policyLag": 1}),
+        {"algorithm": FALLING, "env": braked(TICTACTOE), "agents": {"share": False}},
+        CURRICULUM | {"env": braked(CURRICULUM["env"]), "policyLag": 1},
     ],
     ids=["sac", "remote-parallel-impala", "turn-based-dqn", "curriculum"],
 )
@@ -73,7 +69,8 @@ def test_a_sync_job_ends_with_the_same_weights(start, brake, changes):
     "changes",
     [
         {"algorithm": {"dqn": RAINBOW["dqn"] | {"exploration": {"perShard": True}}}, "modelDistribution": "consumed"},
-        long({"algorithm": IMPALA, "inference": "remote"}),
+        # test_learners.py has this job too, with two learners and no faults.
+        pytest.param({"algorithm": IMPALA, "inference": "remote"}, marks=pytest.mark.repeat),
     ],
     ids=["ape-x", "remote-impala"],
 )
@@ -90,7 +87,6 @@ def test_an_async_job_still_learns(start, brake, changes):
         assert newest_checkpoint(run.out)[0].arrays["algorithm/adam.steps.policy.0.weight"] == (6400 - 128) // 10
 
 
-@pytest.mark.long
 def test_actors_pause_for_a_slow_learner(start, tmp_path):
     (tmp_path / "slow").touch()
     training = walk_training(mode="async", algorithm=DQN, steps=10**9, commander=WITNESS, maxQueueBytes=3000)
@@ -105,7 +101,6 @@ def test_actors_pause_for_a_slow_learner(start, tmp_path):
     assert collected - learner["rollcast_steps_total"] - learner["rollcast_stale_steps_total"] <= 16 * (3 + 1 + 4)
 
 
-@pytest.mark.long
 def test_in_async_mode_nobody_waits_for_a_frozen_actor_and_its_stale_rollouts_are_dropped(start):
     training = walk_training(mode="async", algorithm=IMPALA, steps=10**9, maxPolicyLag=4)
     run = start({"training": training, "faultTolerance": {"peerTimeoutSeconds": 3600}})
@@ -120,7 +115,6 @@ def test_in_async_mode_nobody_waits_for_a_frozen_actor_and_its_stale_rollouts_ar
     assert max(row["policyLag"] for row in run.rows) <= 4
 
 
-@pytest.mark.long
 def test_the_commander_hears_of_actors_and_of_failures(start, brake):
     training = walk_training(steps=10**9, commander=WITNESS)
     run = start({"training": training}, fault="step:raise:1", braked=True)
@@ -131,7 +125,6 @@ def test_the_commander_hears_of_actors_and_of_failures(start, brake):
     assert "collector task failed: RuntimeError: the simulator broke" in run.log("learner-0")
 
 
-@pytest.mark.long
 def test_the_commander_hears_of_a_failed_update(start):
     run = start({"training": walk_training(commander=WITNESS)}, fault="step:1e30:1")
     assert run.finish() == 1
@@ -139,7 +132,6 @@ def test_the_commander_hears_of_a_failed_update(start):
 
 
 @pytest.mark.parametrize("wait", [False, True])
-@pytest.mark.long
 def test_training_starts_without_an_actor_that_is_still_building_unless_told_to_wait(start, tmp_path, wait):
     training = walk_training(steps=640, waitForAllActors=wait)
     run = start({"training": training}, fault="build:wait:1")
@@ -151,7 +143,6 @@ def test_training_starts_without_an_actor_that_is_still_building_unless_told_to_
 
 
 @pytest.mark.parametrize(("failures", "code"), [(2, 0), (100, 1)])
-@pytest.mark.long
 def test_a_failure_to_build_is_reported_with_its_cause(start, failures, code):
     run = start({"training": walk_training(steps=640), "actor": {"replicas": 1}}, fault=f"build:raise:{failures}")
     assert run.finish() == code
@@ -160,7 +151,6 @@ def test_a_failure_to_build_is_reported_with_its_cause(start, failures, code):
     assert ("building the environment failed 3 times in a row" in json.dumps(run.status)) == bool(code)
 
 
-@pytest.mark.long
 def test_an_evaluator_that_cannot_import_the_environment_leaves_its_work_to_the_actors(start, brake):
     training = walk_training(evaluation={"everySteps": 640, "episodes": 1})
     evaluator = {"replicas": 1, "env": [{"name": "TOY_FAULT", "value": "build:import:100"}]}
@@ -171,7 +161,6 @@ def test_an_evaluator_that_cannot_import_the_environment_leaves_its_work_to_the_
     assert "No module named 'simulator'" in run.output
 
 
-@pytest.mark.long
 def test_a_lost_evaluation_is_handed_out_again(start, brake):
     env = {"factory": "tests.helpers.toy_envs:walk", "kwargs": {"length": 200, "edge": 1000}}
     training = walk_training(env=env, steps=6400, evaluation={"everySteps": 640, "episodes": 3})

@@ -120,7 +120,7 @@ def test_plot_puts_seeds_in_one_band_and_names_what_differs(project, rollcast, t
     assert (missing.returncode, "no run has the figure loss; they have meanReturn" in missing.stderr) == (2, True)
 
 
-@pytest.mark.runs
+@pytest.mark.integration
 def test_debug_stops_at_a_breakpoint_and_trains_the_same_weights(tmp_path):
     source = "from tests.helpers.toy_envs import Walk\n"
     source += "def make():\n    secret = 6 * 7\n    if first:\n        breakpoint()\n"

@@ -11,7 +11,7 @@ from rollcast.storage.checkpoints import newest_checkpoint
 from tests.helpers.reference import final_policy, train, walk_training
 from tests.helpers.system import program
 
-pytestmark = pytest.mark.runs
+pytestmark = pytest.mark.integration
 
 OFTEN = {"everySeconds": 0.01, "keep": 3}
 

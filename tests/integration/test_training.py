@@ -20,7 +20,7 @@ from tests.helpers.reference import final_policy, train, walk_training
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.long
+@pytest.mark.learning
 def test_the_cartpole_example_is_solved(rollcast, tmp_path):
     result = rollcast("run", ROOT / "examples/cartpole.yaml")
     assert result.returncode == 0, result.stderr

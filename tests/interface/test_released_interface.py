@@ -38,7 +38,7 @@ def test_everything_public_is_listed(listed, current):
     assert not unlisted, "\n".join(["Make these private, or run `make generate` to list them:", *unlisted])
 
 
-@pytest.mark.runs
+@pytest.mark.integration
 def test_no_line_of_the_last_release_has_been_edited_or_removed(listed):
     released = printed_items(released_python(*PRINT_INTERFACE, cwd=ROOT))
     assert len(released) > 1000

@@ -19,7 +19,7 @@ from tests.helpers.reference import RAINBOW, final_policy, train, walk_training
 from tests.helpers.s3_server import S3Server
 from tests.helpers.system import ROOT, wait_until
 
-pytestmark = [pytest.mark.runs, pytest.mark.xdist_group("s3")]
+pytestmark = [pytest.mark.integration, pytest.mark.xdist_group("s3")]
 
 
 @pytest.fixture(scope="module")

@@ -70,7 +70,7 @@ def test_a_policy_of_format_1_that_took_an_image_as_numbers_still_fits_its_envir
     assert not TrunkPlan().applies_to(then.groups[0].spaces)
 
 
-@pytest.mark.runs
+@pytest.mark.integration
 @pytest.mark.parametrize("name", ["ppo", "sac", "dqn-agents"])
 def test_a_run_of_format_1_resumes_with_its_pending_evaluation(tmp_path, name):
     out = shutil.copytree(FORMAT_1 / name, tmp_path / "run")

@@ -1,0 +1,7 @@
+# The end-to-end tests need two nodes that take pods.
+kind: Cluster
+apiVersion: kind.x-k8s.io/v1alpha4
+nodes:
+  - role: control-plane
+  - role: worker
+  - role: worker
