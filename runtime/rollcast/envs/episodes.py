@@ -1,4 +1,4 @@
-"""Whole episodes with a fixed policy."""
+"""Runs whole episodes with a fixed policy, as an evaluation does."""
 
 import statistics
 from collections.abc import Callable, Iterator
@@ -9,69 +9,73 @@ import numpy as np
 
 from rollcast.envs.factory import EnvConfig
 from rollcast.envs.gymnasium_adapter import GymnasiumAdapter
-from rollcast.envs.pettingzoo_adapter import Choice, PettingZooAdapter, make_pettingzoo_adapter
+from rollcast.envs.pettingzoo_adapter import PettingZooAdapter, SampledAction, make_pettingzoo_adapter
 from rollcast.envs.replayable import ReplayableEnv
 from rollcast.envs.seeds import Purpose
 from rollcast.envs.spaces import LARGEST, Array
-from rollcast.envs.spec import SOLE_AGENT, EnvSpec
+from rollcast.envs.spec import SINGLE_AGENT_NAME, EnvSpec
 from rollcast.errors import UnfixableError
 
-Decide = Callable[[str, Array], Any]
-"""From an agent and its record, to an action as a policy draws it."""
+Act = Callable[[str, Array], Any]
+"""Takes an agent's name and its packed observation, `[obs]`, and returns an action as a policy samples it, `[act]`."""
 
 
 class EpisodeResult(NamedTuple):
+    """The result of one whole episode."""
+
     returns: dict[str, float]
-    """Of each agent that appeared."""
+    """The return of each agent that appeared in the episode."""
     digest: int
+    """A checksum of the episode's observations and rewards."""
 
     @property
     def mean_return(self) -> float:
+        """The mean of the agents' returns."""
         return statistics.fmean(self.returns.values())
 
 
 def run_episodes(
     env_config: EnvConfig,
     env_spec: EnvSpec,
-    act: Decide,
+    act: Act,
     *,
     seed: int,
     episodes: int,
     max_steps: int,
     on_step: Callable[[ReplayableEnv], None] = lambda _: None,
 ) -> Iterator[EpisodeResult]:
-    """Their seeds are not those of training. `watch` is called after each reset and each step."""
-    stage = (GymnasiumAdapter if env_spec.single_agent else make_pettingzoo_adapter)(
-        env_config, env_spec, seed, Purpose.EVALUATION_EPISODES, 0
-    )
-    with closing(stage):
+    """Runs episodes in a new environment, cutting each off after `max_steps`, and yields their results.
+
+    Their seeds come from another stream than those of training. `on_step` is called after each reset and each step.
+    """
+    make_adapter = GymnasiumAdapter if env_spec.single_agent else make_pettingzoo_adapter
+    with closing(make_adapter(env_config, env_spec, seed, Purpose.EVALUATION_EPISODES, 0)) as env:
         for episode in range(episodes):
-            stage.begin(episode)
-            on_step(stage)
-            if isinstance(stage, PettingZooAdapter):
-                while stage.waiting and stage.length < max_steps:
-                    stage.step({agent: Choice(act(agent, record), 0) for agent, record in stage.waiting.items()})
-                    on_step(stage)
-                yield EpisodeResult(stage.returns, stage.digest())
-            elif isinstance(stage, GymnasiumAdapter):
-                while stage.length < max_steps:
-                    done = _step_alone(stage, env_config, env_spec, act)
-                    on_step(stage)
-                    if done:
-                        break
-                yield EpisodeResult({SOLE_AGENT: stage.total_reward}, stage.digest())
+            env.start_episode(episode)
+            on_step(env)
+            if isinstance(env, PettingZooAdapter):
+                while env.observations and env.length < max_steps:
+                    env.step({agent: SampledAction(act(agent, obs), 0) for agent, obs in env.observations.items()})
+                    on_step(env)
+                yield EpisodeResult(env.returns, env.digest())
+            elif isinstance(env, GymnasiumAdapter):
+                done = False
+                while not done and env.length < max_steps:
+                    done = _step_single_agent(env, env_config, env_spec, act)
+                    on_step(env)
+                yield EpisodeResult({SINGLE_AGENT_NAME: env.episode_return}, env.digest())
 
 
-def _step_alone(simulation: GymnasiumAdapter, env_config: EnvConfig, env_spec: EnvSpec, act: Decide) -> bool:
-    """Whether the episode has ended."""
-    spaces, step = env_spec.groups[0].spaces, simulation.length
-    if not (fault := spaces.observation.not_finite(simulation.observation[None])):
-        [action] = spaces.action.to_env_actions(np.asarray(act(SOLE_AGENT, simulation.observation))[None])
-        following, reward, terminated, truncated = simulation.step(action)
-        simulation.hash_steps(simulation.observation, np.array([reward, terminated, truncated], np.float64), following)
+def _step_single_agent(env: GymnasiumAdapter, env_config: EnvConfig, env_spec: EnvSpec, act: Act) -> bool:
+    """Takes one step, and returns whether it ended the episode."""
+    spaces, step = env_spec.groups[0].spaces, env.length
+    if not (non_finite := spaces.observation.find_non_finite(env.observation[None])):
+        [action] = spaces.action.to_env_actions(np.asarray(act(SINGLE_AGENT_NAME, env.observation))[None])
+        next_observation, reward, terminated, truncated = env.step(action)
+        env.hash_steps(env.observation, np.array([reward, terminated, truncated], np.float64), next_observation)
         if abs(reward) <= LARGEST:
             return terminated or truncated
-    what = fault[1] if fault else "reward"
+    what = non_finite[1] if non_finite else "reward"
     raise UnfixableError(
-        f"{env_config} gave a NaN or infinite {what} in evaluation episode {simulation.episode}, at its step {step}"
+        f"{env_config} gave a NaN or infinite {what} in evaluation episode {env.episode}, at its step {step}"
     )

@@ -1,4 +1,4 @@
-"""Reads an environment's Gymnasium spaces as ours, and refuses those that have no fixed size."""
+"""Converts Gymnasium spaces to Rollcast's `Space`, and refuses those that have no fixed size."""
 
 import json
 import math
@@ -16,18 +16,22 @@ _SUPPORTED = "a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict, Tuple or
 
 
 def spaces_of(env: Any) -> Spaces:
-    return Spaces(_describe(env.observation_space, "observation"), _describe(env.action_space, "action"))
+    """Returns the observation and action spaces of a Gymnasium environment."""
+    return Spaces(_convert(env.observation_space, "observation"), _convert(env.action_space, "action"))
 
 
 def spaces_of_agent(env: Any, agent: Any) -> Spaces:
-    """Any agent that chooses may be given a mask: beside its observation, or in its info."""
-    observation, action = env.observation_space(agent), _describe(env.action_space(agent), f"{agent}'s action")
+    """Returns the spaces of one agent in a PettingZoo environment.
+
+    Every agent with Discrete actions is masked, because a mask may come with its observation or in its info.
+    """
+    observation, action = env.observation_space(agent), _convert(env.action_space(agent), f"{agent}'s action")
     if action.discrete and isinstance(observation, Mapping) and observation.keys() == {"observation", "action_mask"}:
         observation = observation["observation"]
-    return Spaces(_describe(observation, f"{agent}'s observation"), action, masked=action.discrete)
+    return Spaces(_convert(observation, f"{agent}'s observation"), action, masked=action.discrete)
 
 
-def _describe(space: Any, what: str) -> Space:
+def _convert(space: Any, what: str) -> Space:
     from gymnasium import spaces
 
     leaves: list[Space] = []
@@ -40,7 +44,7 @@ def _describe(space: Any, what: str) -> Space:
             index = [walk(spaces.Discrete(len(keys)), where)] if isinstance(space, spaces.OneOf) else []
             children = [*index, *(walk(space.spaces[key], f"{where}[{key}]") for key in keys)]
             return ["OneOf", ["index", *keys], children] if index else ["Tuple", keys, children]
-        if (leaf := _leaf(space, observed=what.endswith("observation"))) is None:
+        if (leaf := _convert_leaf(space, is_observation=what.endswith("observation"))) is None:
             raise UnfixableError(
                 f"the {what} space{where} {str(space)[:200]} is not supported: it should be {_SUPPORTED}"
             )
@@ -59,7 +63,7 @@ def _describe(space: Any, what: str) -> Space:
         raise UnfixableError(f"the {what} space {error}") from None
 
 
-def _leaf(space: Any, *, observed: bool) -> Space | None:
+def _convert_leaf(space: Any, *, is_observation: bool) -> Space | None:
     from gymnasium import spaces
 
     if isinstance(space, spaces.Discrete):
@@ -69,21 +73,21 @@ def _leaf(space: Any, *, observed: bool) -> Space | None:
     shape, dtype = tuple(map(int, space.shape)), str(space.dtype)
     if isinstance(space, spaces.MultiDiscrete):
         highest = space.start.astype(np.int64) + space.nvec.astype(np.int64) - 1
-        return Space("MultiDiscrete", shape, dtype, low=_bound(space.start), high=_bound(highest))
-    if observed:
-        return Space("Box", shape, dtype, image=_image(space) if isinstance(space, spaces.Box) else None)
+        return Space("MultiDiscrete", shape, dtype, low=_bounds(space.start), high=_bounds(highest))
+    if is_observation:
+        return Space("Box", shape, dtype, image=_detect_image(space) if isinstance(space, spaces.Box) else None)
     if isinstance(space, spaces.MultiBinary):
-        return Space("MultiBinary", shape, dtype, low=_bound(np.zeros(shape)), high=_bound(np.ones(shape)))
-    return Space("Box", shape, dtype, low=_bound(space.low), high=_bound(space.high))
+        return Space("MultiBinary", shape, dtype, low=_bounds(np.zeros(shape)), high=_bounds(np.ones(shape)))
+    return Space("Box", shape, dtype, low=_bounds(space.low), high=_bounds(space.high))
 
 
-def _bound(values: Array) -> tuple[float, ...]:
-    """JSON has no infinity, and a policy's actions are float32 anyway."""
+def _bounds(values: Array) -> tuple[float, ...]:
+    """Flattens bounds and clips them to float32's range. JSON has no infinity, and actions are float32 anyway."""
     return tuple(np.clip(values.astype(np.float64).ravel(), -LARGEST, LARGEST).tolist())
 
 
-def _image(box: Any) -> Image | None:
-    """Its height and width are the two neighbouring axes that are longest; of equals, the earlier."""
+def _detect_image(box: Any) -> Image | None:
+    """Takes the two longest adjacent axes of a Box of bytes or booleans as height and width. The earlier win a tie."""
     shape = box.shape
     if box.dtype not in (np.uint8, np.bool_) or not 2 <= len(shape) <= 4:
         return None

@@ -1,4 +1,4 @@
-"""The numbers in an environment's `info`, which become figures of the run."""
+"""Extracts the numbers from an environment's `info`, which become metrics of the run."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -14,23 +14,24 @@ MAX_NAME_LENGTH = 100
 MAX_DEPTH = 3
 
 Infos = dict[str, list[float]]
-"""By name, a value for each episode that had one."""
+"""For each name, its value in each finished episode that reported it. Nested keys are joined, as in goal/distance."""
 
 
-def note_episode(infos: Infos, info: Mapping[Any, Any]) -> None:
+def add_episode_info(infos: Infos, info: Mapping[Any, Any]) -> None:
+    """Adds the finite numbers in a finished episode's `info` to `infos`, up to MAX_NAMES different names."""
     for name, value in islice(_numbers(info, "", MAX_DEPTH), MAX_NAMES):
         if name in infos or len(infos) < MAX_NAMES:
             infos.setdefault(name, []).append(value)
 
 
-def share_of(batched: Mapping[Any, Any], env: int) -> dict[Any, Any]:
-    """One environment's part of a vector environment's info, in which `_name` says who has `name`."""
+def unbatch_info(batched: Mapping[Any, Any], env: int) -> dict[Any, Any]:
+    """Returns one sub-environment's part of a vector environment's info, where `_name` marks those that set `name`."""
     info = {}
     for name, values in batched.items():
         if (present := batched.get(f"_{name}")) is not None and not present[env]:
             continue
         if isinstance(values, Mapping):
-            info[name] = share_of(values, env)
+            info[name] = unbatch_info(values, env)
         elif isinstance(values, np.ndarray) and values.ndim and env < len(values):
             info[name] = values[env]
     return info

@@ -1,7 +1,4 @@
-"""The shape of a Dict, Tuple or OneOf space, apart from its leaves.
-
-A node is a leaf's number, or [kind, keys, children]. A OneOf's first child is the leaf that says which option is meant.
-"""
+"""The tree structure of a Dict, Tuple or OneOf space, kept apart from the spaces at its leaves."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -9,15 +6,17 @@ from functools import cache
 from typing import Any
 
 Node = Any
+"""A leaf's index, or `[kind, keys, children]`. A OneOf's first child is the leaf that says which option is chosen."""
 
 
 @cache
-def parsed(tree: str) -> Node:
+def parse_tree(tree: str) -> Node:
+    """Returns the root node of a `Space.tree`. The result is cached, and so must not be changed."""
     return json.loads(tree)
 
 
 def leaves_of(node: Node, member: Any) -> Iterator[tuple[int, Any]]:
-    """Each leaf's number and value. Of a OneOf's options, only the one that is meant."""
+    """Yields the index and value of each leaf in a member of the space. Of a OneOf it yields only the chosen option."""
     if isinstance(node, int):
         yield node, member
         return
@@ -38,7 +37,10 @@ def leaves_of(node: Node, member: Any) -> Iterator[tuple[int, Any]]:
 
 
 def assembled(node: Node, values: Sequence[Any], *, choose: bool = True) -> Any:
-    """The reverse of `leaves_of`. Without `choose`, a OneOf becomes a tuple of its index and all its options."""
+    """Builds a member of the space from the value of each leaf, which is the reverse of `leaves_of`.
+
+    If `choose` is false, a OneOf becomes a tuple of its index and all of its options.
+    """
     if isinstance(node, int):
         return values[node]
     kind, keys, children = node
@@ -49,7 +51,7 @@ def assembled(node: Node, values: Sequence[Any], *, choose: bool = True) -> Any:
 
 
 def names_of(node: Node, name: str) -> Iterator[str]:
-    """Of the leaves, in order, such as observation.arm.0."""
+    """Yields the dotted name of each leaf in order, starting with `name`, as in observation.arm.0."""
     if isinstance(node, int):
         yield name
     else:

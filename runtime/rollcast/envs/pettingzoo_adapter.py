@@ -1,6 +1,6 @@
-"""A PettingZoo environment through its episodes, as each agent's own sequence of transitions.
+"""The adapters for PettingZoo environments, which turn an episode into a sequence of transitions for each agent.
 
-An agent's transition runs from one of its decisions to its next, so in a turn-based game it takes in the others' moves.
+An agent's transition runs from one of its actions to its next. In a turn-based game it spans the other agents' moves.
 """
 
 import struct
@@ -20,79 +20,90 @@ from rollcast.envs.spec import EnvSpec
 from rollcast.errors import UnfixableError
 
 
-class Choice(NamedTuple):
+class SampledAction(NamedTuple):
+    """One agent's action as its policy sampled it, with its log probability."""
+
     action: Any
-    """As a policy draws it: a choice's index, or a row of float32."""
+    """An index in a Discrete space, and otherwise a float32 array of shape `[act]`."""
     log_prob: float
 
 
 class Transition(NamedTuple):
+    """One agent's step. Both observations are packed, with the shape `[obs]`."""
+
     agent: str
     observation: Array
-    choice: Choice
+    sampled: SampledAction
     reward: float
-    following: Array
+    next_observation: Array
     done: bool
     truncated: bool
 
 
 class PettingZooAdapter(ReplayableEnv):
+    """Steps one PettingZoo environment. The subclasses handle the Parallel API and the turn-based (AEC) API."""
+
     def __init__(self, env_config: EnvConfig, env_spec: EnvSpec, seed: int, purpose: Purpose, index: int) -> None:
         super().__init__(env_config, env_spec, seed, purpose, index)
-        self.waiting: dict[str, Array] = {}
-        """The records of the agents that act next. Empty once the episode is over."""
+        self.observations: dict[str, Array] = {}
+        """The packed observation of each agent that acts next. It is empty once the episode is over."""
         self.returns: dict[str, float] = {}
-        """Of the agents that have appeared in this episode."""
+        """The return so far of each agent that has appeared in this episode."""
         self._spaces = env_spec.agents
-        self._ids: dict[str, Any] = {}
-        self._open: dict[str, tuple[Array, Choice]] = {}
-        self._closed: list[Transition] = []
-        # A line of the tape has a slot for each agent that can act in one step: its log probability and its action.
-        self._slot = 1 + max(spaces.action.width for spaces in self._spaces.values())
-        self.tape_width = self._slot * (1 if env_spec.kind == "turns" else len(self._spaces))
+        self._agent_ids: dict[str, Any] = {}
+        """The environment's own id for each agent's name. An id need not be a string."""
+        self._pending: dict[str, tuple[Array, SampledAction]] = {}
+        """The observation and action of each agent whose transition is not complete yet."""
+        self._completed: list[Transition] = []
+        self._slot_width = 1 + max(spaces.action.width for spaces in self._spaces.values())
+        self.log_width = self._slot_width * (1 if env_spec.kind == "turns" else len(self._spaces))
+        """The width of a row of the action log. Each agent that can act at once has a slot: log probability, action."""
 
-    def begin(self, episode: int, env_kwargs: str = "") -> None:
-        answer = self._reset(episode, env_kwargs)
-        self.waiting, self.returns, self._open = {}, {}, {}
-        self._ids = {str(agent): agent for agent in self.env.possible_agents}
-        self._start(answer)
-        if not self.waiting:
+    def start_episode(self, episode: int, env_kwargs: str = "") -> None:
+        reset_result = self._reset(episode, env_kwargs)
+        self.observations, self.returns, self._pending = {}, {}, {}
+        self._agent_ids = {str(agent): agent for agent in self.env.possible_agents}
+        self._after_reset(reset_result)
+        if not self.observations:
             raise UnfixableError(f"{self._env_config} has no agent that can act after reset()")
 
-    def step(self, choices: Mapping[str, Choice]) -> list[Transition]:
-        """Takes a choice for each waiting agent, and returns the transitions that this completes."""
-        actions = {}
-        for agent, record in self.waiting.items():
-            self._open[agent] = record, choices[agent]
-            actions[self._ids[agent]] = self._spaces[agent].action.to_env_actions(
-                np.asarray(choices[agent].action)[None]
-            )[0]
-        self.waiting, self._closed = {}, []
+    def step(self, actions: Mapping[str, SampledAction]) -> list[Transition]:
+        """Takes an action for each agent in `observations`, and returns the transitions that this step completes."""
+        env_actions = {}
+        for agent, observation in self.observations.items():
+            self._pending[agent] = observation, actions[agent]
+            batch = np.asarray(actions[agent].action)[None]
+            env_actions[self._agent_ids[agent]] = self._spaces[agent].action.to_env_actions(batch)[0]
+        self.observations, self._completed = {}, []
         self.length += 1
-        self._act(actions)
-        if not self.waiting:
-            for agent, (record, choice) in self._open.items():  # They were removed without a word.
-                self._closed.append(Transition(agent, record, choice, 0.0, record, done=True, truncated=False))
-        return self._closed
+        self._step_env(env_actions)
+        if not self.observations:
+            # The environment removed these agents without giving them a last observation or reward.
+            for agent, (last, sampled) in self._pending.items():
+                self._completed.append(Transition(agent, last, sampled, 0.0, last, done=True, truncated=False))
+        return self._completed
 
-    def write_down(self, choices: Mapping[str, Choice], line: Array) -> None:
-        """Before `step`. The log probabilities are for the transitions that are still open when a shard moves."""
-        for slot, agent in zip(line.reshape(-1, self._slot), self.waiting, strict=False):
-            action, slot[0] = choices[agent]
+    def log_actions(self, actions: Mapping[str, SampledAction], row: Array) -> None:
+        """Writes the actions into a `[log_width]` row of the action log. Call it before `step`.
+
+        The log probabilities go in too, because transitions that are pending when the shard moves still need them.
+        """
+        for slot, agent in zip(row.reshape(-1, self._slot_width), self.observations, strict=False):
+            action, slot[0] = actions[agent]
             slot[1 : 1 + np.size(action)] = action
 
-    def replay(self, episode: OpenEpisode, on_step: Callable[[], None]) -> bool:
-        assert episode.tape is not None
-        self.begin(episode.number, episode.env_kwargs)
-        for line in episode.tape:
+    def resimulate(self, episode: OpenEpisode, on_step: Callable[[], None]) -> bool:
+        assert episode.actions is not None
+        self.start_episode(episode.number, episode.env_kwargs)
+        for row in episode.actions:  # [steps, log_width]
             on_step()
-            choices = {}
-            for slot, agent in zip(line.reshape(-1, self._slot), self.waiting, strict=False):
+            actions = {}
+            for slot, agent in zip(row.reshape(-1, self._slot_width), self.observations, strict=False):
                 space = self._spaces[agent].action
                 action = int(slot[1]) if space.discrete else slot[1 : 1 + space.width].astype(np.float32)
-                choices[agent] = Choice(action, slot[0])
-            self.step(choices)
-            if not self.waiting:
+                actions[agent] = SampledAction(action, slot[0])
+            self.step(actions)
+            if not self.observations:
                 return False
         return self.digest() == episode.digest
 
@@ -100,77 +111,91 @@ class PettingZooAdapter(ReplayableEnv):
         return self._observation_hash << 32 | self._reward_hash
 
     @abstractmethod
-    def _start(self, answer: Any) -> None:
-        """`answer` is what `reset` returned."""
+    def _after_reset(self, reset_result: Any) -> None:
+        """Calls `_observe` for each agent that acts first."""
 
     @abstractmethod
-    def _act(self, actions: dict[Any, Any]) -> None:
-        """Steps the environment, and calls `_hear` for each agent that it has news for."""
+    def _step_env(self, actions: dict[Any, Any]) -> None:
+        """Steps the environment, and calls `_observe` for each agent that acts next or is done."""
 
-    def _hear(self, agent_id: Any, observation: Any, info: Any, reward: Any, *, done: bool, truncated: bool) -> None:
+    def _observe(self, agent_id: Any, observation: Any, info: Any, reward: Any, *, done: bool, truncated: bool) -> None:
+        """Checks and hashes what the environment gave one agent, and completes that agent's pending transition."""
         agent, reward = str(agent_id), float(reward.item() if isinstance(reward, np.ndarray) else reward)
         if (spaces := self._spaces.get(agent)) is None:
             raise UnfixableError(f"{self._env_config} has the agent {agent}, which is not among its possible_agents")
         try:
             mask = info.get("action_mask") if spaces.masked and isinstance(info, Mapping) else None
-            record = spaces.placeholder() if done and observation is None else spaces.pack(observation, mask)
+            packed = spaces.placeholder() if done and observation is None else spaces.pack(observation, mask)
         except (ValueError, TypeError, KeyError) as error:
             raise UnfixableError(f"{self._env_config} gave {agent} a bad observation: {error}") from None
-        fault = spaces.observation.not_finite(spaces.unmasked(record[None]))
-        if fault or not abs(reward) <= LARGEST:
+        non_finite = spaces.observation.find_non_finite(spaces.without_mask(packed[None]))
+        if non_finite or not abs(reward) <= LARGEST:
             raise UnfixableError(
-                f"{self._env_config} gave {agent} a NaN or infinite {fault[1] if fault else 'reward'}"
+                f"{self._env_config} gave {agent} a NaN or infinite {non_finite[1] if non_finite else 'reward'}"
                 f": environment {self.index}, at step {self.length} of its episode {self.episode}"
             )
-        self._observation_hash = crc32(agent.encode() + record.tobytes(), self._observation_hash)
+        self._observation_hash = crc32(agent.encode() + packed.tobytes(), self._observation_hash)
         self._reward_hash = crc32(struct.pack("<d?", reward, done), self._reward_hash)
         self.returns[agent] = self.returns.get(agent, 0.0) + reward
-        if opened := self._open.pop(agent, None):
-            if info:
-                self._note_info({agent: {**self.info.get(agent, {}), **info}} if isinstance(info, Mapping) else None)
-            truncated = done and truncated and observation is not None
-            self._closed.append(Transition(agent, *opened, reward, record, done, truncated))
+        if pending := self._pending.pop(agent, None):
+            if info and isinstance(info, Mapping):
+                self._update_info({agent: {**self.info.get(agent, {}), **info}})
+            truncated = done and truncated and observation is not None  # Bootstrapping needs a real observation.
+            self._completed.append(Transition(agent, *pending, reward, packed, done, truncated))
         if not done:
-            self.waiting[agent] = record
+            self.observations[agent] = packed
 
 
-class ParallelGame(PettingZooAdapter):
-    def _start(self, answer: Any) -> None:
-        observations, infos = answer
+class ParallelAdapter(PettingZooAdapter):
+    """Steps a PettingZoo environment whose agents all act at once."""
+
+    def _after_reset(self, reset_result: Any) -> None:
+        observations, infos = reset_result
         for agent in self.env.agents:
-            self._hear(agent, observations[agent], infos.get(agent), 0, done=False, truncated=False)
+            self._observe(agent, observations[agent], infos.get(agent), 0, done=False, truncated=False)
 
-    def _act(self, actions: dict[Any, Any]) -> None:
+    def _step_env(self, actions: dict[Any, Any]) -> None:
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
         present = dict.fromkeys(self.env.agents)
         for agent in actions | present:
             terminated, truncated = bool(terminations.get(agent)), bool(truncations.get(agent))
-            done, news = terminated or truncated or agent not in present, (observations.get(agent), infos.get(agent))
-            self._hear(agent, *news, rewards.get(agent, 0), done=done, truncated=truncated and not terminated)
+            self._observe(
+                agent,
+                observations.get(agent),
+                infos.get(agent),
+                rewards.get(agent, 0),
+                done=terminated or truncated or agent not in present,
+                truncated=truncated and not terminated,
+            )
 
 
-class TurnBasedGame(PettingZooAdapter):
-    def _start(self, answer: Any) -> None:
-        self._advance()
+class TurnBasedAdapter(PettingZooAdapter):
+    """Steps a PettingZoo environment whose agents take turns."""
 
-    def _act(self, actions: dict[Any, Any]) -> None:
+    def _after_reset(self, reset_result: Any) -> None:
+        self._advance_to_next_agent()
+
+    def _step_env(self, actions: dict[Any, Any]) -> None:
         self.env.step(*actions.values())
-        self._advance()
+        self._advance_to_next_agent()
 
-    def _advance(self) -> None:
-        """To the next agent that has a move. Those whose episode is over pass with None, as PettingZoo asks."""
-        passed = set()
-        while self.env.agents and not self.waiting:
-            if (agent := self.env.agent_selection) in passed:
+    def _advance_to_next_agent(self) -> None:
+        """Finds the next agent that can act. Agents that are done are stepped with None, as PettingZoo requires."""
+        removed = set()
+        while self.env.agents and not self.observations:
+            if (agent := self.env.agent_selection) in removed:
                 raise UnfixableError(f"{self._env_config} kept {agent} after step(None), which should remove it")
             observation, reward, terminated, truncated, info = self.env.last()
-            self._hear(agent, observation, info, reward, done=bool(terminated or truncated), truncated=not terminated)
-            if not self.waiting:
-                passed.add(agent)
+            done = bool(terminated or truncated)
+            self._observe(agent, observation, info, reward, done=done, truncated=not terminated)
+            if not self.observations:
+                removed.add(agent)
                 self.env.step(None)
 
 
 def make_pettingzoo_adapter(
     env_config: EnvConfig, env_spec: EnvSpec, seed: int, purpose: Purpose, index: int
 ) -> PettingZooAdapter:
-    return (TurnBasedGame if env_spec.kind == "turns" else ParallelGame)(env_config, env_spec, seed, purpose, index)
+    """Returns the adapter for the PettingZoo API that the environment uses."""
+    adapter_class = TurnBasedAdapter if env_spec.kind == "turns" else ParallelAdapter
+    return adapter_class(env_config, env_spec, seed, purpose, index)

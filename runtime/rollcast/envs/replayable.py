@@ -1,4 +1,4 @@
-"""One environment through its episodes: each is seeded, and hashed so that a replay of it can be checked."""
+"""The base class of the Gymnasium, PettingZoo and vector environment adapters."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -12,49 +12,62 @@ from rollcast.errors import UnfixableError
 
 
 class ReplayableEnv(ABC):
+    """An environment whose episodes can be resimulated in another process.
+
+    Each episode is reset with a seed that depends only on the job's seed, `purpose`, `index` and the episode's number.
+    Its observations and rewards are hashed, so that a resimulation can be checked against the original.
+    """
+
     def __init__(self, env_config: EnvConfig, env_spec: EnvSpec, seed: int, purpose: Purpose, index: int) -> None:
         self.index = index
+        """The environment's index in the job. For a vector environment, it is the shard's."""
         self.env: Any = None
+        """The user's environment. It is None until the first episode starts."""
         self.episode = 0
+        """The number of the current episode."""
         self.length = 0
+        """The number of steps taken in the current episode."""
         self.env_kwargs = ""
+        """The JSON keyword arguments that overrode the job's when the current episode started, if any did."""
         self.info: dict[Any, Any] = {}
-        """The latest value of each key that this episode's steps have had."""
+        """The latest value of each key that has appeared in the `info` of this episode's steps."""
         self._env_config, self._env_spec, self._seed, self._purpose = env_config, env_spec, seed, purpose
         self._observation_hash = self._reward_hash = 0
 
     @abstractmethod
-    def begin(self, episode: int, env_kwargs: str = "") -> None:
-        """Starts that episode. Other settings than the last one's take a new environment."""
+    def start_episode(self, episode: int, env_kwargs: str = "") -> None:
+        """Resets the environment for the given episode. If `env_kwargs` has changed, it builds a new environment."""
 
     @abstractmethod
-    def replay(self, episode: OpenEpisode, on_step: Callable[[], None]) -> bool:
-        """Whether the same actions led to where the episode stood."""
+    def resimulate(self, episode: OpenEpisode, on_step: Callable[[], None]) -> bool:
+        """Starts the episode again and repeats its actions. Returns whether that led to the same digest."""
 
     @abstractmethod
     def digest(self) -> int:
-        """Of the whole episode so far."""
+        """Returns a 64-bit checksum of the current episode's observations and rewards so far."""
 
     def close(self) -> None:
+        """Closes the user's environment. The next episode builds a new one."""
         if self.env is not None:
             close_env(self.env)
             self.env = None
 
-    def _build(self, env_config: EnvConfig) -> Any:
+    def _make_env(self, env_config: EnvConfig) -> Any:
         return make_env(env_config, self._env_spec)
 
-    def _note_info(self, info: Any) -> None:
+    def _update_info(self, info: Any) -> None:
         if isinstance(info, Mapping):
             self.info.update(info)
 
     def _reset(self, episode: int, env_kwargs: str) -> Any:
+        """Returns what the environment's own `reset` returned."""
         if self._env_config.fresh_each_episode or env_kwargs != self.env_kwargs:
             self.close()
         if self.env is None:
-            self.env = self._build(self._env_config.with_settings(env_kwargs))
+            self.env = self._make_env(self._env_config.with_kwargs(env_kwargs))
         self.episode, self.length, self.env_kwargs, self.info = episode, 0, env_kwargs, {}
         self._observation_hash = self._reward_hash = 0
-        answer = self.env.reset(seed=episode_seed(self._seed, self._purpose, self.index, episode))
-        if self._env_spec.kind != "turns" and (not isinstance(answer, tuple) or len(answer) != 2):
+        result = self.env.reset(seed=episode_seed(self._seed, self._purpose, self.index, episode))
+        if self._env_spec.kind != "turns" and (not isinstance(result, tuple) or len(result) != 2):
             raise UnfixableError(f"reset() of {self._env_config} should return (observation, info)")
-        return answer
+        return result

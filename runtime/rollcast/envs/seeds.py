@@ -1,4 +1,4 @@
-"""Every random stream of a job, as a function of its seed and of counters. So no generator's state is ever saved."""
+"""Derives every random stream of a job from its seed and from counters, so no generator's state needs saving."""
 
 from enum import IntEnum
 from functools import lru_cache
@@ -8,6 +8,8 @@ import numpy as np
 
 
 class Purpose(IntEnum):
+    """What a random stream is used for. Changing one of these values would change the result of every job."""
+
     WEIGHTS = 0
     ACTIONS = 1
     MINIBATCHES = 2
@@ -18,11 +20,15 @@ class Purpose(IntEnum):
 
 
 def stream(seed: int, purpose: Purpose, *counters: int) -> np.random.Generator:
+    """Returns a new generator that depends only on the arguments. Counters are numbers such as a shard and a round."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, *counters)))
 
 
 def episode_seed(seed: int, purpose: Purpose, env_index: int, episode: int) -> int:
-    """Below 2^31, which every simulator takes. No two environments share a seed for the same episode number."""
+    """Returns the seed with which one environment is reset for one episode.
+
+    It is below 2^31, which every simulator accepts. No two environments get the same seed for the same episode number.
+    """
     return (_episode_base(seed, purpose, episode) + env_index * 0x9E3779B1) % 2**31
 
 

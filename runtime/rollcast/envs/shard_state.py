@@ -1,4 +1,8 @@
-"""The shards' open episodes, as a checkpoint holds them."""
+"""Where a shard stands between two rounds. The learner keeps this, so that any actor can take the shard over.
+
+Environments cannot be copied in general. So the state of one is the number of its unfinished episode, which fixes the
+seed, and the actions taken in it. An actor resimulates the episode from those, and checks the result against a digest.
+"""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -11,58 +15,65 @@ from rollcast.envs.trajectory import Rollout
 
 @dataclass(frozen=True)
 class OpenEpisode:
-    """What brings a new environment to where an old one stood."""
+    """An unfinished episode, with all that is needed to bring a new environment to the same point."""
 
     number: int
-    tape: Array | None
-    """None once there are more steps than `maxReplaySteps`."""
+    """How many episodes its environment began before this one."""
+    actions: Array | None
+    """`[steps, ...]`: the actions so far. None once there are more than `maxReplaySteps` of them."""
     digest: int
+    """A checksum of the observations and rewards so far."""
     env_kwargs: str
+    """The keyword arguments, as JSON, with which the episode began. Empty if they are the job's own."""
     recurrent_state: Array | None = None
+    """`[H]`: a recurrent policy's state after those actions."""
 
 
 ShardState = list[OpenEpisode]
-"""One for each environment of a shard, or one for a whole batched simulator. Empty before its first round."""
+"""An open episode for each environment of a shard, or one for a whole vector environment. Empty before round 0."""
 
 
 def shard_state_after(before: ShardState, rollout: Rollout, max_replay_steps: int) -> ShardState:
-    tapes = rollout.trajectories[0].actions if rollout.tape is None else rollout.tape
-    carry, steps = [], len(tapes)
-    for env, (number, length, digest) in enumerate(rollout.marks.tolist()):
-        tape: Array | None = None
-        if length <= min(steps, max_replay_steps):
-            tape = tapes[steps - length :, env].copy()
-        elif length <= max_replay_steps and (earlier := before[env].tape) is not None:
-            tape = np.concatenate([earlier, tapes[:, env]])
+    """Returns the state of a shard that started from `before` and then collected `rollout`."""
+    action_log = rollout.trajectories[0].actions if rollout.action_log is None else rollout.action_log
+    state, steps = [], len(action_log)
+    for env, (number, length, digest) in enumerate(rollout.open_episodes.tolist()):
+        actions: Array | None = None
+        if length <= min(steps, max_replay_steps):  # The episode began in this round.
+            actions = action_log[steps - length :, env].copy()
+        elif length <= max_replay_steps and (earlier := before[env].actions) is not None:
+            actions = np.concatenate([earlier, action_log[:, env]])
         recurrent_state = None if rollout.recurrent_state is None else rollout.recurrent_state[env].copy()
-        carry.append(OpenEpisode(number, tape, digest, rollout.env_kwargs[env], recurrent_state))
-    return carry
+        state.append(OpenEpisode(number, actions, digest, rollout.env_kwargs[env], recurrent_state))
+    return state
 
 
-def pack_shard_states(carries: list[ShardState]) -> tuple[dict[str, Array], list[str]]:
-    """The arrays, and each different text of settings once."""
-    episodes = [episode for carry in carries for episode in carry]
-    tapes = [episode.tape for episode in episodes if episode.tape is not None]
-    env_kwargs = {text: index for index, text in enumerate(dict.fromkeys(episode.env_kwargs for episode in episodes))}
+def pack_shard_states(states: list[ShardState]) -> tuple[dict[str, Array], list[str]]:
+    """Returns the states of all shards as a checkpoint stores them: named arrays, and the distinct `env_kwargs`."""
+    episodes = [episode for state in states for episode in state]
+    actions = [episode.actions for episode in episodes if episode.actions is not None]
+    kwargs_index = {text: index for index, text in enumerate(dict.fromkeys(episode.env_kwargs for episode in episodes))}
+    # These keys are part of the checkpoint format.
     arrays = {
-        "counts": np.array([len(carry) for carry in carries], np.int64),
+        "counts": np.array([len(state) for state in states], np.int64),
         "numbers": np.array([episode.number for episode in episodes], np.int64),
         "digests": np.array([episode.digest for episode in episodes], np.uint64),
-        "settings": np.array([env_kwargs[episode.env_kwargs] for episode in episodes], np.int64),
-        "lengths": np.array([-1 if e.tape is None else len(e.tape) for e in episodes], np.int64),
-        "tapes": np.concatenate(tapes) if tapes else np.empty(0),
+        "settings": np.array([kwargs_index[episode.env_kwargs] for episode in episodes], np.int64),
+        "lengths": np.array([-1 if e.actions is None else len(e.actions) for e in episodes], np.int64),
+        "tapes": np.concatenate(actions) if actions else np.empty(0),
     }
-    if memories := [episode.recurrent_state for episode in episodes if episode.recurrent_state is not None]:
-        arrays["memories"] = np.stack(memories)
-    return arrays, list(env_kwargs)
+    if recurrent_states := [episode.recurrent_state for episode in episodes if episode.recurrent_state is not None]:
+        arrays["memories"] = np.stack(recurrent_states)
+    return arrays, list(kwargs_index)
 
 
 def unpack_shard_states(arrays: dict[str, Array], env_kwargs: list[str]) -> list[ShardState]:
-    tapes = np.split(arrays["tapes"], np.maximum(arrays["lengths"], 0).cumsum()[:-1])
+    """Rebuilds the states of all shards from what `pack_shard_states` returned."""
+    all_actions = np.split(arrays["tapes"], np.maximum(arrays["lengths"], 0).cumsum()[:-1])
     columns = (arrays[name].tolist() for name in ("numbers", "lengths", "digests", "settings"))
-    memories = arrays.get("memories", [None] * len(tapes))
+    rows = zip(*columns, all_actions, arrays.get("memories", [None] * len(all_actions)), strict=True)
     episodes = (
-        OpenEpisode(number, None if length < 0 else tape.copy(), digest, env_kwargs[index], recurrent_state)
-        for number, length, digest, index, tape, recurrent_state in zip(*columns, tapes, memories, strict=True)
+        OpenEpisode(number, None if length < 0 else actions.copy(), digest, env_kwargs[kwargs_index], recurrent_state)
+        for number, length, digest, kwargs_index, actions, recurrent_state in rows
     )
     return [list(islice(episodes, count)) for count in arrays["counts"].tolist()]

@@ -1,7 +1,8 @@
 """Observation and action spaces as plain data, so that a learner or a saved policy needs no environment.
 
-Past the environment, an observation is a record: one array. A nested one is its leaves' bytes, end to end, so that each
-keeps its dtype. An action is one row: the index of each choice, and then each continuous value.
+Inside Rollcast, an observation is always *packed* into one array. A nested observation becomes the bytes of its leaves,
+end to end, so that each leaf keeps its dtype. A Discrete action is an index. Any other action is one float32 row: the
+index of each discrete choice, followed by each continuous value.
 """
 
 import math
@@ -17,32 +18,42 @@ from rollcast.envs import nesting
 
 Array = NDArray[Any]
 LARGEST = float(np.finfo(np.float32).max)
-# An action's row is float32, which holds every index up to this.
+"""The largest finite float32. An observation or reward beyond it counts as infinite."""
+# Actions are stored as float32, which holds every integer up to this exactly.
 MAX_SIZE = 2**24
 MAX_NUMBERS = 2**28
 
 
 @dataclass(frozen=True)
 class Image:
+    """Marks a Box of observations as an image, and says how to read it."""
+
     axis: int
-    """Of its height. Its width is the next, and all other axes are channels."""
+    """The axis of the image's height. The next axis is its width, and all others are channels."""
     brightest: float
+    """The largest value that a pixel can have."""
 
 
 @dataclass(frozen=True)
 class Space:
+    """An observation space or an action space of a fixed size. Stored files hold these fields by name."""
+
     kind: Literal["Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple", "OneOf"]
     shape: tuple[int, ...]
+    """The shape of one packed member. A nested space is packed as a vector of bytes."""
     dtype: str
     choices: int = 0
+    """The number of options in a Discrete space."""
     start: int = 0
+    """The value of a Discrete space's first option."""
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
-    """The flattened bounds of a Box of actions, a MultiDiscrete or a MultiBinary."""
+    """`low` and `high` are the flattened bounds of a Box of actions, a MultiDiscrete or a MultiBinary."""
     leaves: tuple["Space", ...] = ()
+    """The spaces at the leaves of a Dict, Tuple or OneOf, in order. It is empty for any other space."""
     tree: str = ""
-    """How a nested space holds its leaves, for `nesting`."""
-    # Not compared: a policy of format 1 takes its images as plain numbers, and still fits its environment.
+    """How a nested space arranges its leaves, as the JSON of a `nesting.Node`."""
+    # Not compared, because a policy of format 1 treats images as plain numbers and must still fit its environment.
     image: Image | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
@@ -53,19 +64,22 @@ class Space:
 
     @property
     def discrete(self) -> bool:
+        """Whether this is a Discrete space, whose members are single indices."""
         return self.kind == "Discrete"
 
     @property
     def parts(self) -> tuple["Space", ...]:
+        """The leaves of a nested space, or else the space itself."""
         return self.leaves or (self,)
 
     @property
     def node(self) -> nesting.Node:
-        return nesting.parsed(self.tree or "0")
+        """The root of the tree whose leaves are `parts`."""
+        return nesting.parse_tree(self.tree or "0")
 
     @cached_property
     def counts(self) -> tuple[int, ...]:
-        """For each choice in a member, how many options it has."""
+        """The number of options of each discrete choice in a member."""
         if self.leaves:
             return tuple(count for leaf in self.leaves for count in leaf.counts)
         if self.kind in ("Box", "Discrete"):
@@ -74,25 +88,29 @@ class Space:
 
     @cached_property
     def continuous(self) -> int:
-        """How many other numbers a member has, without its images."""
+        """The number of continuous values in a member, not counting images."""
         return sum(math.prod(part.shape) for part in self.parts if part.kind == "Box" and not part.image)
 
     @cached_property
     def size(self) -> int:
-        """The width of the network layer that stands for it."""
+        """The width of a network's input or output for this space: a unit for each option and continuous value."""
         return sum(self.counts) + self.continuous
 
     @property
     def width(self) -> int:
-        """Of an action's row."""
+        """The length of an action's row: an entry for each discrete choice and each continuous value."""
         return len(self.counts) + self.continuous
 
     @property
     def bounded(self) -> bool:
+        """Whether this is a Box of actions whose bounds are all finite."""
         return self.kind == "Box" and bool(self.low) and min(self.low) > -LARGEST and max(self.high) < LARGEST
 
     def pack(self, member: Any) -> Array:
-        """A copy, because an environment may write its next observation over this one. Raises ValueError."""
+        """Packs one member into an array of `shape`. Raises ValueError if it does not fit the space.
+
+        The result is a copy, because an environment may write its next observation over this one.
+        """
         if not self.leaves:
             array = np.array(member, self.dtype)
             if array.shape != self.shape:
@@ -103,49 +121,52 @@ class Space:
         return np.concatenate([array.ravel().view(np.uint8) for array in arrays])
 
     def placeholder(self) -> Array:
-        """A packed member that is safe to compute with."""
+        """Returns a valid packed member, to stand in where there is no real one."""
         if self.leaves:
             return np.concatenate([leaf.placeholder().ravel().view(np.uint8) for leaf in self.leaves])
         return np.full(self.shape, np.reshape(self.low, self.shape) if self.low else self.start).astype(self.dtype)
 
     def joined(self, arrays: list[Array]) -> Array:
-        """The reverse of `split`."""
+        """Packs a batch of each of `parts` into one array, `[B, *shape]`. It is the reverse of `split`."""
         if not self.leaves:
             return arrays[0]
         return np.concatenate([array.reshape(len(array), -1).view(np.uint8) for array in arrays], axis=1)
 
-    def split(self, records: Array) -> list[Array]:
-        """A batch of records as a batch for each of `parts`."""
+    def split(self, packed: Array) -> list[Array]:
+        """Unpacks `[B, *shape]` into one array for each of `parts`, shaped `[B, *part.shape]`."""
         if not self.leaves:
-            return [records]
+            return [packed]
         arrays, end = [], 0
         for leaf in self.leaves:
             start, end = end, end + math.prod(leaf.shape) * np.dtype(leaf.dtype).itemsize
-            arrays.append(records[:, start:end].copy().view(leaf.dtype).reshape(len(records), *leaf.shape))
+            arrays.append(packed[:, start:end].copy().view(leaf.dtype).reshape(len(packed), *leaf.shape))
         return arrays
 
-    def flatten(self, members: Array) -> Array:
-        """A batch of records as rows of `size` numbers. A choice becomes one-hot, and an image is left out."""
+    def flatten(self, packed: Array) -> Array:
+        """Turns `[B, *shape]` into a network's input, `[B, size]`. Choices become one-hot, and images are left out."""
         if self.kind == "Box":
-            return np.empty((len(members), 0), "f4") if self.image else members.reshape(len(members), self.size)
+            return np.empty((len(packed), 0), "f4") if self.image else packed.reshape(len(packed), self.size)
         if self.leaves:
-            return np.concatenate([*map(Space.flatten, self.leaves, self.split(members))], axis=1)
-        indices = members.reshape(len(members), len(self.counts)).astype(np.int64)
+            return np.concatenate([*map(Space.flatten, self.leaves, self.split(packed))], axis=1)
+        indices = packed.reshape(len(packed), len(self.counts)).astype(np.int64)
         indices -= np.array(self.low or self.start, np.int64)
         if (outside := ((indices < 0) | (indices >= self.counts)).any(axis=1)).any():
-            raise ValueError(f"the observation {members[outside][0]} is not in {self}")
-        rows = np.zeros((len(members), self.size), np.float32)
+            raise ValueError(f"the observation {packed[outside][0]} is not in {self}")
+        rows = np.zeros((len(packed), self.size), np.float32)
         np.put_along_axis(rows, indices + np.cumsum([0, *self.counts[:-1]]), 1, axis=1)
         return rows
 
-    def not_finite(self, records: Array) -> tuple[int, str] | None:
-        """The first record with a NaN, or with a number that float32 would make infinite, and the part that has it."""
-        # The sum of squares is the quickest test that nearly all batches pass.
-        if not self._has_floats or (not self.leaves and float(np.vdot(records, records)) <= LARGEST):
+    def find_non_finite(self, packed: Array) -> tuple[int, str] | None:
+        """Looks in `[B, *shape]` for a NaN, or a number that would be infinite as a float32.
+
+        Returns the index of the first observation that has one and the name of the part that it is in, or None.
+        """
+        # The sum of squares is the quickest test, and nearly all batches pass it.
+        if not self._has_floats or (not self.leaves and float(np.vdot(packed, packed)) <= LARGEST):
             return None
-        for array, name in zip(self.split(records), nesting.names_of(self.node, "observation"), strict=True):
-            if array.dtype.kind == "f" and not (fine := np.abs(array) <= np.float64(LARGEST)).all():
-                return int(np.argwhere(~fine)[0, 0]), name
+        for array, name in zip(self.split(packed), nesting.names_of(self.node, "observation"), strict=True):
+            if array.dtype.kind == "f" and not (finite := np.abs(array) <= np.float64(LARGEST)).all():
+                return int(np.argwhere(~finite)[0, 0]), name
         return None
 
     @cached_property
@@ -153,7 +174,7 @@ class Space:
         return any(part.dtype.startswith("float") for part in self.parts)
 
     def to_env_actions(self, actions: Array) -> list[Any]:
-        """A batch of a policy's actions, as the environment takes them: within bounds, in its own dtype."""
+        """Converts a policy's actions, `[B, act]`, to B members of the space: within its bounds and in its dtype."""
         if self.discrete:
             choices = actions.ravel().astype(np.int64, copy=False)
             return list((choices + self.start if self.start else choices).tolist())
@@ -168,7 +189,7 @@ class Space:
         return [row.reshape(self.shape) for row in values.astype(self.dtype)]
 
     def spans(self) -> list[slice]:
-        """Where each of `parts` lies in an action's row."""
+        """Returns the slice of an action's row that each of `parts` takes up."""
         spans, ends = [], {True: 0, False: len(self.counts)}
         for part in self.parts:
             spans.append(slice(start := ends[bool(part.counts)], start + part.width))
@@ -186,22 +207,25 @@ class Space:
 
 @dataclass(frozen=True)
 class Spaces:
-    """Those of one agent. Everything past the environment handles an observation as a record, with its mask."""
+    """The observation space and action space of one agent. It packs an observation together with its action mask."""
 
     observation: Space
     action: Space
     masked: bool = False
-    """A record is the flattened observation, and then a 0 or 1 for each action."""
+    """Whether a packed observation is the flattened observation followed by a 0 or 1 for each action."""
 
     @property
     def packed_shape(self) -> tuple[int, ...]:
+        """The shape of one packed observation with its mask. Other docstrings write it as `obs`."""
         return (math.prod(self.observation.shape) + self.action.size,) if self.masked else self.observation.shape
 
     @property
     def has_images(self) -> bool:
+        """Whether any part of the observation is an image."""
         return any(part.image for part in self.observation.parts)
 
     def pack(self, observation: Any, mask: Any = None) -> Array:
+        """Packs an observation as the environment gave it, into `[obs]`. A mask inside it overrides `mask`."""
         if self.masked and isinstance(observation, Mapping) and observation.keys() == {"observation", "action_mask"}:
             observation, mask = observation["observation"], observation["action_mask"]
         elif self.masked and isinstance(observation, Mapping):
@@ -209,37 +233,40 @@ class Spaces:
         return self.with_mask(self.observation.pack(observation), mask)
 
     def placeholder(self) -> Array:
-        """A record that is safe to compute with, for padding."""
+        """Returns a valid packed observation, `[obs]`, that allows every action. It is used for padding."""
         return self.with_mask(self.observation.placeholder(), None)
 
-    def unmasked(self, records: Array) -> Array:
+    def without_mask(self, packed: Array) -> Array:
+        """Strips the action masks from `[B, obs]`, which leaves `[B, *observation.shape]`."""
         if self.masked:
-            return records[:, : -self.action.size].reshape(len(records), *self.observation.shape)
-        return records
+            return packed[:, : -self.action.size].reshape(len(packed), *self.observation.shape)
+        return packed
 
-    def flatten(self, records: Array) -> Array:
-        """A batch of records as rows of `observation.size` numbers."""
-        return self.observation.flatten(self.unmasked(records))
+    def flatten(self, packed: Array) -> Array:
+        """Turns `[B, obs]` into a network's input, `[B, observation.size]`, without masks or images."""
+        return self.observation.flatten(self.without_mask(packed))
 
-    def images(self, records: Array) -> list[Array]:
-        """For a batch of records, a batch of each image, as the environment gave it."""
-        arrays = self.observation.split(self.unmasked(records)) if self.has_images else ()
+    def images(self, packed: Array) -> list[Array]:
+        """Returns each image in `[B, obs]` as a batch, in the shape and dtype that the environment gave it."""
+        arrays = self.observation.split(self.without_mask(packed)) if self.has_images else ()
         return [array for part, array in zip(self.observation.parts, arrays, strict=False) if part.image]
 
-    def action_mask(self, records: Array) -> Array | None:
-        """For a batch of records, which actions their masks allow."""
-        return np.asarray(records[:, -self.action.size :] != 0) if self.masked else None
+    def action_mask(self, packed: Array) -> Array | None:
+        """Returns `[B, action.size]` for `[B, obs]`: True where an action is allowed. None if there are no masks."""
+        return np.asarray(packed[:, -self.action.size :] != 0) if self.masked else None
 
     def with_mask(self, array: Array, mask: Any) -> Array:
+        """Appends an action mask to what `observation.pack` returned. A mask of None allows every action."""
         if mask is not None and (not self.masked or np.shape(mask) != (self.action.size,)):
             raise ValueError(f"a mask of shape {np.shape(mask)} does not fit {self}")
         if not self.masked:
             return array
-        record = np.ones(self.packed_shape, array.dtype)
-        record[: array.size] = array.ravel()
-        if mask is not None and np.any(mask):  # Games allow nothing once they are over, and still need a value.
-            record[array.size :] = np.not_equal(mask, 0)
-        return record
+        packed = np.ones(self.packed_shape, array.dtype)
+        packed[: array.size] = array.ravel()
+        # A finished game allows no action, but its value is still computed. So an all-zero mask allows every action.
+        if mask is not None and np.any(mask):
+            packed[array.size :] = np.not_equal(mask, 0)
+        return packed
 
     def __str__(self) -> str:
         return f"observations in {self.observation} and actions in {self.action}"

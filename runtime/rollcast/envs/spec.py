@@ -1,4 +1,4 @@
-"""An environment's agents, grouped by the policy that they act with. A Gymnasium environment has one of each."""
+"""An environment's agents and their spaces, grouped by the policy that they act with."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,13 +11,13 @@ from rollcast.envs.gymnasium_spaces import spaces_of, spaces_of_agent
 from rollcast.envs.spaces import Spaces
 from rollcast.errors import UnfixableError
 
-SOLE_AGENT = "agent"
-_KINDS = {"single": "one agent", "parallel": "agents that step together", "turns": "agents that take turns"}
+SINGLE_AGENT_NAME = "agent"
+_KIND_DESCRIPTIONS = {"single": "one agent", "parallel": "agents that step together", "turns": "agents that take turns"}
 
 
 @dataclass(frozen=True)
 class PolicyGroup:
-    """One policy, and the agents that play it."""
+    """The agents that share one policy, and the spaces that they all have."""
 
     name: str
     spaces: Spaces
@@ -26,24 +26,36 @@ class PolicyGroup:
 
 @dataclass(frozen=True)
 class EnvSpec:
+    """What a learner needs to know about an environment without building it: its agents, spaces and policies.
+
+    A Gymnasium environment has one group with one agent.
+    """
+
     kind: Literal["single", "parallel", "turns"]
+    """"single" for Gymnasium, "parallel" for PettingZoo's Parallel API, and "turns" for its AEC API."""
     groups: tuple[PolicyGroup, ...]
+    """One group for each policy that the job trains."""
 
     @property
     def single_agent(self) -> bool:
+        """Whether this is a Gymnasium environment, rather than a PettingZoo one."""
         return self.kind == "single"
 
     @property
     def agents(self) -> dict[str, Spaces]:
-        return {agent: part.spaces for part in self.groups for agent in part.agents}
+        """The spaces of each agent, by name."""
+        return {agent: group.spaces for group in self.groups for agent in group.agents}
 
     def difference(self, other: "EnvSpec") -> tuple[str, str] | None:
-        """What this has, and what the other has in its place. How agents are grouped does not count."""
+        """Describes the first mismatch as (what this has, what `other` has instead), or returns None if there is none.
+
+        How the agents are grouped into policies does not count.
+        """
         ours, theirs = self.agents, other.agents
         if self.kind != other.kind:
-            return _KINDS[self.kind], _KINDS[other.kind]
+            return _KIND_DESCRIPTIONS[self.kind], _KIND_DESCRIPTIONS[other.kind]
         if ours.keys() != theirs.keys():
-            return f"the agents {_listed(list(ours))}", _listed(list(theirs))
+            return f"the agents {_format_names(list(ours))}", _format_names(list(theirs))
         for agent, spaces in ours.items():
             if spaces != theirs[agent]:
                 found = "other action bounds" if str(spaces) == str(theirs[agent]) else str(theirs[agent])
@@ -63,53 +75,69 @@ class EnvSpec:
 
 @dataclass(frozen=True)
 class _StoredEnvSpec:
+    """An EnvSpec with the keys that stored files use."""
+
     kind: Literal["single", "parallel", "turns"]
     parts: tuple[PolicyGroup, ...]
 
 
 def single_agent_spec(spaces: Spaces) -> EnvSpec:
-    return EnvSpec("single", (PolicyGroup(SOLE_AGENT, spaces, (SOLE_AGENT,)),))
+    """Returns the spec of a Gymnasium environment with these spaces."""
+    return EnvSpec("single", (PolicyGroup(SINGLE_AGENT_NAME, spaces, (SINGLE_AGENT_NAME,)),))
 
 
 def env_spec_of(env: Any) -> EnvSpec:
-    """With a part for each agent."""
+    """Reads the spec of a Gymnasium or PettingZoo environment. Each agent gets a group of its own."""
     if not callable(env.action_space):
         return single_agent_spec(spaces_of(env))
     agents = list(getattr(env, "possible_agents", ()))
     if not agents or len(set(map(str, agents))) < len(agents):
         raise UnfixableError("a PettingZoo environment needs possible_agents: all its agents, with different names")
-    parts = tuple(PolicyGroup(str(agent), spaces_of_agent(env, agent), (str(agent),)) for agent in agents)
-    return EnvSpec("turns" if hasattr(env, "last") else "parallel", parts)
+    groups = tuple(PolicyGroup(str(agent), spaces_of_agent(env, agent), (str(agent),)) for agent in agents)
+    return EnvSpec("turns" if hasattr(env, "last") else "parallel", groups)
 
 
 def group_agents(env_spec: EnvSpec, policies: Sequence[tuple[str, Sequence[str]]], *, share: bool) -> EnvSpec:
-    """The job's `agents`. A policy that it does not name takes the name of its first agent."""
-    left, parts = env_spec.agents, []
+    """Assigns agents to policies, as the job's `agents` field says.
+
+    `policies` holds each named policy with the patterns that select its agents. Of the remaining agents, those with
+    equal spaces share a policy if `share` is true. Such a policy takes the name of its first agent.
+    """
+    ungrouped, groups = env_spec.agents, []
     for name, patterns in policies:
         for pattern in patterns:
             if env_spec.single_agent or not any(_matches(agent, pattern) for agent in env_spec.agents):
-                has = "is not a PettingZoo one" if env_spec.single_agent else f"has {_listed(list(env_spec.agents))}"
+                has = (
+                    "is not a PettingZoo one"
+                    if env_spec.single_agent
+                    else f"has {_format_names(list(env_spec.agents))}"
+                )
                 raise UnfixableError(f"agents.policies: {pattern!r} matches no agent; the environment {has}")
-        members = {agent: left.pop(agent) for agent in list(left) if any(_matches(agent, p) for p in patterns)}
+        members = {
+            agent: ungrouped.pop(agent) for agent in list(ungrouped) if any(_matches(agent, p) for p in patterns)
+        }
         if not members:
             raise UnfixableError(f"agents.policies: earlier policies have taken all the agents of {name}")
         (first, spaces), *others = members.items()
         for agent, theirs in others:
             if theirs != spaces:
-                raise UnfixableError(f"{first} and {agent} cannot share the policy {name}: {spaces}, against {theirs}")
-        parts.append(PolicyGroup(name, spaces, tuple(members)))
-    groups: dict[Spaces | str, list[str]] = {}
-    for agent, spaces in left.items():
-        groups.setdefault(spaces if share else agent, []).append(agent)
-    parts += [PolicyGroup(agents[0], left[agents[0]], tuple(agents)) for agents in groups.values()]
-    if len(set(names := [part.name for part in parts])) < len(names):
+                raise UnfixableError(
+                    f"{first} and {agent} cannot share the policy {name}: one has {spaces}, and the other has {theirs}"
+                )
+        groups.append(PolicyGroup(name, spaces, tuple(members)))
+    default_groups: dict[Spaces | str, list[str]] = {}
+    for agent, spaces in ungrouped.items():
+        default_groups.setdefault(spaces if share else agent, []).append(agent)
+    groups += [PolicyGroup(agents[0], ungrouped[agents[0]], tuple(agents)) for agents in default_groups.values()]
+    if len(set(names := [group.name for group in groups])) < len(names):
         raise UnfixableError(f"agents.policies: two policies have the name {max(names, key=names.count)}")
-    return EnvSpec(env_spec.kind, tuple(parts))
+    return EnvSpec(env_spec.kind, tuple(groups))
 
 
 def _matches(agent: str, pattern: str) -> bool:
+    """Only * and ? are wildcards, because an agent's name may contain brackets."""
     return fnmatchcase(agent, pattern.replace("[", "[[]"))
 
 
-def _listed(names: list[str]) -> str:
+def _format_names(names: list[str]) -> str:
     return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")

@@ -1,6 +1,6 @@
-"""What a shard gives the learner each round, and what the learner keeps so that it can move the shard."""
+"""The experience that a shard collects in one round and sends to the learner."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,57 +10,69 @@ from rollcast.envs.spaces import Array
 
 @dataclass(frozen=True)
 class Trajectory:
-    """One policy's experience. Arrays are indexed by step, then by column: one agent in one environment."""
+    """The experience of one policy, over T steps and B columns. A column is one agent in one environment.
+
+    A column runs on across the ends of episodes. If it has fewer than T steps, the rest of it is padding.
+    """
 
     observations: Array
-    """Records, one step longer than the rest. After an episode's end comes the next episode's first."""
+    """`[T + 1, B, obs]`: packed observations. After a step that ends an episode comes the next episode's first."""
     actions: Array
-    """As the policy drew them, before any clipping."""
+    """`[T, B, act]`: the actions as the policy sampled them, before any clipping."""
     log_probs: Array
+    """`[T, B]`: the log probability of each action under the policy that sampled it."""
     rewards: Array
+    """`[T, B]`: the reward that followed each action."""
     done: Array
+    """`[T, B]`: whether the step ended its episode, by termination or by truncation."""
     truncated: Array
-    """Ended, but not in a terminal state."""
+    """`[T, B]`: whether the step ended its episode without reaching a terminal state, as a time limit does."""
     final_observations: Array
-    """One for each true `timed_out`, in row-major order."""
+    """`[K, obs]`: the episode's last observation for each of the K true entries of `truncated`, in row-major order."""
     lengths: Array
-    """Of each column. Agents that wait or leave take fewer steps, and the rest is padding."""
+    """`[B]`: the number of real steps in each column. An agent that waits for its turn, or leaves, takes fewer."""
     columns: Array
-    """Each column's number among all of this policy's in the job."""
+    """`[B]`: each column's index among all of this policy's columns in the job."""
     rounds: Array
-    """For each column, its shard's round."""
+    """`[B]`: the number of the round in which each column's shard collected it."""
     restarted: Array
-    """For each column: its environment could not be restored, so this round does not continue the last one."""
+    """`[B]`: whether the column does not continue its last round, as when its environment could not be restored."""
     recurrent_state: Array | None = None
-    """For each column, a recurrent policy's state before its first step."""
+    """`[B, H]`: a recurrent policy's state before each column's first step. None for any other policy."""
 
     @property
     def valid(self) -> Array:
+        """`[T, B]`: True for real steps, and False for padding."""
         return np.asarray(np.arange(len(self.rewards))[:, None] < self.lengths)
 
 
 @dataclass(frozen=True)
 class Rollout:
-    """One round of one shard."""
+    """Everything that one shard produces in one round.
+
+    `shard_state_after` uses the fields from `open_episodes` on to work out where the shard's next round starts. They
+    have an entry for each of the shard's N environments, and a whole vector environment counts as one.
+    """
 
     trajectories: list[Trajectory]
-    """One for each part of the cast."""
+    """One trajectory for each policy, in the order of `EnvSpec.groups`."""
     returns: list[float]
-    """Of the episodes that ended. With several agents, the mean of theirs."""
+    """The return of each episode that ended. With several agents, it is the mean of their returns."""
     agent_returns: dict[str, list[float]]
-    """Empty for a Gymnasium environment."""
-    marks: Array
-    """For each environment, as the round ends: its episode's number, length and digest."""
+    """Each agent's own returns in those episodes. It is empty for a Gymnasium environment."""
+    infos: Infos
+    """The numbers that those episodes reported in their `info`."""
+    open_episodes: Array
+    """`[N, 3]`: the number, length and digest of each environment's unfinished episode at the end of the round."""
     env_kwargs: list[str]
-    """For each environment, those with which that episode began."""
-    tape: Array | None = None
-    """With several agents or a batched simulator: what each step takes to repeat. Otherwise the actions are enough."""
-    infos: Infos = field(default_factory=dict)
+    """The keyword arguments, as JSON, with which each of those episodes began."""
+    action_log: Array | None = None
+    """`[T, N, ...]`: what it takes to repeat each step. None if the actions of the only trajectory are enough."""
     recurrent_state: Array | None = None
-    """For each of `marks`, a recurrent policy's state."""
+    """`[N, H]`: a recurrent policy's state at the end of the round. A vector environment's states share one row."""
 
     @property
     def nbytes(self) -> int:
-        """In bytes."""
-        arrays = [array for track in self.trajectories for array in vars(track).values()]
-        return sum(array.nbytes for array in [*arrays, self.tape] if array is not None)
+        """The size of the trajectories and the action log, in bytes."""
+        arrays = [array for trajectory in self.trajectories for array in vars(trajectory).values()]
+        return sum(array.nbytes for array in [*arrays, self.action_log] if array is not None)

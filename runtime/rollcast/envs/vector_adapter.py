@@ -1,7 +1,4 @@
-"""A Gymnasium vector environment, in whichever autoreset mode, from one seeded reset on.
-
-Its environments cannot be seeded one at a time, so all that it has done since that reset counts as one episode.
-"""
+"""The adapter for a Gymnasium vector environment, which a job asks for with `env.batched`."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -9,8 +6,8 @@ from zlib import crc32
 
 import numpy as np
 
-from rollcast.envs.factory import EnvConfig, batch_of, make_batch
-from rollcast.envs.infos import share_of
+from rollcast.envs.factory import EnvConfig, batch_actions, make_vector_env
+from rollcast.envs.infos import unbatch_info
 from rollcast.envs.replayable import ReplayableEnv
 from rollcast.envs.seeds import Purpose
 from rollcast.envs.shard_state import OpenEpisode
@@ -18,100 +15,113 @@ from rollcast.envs.spaces import Array
 from rollcast.envs.spec import EnvSpec
 from rollcast.errors import UnfixableError
 
-_MODES = ("NextStep", "SameStep", "Disabled")
+_AUTORESET_MODES = ("NextStep", "SameStep", "Disabled")
 
 
-class Ending(NamedTuple):
+class FinishedEpisode(NamedTuple):
+    """An episode that has just ended in one sub-environment."""
+
     env: int
-    total_reward: float
+    episode_return: float
     info: dict[Any, Any]
-    final: Array | None
-    """The last record, if a time limit ended it."""
+    final_observation: Array | None
+    """`[obs]`: the last packed observation if the episode was truncated, and None if it terminated."""
 
 
-class BatchStep(NamedTuple):
-    real: Array
-    """False for an environment that spent this step on its reset."""
+class VectorStep(NamedTuple):
+    """The result of one step of all N sub-environments."""
+
+    valid: Array
+    """`[N]`: False for a sub-environment that spent this step on its reset."""
     rewards: Array
-    endings: list[Ending]
+    """`[N]`: the rewards, which are 0 where the step is not valid."""
+    finished: list[FinishedEpisode]
 
 
 class VectorAdapter(ReplayableEnv):
-    records: Array
-    """What each environment shows now."""
+    """Steps a Gymnasium vector environment of N sub-environments, in any autoreset mode.
 
-    def __init__(self, env_config: EnvConfig, env_spec: EnvSpec, seed: int, index: int, envs: int) -> None:
+    The sub-environments cannot be seeded one at a time. So for `ReplayableEnv`, everything since the seeded reset of
+    the whole vector environment counts as one episode.
+    """
+
+    observations: Array
+    """`[N, obs]`: the current packed observation of each sub-environment."""
+
+    def __init__(self, env_config: EnvConfig, env_spec: EnvSpec, seed: int, index: int, num_envs: int) -> None:
         super().__init__(env_config, env_spec, seed, Purpose.TRAINING_EPISODES, index)
-        self._envs, self._spaces = envs, env_spec.groups[0].spaces
+        self._num_envs, self._spaces = num_envs, env_spec.groups[0].spaces
 
-    def begin(self, episode: int, env_kwargs: str = "") -> None:
-        self.close()  # A used one may owe a reset, or keep state through it.
-        self.records = self._packed(self._reset(episode, env_kwargs)[0])
-        mode = self.env.metadata.get("autoreset_mode", _MODES[0])
+    def start_episode(self, episode: int, env_kwargs: str = "") -> None:
+        self.close()  # A used vector environment may have an autoreset pending, or keep state through a reset.
+        self.observations = self._pack_batch(self._reset(episode, env_kwargs)[0])
+        mode = self.env.metadata.get("autoreset_mode", _AUTORESET_MODES[0])
         self._mode = getattr(mode, "value", mode)
-        if self._mode not in _MODES:
-            raise UnfixableError(
-                f"{self._env_config} has the autoreset mode {mode!r}; expected one of {', '.join(_MODES)}"
-            )
-        self._resetting, self._totals = np.zeros(self._envs, bool), np.zeros(self._envs)
+        if self._mode not in _AUTORESET_MODES:
+            expected = ", ".join(_AUTORESET_MODES)
+            raise UnfixableError(f"{self._env_config} has the autoreset mode {mode!r}; expected one of {expected}")
+        self._resetting, self._returns = np.zeros(self._num_envs, bool), np.zeros(self._num_envs)
 
-    def step(self, actions: Array) -> BatchStep:
-        plain, members = self._spaces.action.discrete, self._spaces.action.to_env_actions(actions)
-        answer = self.env.step(np.array(members) if plain else batch_of(self.env.single_action_space, members))
-        real, before, self.records = ~self._resetting, self.records, self._packed(answer[0])
-        rewards, terminated, infos = np.where(real, answer[1], 0.0).astype(np.float64), answer[2], answer[4]
-        done, endings = real & np.logical_or(terminated, answer[3]), []
-        self._totals += rewards
+    def step(self, actions: Array) -> VectorStep:
+        """Takes `[N, act]` actions as a policy sampled them, and updates `observations`."""
+        space = self._spaces.action
+        env_actions = space.to_env_actions(actions)
+        batch = np.array(env_actions) if space.discrete else batch_actions(self.env.single_action_space, env_actions)
+        observations, rewards, terminated, truncated, infos = self.env.step(batch)
+        previous_observations, self.observations = self.observations, self._pack_batch(observations)
+        valid = ~self._resetting
+        rewards = np.where(valid, rewards, 0.0).astype(np.float64)
+        done = valid & np.logical_or(terminated, truncated)
+        self._returns += rewards
+        finished = []
         for env in np.flatnonzero(done).tolist():
-            info = share_of(infos, env)
-            final = None if terminated[env] else self._final(env, info)
+            info = unbatch_info(infos, env)
+            final = None if terminated[env] else self._final_observation(env, info)
             info.pop("final_obs", None)
-            endings.append(Ending(env, float(self._totals[env]), info.get("final_info", info), final))
-            self._totals[env] = 0
+            finished.append(FinishedEpisode(env, float(self._returns[env]), info.get("final_info", info), final))
+            self._returns[env] = 0
         if self._mode == "NextStep":
             self._resetting = done
-        elif self._mode == "Disabled" and endings:
-            self.records[done] = self._packed(self.env.reset(options={"reset_mask": done.copy()})[0])[done]
+        elif self._mode == "Disabled" and finished:
+            self.observations[done] = self._pack_batch(self.env.reset(options={"reset_mask": done.copy()})[0])[done]
         self.length += 1
-        self._observation_hash = crc32(before.tobytes(), self._observation_hash)
+        self._observation_hash = crc32(previous_observations.tobytes(), self._observation_hash)
         self._reward_hash = crc32(rewards.tobytes() + done.tobytes(), self._reward_hash)
-        return BatchStep(real, rewards, endings)
+        return VectorStep(valid, rewards, finished)
 
-    def replay(self, episode: OpenEpisode, on_step: Callable[[], None]) -> bool:
-        """Its tape has the actions of all the environments."""
-        assert episode.tape is not None
-        self.begin(episode.number, episode.env_kwargs)
-        for actions in episode.tape:
+    def resimulate(self, episode: OpenEpisode, on_step: Callable[[], None]) -> bool:
+        assert episode.actions is not None
+        self.start_episode(episode.number, episode.env_kwargs)
+        for actions in episode.actions:  # [steps, N, act]
             on_step()
             self.step(actions)
         return self.digest() == episode.digest
 
     def digest(self) -> int:
-        return crc32(self.records.tobytes(), self._observation_hash) << 32 | self._reward_hash
+        return crc32(self.observations.tobytes(), self._observation_hash) << 32 | self._reward_hash
 
-    def _build(self, env_config: EnvConfig) -> Any:
-        return make_batch(env_config, self._envs, self._env_spec)
+    def _make_env(self, env_config: EnvConfig) -> Any:
+        return make_vector_env(env_config, self._num_envs, self._env_spec)
 
-    def _final(self, env: int, info: dict[Any, Any]) -> Array:
+    def _final_observation(self, env: int, info: dict[Any, Any]) -> Array:
         if self._mode != "SameStep":
-            return np.array(self.records[env])
+            return np.array(self.observations[env])
         if "final_obs" not in info:
             raise UnfixableError(f"{self._env_config} resets in the same step, but its info has no final_obs")
-        return np.asarray(self._stacked([info["final_obs"]])[0])
+        return np.asarray(self._pack_each([info["final_obs"]])[0])
 
-    def _packed(self, observations: Any) -> Array:
+    def _pack_batch(self, observations: Any) -> Array:
         from gymnasium.vector.utils import iterate
 
         space = self._spaces.observation
         if space.leaves:
-            return self._stacked(iterate(self.env.observation_space, observations))
-        if (shape := np.shape(observations)) != (self._envs, *space.shape):
-            raise UnfixableError(
-                f"{self._env_config} gave observations of shape {shape}, and not {self._envs} in {space}"
-            )
+            return self._pack_each(iterate(self.env.observation_space, observations))
+        if (shape := np.shape(observations)) != (self._num_envs, *space.shape):
+            expected = f"{self._num_envs} observations in {space}"
+            raise UnfixableError(f"{self._env_config} gave observations of shape {shape}; expected {expected}")
         return np.array(observations, space.dtype)
 
-    def _stacked(self, observations: Iterable[Any]) -> Array:
+    def _pack_each(self, observations: Iterable[Any]) -> Array:
         try:
             return np.stack([self._spaces.pack(observation) for observation in observations])
         except (ValueError, TypeError, KeyError) as error:

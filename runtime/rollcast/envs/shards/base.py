@@ -1,4 +1,4 @@
-"""A shard: a fixed group of environments whose rounds are the same on whichever actor runs them."""
+"""What all kinds of shard share: restoring their environments, seeding a round, and assembling its rollout."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -11,130 +11,156 @@ from rollcast.envs.infos import Infos
 from rollcast.envs.replayable import ReplayableEnv
 from rollcast.envs.seeds import Purpose, stream
 from rollcast.envs.shard_state import OpenEpisode, ShardState
-from rollcast.envs.spaces import LARGEST, Array
+from rollcast.envs.spaces import Array
 from rollcast.envs.spec import EnvSpec
 from rollcast.envs.trajectory import Rollout, Trajectory
 from rollcast.errors import UnfixableError
 
 Sampler = Callable[[int, Array, np.random.Generator], tuple[Array, Array]]
-"""From a part of the cast and a batch of its records, to actions and their log probabilities."""
+"""Takes the index of a policy group, its packed observations `[B, obs]` and a random generator. Returns the actions
+`[B, act]` and their log probabilities `[B]`."""
+
+SeededSampler = Callable[[int, Array], tuple[Array, Array]]
+"""A `Sampler` that is bound to the random generator of one round."""
 
 
 @dataclass(frozen=True)
 class ShardConfig:
-    """What all shards of a job have in common."""
+    """The settings that all shards of a job have in common."""
 
     env: EnvConfig
     seed: int
+    """The job's seed."""
     num_envs: int
+    """N, the number of environments in each shard."""
     rollout_steps: int
+    """T, the number of steps that each environment takes in a round."""
 
 
 class Shard(ABC):
-    _stages: Sequence[ReplayableEnv]
+    """A fixed group of environments that are stepped together. Call `restore` once, and then `collect` for each round.
+
+    A round depends only on the shard's index and state, the round's number and the policy, and not on the actor.
+    """
+
+    _envs: Sequence[ReplayableEnv]
+    """An adapter for each environment, or a single one for a vector environment."""
 
     def __init__(self, config: ShardConfig, env_spec: EnvSpec, index: int, recurrent_size: int = 0) -> None:
         self.recurrent_state = np.zeros((config.num_envs, recurrent_size), np.float32)
-        """A recurrent policy's state in each environment. The sampler moves it on, and each episode starts it at 0."""
+        """`[N, H]`: a recurrent policy's state. The sampler updates it in place, and each episode starts it at 0."""
         self._config, self._env_spec, self._index = config, env_spec, index
-        self._env_numbers = range(index * config.num_envs, (index + 1) * config.num_envs)
+        self._env_indices = range(index * config.num_envs, (index + 1) * config.num_envs)
         self._restarted = np.zeros(config.num_envs, bool)
 
     def restore(
-        self, carry: ShardState, env_kwargs: str = "", on_step: Callable[[], None] = lambda: None
+        self, state: ShardState, env_kwargs: str = "", on_step: Callable[[], None] = lambda: None
     ) -> str | None:
-        """Brings the environments to where `carry` has them. If one has to start anew instead, returns why."""
-        reason, stages = None, len(self._stages)
-        restarted, recurrent_state = (
-            self._restarted.reshape(stages, -1),
-            self.recurrent_state.reshape(stages, self.recurrent_state.size // stages),
-        )
-        for env, stage in enumerate(self._stages):
-            if not carry:
-                stage.begin(0, env_kwargs)
-            elif not self._replay(stage, carry[env], on_step):
-                reason, restarted[env] = reason or self._why_not(stage, carry[env]), True
-                stage.begin(carry[env].number + 1, env_kwargs)
+        """Builds the environments and resimulates their open episodes, calling `on_step` as it makes progress.
+
+        An environment whose episode cannot be resimulated starts a new one, with `env_kwargs`. The return value is then
+        the reason, and otherwise None.
+        """
+        reason = None
+        # Views with a row for each adapter.
+        restarted = self._restarted.reshape(len(self._envs), -1)
+        recurrent_state = self.recurrent_state.reshape(len(self._envs), self.recurrent_state.size // len(self._envs))
+        for i, env in enumerate(self._envs):
+            if not state:
+                env.start_episode(0, env_kwargs)
+            elif not _resimulate(env, state[i], on_step):
+                reason, restarted[i] = reason or self._explain_restart(env, state[i]), True
+                env.start_episode(state[i].number + 1, env_kwargs)
             elif recurrent_state.size:
-                recurrent_state[env] = carry[env].recurrent_state
+                recurrent_state[i] = state[i].recurrent_state
             on_step()
         return reason
 
     def collect(self, round_number: int, sample: Sampler, env_kwargs: str = "") -> Rollout:
-        """Episodes that begin in this round take `settings`."""
+        """Takes `rollout_steps` steps in every environment, with actions from `sample`.
+
+        `env_kwargs` is empty, or a JSON object that overrides the job's `env.kwargs` in the episodes that begin now.
+        """
         generator = stream(self._config.seed, Purpose.ACTIONS, self._index, round_number)
-        rollout = self._run(round_number, lambda part, records: sample(part, records, generator), env_kwargs)
+        rollout = self._collect(round_number, lambda group, packed: sample(group, packed, generator), env_kwargs)
         self._restarted = np.zeros_like(self._restarted)
         return rollout
 
     def close(self) -> None:
-        for stage in self._stages:
-            stage.close()
+        """Closes all the environments."""
+        for env in self._envs:
+            env.close()
 
     @abstractmethod
-    def _run(self, number: int, choose: Callable[[int, Array], tuple[Array, Array]], env_kwargs: str) -> Rollout: ...
+    def _collect(self, round_number: int, sample: SeededSampler, env_kwargs: str) -> Rollout: ...
 
-    def _labels(self, number: int, agents: int) -> dict[str, Array]:
-        """The fields of a Track that say whose its columns are, and how they start. Agents are side by side."""
-        columns = np.arange(self._env_numbers.start * agents, self._env_numbers.stop * agents)
+    def _column_fields(self, round_number: int, agents_per_env: int) -> dict[str, Array]:
+        """Returns the fields of a Trajectory that identify its columns and say how they start.
+
+        The columns of one environment's agents are next to each other.
+        """
+        columns = np.arange(self._env_indices.start * agents_per_env, self._env_indices.stop * agents_per_env)
         return {
             "columns": columns,
-            "rounds": np.full(len(columns), number),
-            "restarted": self._restarted.repeat(agents),
+            "rounds": np.full(len(columns), round_number),
+            "restarted": self._restarted.repeat(agents_per_env),
             **({"recurrent_state": self.recurrent_state.copy()} if self.recurrent_state.size else {}),
         }
 
-    def _rollout(
+    def _make_rollout(
         self,
         trajectories: list[Trajectory],
         returns: list[float],
-        by_agent: dict[str, list[float]],
+        agent_returns: dict[str, list[float]],
         infos: Infos,
-        tape: Array | None = None,
+        action_log: Array | None = None,
     ) -> Rollout:
-        marks = np.array([(stage.episode, stage.length, stage.digest()) for stage in self._stages], np.uint64)
-        env_kwargs = [stage.env_kwargs for stage in self._stages]
-        recurrent_state = self.recurrent_state.reshape(len(marks), -1).copy() if self.recurrent_state.size else None
-        return Rollout(trajectories, returns, by_agent, marks, env_kwargs, tape, infos, recurrent_state)
+        recurrent_state = self.recurrent_state
+        return Rollout(
+            trajectories=trajectories,
+            returns=returns,
+            agent_returns=agent_returns,
+            infos=infos,
+            open_episodes=np.array([(env.episode, env.length, env.digest()) for env in self._envs], np.uint64),
+            env_kwargs=[env.env_kwargs for env in self._envs],
+            action_log=action_log,
+            recurrent_state=recurrent_state.reshape(len(self._envs), -1).copy() if recurrent_state.size else None,
+        )
 
-    def _check_observations(self, records: Array, round_number: int, step: int, first_env: int = 0) -> None:
-        """Before the policy sees them: it would answer with an action that hides the cause."""
-        if fault := self._env_spec.groups[0].spaces.observation.not_finite(records):
-            raise self._not_finite(fault[1], round_number, step, first_env + fault[0])
+    def _check_observations(self, observations: Array, round_number: int, step: int, first_env: int = 0) -> None:
+        """Refuses a NaN before the policy sees it, because the policy would return an action that hides the cause."""
+        if non_finite := self._env_spec.groups[0].spaces.observation.find_non_finite(observations):
+            raise self._non_finite_error(non_finite[1], round_number, step, first_env + non_finite[0])
 
-    def _checked_reward(self, reward: float, round_number: int, step: int, env: int) -> float:
-        if not -LARGEST <= reward <= LARGEST:
-            raise self._not_finite("reward", round_number, step, env)
-        return reward
-
-    def _not_finite(self, what: str, round_number: int, step: int, env: int) -> UnfixableError:
+    def _non_finite_error(self, what: str, round_number: int, step: int, env: int) -> UnfixableError:
         return UnfixableError(
-            f"{self._config.env} gave a NaN or infinite {what}: environment {self._env_numbers[env]}, "
+            f"{self._config.env} gave a NaN or infinite {what}: environment {self._env_indices[env]}, "
             f"at its step {round_number * self._config.rollout_steps + step}"
         )
 
-    def _replay(self, stage: ReplayableEnv, episode: OpenEpisode, on_step: Callable[[], None]) -> bool:
-        # These actions once raised nothing. One error may be a passing fault; a second means that the replay strayed.
-        for _ in range(0 if episode.tape is None else 2):
-            try:
-                return stage.replay(episode, on_step)
-            except UnfixableError:
-                raise
-            except Exception:
-                stage.close()
-        return False
-
-    def _why_not(self, stage: ReplayableEnv, episode: OpenEpisode) -> str:
-        env_config = self._config.env
-        what = f"episode {episode.number} of environment {stage.index} (shard {self._index})"
-        if episode.tape is None:
-            return (
-                f"{what} could not be replayed: it was longer than env.maxReplaySteps ({env_config.max_replay_steps})"
-            )
-        if env_config.fresh_each_episode:
-            return f"{what} differed when it was replayed: {env_config} has randomness that reset(seed) does not set"
+    def _explain_restart(self, env: ReplayableEnv, episode: OpenEpisode) -> str:
+        config = self._config.env
+        what = f"episode {episode.number} of environment {env.index} (shard {self._index})"
+        if episode.actions is None:
+            return f"{what} could not be resimulated: it was longer than env.maxReplaySteps ({config.max_replay_steps})"
+        reason = f"{what} differed when it was resimulated: {config} has randomness that reset(seed) does not set"
+        if config.fresh_each_episode:
+            return reason
         return (
-            f"{what} differed when it was replayed: {env_config} has randomness that reset(seed) does not set, "
-            "or keeps "
-            "state between episodes, which env.freshEachEpisode mends; `rollcast check` tells which"
+            f"{reason}, or keeps state between episodes, in which case set env.freshEachEpisode; "
+            "`rollcast check` tells which it is"
         )
+
+
+def _resimulate(env: ReplayableEnv, episode: OpenEpisode, on_step: Callable[[], None]) -> bool:
+    if episode.actions is None:
+        return False
+    # These actions raised nothing the first time. One error may be transient, but a second means that it has diverged.
+    for _ in range(2):
+        try:
+            return env.resimulate(episode, on_step)
+        except UnfixableError:
+            raise
+        except Exception:
+            env.close()
+    return False

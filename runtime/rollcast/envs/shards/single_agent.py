@@ -1,67 +1,73 @@
-"""A shard of Gymnasium environments."""
-
-from collections.abc import Callable
+"""The rollout loop for Gymnasium environments."""
 
 import numpy as np
 
 from rollcast.envs.gymnasium_adapter import GymnasiumAdapter
-from rollcast.envs.infos import Infos, note_episode
+from rollcast.envs.infos import Infos, add_episode_info
 from rollcast.envs.seeds import Purpose
-from rollcast.envs.shards.base import Shard, ShardConfig
+from rollcast.envs.shards.base import SeededSampler, Shard, ShardConfig
 from rollcast.envs.spaces import LARGEST, Array
 from rollcast.envs.spec import EnvSpec
 from rollcast.envs.trajectory import Rollout, Trajectory
 
 
 class SingleAgentShard(Shard):
+    """A shard of separate Gymnasium environments. Each step samples one batch of actions, then steps each in turn."""
+
+    _envs: list[GymnasiumAdapter]
+
     def __init__(self, config: ShardConfig, env_spec: EnvSpec, index: int, recurrent_size: int = 0) -> None:
         super().__init__(config, env_spec, index, recurrent_size)
-        self._stages = self._simulations = [
-            GymnasiumAdapter(config.env, env_spec, config.seed, Purpose.TRAINING_EPISODES, env)
-            for env in self._env_numbers
+        self._envs = [
+            GymnasiumAdapter(config.env, env_spec, config.seed, Purpose.TRAINING_EPISODES, i) for i in self._env_indices
         ]
 
-    def _run(self, number: int, choose: Callable[[int, Array], tuple[Array, Array]], env_kwargs: str) -> Rollout:
-        steps, envs, spaces = self._config.rollout_steps, self._config.num_envs, self._env_spec.groups[0].spaces
-        observations = np.empty((steps + 1, envs, *spaces.packed_shape), spaces.observation.dtype)
-        observations[0] = [simulation.observation for simulation in self._simulations]
-        paid, done, truncated = list[float](), *np.zeros((2, steps, envs), bool)
-        labels, choices, finals, returns, infos = self._labels(number, 1), [], [], [], Infos()
+    def _collect(self, round_number: int, sample: SeededSampler, env_kwargs: str) -> Rollout:
+        steps, num_envs, spaces = self._config.rollout_steps, self._config.num_envs, self._env_spec.groups[0].spaces
+        column_fields = self._column_fields(round_number, agents_per_env=1)
+        observations = np.empty((steps + 1, num_envs, *spaces.packed_shape), spaces.observation.dtype)
+        observations[0] = [env.observation for env in self._envs]
+        done, truncated = np.zeros((2, steps, num_envs), bool)
+        sampled: list[tuple[Array, Array]] = []
+        flat_rewards: list[float] = []
+        finals: list[Array] = []
+        returns: list[float] = []
+        infos = Infos()
 
         for step in range(steps):
-            self._check_observations(observations[step], number, step)
-            choices.append(choose(0, observations[step]))
-            actions, following = spaces.action.to_env_actions(choices[-1][0]), observations[step + 1]
-            for env, simulation in enumerate(self._simulations):
-                record, reward, terminated, cut_off = simulation.step(actions[env])
+            self._check_observations(observations[step], round_number, step)
+            sampled.append(sample(0, observations[step]))
+            env_actions, next_observations = spaces.action.to_env_actions(sampled[-1][0]), observations[step + 1]
+            for i, env in enumerate(self._envs):
+                observation, reward, is_terminated, is_truncated = env.step(env_actions[i])
                 if not -LARGEST <= reward <= LARGEST:
-                    raise self._not_finite("reward", number, step, env)
-                paid.append(reward)
-                if terminated or cut_off:
-                    done[step, env], truncated[step, env] = True, not terminated
-                    if not terminated:
-                        finals.append(simulation.copied(record))
-                        self._check_observations(finals[-1][None], number, step + 1, env)
-                    returns.append(simulation.total_reward)
-                    note_episode(infos, simulation.info)
-                    simulation.begin(simulation.episode + 1, env_kwargs)
-                    record, self.recurrent_state[env] = simulation.observation, 0
-                following[env] = record
-        self._check_observations(observations[steps], number, steps)
+                    raise self._non_finite_error("reward", round_number, step, i)
+                flat_rewards.append(reward)
+                if is_terminated or is_truncated:
+                    done[step, i], truncated[step, i] = True, not is_terminated
+                    if not is_terminated:
+                        finals.append(env.copy_observation(observation))
+                        self._check_observations(finals[-1][None], round_number, step + 1, i)
+                    returns.append(env.episode_return)
+                    add_episode_info(infos, env.info)
+                    env.start_episode(env.episode + 1, env_kwargs)
+                    observation, self.recurrent_state[i] = env.observation, 0
+                next_observations[i] = observation
+        self._check_observations(observations[steps], round_number, steps)
 
-        rewards = np.array(paid).reshape(steps, envs)
-        for env, simulation in enumerate(self._simulations):
-            first = max(steps - simulation.length, 0)
-            simulation.hash_steps(observations[first:steps, env], rewards[first:, env], observations[steps, env])
-        track = Trajectory(
+        rewards = np.array(flat_rewards).reshape(steps, num_envs)
+        for i, env in enumerate(self._envs):  # Only the episodes that are still open need a digest.
+            first = max(steps - env.length, 0)
+            env.hash_steps(observations[first:steps, i], rewards[first:, i], observations[steps, i])
+        trajectory = Trajectory(
             observations=observations,
-            actions=np.array([actions for actions, _ in choices]),
-            log_probs=np.array([log_probs for _, log_probs in choices]),
+            actions=np.array([actions for actions, _ in sampled]),
+            log_probs=np.array([log_probs for _, log_probs in sampled]),
             rewards=rewards,
             done=done,
             truncated=truncated,
             final_observations=np.array(finals, observations.dtype).reshape(len(finals), *spaces.packed_shape),
-            lengths=np.full(envs, steps),
-            **labels,
+            lengths=np.full(num_envs, steps),
+            **column_fields,
         )
-        return self._rollout([track], returns, {}, infos)
+        return self._make_rollout([trajectory], returns, {}, infos)
