@@ -1,6 +1,6 @@
-"""The checkpoints of a run folder: finding the newest whole one, adding one, and clearing old ones.
+"""Saves checkpoints in a run folder, finds the newest intact one, and removes old ones.
 
-A replay buffer is too large to write each time. It lies in segments that never change, which checkpoints share.
+A replay buffer is too large to write each time. It is stored in segments that never change, which checkpoints share.
 """
 
 import os
@@ -14,8 +14,18 @@ from typing import Any
 import msgspec
 
 from rollcast.storage import filenames
-from rollcast.storage.envelope import Arrays, DamagedError, encode_file, malformed, peek, read_file
+from rollcast.storage.envelope import (
+    Arrays,
+    DamagedError,
+    encode_file,
+    malformed,
+    peek_content,
+    read_file,
+    release_of,
+    with_release,
+)
 from rollcast.storage.fence import Fence
+from rollcast.version import __version__
 
 FORMAT_VERSION = 2
 SEGMENT_FORMAT_VERSION = 1
@@ -23,23 +33,33 @@ _KIND, _SEGMENT_KIND = "checkpoint", "replay segment"
 _SEGMENT_NAME = r"[0-9]+-[0-9]+-[0-9]+-[0-9a-f]{8}"
 
 Segments = Mapping[str, Callable[[], Arrays]]
-"""By name. They are read one at a time, so that a buffer is never in memory twice."""
+"""A function that reads each segment, by name. Reading one at a time keeps a buffer from being in memory twice."""
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """Everything that a learner needs to continue a job from between two updates."""
+
     steps: int
+    """The number of environment steps that the job had learned from."""
     training: dict[str, Any]
-    """The `spec.training` that it was made with."""
+    """The job's `spec.training` when the checkpoint was saved."""
     state: dict[str, Any]
+    """The part of the learner's state that is JSON."""
     arrays: Arrays
+    """The rest of the learner's state, such as weights and optimizer moments."""
     segments: Segments = field(default_factory=dict)
+    """The transitions of the replay buffers."""
     missing_segments: str | None = None
-    """Why some of its segments are missing."""
+    """A message that says why some of the segments could not be read, or None if they all could."""
+    release: str | None = None
+    """The release of Rollcast that wrote the file. None before it is saved, and in the files of release 0.1.0."""
 
 
 @dataclass(frozen=True)
 class _Content:
+    """The keys that every checkpoint's content has. `release` is optional, and is read with `release_of`."""
+
     steps: int
     training: dict[str, Any]
     state: dict[str, Any]
@@ -47,44 +67,47 @@ class _Content:
 
 
 def checkpoint_paths(folder: Path) -> list[Path]:
-    """Oldest first."""
+    """Returns the paths of a run folder's checkpoints, oldest first."""
     found = (folder / filenames.CHECKPOINTS).glob("*.safetensors")
     return sorted((path for path in found if re.fullmatch(r"[0-9]{12,}", path.stem)), key=lambda path: int(path.stem))
 
 
 def newest_checkpoint(folder: Path) -> tuple[Checkpoint | None, dict[Path, str]]:
-    """The newest whole one, and what is wrong with each that is newer. It changes nothing.
+    """Returns the newest intact checkpoint, if any, and what is wrong with each newer one. It changes no file.
 
-    If a damaged segment spoils them all, the newest goes on without it: the weights matter more than old experience.
+    If every checkpoint needs a damaged segment, it returns the newest one without that segment, because the weights
+    matter more than old experience.
     """
     damaged: dict[Path, str] = {}
-    fallback, fault_of = None, cache(partial(_fault_of_segment, folder))
+    fallback: tuple[Checkpoint, dict[Path, str]] | None = None
+    segment_error = cache(partial(_segment_error, folder))
     for path in reversed(checkpoint_paths(folder)):
         try:
             document, arrays = read_file(path, _KIND, FORMAT_VERSION)
-            with malformed(path, _KIND):
+            release = release_of(document)
+            with malformed(with_release(path, release), _KIND):
                 content = msgspec.convert(document, _Content)
         except DamagedError as error:
             damaged[path] = str(error)
             continue
-        whole = {name: partial(_read_segment, folder, name) for name in content.segments if not fault_of(name)}
-        checkpoint = Checkpoint(content.steps, content.training, content.state, arrays, whole)
-        if not (fault := next(filter(None, map(fault_of, content.segments)), None)):
+        intact = {name: partial(_read_segment, folder, name) for name in content.segments if not segment_error(name)}
+        checkpoint = Checkpoint(content.steps, content.training, content.state, arrays, intact, release=release)
+        if not (problem := next(filter(None, map(segment_error, content.segments)), None)):
             return checkpoint, damaged
-        missing_segments = f"{fault}, so the replay buffer has lost that segment and those before it"
-        fallback, damaged[path] = (
-            fallback or (replace(checkpoint, missing_segments=missing_segments), damaged.copy()),
-            fault,
-        )
+        if fallback is None:
+            missing = f"{problem}, so the replay buffer has lost that segment and those before it"
+            fallback = replace(checkpoint, missing_segments=missing), damaged.copy()
+        damaged[path] = problem
     return fallback or (None, damaged)
 
 
 def set_aside(fence: Fence, path: Path) -> None:
-    """Keeps a damaged file for whoever wants to look, under a name that is no checkpoint's."""
+    """Renames a damaged checkpoint to *.damaged, so that it is no longer loaded but can still be inspected."""
     fence.rename(f"{filenames.CHECKPOINTS}/{path.name}", f"{filenames.CHECKPOINTS}/{path.name}.damaged")
 
 
 def save_checkpoint(fence: Fence, checkpoint: Checkpoint, *, keep: int) -> None:
+    """Writes a checkpoint and its new segments, marked with this release. Only the newest `keep` checkpoints stay."""
     stored = {
         p.stem for p in (fence.folder / filenames.REPLAY).glob("*.safetensors") if re.fullmatch(_SEGMENT_NAME, p.stem)
     }
@@ -92,15 +115,20 @@ def save_checkpoint(fence: Fence, checkpoint: Checkpoint, *, keep: int) -> None:
         if name not in stored:
             fence.write(_segment_file(name), encode_file(_SEGMENT_KIND, SEGMENT_FORMAT_VERSION, name, read()))
     content = _Content(checkpoint.steps, checkpoint.training, checkpoint.state, list(checkpoint.segments))
-    data = encode_file(_KIND, FORMAT_VERSION, vars(content), checkpoint.arrays)
+    data = encode_file(_KIND, FORMAT_VERSION, vars(content) | {"release": __version__}, checkpoint.arrays)
     fence.write(f"{filenames.CHECKPOINTS}/{checkpoint.steps:012}.safetensors", data)
+    _remove_old_files(fence, keep, stored - checkpoint.segments.keys())
+
+
+def _remove_old_files(fence: Fence, keep: int, old_segments: set[str]) -> None:
+    """Removes all but the newest `keep` checkpoints, and then those of `old_segments` that none of them needs."""
     paths = checkpoint_paths(fence.folder)
     for path in paths[:-keep]:
         fence.remove(f"{filenames.CHECKPOINTS}/{path.name}")
-    if unused := stored - checkpoint.segments.keys():
-        for kept in map(peek, paths[-keep:]):
-            unused -= set(kept.get("segments", ()) if isinstance(kept, dict) else ())
-        for name in unused:
+    if old_segments:
+        for kept in map(peek_content, paths[-keep:]):
+            old_segments -= set(kept.get("segments", ()) if isinstance(kept, dict) else ())
+        for name in old_segments:
             fence.remove(_segment_file(name))
 
 
@@ -118,7 +146,7 @@ def _read_segment(folder: Path, name: str) -> Arrays:
     return arrays
 
 
-def _fault_of_segment(folder: Path, name: str) -> str | None:
+def _segment_error(folder: Path, name: str) -> str | None:
     try:
         _read_segment(folder, name)
     except DamagedError as error:

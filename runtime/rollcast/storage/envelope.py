@@ -1,9 +1,10 @@
-"""The envelope of every stored file: safetensors, with a kind, a format version and a checksum. It holds no pickle.
+"""The format of every stored file: safetensors, with a kind, a format version and a checksum. It holds no pickle.
 
-The envelope itself never changes, so that any release can tell a newer file from a damaged one.
+This envelope never changes, whatever is inside it, so any release can tell a newer file from a damaged one.
 """
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from hashlib import sha256
@@ -17,53 +18,75 @@ from safetensors.numpy import save
 
 from rollcast.errors import UnfixableError
 
-# One key, because safetensors writes several in no fixed order, and equal policies should be equal files.
+# The whole header goes under one metadata key, because safetensors writes several keys in no fixed order, and equal
+# policies should give equal files.
 _KEY = "rollcast"
+_RELEASE = re.compile(r"[\w.+!-]{1,64}", re.ASCII)
 
 Arrays = dict[str, NDArray[Any]]
 
 
 class DamagedError(ValueError):
-    """A file is not whole, or is not what its name says."""
+    """A stored file is truncated or corrupted, or is not the kind of file that was expected."""
 
 
 def encode_file(kind: str, version: int, content: Any, arrays: Mapping[str, NDArray[Any]]) -> bytes:
-    """`content` is anything that JSON holds."""
-    plain = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    """Returns the bytes of a file that holds `arrays` and `content`, which may be any JSON value."""
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     header = {"kind": kind, "formatVersion": version, "content": content}
-    return save(plain, {_KEY: _json(header | {"sha256": _checksum(header, plain)})})
+    return save(contiguous, {_KEY: _json(header | {"sha256": _checksum(header, contiguous)})})
 
 
 def read_file(path: Path, kind: str, newest_version: int) -> tuple[Any, Arrays]:
-    """Raises DamagedError, or UnfixableError for a file from a later release."""
-    path.open("rb").close()  # safetensors would call an unreadable file missing.
+    """Returns the content and the arrays of a file of the given kind, after verifying its checksum.
+
+    Raises DamagedError, or UnfixableError if the file's format is newer than `newest_version`.
+    """
+    path.open("rb").close()  # safetensors would report an unreadable file as missing.
     with malformed(path, kind), safe_open(path, "numpy") as file:
         header = _header(file)
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        whole = header.pop("sha256") == _checksum(header, arrays)
-        found, newer, content = header["kind"], header["formatVersion"] > newest_version, header["content"]
-    if not whole:
+        intact = header.pop("sha256") == _checksum(header, arrays)
+        found_kind, too_new, content = header["kind"], header["formatVersion"] > newest_version, header["content"]
+    if not intact:
         raise DamagedError(f"{path} is damaged: its checksum does not match")
-    if found != kind:
-        raise DamagedError(f"{path} is a {found}, not a {kind}")
-    if newer:
+    if found_kind != kind:
+        raise DamagedError(f"{path} is a {found_kind}, not a {kind}")
+    if too_new:
         raise UnfixableError(
-            f"{path} has format version {header['formatVersion']}, and this release reads up to {newest_version}; "
-            "upgrade Rollcast"
+            f"{with_release(path, release_of(content))} has format version {header['formatVersion']}, "
+            f"and this release reads up to {newest_version}; upgrade Rollcast"
         )
     return content, arrays
 
 
-def peek(path: Path) -> Any:
-    """The content, without reading the arrays, and so unchecked. None if there is none to be had."""
+def peek_content(path: Path) -> Any:
+    """Returns a file's content without reading its arrays or verifying its checksum. None if it cannot be parsed."""
     with suppress(DamagedError), malformed(path, "file"), safe_open(path, "numpy") as file:
         return _header(file)["content"]
     return None
 
 
+def release_of(content: Any) -> str | None:
+    """Returns the release of Rollcast that a file's content names as its writer, or None if it names none.
+
+    This must work on formats that are yet to come, so it assumes nothing else about the content.
+    """
+    release = content.get("release") if isinstance(content, dict) else None
+    return release if isinstance(release, str) and _RELEASE.fullmatch(release) else None
+
+
+def with_release(file: object, release: str | None) -> str:
+    """Names a file for a message, along with the release that wrote it if that is known."""
+    return f"{file} (written by Rollcast {release})" if release else str(file)
+
+
 @contextmanager
 def malformed(where: object, kind: str) -> Iterator[None]:
-    """For code that takes a file's content apart. A checksum shows that a file is whole, not that it makes sense."""
+    """Turns the errors of code that interprets a file's content into a DamagedError.
+
+    A checksum shows that a file is intact, but not that its content makes sense.
+    """
     try:
         yield
     except DamagedError:

@@ -1,4 +1,7 @@
-"""Whether a job may go on in a run folder, and from where. The local runner and the learner both ask."""
+"""Decides whether a job may continue in a run folder, and from which checkpoint.
+
+The local runner asks before it starts anything, and the learner asks when it starts.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,28 +13,39 @@ from rollcast.spec.changes import changes_since
 from rollcast.spec.training import Training
 from rollcast.storage import filenames
 from rollcast.storage.checkpoints import Checkpoint, newest_checkpoint
-from rollcast.storage.envelope import DamagedError, malformed
+from rollcast.storage.envelope import DamagedError, malformed, with_release
 
 
 @dataclass(frozen=True)
 class ResumePoint:
+    """Where a job continues in its run folder."""
+
     checkpoint: Checkpoint | None
+    """The newest intact checkpoint, or None if training starts from the beginning."""
     damaged: dict[Path, str]
+    """What is wrong with each newer checkpoint."""
     divergence: str | None = None
+    """How the job has changed since the checkpoint, if the change means that the run is no longer reproducible."""
 
 
 @contextmanager
 def explain_unusable(checkpoint: Checkpoint) -> Iterator[None]:
-    """For a checkpoint that is whole and makes no sense. No fault writes such a one, so a person should look at it."""
+    """Turns the errors of code that loads an intact checkpoint into an UnfixableError that names the checkpoint.
+
+    No crash writes a checkpoint that is intact but makes no sense, so a person should look at it.
+    """
     try:
-        with malformed(f"the checkpoint at step {checkpoint.steps}", "checkpoint"):
+        with malformed(with_release(f"the checkpoint at step {checkpoint.steps}", checkpoint.release), "checkpoint"):
             yield
     except DamagedError as error:
-        raise UnfixableError(f"{error}; remove it to go back to the one before") from None
+        raise UnfixableError(f"{error}; remove it to resume from the checkpoint before it") from None
 
 
 def find_resume_point(folder: Path, training: Training | None) -> ResumePoint:
-    """Raises UnfixableError if the job would lose what the folder holds. It changes nothing."""
+    """Returns where a job would continue in a run folder, without changing any file.
+
+    Raises UnfixableError if the job does not fit the checkpoint, or would overwrite the folder's results.
+    """
     checkpoint, damaged = newest_checkpoint(folder)
     if checkpoint is None:
         if (folder / filenames.POLICY).exists():
