@@ -13,21 +13,25 @@ from rollcast.extras import require
 from rollcast.imports import without_users_folders
 
 _SCHEME = "s3://"
-# Whoever can write to the bucket chooses these names, and they become paths here.
-_NAME = re.compile(r"([\w-][\w.=-]*/)?[\w-][\w.=-]*", re.ASCII)
-_REFUSALS = ("NoCredentialsError", "PartialCredentialsError", "ProfileNotFound", "ParamValidationError")
+# Whoever can write to the bucket chooses these names, and they become local paths, so none may leave the folder.
+_SAFE_NAME = re.compile(r"([\w-][\w.=-]*/)?[\w-][\w.=-]*", re.ASCII)
+_CONFIGURATION_ERRORS = ("NoCredentialsError", "PartialCredentialsError", "ProfileNotFound", "ParamValidationError")
 
 
 class UnreachableError(OSError):
-    """The store did not answer, and may later."""
+    """The object store did not answer. A later attempt may succeed."""
 
 
 def is_url(location: object) -> bool:
+    """Returns whether a run's location is a URL rather than a local path."""
     return isinstance(location, str) and "://" in location
 
 
 class Bucket:
-    """Its methods raise FileNotFoundError, UnreachableError, or UnfixableError if the store refuses."""
+    """The objects under an s3:// URL, by their names relative to it.
+
+    Its methods raise FileNotFoundError, UnreachableError, or UnfixableError if the store refuses the request.
+    """
 
     def __init__(self, url: str) -> None:
         self.url, self._root = url.rstrip("/"), url.removeprefix(_SCHEME).rstrip("/")
@@ -35,36 +39,38 @@ class Bucket:
             raise UnfixableError(f"{url} should look like s3://bucket/folder")
         require("s3", "s3fs")
         with without_users_folders():
-            # Our callers retry, and say so meanwhile.
+            # The callers do their own retrying, and can report the problem while they do.
             options = {"use_listings_cache": False, "config_kwargs": {"retries": {"max_attempts": 1}}}
-            self._files: Any = import_module("fsspec").filesystem("s3", skip_instance_cache=True, **options)
-        self._files.retries = 2
+            self._filesystem: Any = import_module("fsspec").filesystem("s3", skip_instance_cache=True, **options)
+        self._filesystem.retries = 2
 
     def names(self, folder: str = "") -> list[str]:
-        """Below `folder`. Hidden ones are left out, and so is whatever lies deeper than in a run folder."""
+        """Lists the objects under `folder`, except hidden ones and those nested deeper than a run folder's files."""
         prefix = self._path(folder)
-        with self._explained(folder):
-            found = [path.removeprefix(f"{prefix}/") for path in self._files.find(prefix)]
-        return sorted(name for name in found if _NAME.fullmatch(name))
+        with self._explain_errors(folder):
+            found = [path.removeprefix(f"{prefix}/") for path in self._filesystem.find(prefix)]
+        return sorted(name for name in found if _SAFE_NAME.fullmatch(name))
 
     def read(self, name: str) -> bytes:
-        with self._explained(name):
-            return bytes(self._files.cat_file(self._path(name)))
+        with self._explain_errors(name):
+            return bytes(self._filesystem.cat_file(self._path(name)))
 
     def write(self, name: str, data: bytes) -> None:
-        with self._explained(name):
-            self._files.pipe_file(self._path(name), data)
+        with self._explain_errors(name):
+            self._filesystem.pipe_file(self._path(name), data)
 
     def copy(self, name: str, new_name: str) -> None:
-        """Within the store."""
-        with self._explained(name):
-            self._files.cp_file(self._path(name), self._path(new_name))
+        """Copies an object within the store, without downloading it."""
+        with self._explain_errors(name):
+            self._filesystem.cp_file(self._path(name), self._path(new_name))
 
     def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError), self._explained(name):
-            self._files.rm_file(self._path(name))
+        """Removes an object if it exists."""
+        with suppress(FileNotFoundError), self._explain_errors(name):
+            self._filesystem.rm_file(self._path(name))
 
     def download(self, name: str, folder: Path) -> None:
+        """Copies an object to the same name under a local folder."""
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         data = self.read(name)
         (folder / name).write_bytes(data)
@@ -73,15 +79,15 @@ class Bucket:
         return f"{self._root}/{name}".rstrip("/")
 
     @contextmanager
-    def _explained(self, name: str) -> Iterator[None]:
+    def _explain_errors(self, name: str) -> Iterator[None]:
         try:
             yield
         except FileNotFoundError as error:
             if "bucket" in str(error).lower().replace(self._root.lower(), ""):
                 raise UnfixableError(f"the bucket of {self.url} does not exist") from None
             raise FileNotFoundError(f"{_SCHEME}{self._path(name)} does not exist") from None
-        except Exception as error:  # botocore and aiohttp have no common base.
-            if isinstance(error, PermissionError) or type(error).__name__ in _REFUSALS:
+        except Exception as error:  # botocore and aiohttp have no common base class for errors.
+            if isinstance(error, PermissionError) or type(error).__name__ in _CONFIGURATION_ERRORS:
                 advice = "; check the AWS credentials" if isinstance(error, PermissionError) else ""
                 raise UnfixableError(f"cannot use {self.url}: {str(error).rstrip('.')}{advice}") from None
             raise UnreachableError(f"cannot reach {self.url}: {error or type(error).__name__}") from None
@@ -89,7 +95,10 @@ class Bucket:
 
 @contextmanager
 def local_file(location: str | Path, name: str) -> Iterator[Path]:
-    """`location` is a run folder, in which `name` is meant, or the file itself. A URL's is copied here meanwhile."""
+    """Yields a local path to a file. `location` is either the file itself or a run folder that holds it as `name`.
+
+    If `location` is a URL, the file is downloaded to a temporary folder that lasts as long as the context.
+    """
     if not is_url(location):
         yield Path(location, name) if Path(location).is_dir() else Path(location)
         return

@@ -1,8 +1,8 @@
-"""A learner's right to write in a bucket's run folder, which the next learner takes away. `fence` does it on a disk.
+"""Fencing for a run folder in a bucket: once a new learner has the lease, no earlier one can change the folder.
 
-A file is uploaded as the learner's own draft, and then, if no later tenant has appeared, copied to its name within the
-store. A new tenant announces itself first and removes the earlier drafts next. So a copy that was allowed before the
-announcement either finishes before the new tenant reads anything, or finds no draft.
+A file is uploaded as the holder's own draft. Then, if no later holder has appeared, it is copied to its real name
+within the store. A new holder announces itself first and removes the earlier drafts next. So a copy that was allowed
+before the announcement either finishes before the new holder reads anything, or finds no draft.
 """
 
 import os
@@ -16,14 +16,16 @@ from rollcast.storage import filenames
 from rollcast.storage.bucket import Bucket
 from rollcast.storage.fence import FencedError
 
-BEAT_SECONDS = 3.0
-# Long enough for a living tenant to show two beats.
+RENEW_SECONDS = 3.0
+# Long enough for a holder that is alive to renew its lease twice.
 WATCH_SECONDS = 8.0
-_TENANTS, _DRAFTS = f"{filenames.STAGING}/tenants", f"{filenames.STAGING}/drafts"
+_HOLDERS, _DRAFTS = f"{filenames.STAGING}/tenants", f"{filenames.STAGING}/drafts"
 _RELEASED = b"released"
 
 
-class _Tenant(NamedTuple):
+class _Holder(NamedTuple):
+    """A learner that has acquired the lease. Its string is its object's name, and the greatest one holds it now."""
+
     number: int
     run: str
     incarnation: int
@@ -34,42 +36,52 @@ class _Tenant(NamedTuple):
 
 
 class BucketLease:
+    """One learner's right to write in a bucket's run folder. It does for a bucket what `Fence` does for a disk."""
+
     def __init__(self, bucket: Bucket, run: str, incarnation: int) -> None:
-        self._bucket, self._me = bucket, _Tenant(0, run, incarnation, os.urandom(4).hex())
+        self._bucket, self._me = bucket, _Holder(0, run, incarnation, os.urandom(4).hex())
 
     def acquire(self, pause: Callable[[float], object] = time.sleep) -> None:
-        """Another job's learner keeps the folder while it lives. This job's earlier ones lose it at once."""
-        earlier = [tenant for tenant in self._tenants() if tenant.nonce != self._me.nonce]
-        for tenant in earlier[-1:]:
-            if tenant.run == self._me.run and tenant.incarnation > self._me.incarnation:
-                raise self._fenced()
-            if tenant.run != self._me.run and (beat := self._beat_of(tenant)) != _RELEASED:
+        """Takes the lease over. An earlier learner of this job loses it at once.
+
+        Another job's learner keeps it for as long as it renews it, and then this raises UnfixableError. It raises
+        FencedError if a later incarnation of this job has the lease.
+        """
+        earlier = [holder for holder in self._holders() if holder.nonce != self._me.nonce]
+        for holder in earlier[-1:]:
+            if holder.run == self._me.run and holder.incarnation > self._me.incarnation:
+                raise self._fenced_error()
+            if holder.run != self._me.run and (heartbeat := self._read_heartbeat(holder)) != _RELEASED:
                 pause(WATCH_SECONDS)
-                if self._beat_of(tenant) not in (beat, _RELEASED):
-                    raise UnfixableError(f"{self._bucket.url} is in use by another run, {tenant.run}")
+                if self._read_heartbeat(holder) not in (heartbeat, _RELEASED):
+                    raise UnfixableError(f"{self._bucket.url} is in use by another run, {holder.run}")
         self._me = self._me._replace(number=max(earlier[-1].number + 1 if earlier else 1, self._me.number))
         self.renew()
         self.check()
         for name in self._bucket.names(_DRAFTS):
             self._bucket.remove(f"{_DRAFTS}/{name}")
-        for tenant in earlier:
-            self._bucket.remove(f"{_TENANTS}/{tenant}")
+        for holder in earlier:
+            self._bucket.remove(f"{_HOLDERS}/{holder}")
 
-    def ever_taken(self) -> bool:
-        return bool(self._tenants())
+    def ever_acquired(self) -> bool:
+        """Returns whether any learner has ever had the lease, which shows that this is a run folder."""
+        return bool(self._holders())
 
     def renew(self) -> None:
-        self._bucket.write(f"{_TENANTS}/{self._me}", os.urandom(8).hex().encode())
+        """Writes a new heartbeat, to show other jobs that this learner is alive."""
+        self._bucket.write(f"{_HOLDERS}/{self._me}", os.urandom(8).hex().encode())
 
     def release(self) -> None:
-        """Its entry stays, to stop an earlier incarnation that has yet to start."""
-        self._bucket.write(f"{_TENANTS}/{self._me}", _RELEASED)
+        """Lets another job in without a wait. The entry stays, to stop an earlier incarnation that starts late."""
+        self._bucket.write(f"{_HOLDERS}/{self._me}", _RELEASED)
 
     def check(self) -> None:
-        if max(self._tenants(), default=self._me) > self._me:
-            raise self._fenced()
+        """Raises FencedError if a later learner has acquired the lease."""
+        if max(self._holders(), default=self._me) > self._me:
+            raise self._fenced_error()
 
     def write(self, name: str, data: bytes) -> None:
+        """Uploads a file, or raises FencedError if a later learner has the lease."""
         draft = f"{_DRAFTS}/{self._me}"
         self._bucket.write(draft, data)
         try:
@@ -82,22 +94,23 @@ class BucketLease:
             self._bucket.remove(draft)
 
     def remove(self, name: str) -> None:
+        """Removes a file, or raises FencedError if a later learner has the lease."""
         self.check()
         self._bucket.remove(name)
 
-    def _tenants(self) -> list[_Tenant]:
+    def _holders(self) -> list[_Holder]:
         found = []
-        for name in self._bucket.names(_TENANTS):
+        for name in self._bucket.names(_HOLDERS):
             with suppress(ValueError):
                 number, run, incarnation, nonce = name.split("_")
-                found.append(_Tenant(int(number), run, int(incarnation), nonce))
+                found.append(_Holder(int(number), run, int(incarnation), nonce))
         return sorted(found)
 
-    def _beat_of(self, tenant: _Tenant) -> bytes:
+    def _read_heartbeat(self, holder: _Holder) -> bytes:
         try:
-            return self._bucket.read(f"{_TENANTS}/{tenant}")
+            return self._bucket.read(f"{_HOLDERS}/{holder}")
         except FileNotFoundError:
             return b""
 
-    def _fenced(self) -> FencedError:
+    def _fenced_error(self) -> FencedError:
         return FencedError(f"a later learner has taken over {self._bucket.url}")

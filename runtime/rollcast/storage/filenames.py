@@ -1,4 +1,4 @@
-"""The names in a run folder."""
+"""The names of the files and folders in a run folder."""
 
 JOB = "job.yaml"
 STATUS = "status.json"

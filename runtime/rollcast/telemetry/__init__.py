@@ -1,1 +1,1 @@
-"""What a run tells of itself: Prometheus metrics, and the log of figures."""
+"""A run's metrics: served to Prometheus, written to `metrics.jsonl` and for TensorBoard, and plotted."""

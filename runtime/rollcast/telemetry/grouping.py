@@ -1,16 +1,16 @@
-"""Which runs are seeds of one experiment, and what sets each experiment apart."""
+"""Groups runs that are seeds of the same experiment, and labels each group by the settings that set it apart."""
 
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-# They do not change what is learned.
+# Runs that differ only in these fields of spec.training belong to the same experiment.
 _IGNORED = ("seed", "checkpoint", "taskTimeoutSeconds", "waitForAllActors", "inference", "evaluation")
 _MAX_SHOWN, _MAX_VALUE = 3, 30
 
 
 def group_runs(runs: Sequence[tuple[str, dict[str, Any]]]) -> dict[str, list[int]]:
-    """From each run's job name and `spec.training`, to a label for each group and the positions of its runs."""
+    """Takes each run's job name and `spec.training`, and returns the indices of each group's runs by its label."""
     groups: dict[tuple[tuple[str, str], ...], list[int]] = {}
     for position, (_, training) in enumerate(runs):
         settings = _flattened({key: value for key, value in training.items() if key not in _IGNORED})
@@ -18,10 +18,10 @@ def group_runs(runs: Sequence[tuple[str, dict[str, Any]]]) -> dict[str, list[int
     names = [runs[positions[0]][0] for positions in groups.values()]
     labelled: dict[str, list[int]] = {}
     for name, (key, positions) in zip(names, groups.items(), strict=True):
-        namesakes = [dict(other) for other, its in zip(groups, names, strict=True) if its == name]
-        own = [(path, value) for path, value in key if any(other.get(path) != value for other in namesakes)]
-        shown = [f"{_short(path)}={value[:_MAX_VALUE]}" for path, value in own[:_MAX_SHOWN]]
-        label = " ".join([name, *shown, *(["..."] if len(own) > _MAX_SHOWN else [])])
+        same_name = [dict(other) for other, other_name in zip(groups, names, strict=True) if other_name == name]
+        differing = [(path, value) for path, value in key if any(other.get(path) != value for other in same_name)]
+        shown = [f"{_short(path)}={value[:_MAX_VALUE]}" for path, value in differing[:_MAX_SHOWN]]
+        label = " ".join([name, *shown, *(["..."] if len(differing) > _MAX_SHOWN else [])])
         labelled[f"{label} #{len(labelled) + 1}" if label in labelled else label] = positions
     return labelled
 

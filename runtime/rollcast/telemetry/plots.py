@@ -1,4 +1,4 @@
-"""Learning curves: one run's, and several runs' side by side."""
+"""Plots learning curves, for one run or for several runs side by side."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -15,78 +15,83 @@ from rollcast.telemetry.tensorboard_events import scalars
 
 _GRID_POINTS = 400
 _MAX_AGENTS = 8
-# Names are the users' own, and a $ in one is not mathematics.
+# Users choose the names in a plot, so a $ in one must not start mathematical text.
 _STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "svg.fonttype": "none"}
 _LABELS = {"meanReturn": "training return", "evalReturn": "evaluation return", "steps": "environment steps"}
 
 
 class Curve(NamedTuple):
+    """One metric of one run. Both arrays are `[points]`, sorted by `x`."""
+
     x: Array
     y: Array
 
 
 class Band(NamedTuple):
+    """The mean, minimum and maximum of several runs' curves. All arrays are `[points]`."""
+
     x: Array
     mean: Array
     low: Array
     high: Array
 
 
-def curve_of(rows: Sequence[Row], figure: str, against: str = "steps") -> Curve:
+def curve_of(rows: Sequence[Row], metric: str, against: str = "steps") -> Curve:
+    """Returns one metric against another, from the rows of `metrics.jsonl` that have both."""
     points: dict[float, float] = {}
     for row in rows:
         numbers = {"steps": row["steps"], **dict(scalars(row))}
-        # An evaluation belongs to the version that it played, not to the moment at which it came back.
-        x = "evalSteps" if (figure, against) == ("evalReturn", "steps") else against
-        if figure in numbers and x in numbers:
-            points[numbers[x]] = numbers[figure]
+        # An evaluation belongs to the step of the policy that it evaluated, not the step at which it finished.
+        x = "evalSteps" if (metric, against) == ("evalReturn", "steps") else against
+        if metric in numbers and x in numbers:
+            points[numbers[x]] = numbers[metric]
     ordered = sorted(points.items())
     return Curve(np.array([x for x, _ in ordered], float), np.array([y for _, y in ordered], float))
 
 
 def band_of(curves: Sequence[Curve]) -> Band:
-    """At each place, over the runs that had begun and not ended: nothing is extrapolated."""
-    places = np.unique(np.concatenate([curve.x for curve in curves]))
-    if len(places) > _GRID_POINTS and len(curves) > 1:
-        places = np.linspace(places[0], places[-1], _GRID_POINTS)
-    values = np.array([np.interp(places, *curve, left=np.nan, right=np.nan) for curve in curves])
+    """Interpolates curves onto common points. A run counts only between its own first and last point."""
+    xs = np.unique(np.concatenate([curve.x for curve in curves]))
+    if len(xs) > _GRID_POINTS and len(curves) > 1:
+        xs = np.linspace(xs[0], xs[-1], _GRID_POINTS)
+    values = np.array([np.interp(xs, *curve, left=np.nan, right=np.nan) for curve in curves])
     covered = ~np.isnan(values).all(axis=0)
     values = values[:, covered]
-    return Band(places[covered], np.nanmean(values, axis=0), np.nanmin(values, axis=0), np.nanmax(values, axis=0))
+    return Band(xs[covered], np.nanmean(values, axis=0), np.nanmin(values, axis=0), np.nanmax(values, axis=0))
 
 
 def run_picture(title: str, rows: Sequence[Row]) -> bytes:
-    """A PNG of the training and evaluation returns."""
+    """Returns a PNG of one run's training and evaluation returns."""
     agents = list(rows[-1].get("agentReturns", ())) if rows else []
     lines = {"training (last 100 episodes)": "meanReturn"}
     lines |= {agent: f"agentReturns/{agent}" for agent in agents if 1 < len(agents) <= _MAX_AGENTS}
     with rc_context(_STYLE):
-        axes, drawn = _axes(title, "steps", "return"), {}
-        for label, figure in (lines | {"evaluation": "evalReturn"}).items():
-            if len((curve := curve_of(rows, figure)).x):
-                marked = figure == "evalReturn" or len(curve.x) == 1
-                [drawn[label]] = axes.plot(*curve, marker="o" * marked, markersize=3, linewidth=1 if marked else 1.6)
-        if not drawn:
+        axes, plotted = _new_axes(title, "steps", "return"), {}
+        for label, metric in (lines | {"evaluation": "evalReturn"}).items():
+            if len((curve := curve_of(rows, metric)).x):
+                marked = metric == "evalReturn" or len(curve.x) == 1
+                [plotted[label]] = axes.plot(*curve, marker="o" * marked, markersize=3, linewidth=1 if marked else 1.6)
+        if not plotted:
             axes.text(0.5, 0.5, "no episode has ended yet", ha="center", transform=axes.transAxes)
-        return _picture(axes, drawn, "png")
+        return _render(axes, plotted, "png")
 
 
 def comparison_picture(
-    groups: Mapping[str, Sequence[Curve]], title: str, figure: str, against: str, file_type: str
+    groups: Mapping[str, Sequence[Curve]], title: str, metric: str, against: str, file_type: str
 ) -> bytes:
-    """A line for each group's mean, in a band from its lowest run to its highest."""
+    """Returns a plot with a line for each group's mean, in a band from its lowest run to its highest."""
     with rc_context(_STYLE):
-        axes, drawn = _axes(title, against, figure), {}
+        axes, plotted = _new_axes(title, against, metric), {}
         for label, curves in groups.items():
             band = band_of(curves)
             [line] = axes.plot(band.x, band.mean, marker="o" * (len(band.x) == 1), linewidth=1.6)
             if len(curves) > 1:
                 axes.fill_between(band.x, band.low, band.high, color=line.get_color(), alpha=0.2, linewidth=0)
-            drawn[f"{label} (mean and range of {len(curves)} runs)" if len(curves) > 1 else label] = line
-        return _picture(axes, drawn, file_type)
+            plotted[f"{label} (mean and range of {len(curves)} runs)" if len(curves) > 1 else label] = line
+        return _render(axes, plotted, file_type)
 
 
-def _axes(title: str, x: str, y: str) -> Any:
+def _new_axes(title: str, x: str, y: str) -> Any:
     axes = Figure(figsize=(8, 4.5), layout="constrained").add_subplot()
     axes.set(title=title, xlabel=_LABELS.get(x, x), ylabel=_LABELS.get(y, y))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -94,7 +99,7 @@ def _axes(title: str, x: str, y: str) -> Any:
     return axes
 
 
-def _picture(axes: Any, lines: Mapping[str, Any], file_type: str) -> bytes:
+def _render(axes: Any, lines: Mapping[str, Any], file_type: str) -> bytes:
     axes.set_xlim(left=0)
     if lines:
         axes.legend(list(lines.values()), list(lines), fontsize="small")

@@ -12,7 +12,7 @@ from rollcast.lifecycle import variables
 from rollcast.messaging.proxy import Proxy
 
 MetricValues = Mapping[str, float | Mapping[str, float] | None]
-"""A metric's name to its value, to its values by label, or to None while it has none."""
+"""Maps a metric's name to its value, to its values by label, or to None while it has no value."""
 
 METRICS: dict[str, tuple[str, str | None]] = {
     "rollcast_steps_total": ("Environment steps that the job has learned from.", None),
@@ -22,34 +22,38 @@ METRICS: dict[str, tuple[str, str | None]] = {
     "rollcast_env_info": ("The mean of a number in the environment's info, over its last 100 episodes.", "name"),
     "rollcast_eval_return": ("The mean return of the latest evaluation.", None),
     "rollcast_loss": ("The terms of the last update's loss.", "kind"),
-    "rollcast_policy_lag": ("Updates between the policy that collected the last round and the one it trained.", None),
+    "rollcast_policy_lag": ("Updates between collecting the last round and learning from it.", None),
     "rollcast_stale_steps_total": ("Environment steps that were dropped as older than maxPolicyLag.", None),
     "rollcast_queue_bytes": ("The size of the rollouts that wait for the learner.", None),
     "rollcast_replay_transitions": ("Transitions in the replay buffers.", None),
     "rollcast_models_sent_total": ("Policy versions that the learner has sent to actors, to collect with.", None),
     "rollcast_checkpoint_age_seconds": ("Time since the last checkpoint, or since the learner started.", None),
     "rollcast_upload_lag_seconds": ("How long the oldest checkpoint that storage.url lacks has been waiting.", None),
-    "rollcast_reproducible": ("1 while the job will end with the weights of an undisturbed run.", None),
+    "rollcast_reproducible": ("1 while the job will end with the weights of an undisturbed run, else 0.", None),
     "rollcast_actor_steps_total": ("Environment steps that this actor has collected.", None),
-    "rollcast_actor_seconds_total": ("Where this actor's time has gone.", "activity"),
-    "rollcast_live_peers": ("Peers that are connected.", "peer_type"),
-    "rollcast_minimal_peers": ("The fewest peers that this component works with.", "peer_type"),
+    "rollcast_actor_seconds_total": ("Time that this actor has spent on each activity.", "activity"),
+    "rollcast_live_peers": ("The number of connected peers.", "peer_type"),
+    "rollcast_minimal_peers": ("The number of peers that this component needs.", "peer_type"),
     "rollcast_peer_rejoins_total": ("Times that a lost peer has come back.", None),
     "rollcast_cached_messages": ("Messages that wait for an absent peer.", None),
-    "rollcast_dropped_messages_total": ("Messages and connections that were turned away.", "reason"),
+    "rollcast_dropped_messages_total": ("Messages and connections that were dropped or refused.", "reason"),
     "rollcast_messages_total": ("Messages to and from peers.", "direction"),
-    "rollcast_message_bytes_total": ("Their bytes.", "direction"),
+    "rollcast_message_bytes_total": ("Bytes in the messages to and from peers.", "direction"),
 }
+"""Every metric of the runtime, with its help text and the name of its label. Names that end in _total are counters."""
 _DROP_REASONS = ("absent", "late", "malformed", "overflow", "oversized", "superseded", "unauthorized")
 
 log = logging.getLogger(__name__)
 
 
 class PrometheusExporter(Collector):
+    """Serves a process's metrics over HTTP, reading them from its sources at each scrape."""
+
     def __init__(self) -> None:
         self._sources: list[Callable[[], MetricValues]] = []
 
     def add(self, source: Callable[[], MetricValues]) -> None:
+        """Adds a function that returns current values. It will be called from the server's thread."""
         self._sources.append(source)
 
     def collect(self) -> Iterator[Metric]:
@@ -59,7 +63,7 @@ class PrometheusExporter(Collector):
                     yield _family(name, value)
 
     def serve(self) -> None:
-        """On the port that the supervisor has chosen, if it has."""
+        """Starts the server in a background thread, if the supervisor has given this process a metrics port."""
         if port := os.environ.get(variables.METRICS_PORT):
             registry, host = CollectorRegistry(), os.environ.get(variables.HOST, "127.0.0.1")
             registry.register(self)
@@ -69,10 +73,11 @@ class PrometheusExporter(Collector):
 
 
 def proxy_metrics(proxy: Proxy) -> MetricValues:
+    """Returns the current values of a proxy's messaging metrics."""
     statistics = proxy.statistics()
 
     def from_zero(labels: Iterable[str], counts: Mapping[str, int]) -> dict[str, float]:
-        # A counter that first appears at 1 shows no increase.
+        # Every label starts at 0, because Prometheus sees no increase in a counter that first appears at 1.
         return {label: counts.get(label, 0) for label in labels}
 
     return {

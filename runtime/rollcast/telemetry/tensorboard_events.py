@@ -1,7 +1,7 @@
-"""A run's figures as TensorBoard's records.
+"""Encodes a run's metrics as the records of a TensorBoard event file.
 
-TensorBoard's own writers open their files themselves, past the fence, and cannot take back the steps that a resume
-repeats. The format is small: a TFRecord around an `Event` protocol buffer.
+TensorBoard's own writers open their files themselves, which would bypass the fence, and cannot take back the steps that
+a resume repeats. The format is small: a TFRecord around an `Event` protocol buffer.
 """
 
 import struct
@@ -14,21 +14,22 @@ from rollcast.envs.spaces import LARGEST
 
 
 def first_record(wall_time: float) -> bytes:
+    """Returns the record that starts every event file and gives its version."""
     return _record(struct.pack("<Bd", 1 << 3 | 1, wall_time) + _field(3, b"brain.Event:2"))
 
 
 def row_record(row: Mapping[str, Any], wall_time: float) -> bytes:
+    """Returns a record with all the scalars of a row of `metrics.jsonl`."""
     values = (_field(1, tag.encode()) + struct.pack("<Bf", 2 << 3 | 5, value) for tag, value in scalars(row))
     summary = b"".join(_field(1, value) for value in values)
     return _record(struct.pack("<BdB", 1 << 3 | 1, wall_time, 2 << 3) + _varint(row["steps"]) + _field(5, summary))
 
 
 def scalars(row: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
-    """Every figure of a row of metrics.jsonl but its steps. One in a group is named as in info/success."""
+    """Yields the tag and value of each number in a row except `steps`. A nested one has a tag such as info/success."""
     for name, value in row.items():
-        for tag, number in (
-            ((f"{name}/{k}", v) for k, v in value.items()) if isinstance(value, dict) else [(name, value)]
-        ):
+        tagged = {f"{name}/{key}": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
+        for tag, number in tagged.items():
             if tag != "steps" and isinstance(number, int | float):
                 yield tag, min(max(number, -LARGEST), LARGEST)
 
