@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rollcast.spec import crd, yaml_dialect
+from rollcast.spec.algorithms import LARGEST
 from rollcast.spec.base import INT32_MAX, MAX_TEXT
 from rollcast.spec.job import MAX_NAME_LENGTH
 from rollcast.spec.json_schema import job_schema
@@ -16,46 +17,62 @@ NOTICE = "Generated from the job model by `make generate`. Do not edit."
 INTRODUCTION = f"""<!-- {NOTICE} -->
 # Job reference
 
-A job file has `apiVersion: rollcast.dev/v1alpha1`, `kind: TrainingJob`, `metadata` and `spec`. Under
-`spec.training`, only `env`, `steps` and `algorithm` are needed. `rollcast validate JOB.yaml` lists every mistake in a
-file, and `kubectl explain trainingjob.spec` shows the descriptions below.
+This page lists every field of a job file, and of the status that a job reports.
+
+A job file has `apiVersion: rollcast.dev/v1alpha1`, `kind: TrainingJob`, `metadata` and `spec`. Under `spec.training`,
+only `env`, `steps` and `algorithm` are required. `rollcast validate JOB.yaml` lists every mistake in a file, and
+`kubectl explain trainingjob.spec` shows the same descriptions as this page.
 
 For completion in an editor, start the file with `# yaml-language-server: $schema=job.schema.json`. `rollcast schema`
-prints [that schema](job.schema.json), and `rollcast init` writes it.
+prints [that schema](job.schema.json), and `rollcast init` writes it into a new project.
 
 ## How a file is read
 
 Rollcast reads a file as kubectl does, so that it means the same on a laptop and on a cluster.
 
-- It is YAML or JSON, in UTF-8, or in UTF-16 with a byte-order mark. It may hold other documents beside one TrainingJob,
-  or be what `kubectl get -o yaml` prints.
-- `1e-3` is a number and `1e5` a whole number. `yes`, `no`, `on`, `off`, `y` and `n` are booleans: quote them for text.
-- Types are strict: `"4"` is not a number. An unknown field, a repeated key, `.inf` and `.nan` are mistakes.
-- A null field counts as left out, except in `kwargs` and `config`. Anchors and `<<` work.
-- `--set spec.actor.replicas=4` changes a field after the file is read. Its value is YAML.
-- A schedule is a number, or `{{start: A, end: B}}` for a straight line over the job's steps. Neither is negative.
+- The file is YAML or JSON, in UTF-8 or in UTF-16 with a byte-order mark. It must hold exactly one TrainingJob, but it
+  can have other documents too. The output of `kubectl get -o yaml` is also accepted.
+- `1e-3` is a number, and `1e5` is an integer. `yes`, `no`, `on`, `off`, `y` and `n` are booleans, so put them in
+  quotes if you mean a string.
+- Types are strict, so `"4"` is not a number. An unknown field, a repeated key, `.inf` and `.nan` are all errors.
+- A field whose value is null counts as left out, except inside `kwargs` and `config`. YAML anchors and `<<` work.
+- `--set spec.actor.replicas=4` changes a field after the file has been read. The value is parsed as YAML.
 
-| Limit | |
+| What is limited | Limit |
 |---|---|
-| File size | {yaml_dialect.MAX_BYTES:,} bytes. On a cluster, a job as JSON must fit in 256 KiB of annotations. |
-| Nesting | {yaml_dialect.MAX_DEPTH} levels |
-| Values | {yaml_dialect.MAX_VALUES:,}, counting what aliases repeat |
-| One text | {MAX_TEXT:,} characters, with no NUL |
-| `metadata.name` | {MAX_NAME_LENGTH} lower-case letters, digits and `-`; a letter first, and no `-` last |
-| One round | {MAX_ROUND_STEPS:,} steps: `shards` x `envsPerShard` x `rolloutSteps` |
+| The file's size | {yaml_dialect.MAX_BYTES:,} bytes. On a cluster, the job's JSON must fit in 256 KiB of annotations. |
+| The depth of nesting | {yaml_dialect.MAX_DEPTH} levels. |
+| The number of values | {yaml_dialect.MAX_VALUES:,}, including those that aliases repeat. |
+| The length of a string | {MAX_TEXT:,} characters, none of them NUL. |
+| `metadata.name` | {MAX_NAME_LENGTH} lower-case letters, digits and `-`, starting with a letter, not ending in `-`. |
+| The steps in one round | `shards` x `envsPerShard` x `rolloutSteps` can be at most {MAX_ROUND_STEPS:,}. |
 
 On a cluster, these fields of `spec` cannot change once the job exists:
 {", ".join(f"`{field}`" for field in crd.FIXED_FIELDS)}.
+
+## How to read the tables
+
+- A range such as "0 to 1" includes both ends, while "> 0" excludes 0. Where only a lower bound is shown, the upper
+  bound is {INT32_MAX:,} or more.
+- A schedule is either a number, or `{{start: A, end: B}}` for a value that changes linearly over the job's steps. Each
+  number is from 0 to {LARGEST:,}.
 """
+
+_ROLE_NOTE = "The other fields are the same as those of [`spec.learner`](#speclearner)."
+_NOTES = {
+    "actor": f"A job with `training` needs at least one actor. {_ROLE_NOTE}",
+    "evaluator": _ROLE_NOTE,
+}
 
 
 def files() -> dict[Path, str]:
+    """The text that each generated file should have."""
     spec = crd.spec_schema()
     learner = spec["properties"]["learner"]["properties"]
-    for role in ("actor", "evaluator"):
+    for role, note in _NOTES.items():
         fields = spec["properties"][role]["properties"]
         spec["properties"][role]["properties"] = {name: f for name, f in fields.items() if f != learner.get(name)}
-        spec["properties"][role]["note"] = "The other fields are those of [`spec.learner`](#speclearner)."
+        spec["properties"][role]["note"] = note
     sections = [INTRODUCTION, *_sections("spec", spec), *_sections("status", crd.status_schema())]
     definition = json.loads(json.dumps(crd.definition()))  # Through JSON, so that the YAML has no anchors.
     return {
@@ -89,11 +106,20 @@ def _type(field: crd.Schema) -> str:
     if "additionalProperties" in field:
         return f"map to {_type(field['additionalProperties'])}"
     kind: str = field.get("type", "schedule")
-    if "minimum" not in field:
-        return kind
-    if field.get("maximum", INT32_MAX) < INT32_MAX:
-        return f"{kind}, {field['minimum']:,g} to {field['maximum']:,}"
-    return f"{kind} {'>' if field.get('exclusiveMinimum') else '≥'} {field['minimum']:g}"
+    return f"{kind}{_bounds(field)}"
+
+
+def _bounds(field: crd.Schema) -> str:
+    """The values that a numeric field accepts. An upper bound that only prevents overflow is left out."""
+    low, high = field.get("minimum"), field.get("maximum")
+    limits = []
+    if low is not None:
+        limits.append(f"{'>' if field.get('exclusiveMinimum') else '≥'} {low:,}")
+    if high is not None and high < INT32_MAX:
+        if low is not None and not field.get("exclusiveMinimum"):
+            return f", {low:,} to {high:,}"
+        limits.append(f"≤ {high:,}")
+    return f" {' and '.join(limits)}".rstrip()
 
 
 if __name__ == "__main__":
