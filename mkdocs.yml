@@ -47,6 +47,8 @@ plugins:
 nav:
   - Home: index.md
   - Getting started:
+      - tutorial.md
+      - from-sb3.md
       - from-maro.md
   - Guides:
       - running.md
@@ -66,9 +68,12 @@ nav:
   - Concepts:
       - architecture.md
       - faults.md
+      - glossary.md
   - Reference:
       - job-reference.md
+      - api.md
       - metrics.md
       - speed.md
       - benchmarks.md
       - contributing.md
+      - repository/CHANGELOG.md

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from e2e.place import image, rollcast
-from tests.integration.test_docs import blocks
+from tests.helpers.docs import blocks
 
 
 def test_a_project_from_init_is_trained_fetched_exported_and_played(namespace, tmp_path, monkeypatch):

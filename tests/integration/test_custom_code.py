@@ -11,9 +11,9 @@ from rollcast.messaging.security import Security
 from rollcast.messaging.transport import Transport
 from rollcast.spec.loader import load_job
 from tests.algorithms.test_networks import AWKWARD, world
+from tests.helpers.docs import blocks
 from tests.helpers.reference import final_policy, walk_training
 from tests.helpers.system import RedisServer, wait_until
-from tests.integration.test_docs import blocks
 from tests.integration.test_modes import OFTEN, braked, kill_an_actor_and_the_learner
 from tests.messaging.test_network import listed
 

@@ -17,8 +17,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import rollcast as package
 from benchmarks.local_run import ROLLCAST, write_job
+from tests.helpers.docs import blocks
 from tests.helpers.reference import final_policy, walk_training
-from tests.integration.test_docs import ROOT, blocks
+from tests.helpers.system import ROOT
 
 pytestmark = pytest.mark.xdist_group("project")
 

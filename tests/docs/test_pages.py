@@ -1,51 +1,66 @@
-"""What the manual shows has to work."""
+"""The jobs, code, commands and links that the docs show have to work."""
 
 import json
 import os
 import re
 import subprocess
 import sys
-from pathlib import Path
+from functools import reduce
+from operator import getitem
 
 import pytest
 import yaml
 from jsonschema import Draft202012Validator
 from typer.main import get_command
 
+import rollcast
 from rollcast.cli.app import app
 from rollcast.spec.loader import job_from, load_job, read_objects
-from rollcast.spec.validation import parse_job
 from rollcast.telemetry.prometheus import METRICS
+from tests.helpers.docs import blocks
 from tests.helpers.reference import train, walk_training
+from tests.helpers.system import ROOT
 
-ROOT = Path(__file__).parents[2]
-
-
-def blocks(page, language):
-    return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_the_smallest_job_is_valid(tmp_path):
-    (tmp_path / "job.yaml").write_text(blocks("running.md", "yaml")[0])
-    assert load_job(tmp_path / "job.yaml").spec.training.env.id == "Acrobot-v1"
+@pytest.mark.parametrize(
+    ("page", "name"), [("running.md", "acrobot"), ("from-sb3.md", "cartpole"), ("tutorial.md", "drone")]
+)
+def test_each_whole_job_is_valid(page, name, tmp_path):
+    (tmp_path / "job.yaml").write_text(blocks(page, "yaml")[0])
+    assert load_job(tmp_path / "job.yaml").metadata.name == name
 
 
-@pytest.mark.parametrize("page", ["algorithms.md", "many-agents.md", "commander.md", "environments.md", "networks.md"])
-def test_each_piece_of_a_job_is_valid(page):
-    pieces = [yaml.safe_load(block) for block in blocks(page, "yaml")]
+@pytest.mark.parametrize(
+    "page", ["algorithms.md", "many-agents.md", "commander.md", "environments.md", "networks.md", "from-sb3.md"]
+)
+def test_each_piece_of_a_job_is_valid(page, tmp_path):
+    pieces = [block for block in blocks(page, "yaml") if not block.startswith("apiVersion")]
     assert pieces
     for piece in pieces:
-        spec = {"training": {"env": {"id": "CartPole-v1"}, "steps": 1, "algorithm": {"ppo": {}}} | piece}
-        parse_job(
-            {"apiVersion": "rollcast.dev/v1alpha1", "kind": "TrainingJob", "metadata": {"name": "a"}, "spec": spec}
-        )
+        (tmp_path / "piece.yaml").write_text(piece)
+        [settings] = read_objects(tmp_path / "piece.yaml")
+        job_from({"training": {"env": {"id": "CartPole-v1"}, "steps": 1, "algorithm": {"ppo": {}}} | settings.value})
+
+
+@pytest.mark.parametrize(("heading", "algorithm"), [("PPO", "ppo"), ("A2C", "impala"), ("DQN", "dqn"), ("SAC", "sac")])
+def test_the_defaults_compared_with_sb3s_are_our_defaults(heading, algorithm):
+    section = re.search(f"(?s)\n#+ {heading}\n(.*?)\n#", (ROOT / "docs/from-sb3.md").read_text())[1]
+    rows = re.findall(r"(?m)^\|[^|]+\| ([\d.]+) \| `([\w.]+)` \| (\*\*)?([\d.]+)\** \|$", section)
+    job = job_from({"training": {"env": {"id": "CartPole-v1"}, "steps": 1, "algorithm": {algorithm: {}}}})
+    training = job.spec.training.document()
+    assert len(rows) >= 5
+    for theirs, field, bold, ours in rows:
+        default = reduce(getitem, field.split("."), training | training["algorithm"][algorithm])
+        assert (float(ours), bool(bold)) == (default, float(theirs) != default), field
 
 
 def test_the_commander_of_the_manual_trains(tmp_path, monkeypatch):
     (tmp_path / "gravity.py").write_text(blocks("commander.md", "python")[0])
     monkeypatch.syspath_prepend(tmp_path)
     state = train(walk_training(steps=64, **yaml.safe_load(blocks("commander.md", "yaml")[0])))
-    assert state.carries[0][0].settings == '{"g": 2}'
+    assert state.carries[0][0].env_kwargs == '{"g": 2}'
 
 
 def test_the_network_of_the_manual_learns(tmp_path, monkeypatch):
@@ -75,8 +90,10 @@ def test_each_spec_is_valid(page):
 
 def test_every_command_and_flag_in_the_manual_exists():
     known = get_command(app).commands
-    pages = [ROOT / "README.md", ROOT / "runtime/rollcast/cli/project/README.md", *ROOT.glob("docs/*.md")]
-    found = [use for page in pages for use in re.findall(r"(?m)(?:^ *|`)rollcast ([a-z]+)([^`#\n]*)", page.read_text())]
+    pages = [*PAGES, ROOT / "runtime/rollcast/cli/project/README.md"]
+    found = [
+        use for page in pages for use in re.findall(r"(?m)(?:^[ $]*|`)rollcast ([a-z]+)([^`#\n]*)", page.read_text())
+    ]
     assert {name for name, _ in found} == known.keys()
     for name, rest in found:
         assert set(re.findall(r"--[a-z-]+", rest)) <= {flag for p in known[name].params for flag in p.opts}, name
@@ -104,11 +121,22 @@ def test_every_metric_is_documented():
     assert set(re.findall(r"rollcast_\w+", (ROOT / "docs/metrics.md").read_text())) == METRICS.keys()
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
-        assert target.exists()
+        assert target.exists(), file
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("contents", ["README.md", "docs/index.md", "mkdocs.yml"])
+def test_each_table_of_contents_lists_every_page(contents):
+    listed = set(re.findall(r"[\w-]+\.md", (ROOT / contents).read_text()))
+    assert {page.name for page in PAGES} - listed <= {"README.md", "index.md"}
+
+
+def test_the_api_page_lists_every_export_once():
+    listed = re.findall(r"(?m)^::: rollcast\.(\w+)$", (ROOT / "docs/api.md").read_text())
+    assert sorted(listed) == dir(rollcast)
