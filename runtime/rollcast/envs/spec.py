@@ -105,17 +105,9 @@ def group_agents(env_spec: EnvSpec, policies: Sequence[tuple[str, Sequence[str]]
     """
     ungrouped, groups = env_spec.agents, []
     for name, patterns in policies:
-        for pattern in patterns:
-            if env_spec.single_agent or not any(_matches(agent, pattern) for agent in env_spec.agents):
-                has = (
-                    "is not a PettingZoo one"
-                    if env_spec.single_agent
-                    else f"has {_format_names(list(env_spec.agents))}"
-                )
-                raise UnfixableError(f"agents.policies: {pattern!r} matches no agent; the environment {has}")
-        members = {
-            agent: ungrouped.pop(agent) for agent in list(ungrouped) if any(_matches(agent, p) for p in patterns)
-        }
+        _check_patterns(env_spec, patterns)
+        selected = [agent for agent in ungrouped if any(_matches(agent, pattern) for pattern in patterns)]
+        members = {agent: ungrouped.pop(agent) for agent in selected}
         if not members:
             raise UnfixableError(f"agents.policies: earlier policies have taken all the agents of {name}")
         (first, spaces), *others = members.items()
@@ -132,6 +124,14 @@ def group_agents(env_spec: EnvSpec, policies: Sequence[tuple[str, Sequence[str]]
     if len(set(names := [group.name for group in groups])) < len(names):
         raise UnfixableError(f"agents.policies: two policies have the name {max(names, key=names.count)}")
     return EnvSpec(env_spec.kind, tuple(groups))
+
+
+def _check_patterns(env_spec: EnvSpec, patterns: Sequence[str]) -> None:
+    agents = list(env_spec.agents)
+    for pattern in patterns:
+        if env_spec.single_agent or not any(_matches(agent, pattern) for agent in agents):
+            cause = "is not a PettingZoo one" if env_spec.single_agent else f"has {_format_names(agents)}"
+            raise UnfixableError(f"agents.policies: {pattern!r} matches no agent; the environment {cause}")
 
 
 def _matches(agent: str, pattern: str) -> bool:
