@@ -4,13 +4,11 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rollcast.lifecycle.exits import Exit
 from rollcast.lifecycle.reports import shorten
-from rollcast.lifecycle.status import LastExit, Phase, State, Status, timestamp
+from rollcast.lifecycle.status import ExitCause, LastExit, Phase, State, Status, timestamp
 from rollcast_operator.observe import MAX_MESSAGE
 from rollcast_operator.settings import Json
 
-CAUSES = ("failure", "out_of_memory", "disruption")
 MAX_EXITS_TOLD = 10
 """In one pass. A lost node can end hundreds of actors at once, and the status has them all."""
 
@@ -50,7 +48,9 @@ def events(old: Status, new: Status) -> Iterator[Event]:
         if new.components[name].state is State.FINISHED:
             yield Event("ComponentFinished", message, warning=False)
         else:
-            yield Event("ComponentDisrupted" if _cause(last) == "disruption" else "ComponentFailed", message, True)
+            yield Event(
+                "ComponentDisrupted" if last.cause is ExitCause.DISRUPTION else "ComponentFailed", message, True
+            )
     if old.reproducible and not new.reproducible:
         yield Event("NotReproducible", new.reproducible_reason or "", warning=True)
     if (old.phase, old.reason) != (new.phase, new.reason) or not old.conditions:
@@ -58,21 +58,15 @@ def events(old: Status, new: Status) -> Iterator[Event]:
         yield Event(new.reason, new.message or f"the job is {new.phase.lower()}", warning)
 
 
-def restarts(old: Status, new: Status) -> Iterator[tuple[str, str]]:
+def restarts(old: Status, new: Status) -> Iterator[tuple[str, ExitCause]]:
     """The role and cause of each new exit that is followed by another start."""
     for name, last in _new_exits(old, new):
         record = new.components[name]
-        if record.active or record.state is State.WAITING:
-            yield name.split("-")[-2], _cause(last)
+        if last.cause and (record.active or record.state is State.WAITING):
+            yield name.split("-")[-2], last.cause
 
 
 def _new_exits(old: Status, new: Status) -> list[tuple[str, LastExit]]:
     told = {name: record.last_exit.incarnation for name, record in old.components.items() if record.last_exit}
     exits = [(name, record.last_exit) for name, record in new.components.items() if record.last_exit]
     return [(name, last) for name, last in exits if last.incarnation != told.get(name)]
-
-
-def _cause(last: LastExit) -> str:
-    if last.how == Exit(out_of_memory=True).describe():
-        return "out_of_memory"
-    return "failure" if last.how.startswith("exited") else "disruption"

@@ -1567,6 +1567,13 @@ spec:
                         how:
                           description: Its exit code, signal or disruption.
                           type: string
+                        cause:
+                          description: 'The kind of exit: failure, out_of_memory or disruption. It is absent after a success.'
+                          enum:
+                          - failure
+                          - out_of_memory
+                          - disruption
+                          type: string
                         ownFault:
                           description: False if it was disrupted or killed from outside.
                           type: boolean

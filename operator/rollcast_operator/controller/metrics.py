@@ -8,10 +8,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from rollcast.lifecycle.components import Role
-from rollcast.lifecycle.status import Phase
+from rollcast.lifecycle.status import ExitCause, Phase
 from rollcast_operator.controller.reconciler import Memory
 from rollcast_operator.controller.work_queue import Key
-from rollcast_operator.news import CAUSES
 
 
 class Metrics(Collector):
@@ -47,6 +46,6 @@ class Metrics(Collector):
             info.add_metric([*key, memory.phase, memory.reason], 1)
             # Zeros too, or increase() would miss each series' first restart.
             for role in Role:
-                for cause in CAUSES:
+                for cause in ExitCause:
                     restarts.add_metric([*key, role, cause], memory.restarts[role, cause])
         yield from (jobs, info, restarts)

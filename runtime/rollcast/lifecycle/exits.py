@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from rollcast.lifecycle.components import Role
 from rollcast.lifecycle.exit_codes import KILL_ALL_EXIT_CODE, NON_RESTART_EXIT_CODE
+from rollcast.lifecycle.status import ExitCause
 from rollcast.spec.fault_tolerance import FaultTolerance
 
 HEALTHY_SECONDS = 600
@@ -28,6 +29,15 @@ class Exit:
     @property
     def succeeded(self) -> bool:
         return self.code == 0 and not self.disruption and not self.out_of_memory
+
+    @property
+    def cause(self) -> ExitCause | None:
+        """The kind of exit, or None if the program succeeded."""
+        if self.disruption:
+            return ExitCause.DISRUPTION
+        if self.out_of_memory:
+            return ExitCause.OUT_OF_MEMORY
+        return None if self.succeeded else ExitCause.FAILURE
 
     @property
     def own_fault(self) -> bool:

@@ -30,6 +30,14 @@ class State(StrEnum):
     """It was scaled away or suspended, or the job is over."""
 
 
+class ExitCause(StrEnum):
+    """Why a component ended without succeeding. The values are also the `cause` label of the restart metric."""
+
+    FAILURE = "failure"
+    OUT_OF_MEMORY = "out_of_memory"
+    DISRUPTION = "disruption"
+
+
 class _Record(BaseModel):
     model_config = ConfigDict(
         alias_generator=to_camel, populate_by_name=True, frozen=True, use_attribute_docstrings=True
@@ -78,6 +86,8 @@ class LastExit(_Record):
     """The incarnation that ended."""
     how: str
     """Its exit code, signal or disruption."""
+    cause: ExitCause | None = None
+    """The kind of exit: failure, out_of_memory or disruption. It is absent after a success."""
     own_fault: bool
     """False if it was disrupted or killed from outside."""
     error: str | None = None

@@ -200,6 +200,7 @@ class _Step:
         last = LastExit(
             incarnation=record.incarnation,
             how=exit.describe(),
+            cause=exit.cause,
             own_fault=exit.own_fault,
             error=None if exit.succeeded else exit.error or None,
             at=timestamp(self.now),

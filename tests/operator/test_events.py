@@ -1,0 +1,52 @@
+"""The Events and restart counts that follow from a change of status."""
+
+import pytest
+
+from rollcast.lifecycle.exits import Exit
+from rollcast.lifecycle.status import ExitCause
+from rollcast.lifecycle.supervision import Observation, advance
+from rollcast_operator.news import events, restarts
+from tests.cluster.client import programs
+from tests.operator.builders import stored
+
+
+def statuses_around(exit):
+    """A job's status before and after its only actor ends in this way."""
+    job = stored(programs(actors=1))
+    running = dict.fromkeys(("job-learner-0", "job-actor-0"), Observation())
+    before = advance(job.model, advance(job.model, job.status, {}, 0), running, 1)
+    return before, advance(job.model, before, running | {"job-actor-0": Observation(False, exit)}, 2)
+
+
+def test_the_cause_label_keeps_its_released_values():
+    assert list(ExitCause) == ["failure", "out_of_memory", "disruption"]
+
+
+@pytest.mark.parametrize("reworded", [False, True])
+@pytest.mark.parametrize(
+    ("exit", "reason", "counted"),
+    [
+        (Exit(1), "ComponentFailed", [("actor", "failure")]),
+        (Exit(137), "ComponentFailed", [("actor", "failure")]),
+        (Exit(137, out_of_memory=True), "ComponentFailed", [("actor", "out_of_memory")]),
+        (Exit(137, "Evicted", out_of_memory=True), "ComponentDisrupted", [("actor", "disruption")]),
+        (Exit(0), "ComponentFinished", []),
+        (Exit(64), "ComponentFailed", []),
+    ],
+)
+def test_an_exit_is_classified_by_its_cause_and_not_by_its_wording(monkeypatch, exit, reason, counted, reworded):
+    if reworded:
+        monkeypatch.setattr(Exit, "describe", lambda self: "has ended")
+    before, after = statuses_around(exit)
+    assert next(events(before, after)).reason == reason
+    assert list(restarts(before, after)) == counted
+
+
+def test_an_exit_that_was_saved_without_a_cause_is_not_reported_again():
+    """Release 0.1.0 saved none."""
+    document = statuses_around(Exit(1))[1].document()
+    del document["components"]["job-actor-0"]["lastExit"]["cause"]
+    job = stored(programs(actors=1))
+    before = job.status.model_validate(document)
+    after = advance(job.model, before, dict.fromkeys(before.components, Observation()), 3)
+    assert (list(events(before, after)), list(restarts(before, after))) == ([], [])
