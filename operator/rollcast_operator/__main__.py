@@ -27,11 +27,11 @@ def main() -> None:
 
     from kubernetes.aio.config import ConfigException
 
-    from rollcast_operator.controller.lease import LeaseLostError
-    from rollcast_operator.controller.service import serve
+    from rollcast_operator.lease import LeaseLostError
+    from rollcast_operator.service import serve
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    # Nothing here needs saving, and kopf can take seconds to wind down: so no asyncio.run, and no orderly exit.
+    # kopf can take seconds to wind down and nothing needs saving, so the process exits without waiting for its tasks.
     try:
         asyncio.new_event_loop().run_until_complete(serve(settings, arguments.host, arguments.port))
         os._exit(0)

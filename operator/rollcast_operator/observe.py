@@ -1,4 +1,4 @@
-"""What a pod's status says, in the terms of the lifecycle rules."""
+"""Reads a pod from the API server into the terms of the lifecycle rules: whether it runs, and how it ended."""
 
 import re
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ from rollcast.lifecycle.reports import Report, decode_report, shorten
 from rollcast.lifecycle.status import seconds_of
 from rollcast.lifecycle.supervision import BlockedReason
 from rollcast.spec import labels
-from rollcast_operator.manifests.layers import SPEC_HASH
+from rollcast_operator.manifests.layers import SPEC_HASH, main_container
 from rollcast_operator.settings import Json
 
-MAX_MESSAGE = 1000
+MAX_MESSAGE_LENGTH = 1000
 
-_ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
+_STARTING_REASONS = ("ContainerCreating", "PodInitializing")
 _IMAGE_REASONS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "RegistryUnavailable")
 # What the kubelet reports for a container that it lost, as when its node rebooted.
 _LOST_REASONS = ("ContainerStatusUnknown", "Unknown")
@@ -21,27 +21,36 @@ _LOST_REASONS = ("ContainerStatusUnknown", "Unknown")
 
 @dataclass(frozen=True)
 class Pod:
+    """What the operator needs to know about one of a job's pods."""
+
     name: str
     uid: str
     role: str
     component: str
     incarnation: int
     spec_hash: str
+    """The hash of the role's spec at the time when the pod was made."""
+    image: str
+    """The image of the `rollcast` container, as admission webhooks left it."""
     created: float
     address: str | None
     deleting: bool
-    over: bool
-    """Every container has ended, for good."""
-    sidecars: bool
-    deadline: int | None
+    terminated: bool
+    """Whether every container has ended and will not be restarted."""
+    has_sidecars: bool
+    active_deadline_seconds: int | None
     started: bool
-    """Its program has run, whether or not it still does."""
+    """Whether the `rollcast` container has started. It may have ended since."""
     exit: Exit | None
+    """How the component ended, or None if it has not."""
     report: Report | None
+    """The report in the container's termination message."""
     blocked: BlockedReason | None
+    """Why the pod cannot start."""
 
 
 def observe(document: Json) -> Pod:
+    """Summarizes a pod as the API server returns it."""
     meta, status = document["metadata"], document.get("status", {})
     main: Json = next((c for c in status.get("containerStatuses", ()) if c["name"] == labels.CONTAINER), {})
     state = main.get("state", {})
@@ -55,12 +64,13 @@ def observe(document: Json) -> Pod:
         component=meta["labels"].get(labels.COMPONENT, ""),
         incarnation=int(number) if number.isdecimal() else 0,
         spec_hash=meta.get("annotations", {}).get(SPEC_HASH, ""),
+        image=main_container(document["spec"]).get("image", ""),
         created=seconds_of(meta["creationTimestamp"]),
         address=status.get("podIP"),
         deleting="deletionTimestamp" in meta,
-        over=status.get("phase") in ("Succeeded", "Failed"),
-        sidecars=len(document["spec"]["containers"]) > 1,
-        deadline=document["spec"].get("activeDeadlineSeconds"),
+        terminated=status.get("phase") in ("Succeeded", "Failed"),
+        has_sidecars=len(document["spec"]["containers"]) > 1,
+        active_deadline_seconds=document["spec"].get("activeDeadlineSeconds"),
         started="running" in state or ended is not None,
         exit=_exit(document, ended, report),
         report=report,
@@ -69,7 +79,7 @@ def observe(document: Json) -> Pod:
 
 
 def _exit(document: Json, ended: Json | None, report: Report | None) -> Exit | None:
-    """Only our container counts: a sidecar may run on."""
+    """How the `rollcast` container ended. Sidecars do not count, since they may keep running."""
     status = document.get("status", {})
     failed = status.get("phase") == "Failed"
     if not (ended or failed or "deletionTimestamp" in document["metadata"]):
@@ -94,7 +104,7 @@ def _exit(document: Json, ended: Json | None, report: Report | None) -> Exit | N
 def _disruption(document: Json, ended: Json) -> str | None:
     status = document.get("status", {})
     reason: str | None = status.get("reason")
-    # A pod's own deadline is the user's verdict on the program. Any other reason is the kubelet's doing.
+    # A pod's deadline is set by the user, so missing it is a failure. Any other reason comes from the kubelet.
     if reason and reason != "DeadlineExceeded":
         return reason
     if condition := _condition(status, "DisruptionTarget", "True"):
@@ -108,7 +118,7 @@ def _disruption(document: Json, ended: Json) -> str | None:
 
 def _blocked_reason(name: str, status: Json) -> BlockedReason | None:
     def blocked(reason: str, message: str) -> BlockedReason:
-        return BlockedReason(reason, shorten(f"pod {name}: {message}", MAX_MESSAGE))
+        return BlockedReason(reason, shorten(f"pod {name}: {message}", MAX_MESSAGE_LENGTH))
 
     if condition := _condition(status, "PodScheduled", "False"):
         message = condition.get("message", "")
@@ -117,8 +127,8 @@ def _blocked_reason(name: str, status: Json) -> BlockedReason | None:
     for container in [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]:
         waiting = container.get("state", {}).get("waiting", {})
         reason = waiting.get("reason")
-        if reason and reason not in _ON_ITS_WAY:
-            # The kubelet alternates between two words for a failed pull.
+        if reason and reason not in _STARTING_REASONS:
+            # The kubelet alternates between two reasons for a failed pull.
             return blocked("ImagePullFailed" if reason in _IMAGE_REASONS else reason, waiting.get("message", reason))
     return None
 

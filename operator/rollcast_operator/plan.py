@@ -1,7 +1,7 @@
-"""The operator's one decision: (job, its pods, now) -> the next status, and what makes the cluster match it."""
+"""Decides a job's next status, and which pods to create and delete. It is a pure function of the job, pods and time."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import cast
@@ -13,29 +13,39 @@ from rollcast.lifecycle.status import Phase, State, seconds_of
 from rollcast.lifecycle.supervision import BlockedReason, Observation, advance, next_deadline
 from rollcast.spec import labels
 from rollcast.spec.cluster_status import ClusterStatus
+from rollcast_operator.images import choose_default_image
 from rollcast_operator.jobs import REDIS, StoredJob
 from rollcast_operator.manifests.layers import spec_hash
 from rollcast_operator.manifests.pods import reader_pod
 from rollcast_operator.observe import Pod
 from rollcast_operator.settings import Settings
 
-# A node can reject pods as fast as we replace them, and no backoff counts those.
+# A node can reject pods as fast as we replace them, and the restart backoff does not count rejections.
 REJECTION_PAUSE_SECONDS = 3
 
 
 @dataclass(frozen=True)
 class Plan:
+    """What one pass over a job should do."""
+
     status: ClusterStatus
-    """To be saved before any of the rest is done."""
-    report: Report | None
+    """The job's next status. It must be saved before anything else here is done."""
+    job: StoredJob
+    """The job that was read, with its default image pinned. New pods are made from this."""
     start_redis: int | None
-    """The incarnation to create."""
+    """The incarnation of the Redis pod to create, if one is needed."""
     start: list[tuple[Component, int]]
+    """The components whose pods to create, each with its incarnation."""
     delete: list[Pod]
-    halt: list[Pod]
-    """Pods that are kept for their logs, but whose sidecars still run."""
+    """The pods to delete."""
+    stop_sidecars: list[Pod]
+    """The pods that are kept for their logs, but whose sidecars still run."""
     redis: Pod | None
+    """The job's current Redis pod."""
+    warnings: list[str]
+    """Warnings to record as Events, from the learner's report and from the choice of image."""
     wake_at: float | None
+    """When to plan again even if nothing changes, in seconds since the epoch."""
 
 
 def plan(
@@ -45,32 +55,43 @@ def plan(
     settings: Settings,
     *,
     report: Report | None = None,
-    refusal: BlockedReason | None = None,
-    doubt: BlockedReason | None = None,
+    apply_error: BlockedReason | None = None,
+    redis_error: BlockedReason | None = None,
     grace_until: float = 0,
-    occupied: Collection[str] = (),
+    taken_names: Collection[str] = (),
 ) -> Plan:
-    """`pods` are all that the job owns, and `report` is from Redis.
+    """Plans one pass over a job.
 
-    `refusal` is what stopped the last pass. `doubt` is shown only if neither that nor a pod explains more.
-    `occupied` names the pods of an earlier job of this name that are still terminating, as on a dead node.
+    Args:
+        job: The job, with the status that was last saved.
+        pods: Every pod that the job owns.
+        now: The time, in seconds since the epoch.
+        settings: The chart's settings.
+        report: The learner's latest report in Redis.
+        apply_error: Why the previous pass could not create something.
+        redis_error: Why the operator cannot use Redis. It is shown only if nothing else explains a delay.
+        grace_until: The time before which the startup timeout does not fail the job.
+        taken_names: The pods of an earlier job of this name that are still terminating, as they do on a dead node.
     """
+    image, image_warning = choose_default_image(job, pods, settings.job_defaults.image)
+    job = job.with_default_image(image)
     wanted = components(job.model)
     hashes = {role: spec_hash(job, role) for role in (*Role, REDIS)}
+
+    # Find the current pod of each component, and of Redis.
     by_name = {pod.name: pod for pod in pods}
     current = {
         name: by_name[f"{name}-{record.incarnation}"]
         for name, record in job.status.components.items()
         if f"{name}-{record.incarnation}" in by_name
     }
-    redis_pods = [pod for pod in pods if pod.role == REDIS]
-    usable = [pod for pod in redis_pods if _resting(pod, now) or not (pod.deleting or pod.over or _stale(pod, hashes))]
-    redis = max(usable, key=lambda pod: pod.incarnation, default=None)
+    redis = _current_redis(pods, hashes, now)
     needed = [pod for pod in (redis, *(current.get(component.name) for component in wanted)) if pod]
 
+    # Work out the next status, by the rules that the local runner uses too.
     learner = current.get(wanted[0].name)
     report = learner.report if learner and learner.report else report
-    blocked = refusal or next((pod.blocked for pod in needed if pod.blocked and not pod.exit), doubt)
+    blocked = apply_error or next((pod.blocked for pod in needed if pod.blocked and not pod.exit), redis_error)
     observations = {name: _observation(job, pod, hashes, now) for name, pod in current.items()}
     advanced = advance(
         job.model,
@@ -82,76 +103,116 @@ def plan(
         generation=job.generation,
         grace_until=grace_until,
     )
-    records = {
-        name: record.model_copy(update={"incarnation": _first_free(name, record.incarnation, occupied)})
-        for name, record in advanced.components.items()
-        if occupied and record.state is State.STARTING
-    }
-    advanced = advanced.model_copy(update={"components": advanced.components | records})
-    status = _with_cluster_fields(job, cast(ClusterStatus, advanced), wanted, settings)
+    status = _skip_taken_names(cast(ClusterStatus, advanced), taken_names)
+    status = _with_cluster_fields(job, status, wanted, settings)
 
-    live = status.phase in (Phase.PENDING, Phase.RUNNING)
-    active = {f"{name}-{record.incarnation}" for name, record in status.components.items() if record.active}
-    if live and redis:
-        active.add(redis.name)
-    names = {component.name for component in wanted}
-    spare = [pod for pod in pods if pod.name not in active and not pod.deleting]
-    logs = [pod for pod in spare if pod.component in names and pod.exit and not pod.exit.disruption]
-    latest = {pod.component: pod for pod in sorted(logs, key=lambda pod: pod.incarnation)}
-    kept = {pod.name for pod in latest.values() if _keeps_log(job, status, pod)}
-    starting = [(c, record.incarnation) for c in wanted if (record := status.components.get(c.name)) and record.active]
-    if (record := status.components.get(wanted[0].name)) and record.state is State.WAITING:
-        starting = []  # Under a tight quota, an actor would take the learner's place.
-    next_redis = _first_free(f"{job.name}-{REDIS}", 1 + max((p.incarnation for p in redis_pods), default=0), occupied)
-    needs_redis = live and not redis and not job.external_redis
-    wakes = [pod.created + REJECTION_PAUSE_SECONDS for pod in needed if _resting(pod, now)]
+    # Make the pods match that status.
+    is_active = status.phase in (Phase.PENDING, Phase.RUNNING)
+    needs_redis = is_active and not redis and not job.external_redis
+    redis = redis if is_active else None
+    unwanted = _unwanted_pods(status, pods, redis)
+    kept = _kept_for_logs(job, status, wanted, unwanted)
+    wake_times = [pod.created + REJECTION_PAUSE_SECONDS for pod in needed if _just_rejected(pod, now)]
     return Plan(
         status=status,
-        report=report,
-        start_redis=next_redis if needs_redis else None,
-        start=[(component, number) for component, number in starting if f"{component.name}-{number}" not in by_name],
-        delete=[pod for pod in spare if pod.name not in kept],
-        halt=[pod for pod in spare if pod.name in kept and not pod.over and pod.sidecars and pod.deadline != 1],
-        redis=redis if live else None,
-        wake_at=min(filter(None, [*wakes, next_deadline(job.model, status, grace_until)]), default=None),
+        job=job,
+        start_redis=_next_redis_incarnation(job, pods, taken_names) if needs_redis else None,
+        start=_missing_components(status, wanted, by_name),
+        delete=[pod for pod in unwanted if pod.name not in kept],
+        stop_sidecars=[pod for pod in unwanted if pod.name in kept and _sidecars_run_on(pod)],
+        redis=redis,
+        warnings=[*([image_warning] if image_warning else ()), *(report.warnings if report else ())],
+        wake_at=min(filter(None, [*wake_times, next_deadline(job.model, status, grace_until)]), default=None),
     )
 
 
-def expiry(status: ClusterStatus, ttl_seconds: int | None) -> float | None:
-    """When a job is to be deleted."""
+def expiry_time(status: ClusterStatus, ttl_seconds: int | None) -> float | None:
+    """When a finished job is to be deleted, or None if it is to be kept."""
     if ttl_seconds is None or status.completion_time is None:
         return None
     return seconds_of(status.completion_time) + ttl_seconds
 
 
-def _first_free(component: str, incarnation: int, occupied: Collection[str]) -> int:
-    return next(number for number in count(incarnation) if f"{component}-{number}" not in occupied)
+def _current_redis(pods: Sequence[Pod], hashes: Mapping[str, str], now: float) -> Pod | None:
+    usable = [
+        pod
+        for pod in pods
+        if pod.role == REDIS
+        and (_just_rejected(pod, now) or not (pod.deleting or pod.terminated or _is_outdated(pod, hashes)))
+    ]
+    return max(usable, key=lambda pod: pod.incarnation, default=None)
 
 
-def _resting(pod: Pod, now: float) -> bool:
-    return pod.over and not pod.started and not pod.deleting and 0 <= now - pod.created < REJECTION_PAUSE_SECONDS
+def _just_rejected(pod: Pod, now: float) -> bool:
+    """Whether the pod's node refused it so recently that its replacement should wait."""
+    rejected = pod.terminated and not pod.started and not pod.deleting
+    return rejected and 0 <= now - pod.created < REJECTION_PAUSE_SECONDS
 
 
-def _stale(pod: Pod, hashes: dict[str, str]) -> bool:
-    """It has not started, and the job has changed since it was made, as when a mistyped image is corrected."""
+def _is_outdated(pod: Pod, hashes: Mapping[str, str]) -> bool:
+    """Whether the job was edited before the pod started, as when a mistyped image is corrected."""
     return not pod.started and pod.spec_hash != hashes.get(pod.role)
 
 
-def _observation(job: StoredJob, pod: Pod, hashes: dict[str, str], now: float) -> Observation:
-    if _resting(pod, now):
+def _observation(job: StoredJob, pod: Pod, hashes: Mapping[str, str], now: float) -> Observation:
+    if _just_rejected(pod, now):
         return Observation(running=False)
-    # Without rejoin, a replacement would fail the job.
-    if not pod.exit and _stale(pod, hashes) and job.model.spec.fault_tolerance.enable_rejoin:
+    # Without rejoin, replacing the pod would fail the job.
+    if not pod.exit and _is_outdated(pod, hashes) and job.model.spec.fault_tolerance.enable_rejoin:
         return Observation(exit=Exit(disruption="the job changed before it started"))
     return Observation(running=pod.started, exit=pod.exit)
 
 
-def _keeps_log(job: StoredJob, status: ClusterStatus, pod: Pod) -> bool:
-    """`pod` is its component's latest that ended by itself."""
+def _skip_taken_names(status: ClusterStatus, taken_names: Collection[str]) -> ClusterStatus:
+    """Raises the incarnation of each starting component until no other pod has its name."""
+    records = {
+        name: record.model_copy(update={"incarnation": _first_free(name, record.incarnation, taken_names)})
+        for name, record in status.components.items()
+        if taken_names and record.state is State.STARTING
+    }
+    return status.model_copy(update={"components": status.components | records})
+
+
+def _next_redis_incarnation(job: StoredJob, pods: Sequence[Pod], taken_names: Collection[str]) -> int:
+    latest = max((pod.incarnation for pod in pods if pod.role == REDIS), default=0)
+    return _first_free(f"{job.name}-{REDIS}", latest + 1, taken_names)
+
+
+def _first_free(component: str, incarnation: int, taken_names: Collection[str]) -> int:
+    return next(number for number in count(incarnation) if f"{component}-{number}" not in taken_names)
+
+
+def _missing_components(
+    status: ClusterStatus, wanted: list[Component], pod_names: Collection[str]
+) -> list[tuple[Component, int]]:
+    """The active components that have no pod yet, each with its incarnation."""
+    if (learner := status.components.get(wanted[0].name)) and learner.state is State.WAITING:
+        return []  # Under a tight quota, an actor would take the place of the learner while that waits to restart.
+    active = [(c, record.incarnation) for c in wanted if (record := status.components.get(c.name)) and record.active]
+    return [(component, number) for component, number in active if f"{component.name}-{number}" not in pod_names]
+
+
+def _unwanted_pods(status: ClusterStatus, pods: Sequence[Pod], redis: Pod | None) -> list[Pod]:
+    """The pods that should not run, apart from those that are already being deleted."""
+    active = {f"{name}-{record.incarnation}" for name, record in status.components.items() if record.active}
+    return [pod for pod in pods if pod.name not in active and pod is not redis and not pod.deleting]
+
+
+def _kept_for_logs(job: StoredJob, status: ClusterStatus, wanted: list[Component], unwanted: list[Pod]) -> set[str]:
+    """The names of the pods to keep for their logs: for each component, the latest pod that ended by itself."""
     spec = job.model.spec
     if status.phase is Phase.SUSPENDED or (status.finished and spec.clean_pod_policy == "All"):
-        return False
-    return not spec.fault_tolerance.remove_failed_containers or bool(pod.exit and pod.exit.succeeded)
+        return set()
+    names = {component.name for component in wanted}
+    ended = [pod for pod in unwanted if pod.component in names and pod.exit and not pod.exit.disruption]
+    latest = {pod.component: pod for pod in sorted(ended, key=lambda pod: pod.incarnation)}
+    keeps_failed = not spec.fault_tolerance.remove_failed_containers
+    return {pod.name for pod in latest.values() if keeps_failed or (pod.exit and pod.exit.succeeded)}
+
+
+def _sidecars_run_on(pod: Pod) -> bool:
+    """Whether a pod whose program has ended still has sidecars that `apply.stop_pods` has not told to stop."""
+    return pod.has_sidecars and not pod.terminated and pod.active_deadline_seconds != 1
 
 
 def _with_cluster_fields(
@@ -159,15 +220,17 @@ def _with_cluster_fields(
 ) -> ClusterStatus:
     actors = [status.components[c.name] for c in wanted if c.role is Role.ACTOR and c.name in status.components]
     # `kubectl get` prints every digit.
-    figures = {name: float(f"{value:.6g}") for name, value in status.progress if isinstance(value, float)}
+    rounded = {name: float(f"{value:.6g}") for name, value in status.progress if isinstance(value, float)}
     reader = json.dumps(reader_pod(job, settings), separators=(",", ":"), sort_keys=True) if job.run_folder else None
     fields = {
         "observed_generation": job.generation,
+        # A job that was created suspended takes the default of the day on which it first starts.
+        "default_image": job.status.default_image if status.components else None,
         "actors": sum(record.active for record in actors),
         "ready_actors": sum(record.state is State.RUNNING for record in actors),
         "selector": f"{labels.JOB_UID}={job.uid},{labels.ROLE}={Role.ACTOR}",
         "storage": job.run_folder,
         "reader_pod": reader,
-        "progress": status.progress.model_copy(update=figures),
+        "progress": status.progress.model_copy(update=rounded),
     }
     return status.model_copy(update=fields)

@@ -1,4 +1,4 @@
-"""What the chart tells the operator. values.yaml explains each field."""
+"""The operator's settings, which the chart passes as JSON in one variable. Its values.yaml explains each field."""
 
 from typing import Any
 
@@ -10,17 +10,23 @@ VARIABLE = "ROLLCAST_OPERATOR_SETTINGS"
 
 
 class StorageDefaults(Model):
+    """The defaults for a job's new claim."""
+
     size: str
     access_mode: str
     storage_class_name: str | None = None
 
 
 class RedisDefaults(Model):
+    """The defaults for a job's Redis pod."""
+
     image: str
     resources: Json = {}
 
 
 class JobDefaults(Model):
+    """The defaults for the pods of every job."""
+
     image: str
     image_pull_policy: str
     image_pull_secrets: list[Json] = []
@@ -33,24 +39,30 @@ class JobDefaults(Model):
     storage: StorageDefaults
 
 
-class NetworkPolicy(Model):
+class NetworkPolicySettings(Model):
+    """Whether each job gets a NetworkPolicy, and which peers it admits as the operator and as Prometheus."""
+
     enabled: bool
     operator: list[Json]
     prometheus: list[Json]
 
 
-class Lease(Model):
+class LeaseSettings(Model):
+    """The Lease through which the replicas elect a leader."""
+
     namespace: str
     name: str
     seconds: float
 
 
 class Settings(Model):
+    """Everything that the chart tells the operator."""
+
     watch_namespace: str
-    """Empty for all."""
-    lease: Lease
+    """The one namespace whose jobs are run. Empty means all namespaces."""
+    lease: LeaseSettings
     job_defaults: JobDefaults
-    network_policy: NetworkPolicy
+    network_policy: NetworkPolicySettings
     scrape_annotations: bool
     progress_seconds: float
     resync_seconds: float

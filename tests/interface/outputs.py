@@ -72,7 +72,7 @@ def _operator_metrics():
     [cls] = [cls for _, cls in inspect.getmembers(module, inspect.isclass) if cls.__module__ == module.__name__]
     job = SimpleNamespace(phase=Phase.RUNNING, reason="Running", restarts=Counter())
     metrics = cls({("namespace", "job"): job}, [])
-    metrics.lead()
+    (getattr(metrics, "mark_leader", None) or metrics.lead)()  # The second is its name in release 0.1.0.
     for family in metrics.registry.collect():
         if family.name.startswith("rollcast_"):
             labels = sorted({label for sample in family.samples for label in sample.labels})

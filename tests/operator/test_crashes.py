@@ -1,4 +1,4 @@
-"""The operator dies between any two API calls, and is told of every change twice."""
+"""The operator may crash between any two API calls, and may see every change twice."""
 
 import asyncio
 import itertools
@@ -6,31 +6,31 @@ import json
 
 import pytest
 
-from rollcast_operator.controller.api import Api, credentials
-from rollcast_operator.controller.reconciler import Reconciler
-from rollcast_operator.controller.work_queue import Key
+from rollcast_operator.api import KubernetesApi, load_credentials
+from rollcast_operator.reconciler import Reconciler
 from rollcast_operator.settings import Settings
+from rollcast_operator.work_queue import JobKey
 from tests.cluster.client import programs
 from tests.cluster.namespace import TRAINING
 from tests.cluster.pod_statuses import exited, write
 
 
-class Death(BaseException):
+class Crash(BaseException):
     pass
 
 
-class MortalApi(Api):
-    """The real client, which dies once the server has carried out its last call."""
+class CrashingApi(KubernetesApi):
+    """The real client, which crashes once the server has carried out its last call."""
 
     calls_left = float("inf")
 
-    async def request(self, *arguments, **options):
+    async def call(self, *arguments, **options):
         if self.calls_left <= 0:
-            raise Death
+            raise Crash
         self.calls_left -= 1
-        answer = await super().request(*arguments, **options)
+        answer = await super().call(*arguments, **options)
         if self.calls_left <= 0:
-            raise Death
+            raise Crash
         return answer
 
 
@@ -39,52 +39,52 @@ def test_no_spare_pod_and_no_restart_counted_twice(control_plane, namespace, mon
     settings = Settings.model_validate_json(settings)
     monkeypatch.setenv("KUBECONFIG", kubeconfig)
 
-    async def die_and_recover(api, name, calls):
-        key, died = Key(namespace.namespace, name), False
+    async def crash_and_recover(api, name, calls):
+        key, crashed = JobKey(namespace.namespace, name), False
         api.calls_left = calls
         try:
             await Reconciler(api, settings, lambda key: None).reconcile(key)
-        except Death:
-            died = True
+        except Crash:
+            crashed = True
         api.calls_left = float("inf")
         successor = Reconciler(api, settings, lambda key: None)
         await successor.reconcile(key)
         await successor.reconcile(key)
-        return died
+        return crashed
 
-    async def story(api, calls):
+    async def run_job(api, calls):
         name = f"job{calls}"
 
         def pods():
             return {pod.removeprefix(f"{name}-") for pod in namespace.pods(name)}
 
         namespace.submit(programs(storage={}), name)
-        deaths = [await die_and_recover(api, name, calls)]
+        crashes = [await crash_and_recover(api, name, calls)]
         assert pods() == {"redis-1", "learner-0-1", "actor-0-1", "actor-1-1"}
 
         write(namespace, f"{name}-actor-0-1", exited(1))
         namespace.delete("pods", f"{name}-actor-1-1")
-        deaths.append(await die_and_recover(api, name, calls))
+        crashes.append(await crash_and_recover(api, name, calls))
         assert pods() == {"redis-1", "learner-0-1", "actor-0-1", "actor-0-2", "actor-1-2"}
         assert namespace.status(name)["restarts"] == {f"{name}-actor-0": 1}
 
         write(namespace, f"{name}-learner-0-1", exited(0))
-        deaths.append(await die_and_recover(api, name, calls))
+        crashes.append(await crash_and_recover(api, name, calls))
         assert pods() == {"learner-0-1", "actor-0-1"}
         status = namespace.status(name)
         assert (status["phase"], status["restarts"]) == ("Succeeded", {f"{name}-actor-0": 1})
-        return any(deaths)
+        return any(crashes)
 
-    async def every_story():
-        api = MortalApi(await credentials())
+    async def crash_at_every_call():
+        api = CrashingApi(await load_credentials())
         try:
             for calls in itertools.count(1):
-                if not await story(api, calls):
+                if not await run_job(api, calls):
                     return calls
         finally:
             await api.close()
 
-    assert asyncio.run(every_story()) > 10
+    assert asyncio.run(crash_at_every_call()) > 10
 
 
 def test_a_pass_that_read_an_old_status_does_nothing(control_plane, namespace, monkeypatch):
@@ -92,17 +92,17 @@ def test_a_pass_that_read_an_old_status_does_nothing(control_plane, namespace, m
     kubeconfig, settings = control_plane.account_of("rollcast")
     monkeypatch.setenv("KUBECONFIG", kubeconfig)
 
-    class Overtaken(Api):
+    class ConcurrentEditApi(KubernetesApi):
         async def find(self, *arguments, **query):
             namespace.patch("trainingjobs", "job", {"spec": {"suspend": True}})
             return await super().find(*arguments, **query)
 
     async def one_pass():
-        api = Overtaken(await credentials())
+        api = ConcurrentEditApi(await load_credentials())
         reconciler = Reconciler(api, Settings.model_validate_json(settings), lambda key: None)
-        again_in = await reconciler.reconcile(Key(namespace.namespace, "job"))
+        requeue_after = await reconciler.reconcile(JobKey(namespace.namespace, "job"))
         await api.close()
-        return again_in
+        return requeue_after
 
     namespace.submit(programs())
     assert asyncio.run(one_pass()) == 0
@@ -115,15 +115,16 @@ def reconcile(control_plane, namespace, monkeypatch):
     kubeconfig, settings = control_plane.account_of("rollcast")
     monkeypatch.setenv("KUBECONFIG", kubeconfig)
 
-    async def run(passes):
-        api = Api(await credentials())
-        reconciler = Reconciler(api, Settings.model_validate_json(settings), lambda key: None)
+    async def run(passes, default_image):
+        api, values = KubernetesApi(await load_credentials()), json.loads(settings)
+        values["jobDefaults"]["image"] = default_image or values["jobDefaults"]["image"]
+        reconciler = Reconciler(api, Settings.model_validate_json(json.dumps(values)), lambda key: None)
         for _ in range(passes):
-            await reconciler.reconcile(Key(namespace.namespace, "job"))
+            await reconciler.reconcile(JobKey(namespace.namespace, "job"))
         await api.close()
         return namespace.status()
 
-    return lambda passes=1: asyncio.run(run(passes))
+    return lambda passes=1, default_image=None: asyncio.run(run(passes, default_image))
 
 
 def test_a_namespace_can_be_deleted_while_no_operator_runs(namespace, reconcile):
@@ -154,3 +155,13 @@ def test_a_started_job_that_no_longer_parses_says_so_and_is_not_failed(namespace
     status = reconcile()
     assert (status["phase"], status["reason"]) == ("Running", "InvalidSpec")
     assert {condition["observedGeneration"] for condition in status["conditions"]} == {1}
+
+
+def test_an_operator_with_a_new_default_image_replaces_a_pod_with_the_pinned_one(namespace, reconcile):
+    namespace.submit(programs())
+    pinned = reconcile()["defaultImage"]
+    for name in namespace.pods():
+        namespace.delete("pods", name)
+    assert reconcile(default_image="example.org/runtime:next")["defaultImage"] == pinned
+    components = [pod for name, pod in namespace.pods().items() if "redis" not in name]
+    assert [pod["spec"]["containers"][0]["image"] for pod in components] == [pinned] * 3

@@ -5,7 +5,7 @@ import pytest
 from rollcast.lifecycle.exits import Exit
 from rollcast.lifecycle.status import ExitCause
 from rollcast.lifecycle.supervision import Observation, advance
-from rollcast_operator.news import events, restarts
+from rollcast_operator.events import events_between, restarts_between
 from tests.cluster.client import programs
 from tests.operator.builders import stored
 
@@ -38,8 +38,8 @@ def test_an_exit_is_classified_by_its_cause_and_not_by_its_wording(monkeypatch, 
     if reworded:
         monkeypatch.setattr(Exit, "describe", lambda self: "has ended")
     before, after = statuses_around(exit)
-    assert next(events(before, after)).reason == reason
-    assert list(restarts(before, after)) == counted
+    assert next(events_between(before, after)).reason == reason
+    assert list(restarts_between(before, after)) == counted
 
 
 def test_an_exit_that_was_saved_without_a_cause_is_not_reported_again():
@@ -49,4 +49,4 @@ def test_an_exit_that_was_saved_without_a_cause_is_not_reported_again():
     job = stored(programs(actors=1))
     before = job.status.model_validate(document)
     after = advance(job.model, before, dict.fromkeys(before.components, Observation()), 3)
-    assert (list(events(before, after)), list(restarts(before, after))) == ([], [])
+    assert (list(events_between(before, after)), list(restarts_between(before, after))) == ([], [])

@@ -9,7 +9,7 @@ from contextlib import suppress
 import redis
 
 from rollcast.lifecycle import variables
-from rollcast_operator.manifests.support import support
+from rollcast_operator.manifests.dependencies import dependencies
 from tests.helpers.system import free_port, program, wait_until
 from tests.operator.builders import TRAINING, settings, stored
 
@@ -17,7 +17,7 @@ SERVE = "from rollcast.telemetry.prometheus import PrometheusExporter as P; P().
 
 
 def test_a_jobs_redis_answers(tmp_path):
-    secret = support(stored({"training": TRAINING}), settings(), password="word", token="token")[0]
+    secret = dependencies(stored({"training": TRAINING}), settings(), password="word", token="token")[0]
     (tmp_path / "redis.conf").write_text(secret["stringData"]["redis.conf"])
     port = free_port()
 

@@ -9,8 +9,8 @@ from rollcast.lifecycle.components import Component, Role
 from rollcast.spec.job import MAX_NAME_LENGTH
 from rollcast.spec.roles import MAX_REPLICAS
 from rollcast.spec.validation import parse_job
+from rollcast_operator.manifests.dependencies import dependencies
 from rollcast_operator.manifests.pods import component_pod, reader_pod, redis_pod
-from rollcast_operator.manifests.support import support
 from tests.operator.builders import TRAINING, pod_of, settings, stored
 
 
@@ -56,7 +56,9 @@ def test_a_job_with_a_bucket_has_no_claim_and_only_its_learner_has_the_credentia
         "volumeMounts"
     ]
     assert "keys" not in json.dumps(pod_of(job, "actor"))
-    assert "PersistentVolumeClaim" not in [item["kind"] for item in support(job, settings(), password="p", token="t")]
+    assert "PersistentVolumeClaim" not in [
+        item["kind"] for item in dependencies(job, settings(), password="p", token="t")
+    ]
 
 
 def test_every_field_of_a_template_reaches_the_pod():
@@ -136,7 +138,7 @@ def test_encryption_is_one_field():
 def test_the_longest_names_fit():
     job = stored({"training": TRAINING}, name="n" * MAX_NAME_LENGTH)
     pod = component_pod(job, Component(job.name, Role.EVALUATOR, MAX_REPLICAS - 1), 9_999_999, settings())
-    for item in (pod, *support(job, settings(), password="p", token="t")):
+    for item in (pod, *dependencies(job, settings(), password="p", token="t")):
         assert max(map(len, [item["metadata"]["name"], *item["metadata"]["labels"].values()])) <= 63
 
 
@@ -145,7 +147,9 @@ def test_the_longest_names_fit():
 )
 def test_the_class_of_a_new_claim(chart, own, expected):
     job = stored({"training": TRAINING, "storage": {"storageClassName": own}})
-    claim = support(job, settings(jobDefaults={"storage": {"storageClassName": chart}}), password="p", token="t")[-1]
+    claim = dependencies(job, settings(jobDefaults={"storage": {"storageClassName": chart}}), password="p", token="t")[
+        -1
+    ]
     assert claim["spec"].get("storageClassName") == expected
 
 

@@ -4,8 +4,8 @@ from itertools import product
 
 import pytest
 
+from rollcast_operator.manifests.dependencies import dependencies
 from rollcast_operator.manifests.pods import METRICS_PORT, REDIS_PORT, redis_pod
-from rollcast_operator.manifests.support import support
 from tests.operator.builders import TRAINING, pod_of, render, settings, stored
 
 ZEROMQ_PORT = 40123
@@ -42,7 +42,7 @@ def pods_of(job):
 
 
 def policies(job, **values):
-    return [item for item in support(job, settings(**values), password="p", token="t") if "Policy" in item["kind"]]
+    return [item for item in dependencies(job, settings(**values), password="p", token="t") if "Policy" in item["kind"]]
 
 
 @pytest.mark.parametrize("scraped", [True, False])

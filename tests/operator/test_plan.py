@@ -27,7 +27,8 @@ class Cluster(RuleBasedStateMachine):
 
     def decide(self):
         job = stored(self.spec, self.status)
-        return job, plan(job, [observe(pod) for pod in self.pods.values()], self.now, self.settings)
+        decided = plan(job, [observe(pod) for pod in self.pods.values()], self.now, self.settings)
+        return decided.job, decided
 
     def pick(self, number):
         return self.pods[sorted(self.pods)[number % len(self.pods)]]
@@ -56,7 +57,7 @@ class Cluster(RuleBasedStateMachine):
             del self.pods[seen.name]
         elif fate == "delete":
             pod["metadata"]["deletionTimestamp"] = CREATED
-        elif seen.over:
+        elif seen.terminated:
             return
         elif fate == "evict":
             pod["status"] = {"phase": "Failed", "reason": "Evicted"}
@@ -133,8 +134,8 @@ def test_a_crashed_pods_log_outlives_the_eviction_of_its_successor():
 
 
 def test_a_new_job_does_not_wait_for_the_terminating_pods_of_its_namesake():
-    occupied = {"job-redis-1", "job-learner-0-1", "job-learner-0-2"}
-    decided = plan(stored(programs(actors=1)), [], seconds_of(CREATED), settings(), occupied=occupied)
+    taken_names = {"job-redis-1", "job-learner-0-1", "job-learner-0-2"}
+    decided = plan(stored(programs(actors=1)), [], seconds_of(CREATED), settings(), taken_names=taken_names)
     assert (decided.start_redis, starts(decided)) == (2, ["job-learner-0-3", "job-actor-0-1"])
     assert decided.status.components["job-learner-0"].incarnation == 3
 

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from rollcast.lifecycle.reports import Report, encode_report, report_key
-from rollcast_operator.controller import redis_link
-from rollcast_operator.controller.redis_link import Address, RedisLink
+from rollcast_operator import redis_link
+from rollcast_operator.redis_link import RedisAddress, RedisLink
 from tests.helpers.system import RedisServer
 
 
@@ -14,18 +14,18 @@ from tests.helpers.system import RedisServer
     "url", ["", "unix:///run/x", "http://a", "redis://", "redis://a:b", "redis://a/b", "rediss://a?ssl_keyfile=/etc/x"]
 )
 def test_only_plain_redis_urls_are_used(url):
-    assert Address.parse(url) is None
+    assert RedisAddress.parse(url) is None
 
 
 def test_an_address_does_not_show_its_password():
-    address = Address.parse("rediss://me:hunter%32@[fd00::1]/2")
-    assert address == Address("fd00::1", 6379, True, 2, ("me", "hunter2"))
+    address = RedisAddress.parse("rediss://me:hunter%32@[fd00::1]/2")
+    assert address == RedisAddress("fd00::1", 6379, True, 2, ("me", "hunter2"))
     assert "hunter" not in repr(address)
 
 
 async def first_news(port, login=()):
     news = asyncio.Event()
-    link = RedisLink(Address("127.0.0.1", port, False, 0, login), "group", 1, news.set)
+    link = RedisLink.open(RedisAddress("127.0.0.1", port, False, 0, login), "group", 1, news.set)
     await asyncio.wait_for(news.wait(), 60)
     link.close()
     return link
@@ -44,7 +44,7 @@ async def first_news(port, login=()):
     ids=lambda value: repr(value[:14]),
 )
 def test_a_reply_that_is_too_long_or_not_redis_is_dropped_unread(monkeypatch, reply, why):
-    monkeypatch.setattr(redis_link, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(redis_link, "UNREACHABLE_AFTER_SECONDS", 0)
 
     async def answer(reader, writer):
         writer.write(reply)

@@ -1593,6 +1593,10 @@ spec:
               observedGeneration:
                 type: integer
                 description: The generation of the job that this describes.
+              defaultImage:
+                type: string
+                description: The image of the roles that name none. It is the chart's default when the job started, and survives
+                  upgrades.
               actors:
                 description: Actors that have a pod, or are about to.
                 type: integer

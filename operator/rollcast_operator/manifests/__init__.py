@@ -1,1 +1,1 @@
-"""Pure functions from a job to the objects that it needs."""
+"""Pure functions that build the Kubernetes objects of a job."""

@@ -1,4 +1,4 @@
-"""Makes a pod in layers: our defaults, the role's template, the role's own fields, and what must hold."""
+"""Builds a pod in layers: the defaults, the role's template, the role's own fields, and what Rollcast requires."""
 
 import hashlib
 import json
@@ -16,22 +16,30 @@ _RESTRICTED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL
 
 
 def spec_hash(job: StoredJob, role: str) -> str:
-    """Changes with the job's own say in a role's pods, and not with the chart's, so an upgrade replaces no pod."""
+    """A hash of what the job itself says about a role's pods. It ignores the chart, so an upgrade replaces no pod."""
     spec = job.model.spec
-    own = {name: value for name, value in _role(job, role).document().items() if name != "replicas"}
+    own = {name: value for name, value in _role_spec(job, role).document().items() if name != "replicas"}
     shared = [spec.image, spec.image_pull_policy] if role != REDIS else []
     text = json.dumps([own, shared, [secret.name for secret in spec.image_pull_secrets or ()]], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _role(job: StoredJob, role: str) -> Container:
+def uses_default_image(job: StoredJob, role: Role) -> bool:
+    """Whether neither `spec.image`, nor the role, nor the role's template names an image for the role's pods."""
+    own = role_spec(job.model, role)
+    template = own.template.spec if own.template else None
+    return not (job.model.spec.image or own.image or "image" in main_container(template or {}))
+
+
+def _role_spec(job: StoredJob, role: str) -> Container:
     return job.model.spec.redis or Redis() if role == REDIS else role_spec(job.model, Role(role))
 
 
-def layered(
+def build_pod(
     job: StoredJob, role: str, name: str, incarnation: int, settings: Settings, pod: Json, required: Json
 ) -> Json:
-    own, defaults = _role(job, role), settings.job_defaults
+    """Builds the whole manifest of one pod. The role's template can override `pod`, but not `required`."""
+    own, defaults = _role_spec(job, role), settings.job_defaults
     pull_secrets = [secret.document() for secret in job.model.spec.image_pull_secrets or ()]
     common = {
         "automountServiceAccountToken": False,
@@ -58,12 +66,17 @@ def layered(
     metadata["labels"] |= {labels.ROLE: role, labels.COMPONENT: name, labels.INCARNATION: str(incarnation)}
     metadata["annotations"] = {SPEC_HASH: spec_hash(job, role), "kubectl.kubernetes.io/default-container": "rollcast"}
     for layer in (with_container(fields), required, {"metadata": metadata}):
-        pod = _keeping_order(pod, layer)
-    return {"apiVersion": "v1", "kind": "Pod", **pod, "spec": _guarded(pod["spec"], defaults.node_loss_seconds)}
+        pod = _merge_keeping_order(pod, layer)
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        **pod,
+        "spec": _with_safe_defaults(pod["spec"], defaults.node_loss_seconds),
+    }
 
 
-def _keeping_order(pod: Json, layer: Json) -> Json:
-    """`merge`, except that our container stays where the template put it."""
+def _merge_keeping_order(pod: Json, layer: Json) -> Json:
+    """Merges like `merge`, except that the `rollcast` container stays where the template put it."""
     spec = dict(layer.get("spec", {}))
     ours = spec.pop("containers", None)
     merged: Json = merge(pod, layer | {"spec": spec})
@@ -73,13 +86,13 @@ def _keeping_order(pod: Json, layer: Json) -> Json:
     return merged
 
 
-def _guarded(spec: Json, node_loss_seconds: int) -> Json:
-    """Sidecars pass the `restricted` level too, and a pod on a lost node is not waited for for five minutes."""
+def _with_safe_defaults(spec: Json, node_loss_seconds: int) -> Json:
+    """Makes sidecars pass the `restricted` Pod Security level too, and limits how long a pod stays on a lost node."""
     for container in [*items_of(spec), *items_of(spec, "initContainers")]:
         context = container.get("securityContext", {})
         if not (isinstance(context, dict) and context.get("privileged")):
             container["securityContext"] = merge(_RESTRICTED, context)
-    # One with no key tolerates every taint.
+    # A toleration with no key tolerates every taint.
     tolerated = [
         t.get("key") or None for t in items_of(spec, "tolerations") if t.get("effect") in (None, "", "NoExecute")
     ]
@@ -92,16 +105,23 @@ def _guarded(spec: Json, node_loss_seconds: int) -> Json:
 
 
 def mount(name: str, path: str, source: Json, **options: object) -> Json:
+    """A layer that adds a volume and mounts it in the `rollcast` container."""
     pod = with_container({"volumeMounts": [{"name": f"rollcast-{name}", "mountPath": path, **options}]})
     pod["spec"]["volumes"] = [{"name": f"rollcast-{name}", **source}]
     return pod
 
 
 def with_container(fields: Json) -> Json:
+    """A layer that sets fields of the `rollcast` container."""
     return {"spec": {"containers": [{"name": labels.CONTAINER, **fields}]}}
 
 
+def main_container(spec: Json) -> Json:
+    """The `rollcast` container of a pod's spec, or an empty dict if it has none."""
+    return next((container for container in items_of(spec) if container.get("name") == labels.CONTAINER), {})
+
+
 def items_of(spec: Json, field: str = "containers") -> list[Json]:
-    """The well-formed items of a list that a template may have put anything in."""
+    """The well-formed items of a list in a pod's spec. A user's template may have put anything there."""
     items = spec.get(field)
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

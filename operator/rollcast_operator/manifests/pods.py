@@ -1,4 +1,4 @@
-"""A job's pods: its components, its Redis, and the one that `rollcast fetch` reads through."""
+"""Builds a job's pods: those of its components, its Redis, and the one through which `rollcast fetch` reads."""
 
 import json
 from enum import StrEnum
@@ -7,7 +7,7 @@ from rollcast.lifecycle import launch, variables
 from rollcast.lifecycle.components import Component, Role, role_spec
 from rollcast.spec import labels
 from rollcast_operator.jobs import REDIS, StoredJob
-from rollcast_operator.manifests.layers import items_of, layered, mount, with_container
+from rollcast_operator.manifests.layers import build_pod, main_container, mount, with_container
 from rollcast_operator.manifests.merge import merge
 from rollcast_operator.settings import Json, Settings
 
@@ -22,20 +22,27 @@ _READER_KEEPS = ("image", "imagePullPolicy", "securityContext")
 
 
 class SecretKeys(StrEnum):
+    """The keys of a job's Secret."""
+
     TOKEN = "token"
     REDIS_URL = "redis-url"
     REDIS_CONFIG = "redis.conf"
 
 
 def component_pod(job: StoredJob, component: Component, incarnation: int, settings: Settings) -> Json:
+    """The pod of one incarnation of a learner, an actor or an evaluator.
+
+    The job may be pinned to the image of an earlier release, which must understand the command, the variables and the
+    job file that it gets here.
+    """
     role, defaults = role_spec(job.model, component.role), settings.job_defaults
     environment = _environment(job, component, incarnation)
     command = [_literal(word) for word in launch.command(job.model, component.role)]
     container = {
-        "image": job.model.spec.image or defaults.image,
+        "image": job.model.spec.image or job.status.default_image or defaults.image,
         "imagePullPolicy": job.model.spec.image_pull_policy or defaults.image_pull_policy,
         "command": command,
-        # Your own programs have no `training.threads`, and their libraries would count the node's cores.
+        # A user's own programs have no `training.threads`, and their libraries would count the node's cores.
         "env": merge([{"name": name, "value": "1"} for name in launch.THREAD_VARIABLES], environment, "env"),
         "ports": [{"name": "metrics", "containerPort": METRICS_PORT}] if role.command is None else [],
         "resources": defaults.resources,
@@ -52,17 +59,18 @@ def component_pod(job: StoredJob, component: Component, incarnation: int, settin
     fixed = {"env": environment, "terminationMessagePath": _TERMINATION_LOG}
     required = with_container(fixed | ({"command": command} if role.command else {}))
     if component.role is Role.LEARNER:
-        # The job file rides on the pod, so it is always the job as of this start, and needs no ConfigMap.
+        # The job file is an annotation of the pod, so it shows the job as of this start and needs no ConfigMap.
         item = {"path": "job.json", "fieldRef": {"fieldPath": f"metadata.annotations['{_JOB_ANNOTATION}']"}}
         required = merge(required, mount("job", "/rollcast/job", {"downwardAPI": {"items": [item]}}))
         required = merge(required, _run_folder(job, read_only=False) if component.is_lead_learner else {})
-        # Without defaults: an image from an earlier release would refuse the fields that have been added since.
+        # Defaults are left out, because an image of an earlier release would refuse the fields added since.
         required["metadata"] = {"annotations": {_JOB_ANNOTATION: json.dumps(job.model.document(defaults=False))}}
     required["spec"]["restartPolicy"] = "Never"
-    return layered(job, component.role, component.name, incarnation, settings, pod, required)
+    return build_pod(job, component.role, component.name, incarnation, settings, pod, required)
 
 
 def redis_pod(job: StoredJob, incarnation: int, settings: Settings) -> Json:
+    """The pod of one incarnation of the job's Redis."""
     defaults = settings.job_defaults.redis
     container = {
         "image": defaults.image,
@@ -72,15 +80,16 @@ def redis_pod(job: StoredJob, incarnation: int, settings: Settings) -> Json:
     }
     source = {"secretName": job.group, "items": [{"key": SecretKeys.REDIS_CONFIG, "path": SecretKeys.REDIS_CONFIG}]}
     pod = merge(with_container(container), mount("config", "/rollcast/config", {"secret": source}))
-    # Always: the kubelet restarts Redis even while the operator is away.
-    return layered(job, REDIS, f"{job.name}-{REDIS}", incarnation, settings, pod, {"spec": {"restartPolicy": "Always"}})
+    # With this policy, the kubelet restarts Redis even while no operator runs.
+    return build_pod(
+        job, REDIS, f"{job.name}-{REDIS}", incarnation, settings, pod, {"spec": {"restartPolicy": "Always"}}
+    )
 
 
 def reader_pod(job: StoredJob, settings: Settings) -> Json:
     """The spec of a pod that only mounts the run folder, with the learner's image, user and tolerations."""
     learner = component_pod(job, Component(job.name, Role.LEARNER, 0), 0, settings)["spec"]
-    main = next((c for c in items_of(learner) if c.get("name") == labels.CONTAINER), {})
-    container = {field: value for field, value in main.items() if field in _READER_KEEPS}
+    container = {field: value for field, value in main_container(learner).items() if field in _READER_KEEPS}
     container["command"] = ["python", "-c", f"import time; time.sleep({_READER_SECONDS})"]
     container["resources"] = {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}}
     fields = ("securityContext", "imagePullSecrets", "serviceAccountName", "nodeSelector", "tolerations")
@@ -112,11 +121,12 @@ def _environment(job: StoredJob, component: Component, incarnation: int) -> list
 
 
 def _literal(text: str) -> str:
-    """The kubelet expands $(NAME), and turns $$ into $."""
+    """Escapes a text for the kubelet, which expands $(NAME) and turns $$ into $."""
     return text.replace("$", "$$")
 
 
 def _run_folder(job: StoredJob, *, read_only: bool) -> Json:
+    """A layer that mounts the run folder."""
     storage = job.model.spec.storage
     if storage and storage.url:  # The bucket has the copy that lasts, so the learner is bound to no node.
         secrets = [{"secretRef": {"name": storage.credentials_secret}}] if storage.credentials_secret else []

@@ -18,6 +18,8 @@ class ClusterStatus(Status):
 
     observed_generation: int | None = None
     """The generation of the job that this describes."""
+    default_image: str | None = None
+    """The image of the roles that name none. It is the chart's default when the job started, and survives upgrades."""
     actors: int = 0
     """Actors that have a pod, or are about to."""
     ready_actors: int = 0

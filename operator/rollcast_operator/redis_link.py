@@ -1,7 +1,8 @@
-"""The operator's line to one job's Redis: the learner's report comes in, and the endings go out.
+"""The operator's connection to one job's Redis. It reads the learner's report and writes the exit records.
 
-Whoever writes a job chooses what answers here. So this speaks the few commands itself, where redis-py would buffer a
-reply of any size and take file names from the URL, and no word of a reply but the report is ever passed on.
+A job's author chooses which server answers here, so the server is not trusted. This module sends its few commands
+itself, because redis-py would buffer a reply of any size and would take file names from the URL. No text from a reply
+is ever passed on, apart from a valid report.
 """
 
 import asyncio
@@ -22,12 +23,14 @@ POLL_SECONDS = 1
 REWRITE_SECONDS = 3
 TIMEOUT_SECONDS = 3
 EXPIRY_SECONDS = 3600
-PATIENCE_SECONDS = 15
-"""Redis may be away for this long before the job's status says so."""
+UNREACHABLE_AFTER_SECONDS = 15
+"""Redis may fail to answer for this long before the job's status says so."""
 
 
 @dataclass(frozen=True)
-class Address:
+class RedisAddress:
+    """Where a Redis server is, and how to log in to it."""
+
     host: str
     port: int
     tls: bool
@@ -35,7 +38,8 @@ class Address:
     login: tuple[str, ...] = field(repr=False)
 
     @classmethod
-    def parse(cls, url: str) -> "Address | None":
+    def parse(cls, url: str) -> "RedisAddress | None":
+        """Parses a redis:// or rediss:// URL that has no options. Returns None for anything else."""
         with suppress(ValueError):
             parts = urlsplit(url)
             if parts.scheme in ("redis", "rediss") and parts.hostname and not parts.query:
@@ -46,90 +50,110 @@ class Address:
 
 
 class _ReplyError(Exception):
-    """Its text is ours, never the server's."""
+    """The server's reply was an error or malformed. The message never quotes the server."""
 
 
 class RedisLink:
-    def __init__(self, address: Address, group: str, progress_seconds: float, notify: Callable[[], None]) -> None:
+    """Polls one job's Redis in the background, and calls `on_change` when `report` or `blocked` has changed.
+
+    `report` is the learner's latest report, and `blocked` says why Redis cannot be used. A report that differs only in
+    its progress is passed on at most once in `progress_seconds`.
+    """
+
+    def __init__(
+        self, address: RedisAddress, group: str, progress_seconds: float, on_change: Callable[[], None]
+    ) -> None:
         self.address = address
         self.report: Report | None = None
         self.blocked: BlockedReason | None = None
         self._group = group
         self._progress_seconds = progress_seconds
-        self._notify = notify
-        self._endings = b"{}"
+        self._on_change = on_change
+        self._exit_records = b"{}"
         self._changed = asyncio.Event()
-        self._answered = self._reported = time.monotonic()
-        self._task = asyncio.create_task(self._run())
+        self._answered_at = self._reported_at = time.monotonic()
+        self._task: asyncio.Task[None] | None = None
+
+    @classmethod
+    def open(
+        cls, address: RedisAddress, group: str, progress_seconds: float, on_change: Callable[[], None]
+    ) -> "RedisLink":
+        """Makes a link and starts its polling. It reconnects by itself until it is closed."""
+        link = cls(address, group, progress_seconds, on_change)
+        link._task = asyncio.create_task(link._run())
+        return link
 
     def publish(self, exit_records: bytes) -> None:
-        if exit_records != self._endings:
-            self._endings = exit_records
+        """Sets the encoded exit records. They are written again every few seconds, in case Redis has restarted."""
+        if exit_records != self._exit_records:
+            self._exit_records = exit_records
             self._changed.set()
 
     def close(self) -> None:
-        self._task.cancel()
+        if self._task:
+            self._task.cancel()
 
     async def _run(self) -> None:
         while True:
             try:
-                await self._converse()
+                await self._poll()
             except _ReplyError as error:
-                self._failed(str(error))
+                self._on_failure(str(error))
             except ssl.SSLError:
-                self._failed("its TLS handshake or certificate was not accepted")
+                self._on_failure("its TLS handshake or certificate was not accepted")
             except TimeoutError:
-                self._failed(f"it gave no answer within {TIMEOUT_SECONDS} s")
+                self._on_failure(f"it gave no answer within {TIMEOUT_SECONDS} s")
             except (OSError, EOFError, ValueError, asyncio.LimitOverrunError):
-                self._failed("the connection failed")
+                self._on_failure("the connection failed")
             await asyncio.sleep(POLL_SECONDS)
 
-    async def _converse(self) -> None:
+    async def _poll(self) -> None:
         address = self.address
         async with asyncio.timeout(TIMEOUT_SECONDS):
-            tls = _tls() if address.tls else None
+            tls = _tls_context() if address.tls else None
             reader, writer = await asyncio.open_connection(address.host, address.port, ssl=tls, limit=MAX_REPORT_BYTES)
         try:
             if address.login:
                 await _call(reader, writer, "AUTH", *address.login)
             if address.database:
                 await _call(reader, writer, "SELECT", address.database)
-            written = float("-inf")
+            written_at = float("-inf")
             while True:
-                if self._changed.is_set() or time.monotonic() - written >= REWRITE_SECONDS:
+                if self._changed.is_set() or time.monotonic() - written_at >= REWRITE_SECONDS:
                     self._changed.clear()
                     await _call(
-                        reader, writer, "SET", exit_records_key(self._group), self._endings, "EX", EXPIRY_SECONDS
+                        reader, writer, "SET", exit_records_key(self._group), self._exit_records, "EX", EXPIRY_SECONDS
                     )
-                    written = time.monotonic()
+                    written_at = time.monotonic()
                 # One byte more than a report may have, so that a longer one is not taken for its start.
                 data = await _call(reader, writer, "GETRANGE", report_key(self._group), 0, MAX_REPORT_BYTES)
-                self._heard(decode_report(data))
+                self._on_report(decode_report(data))
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._changed.wait(), POLL_SECONDS)
         finally:
             writer.transport.abort()
 
-    def _heard(self, report: Report | None) -> None:
-        self._answered = now = time.monotonic()
+    def _on_report(self, report: Report | None) -> None:
+        self._answered_at = now = time.monotonic()
         if self.blocked:
             self.blocked = None
-            self._notify()
+            self._on_change()
         if report is None or report == self.report:
             return
-        # Each report that is passed on costs a status write, so mere progress waits its turn.
-        news = self.report is None or _without_progress(report) != _without_progress(self.report)
-        if news or now - self._reported >= self._progress_seconds:
-            self.report, self._reported = report, now
-            self._notify()
+        # Each report that is passed on costs a status write, so progress alone is rate-limited.
+        is_urgent = self.report is None or _without_progress(report) != _without_progress(self.report)
+        if is_urgent or now - self._reported_at >= self._progress_seconds:
+            self.report, self._reported_at = report, now
+            self._on_change()
 
-    def _failed(self, why: str) -> None:
-        if self.blocked is None and time.monotonic() - self._answered > PATIENCE_SECONDS:
-            self.blocked = BlockedReason("RedisUnreachable", f"the operator cannot use the job's Redis: {why}")
-            self._notify()
+    def _on_failure(self, reason: str) -> None:
+        if self.blocked is None and time.monotonic() - self._answered_at > UNREACHABLE_AFTER_SECONDS:
+            self.blocked = BlockedReason("RedisUnreachable", f"the operator cannot use the job's Redis: {reason}")
+            self._on_change()
 
 
 async def _call(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *words: str | bytes | int) -> bytes:
+    """Sends one command and returns its reply, which must be a simple string or a short bulk string."""
     encoded = [word if isinstance(word, bytes) else str(word).encode() for word in words]
     async with asyncio.timeout(TIMEOUT_SECONDS):
         writer.write(b"*%d\r\n" % len(encoded) + b"".join(b"$%d\r\n%s\r\n" % (len(word), word) for word in encoded))
@@ -147,5 +171,5 @@ def _without_progress(report: Report) -> Report:
 
 
 @cache
-def _tls() -> ssl.SSLContext:
+def _tls_context() -> ssl.SSLContext:
     return ssl.create_default_context()

@@ -1,4 +1,4 @@
-"""What a change of status is worth telling: Events for people, and restarts for the metrics."""
+"""Derives Kubernetes Events, and the restarts that the metrics count, from a change of a job's status."""
 
 import hashlib
 from collections.abc import Iterator
@@ -6,23 +6,25 @@ from dataclasses import dataclass
 
 from rollcast.lifecycle.reports import shorten
 from rollcast.lifecycle.status import ExitCause, LastExit, Phase, State, Status, timestamp
-from rollcast_operator.observe import MAX_MESSAGE
+from rollcast_operator.observe import MAX_MESSAGE_LENGTH
 from rollcast_operator.settings import Json
 
-MAX_EXITS_TOLD = 10
-"""In one pass. A lost node can end hundreds of actors at once, and the status has them all."""
+MAX_EXIT_EVENTS = 10
+"""The most exits that one pass reports. A lost node can end hundreds of actors at once, and the status has them all."""
 
-_ORDINARY = ("Starting", "Running", "Suspended", "Completed")
+_NORMAL_REASONS = ("Starting", "Running", "Suspended", "Completed")
 
 
 @dataclass(frozen=True)
 class Event:
+    """A Kubernetes Event about a job, as `kubectl describe` shows it."""
+
     reason: str
     message: str
     warning: bool
 
     def manifest(self, job: Json, now: float, occasion: str = "") -> Json:
-        """Its name derives from its text and occasion, so telling it twice makes one Event."""
+        """The object to create. Its name is a hash of its text and `occasion`, so creating it twice makes one Event."""
         meta = job["metadata"]
         digest = hashlib.sha256(repr((meta["uid"], self, occasion)).encode()).hexdigest()[:16]
         subject = {field: meta[field] for field in ("name", "namespace", "uid")}
@@ -34,7 +36,7 @@ class Event:
             "involvedObject": {"apiVersion": job["apiVersion"], "kind": job["kind"], **subject},
             "type": "Warning" if self.warning else "Normal",
             "reason": self.reason,
-            "message": shorten(self.message, MAX_MESSAGE),
+            "message": shorten(self.message, MAX_MESSAGE_LENGTH),
             "source": {"component": "rollcast-operator"},
             "firstTimestamp": stamp,
             "lastTimestamp": stamp,
@@ -42,24 +44,25 @@ class Event:
         }
 
 
-def events(old: Status, new: Status) -> Iterator[Event]:
-    for name, last in _new_exits(old, new)[:MAX_EXITS_TOLD]:
+def events_between(old: Status, new: Status) -> Iterator[Event]:
+    """The Events for new exits, for a loss of reproducibility, and for a change of phase or reason."""
+    for name, last in _new_exits(old, new)[:MAX_EXIT_EVENTS]:
         message = f"{name} {last.how}" + (f": {last.error}" if last.error else "")
         if new.components[name].state is State.FINISHED:
             yield Event("ComponentFinished", message, warning=False)
+        elif last.cause is ExitCause.DISRUPTION:
+            yield Event("ComponentDisrupted", message, warning=True)
         else:
-            yield Event(
-                "ComponentDisrupted" if last.cause is ExitCause.DISRUPTION else "ComponentFailed", message, True
-            )
+            yield Event("ComponentFailed", message, warning=True)
     if old.reproducible and not new.reproducible:
         yield Event("NotReproducible", new.reproducible_reason or "", warning=True)
     if (old.phase, old.reason) != (new.phase, new.reason) or not old.conditions:
-        warning = new.phase is Phase.FAILED or new.reason not in _ORDINARY
+        warning = new.phase is Phase.FAILED or new.reason not in _NORMAL_REASONS
         yield Event(new.reason, new.message or f"the job is {new.phase.lower()}", warning)
 
 
-def restarts(old: Status, new: Status) -> Iterator[tuple[str, ExitCause]]:
-    """The role and cause of each new exit that is followed by another start."""
+def restarts_between(old: Status, new: Status) -> Iterator[tuple[str, ExitCause]]:
+    """The role and the cause of each new exit after which the component is started again."""
     for name, last in _new_exits(old, new):
         record = new.components[name]
         if last.cause and (record.active or record.state is State.WAITING):
@@ -67,6 +70,6 @@ def restarts(old: Status, new: Status) -> Iterator[tuple[str, ExitCause]]:
 
 
 def _new_exits(old: Status, new: Status) -> list[tuple[str, LastExit]]:
-    told = {name: record.last_exit.incarnation for name, record in old.components.items() if record.last_exit}
+    known = {name: record.last_exit.incarnation for name, record in old.components.items() if record.last_exit}
     exits = [(name, record.last_exit) for name, record in new.components.items() if record.last_exit]
-    return [(name, last) for name, last in exits if last.incarnation != told.get(name)]
+    return [(name, last) for name, last in exits if last.incarnation != known.get(name)]

@@ -1,4 +1,4 @@
-"""What a job's pods rely on: its Secret, Redis's Service, its NetworkPolicy and its claim."""
+"""Builds the objects that a job's pods depend on: its Secret, Redis's Service, its NetworkPolicy and its claim."""
 
 import json
 
@@ -9,7 +9,8 @@ from rollcast_operator.manifests.pods import METRICS_PORT, REDIS_PORT, SecretKey
 from rollcast_operator.settings import Json, Settings
 
 
-def support(job: StoredJob, settings: Settings, *, password: str, token: str) -> list[Json]:
+def dependencies(job: StoredJob, settings: Settings, *, password: str, token: str) -> list[Json]:
+    """The manifests of all that the job needs apart from pods, with the Secret first."""
     objects = [_secret(job, password, token)]
     if not job.external_redis:
         objects.append(_service(job))

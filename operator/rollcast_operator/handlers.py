@@ -1,0 +1,91 @@
+"""The kopf handlers. A change to a TrainingJob or to one of its pods puts the job on the work queue.
+
+The workers in `service.py` take jobs from the queue and call `Reconciler.reconcile`, which does all the work.
+
+These are event handlers, not kopf's change handlers (`on.create`, `on.update`, `on.delete`) or timers. Those would add
+finalizers and annotations to every job, run beside the handlers of the job's pods, and save the status only after they
+return and without a version check. A restart must be saved before its pod is created, or it could be counted twice.
+"""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import kopf
+
+from rollcast.spec import labels
+from rollcast_operator.api import KubernetesApi
+from rollcast_operator.health import WatchHealth
+from rollcast_operator.settings import Settings
+from rollcast_operator.work_queue import JobKey, WorkQueue
+
+JOBS = ("rollcast.dev", "v1alpha1", "trainingjobs")
+PODS = ("", "v1", "pods")
+
+
+@dataclass
+class Memo:
+    """What kopf passes to each handler as `memo`. Every watched object gets its own shallow copy."""
+
+    settings: Settings
+    api: KubernetesApi
+    queue: WorkQueue
+    health: WatchHealth
+    stopping: asyncio.Event
+    queued_generation: int | None = None
+    """In a job's copy, the generation of the job that was last put on the queue."""
+
+
+@kopf.on.startup()
+async def configure(settings: kopf.OperatorSettings, memo: Memo, **_: Any) -> None:
+    """Limits kopf to watching, and has the API server send only the pods of TrainingJobs."""
+    settings.scanning.disabled = True  # Scanning needs the right to list CRDs and namespaces.
+    settings.posting.enabled = False  # The reconciler records its own Events.
+    settings.watching.label_selectors[PODS] = labels.JOB_UID
+    settings.watching.chunk_size = 500
+    # The server ends each watch this often, so a watch that has not been reopened lately is known to be dead.
+    settings.watching.server_timeout = max(memo.settings.watch_timeout_seconds // 3, 1)
+    settings.watching.inactivity_timeout = settings.watching.server_timeout * 1.5
+    settings.queueing.idle_timeout = 0.5
+
+
+@kopf.on.login()
+async def login(memo: Memo, **_: Any) -> kopf.AiohttpSession:
+    """Gives kopf the API client's credentials, in a session that tells the probes whenever a watch is opened."""
+    session = memo.api.open_session(memo.health.record_watch)
+    return kopf.AiohttpSession(server=memo.api.server, aiohttp_session=session)
+
+
+@kopf.on.event(*JOBS)
+async def on_job_event(event: kopf.RawEvent, memo: Memo, **_: Any) -> None:
+    """Queues a job that was created, edited or deleted."""
+    meta = event["object"]["metadata"]
+    # An event that leaves the generation unchanged is usually the echo of the operator's own status write.
+    if event["type"] == "DELETED" or meta.get("generation") != memo.queued_generation:
+        memo.queued_generation = meta.get("generation")  # type: ignore[assignment]
+        memo.queue.add(JobKey(meta["namespace"], meta["name"]))
+
+
+@kopf.on.event(*PODS)
+async def on_pod_event(meta: kopf.Meta, memo: Memo, **_: Any) -> None:
+    """Queues the job that owns a pod which has changed in any way."""
+    for owner in meta.get("ownerReferences", ()):
+        if owner["kind"] == "TrainingJob" and owner["name"] == meta["labels"].get(labels.JOB):
+            memo.queue.add(JobKey(meta["namespace"], owner["name"]))
+
+
+@kopf.on.cleanup()
+async def shut_down(memo: Memo, **_: Any) -> None:
+    """Tells the service to stop its workers and release the Lease, after SIGTERM or SIGINT."""
+    memo.stopping.set()
+
+
+async def run_kopf(memo: Memo) -> None:
+    """Runs the handlers above until the process gets SIGTERM or SIGINT, or a watch fails for good."""
+    logging.getLogger("kopf").setLevel(logging.WARNING)
+    namespace = memo.settings.watch_namespace
+    # Standalone, because kopf's peering is not leader election. `lease.py` does that.
+    await kopf.operator(
+        memo=memo, standalone=True, clusterwide=not namespace, namespaces=[namespace] if namespace else []
+    )

@@ -1,0 +1,60 @@
+"""The operator's own metrics. A job's series are built at each scrape, so they disappear with the job."""
+
+import collections
+from collections.abc import Iterator, Mapping, Sized
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from rollcast.lifecycle.components import Role
+from rollcast.lifecycle.status import ExitCause, Phase
+from rollcast_operator.reconciler import JobCache
+from rollcast_operator.work_queue import JobKey
+
+
+class OperatorMetrics(Collector):
+    """The Prometheus metrics of one replica. docs/operator.md lists them."""
+
+    def __init__(self, caches: Mapping[JobKey, JobCache], queue: Sized) -> None:
+        self._caches = caches
+        self._queue = queue
+        self._is_leader = False
+        self.registry = registry = CollectorRegistry()
+        self.reconcile_seconds = Histogram(
+            "rollcast_operator_reconcile_seconds", "Time of one pass.", registry=registry
+        )
+        self.reconcile_errors = Counter(
+            "rollcast_operator_reconcile_errors", "Passes that ended in an error.", registry=registry
+        )
+        self._leader = Gauge("rollcast_operator_leader", "1 on the replica that holds the Lease.", registry=registry)
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def mark_leader(self) -> None:
+        """Records that this replica holds the Lease, and starts to serve the metrics about jobs."""
+        self._is_leader = True
+        self._leader.set(1)
+
+    def collect(self) -> Iterator[Metric]:
+        if not self._is_leader:  # A standby's queue only fills, and its counts of jobs would be zeros.
+            return
+        yield GaugeMetricFamily("rollcast_operator_queue_depth", "Jobs that wait for a pass.", len(self._queue))
+        jobs = GaugeMetricFamily("rollcast_operator_jobs", "Jobs, by phase.", labels=["phase"])
+        counts = collections.Counter(cache.phase for cache in self._caches.values())
+        for phase in Phase:
+            jobs.add_metric([phase], counts[phase])
+        # Prometheus puts the operator's own namespace, and the scrape job, in `namespace` and `job`.
+        job_labels = ["job_namespace", "job_name"]
+        info = GaugeMetricFamily(
+            "rollcast_operator_job_info", "1 for each job.", labels=[*job_labels, "phase", "reason"]
+        )
+        text = "Components started again, by role and cause."
+        restarts = CounterMetricFamily("rollcast_operator_restarts", text, labels=[*job_labels, "role", "cause"])
+        for key, cache in self._caches.items():
+            info.add_metric([*key, cache.phase, cache.reason], 1)
+            # Zeros are served too, or Prometheus's increase() would miss the first restart of each series.
+            for role in Role:
+                for cause in ExitCause:
+                    restarts.add_metric([*key, role, cause], cache.restarts[role, cause])
+        yield from (jobs, info, restarts)

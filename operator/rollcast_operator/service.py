@@ -1,0 +1,118 @@
+"""The operator's process. Every replica runs kopf and serves the probes, and the leader also runs the workers."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+
+from aiohttp import web
+from prometheus_client import generate_latest
+
+from rollcast_operator import handlers
+from rollcast_operator.api import TRAINING_JOB, ApiError, KubernetesApi, load_credentials
+from rollcast_operator.health import WatchHealth
+from rollcast_operator.lease import LeaderElection
+from rollcast_operator.metrics import OperatorMetrics
+from rollcast_operator.reconciler import Reconciler
+from rollcast_operator.settings import Settings
+from rollcast_operator.work_queue import JobKey, WorkQueue
+
+log = logging.getLogger(__name__)
+
+WORKERS, WORKERS_PER_NAMESPACE = 24, 16
+MAX_BACKOFF_SECONDS = 30
+MAX_COOLDOWN_SECONDS = 0.5
+
+
+class OperatorService:
+    """One replica of the operator: kopf's watches, the work queue and its workers, the Lease, and the HTTP server."""
+
+    def __init__(self, api: KubernetesApi, settings: Settings) -> None:
+        self._api = api
+        self._settings = settings
+        self._queue = WorkQueue(WORKERS_PER_NAMESPACE)
+        self._reconciler = Reconciler(api, settings, self._queue.add)
+        self._health = WatchHealth(settings.watch_timeout_seconds)
+        self._metrics = OperatorMetrics(self._reconciler.caches, self._queue)
+        self._election = LeaderElection(api, settings.lease)
+        self._failed_passes: Counter[JobKey] = Counter()
+
+    async def run(self, host: str | None, port: int) -> None:
+        """Runs until the process gets a signal, or until the Lease or the watches are lost."""
+        await self._start_http_server(host, port)
+        await self._wait_for_crd()
+
+        memo = handlers.Memo(self._settings, self._api, self._queue, self._health, stopping=asyncio.Event())
+        leading, stopping = asyncio.create_task(self._lead()), asyncio.create_task(memo.stopping.wait())
+        watching = asyncio.create_task(handlers.run_kopf(memo))
+        await asyncio.wait([leading, stopping, watching], return_when=asyncio.FIRST_COMPLETED)
+        if leading.done():
+            leading.result()
+        leading.cancel()
+        await asyncio.wait([leading])
+        await self._election.release()
+        if watching.done():
+            watching.result()
+
+    async def _wait_for_crd(self) -> None:
+        """Helm creates the CRD and this pod together, and kopf looks for the resource only once."""
+        while True:
+            try:
+                await self._api.find(TRAINING_JOB, self._settings.watch_namespace, limit=1)
+                return
+            except ApiError as error:
+                log.warning("TrainingJobs cannot be listed yet: %s", error)
+                await asyncio.sleep(2)
+
+    async def _lead(self) -> None:
+        """Waits for the Lease, and runs the workers for as long as this replica holds it."""
+        await self._election.acquire()
+        log.info("leading, for %s", self._settings.watch_namespace or "all namespaces")
+        self._metrics.mark_leader()
+        workers = [asyncio.create_task(self._run_worker()) for _ in range(WORKERS)]
+        try:
+            await self._election.keep_renewing()
+        finally:
+            for worker in workers:
+                worker.cancel()
+            for key in list(self._reconciler.caches):
+                self._reconciler.forget(key)
+
+    async def _run_worker(self) -> None:
+        """Reconciles one job after another. A pass that fails is tried again with exponential backoff."""
+        while True:
+            key = await self._queue.take()
+            started_at = time.monotonic()
+            try:
+                requeue_after = await self._reconciler.reconcile(key)
+                del self._failed_passes[key]
+            except Exception as error:
+                log.error("%s: the pass failed: %s", key, error, exc_info=not isinstance(error, ApiError))
+                self._metrics.reconcile_errors.inc()
+                self._failed_passes[key] += 1
+                requeue_after = min(0.1 * 2 ** min(self._failed_passes[key], 10), MAX_BACKOFF_SECONDS)
+            seconds = time.monotonic() - started_at
+            self._metrics.reconcile_seconds.observe(seconds)
+            self._queue.done(key, requeue_after=requeue_after, cooldown=min(seconds, MAX_COOLDOWN_SECONDS))
+
+    async def _start_http_server(self, host: str | None, port: int) -> None:
+        app = web.Application()
+        app.add_routes(
+            [web.get("/metrics", self._serve_metrics), web.get("/{probe:healthz|readyz}", self._serve_probe)]
+        )
+        runner = web.AppRunner(app, access_log=None)
+        await runner.setup()
+        await web.TCPSite(runner, host, port).start()
+
+    async def _serve_metrics(self, request: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(self._metrics.registry), content_type="text/plain", charset="utf-8")
+
+    async def _serve_probe(self, request: web.Request) -> web.Response:
+        if dead := self._health.dead_watches(allow_startup=request.match_info["probe"] == "healthz"):
+            return web.Response(status=503, text=f"not watching {' and '.join(dead)}\n")
+        return web.Response(text="ok\n")
+
+
+async def serve(settings: Settings, host: str | None, port: int) -> None:
+    """Runs one replica of the operator, which serves its metrics and probes at `host` and `port`."""
+    await OperatorService(KubernetesApi(await load_credentials()), settings).run(host, port)
