@@ -1438,6 +1438,7 @@ spec:
             type: object
             properties:
               phase:
+                description: 'The phase of the job: Pending, Running, Suspended, Succeeded or Failed.'
                 enum:
                 - Pending
                 - Running
@@ -1445,7 +1446,6 @@ spec:
                 - Succeeded
                 - Failed
                 type: string
-                description: Pending, Running, Suspended, Succeeded or Failed.
               reason:
                 description: Why the job is in this phase, in one word.
                 type: string
@@ -1465,7 +1465,7 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: Running, Suspended, Succeeded, Failed or Reproducible.
+                      description: 'The name of the condition: Running, Suspended, Succeeded, Failed or Reproducible.'
                       type: string
                     status:
                       description: Whether the condition holds.
@@ -1474,10 +1474,10 @@ spec:
                       - "False"
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: Why the condition has this status, in one word.
                       type: string
                     message:
-                      description: Why, in full.
+                      description: Why the condition has this status, in full.
                       type: string
                     lastTransitionTime:
                       description: When `status` last changed.
@@ -1489,13 +1489,13 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
               restarts:
-                description: Restarts after failures, by component. Disruptions are not counted.
+                description: The number of restarts after failures, by component. Disruptions are not counted.
                 type: object
                 additionalProperties:
                   type: integer
                 x-kubernetes-map-type: atomic
               reproducible:
-                description: False once the weights may differ from those of an undisturbed run.
+                description: Whether the weights are certain to equal those of an undisturbed run.
                 type: boolean
               reproducibleReason:
                 type: string
@@ -1505,13 +1505,13 @@ spec:
                 type: object
                 properties:
                   steps:
-                    description: Environment steps learned from.
+                    description: The number of environment steps that the learner has learned from.
                     type: integer
                   updates:
-                    description: Rounds learned from.
+                    description: The number of updates, each of which learns from one round of rollouts.
                     type: integer
                   stepsPerSecond:
-                    description: The recent rate of steps.
+                    description: The recent number of environment steps per second.
                     type: number
                   meanReturn:
                     type: number
@@ -1520,16 +1520,17 @@ spec:
                     type: number
                     description: The mean return of the latest evaluation.
               components:
-                description: Every component that has been started.
+                description: The status of every component that has been started, by name.
                 type: object
                 additionalProperties:
-                  description: One component.
+                  description: The status of one learner, actor or evaluator.
                   required:
                   - state
                   - incarnation
                   type: object
                   properties:
                     state:
+                      description: 'The state of the component: Starting, Created, Running, Waiting, Finished, Failed or Stopped.'
                       enum:
                       - Starting
                       - Created
@@ -1539,21 +1540,20 @@ spec:
                       - Failed
                       - Stopped
                       type: string
-                      description: Where it is in its life.
                     incarnation:
-                      description: How often it has been started.
+                      description: The number of times that the component has been started.
                       type: integer
                     failures:
-                      description: Restarts in a row, which count against maxRejoinTimes.
+                      description: The number of restarts in a row, which maxRejoinTimes limits.
                       type: integer
                     restartAt:
                       type: string
-                      description: When its backoff ends.
+                      description: When the backoff ends and the component is started again.
                     pid:
                       type: integer
-                      description: Its process, in a local run.
+                      description: The component's process ID, in a local run.
                     lastExit:
-                      description: How it last ended.
+                      description: How the component last ended.
                       required:
                       - incarnation
                       - how
@@ -1565,7 +1565,7 @@ spec:
                           description: The incarnation that ended.
                           type: integer
                         how:
-                          description: Its exit code, signal or disruption.
+                          description: A description of the exit code, signal or disruption.
                           type: string
                         cause:
                           description: 'The kind of exit: failure, out_of_memory or disruption. It is absent after a success.'
@@ -1575,13 +1575,14 @@ spec:
                           - disruption
                           type: string
                         ownFault:
-                          description: False if it was disrupted or killed from outside.
+                          description: Whether the component ended by itself. It is false if the component was disrupted or
+                            killed from outside.
                           type: boolean
                         error:
                           type: string
-                          description: The last lines of its error. Only the most recent failures keep them.
+                          description: The last lines of the error. Only the most recent failures keep them.
                         at:
-                          description: When the supervisor saw it.
+                          description: When the exit was noticed.
                           type: string
                 x-kubernetes-map-type: atomic
               startTime:
@@ -1598,10 +1599,10 @@ spec:
                 description: The image of the roles that name none. It is the chart's default when the job started, and survives
                   upgrades.
               actors:
-                description: Actors that have a pod, or are about to.
+                description: The number of actors that have a pod or are about to get one.
                 type: integer
               readyActors:
-                description: Actors whose program runs.
+                description: The number of actors whose program is running.
                 type: integer
               selector:
                 type: string
@@ -1614,10 +1615,10 @@ spec:
                 type: object
                 properties:
                   claimName:
-                    description: The claim.
+                    description: The name of the PersistentVolumeClaim.
                     type: string
                   folder:
-                    description: The folder on it.
+                    description: The path of the run folder on that claim's volume.
                     type: string
               readerPod:
                 type: string

@@ -1,4 +1,4 @@
-"""The components of a job, and their names."""
+"""The components of a job, which are its learners, actors and evaluators, and their names."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,6 +8,8 @@ from rollcast.spec.roles import Actor, Evaluator, Learner
 
 
 class Role(StrEnum):
+    """What a component does in a job."""
+
     LEARNER = "learner"
     ACTOR = "actor"
     EVALUATOR = "evaluator"
@@ -15,28 +17,31 @@ class Role(StrEnum):
 
 @dataclass(frozen=True)
 class Component:
+    """One learner, actor or evaluator. Each start of it, as a process or as a pod, is called an incarnation."""
+
     job: str
     role: Role
     index: int
 
     @property
     def name(self) -> str:
-        """The same after every restart."""
+        """The name, such as `cartpole-actor-0`, which stays the same after every restart."""
         return f"{self.job}-{self.role}-{self.index}"
 
     @property
     def is_lead_learner(self) -> bool:
-        """Learner 0 alone has the run folder, and reports the job's progress."""
+        """Whether this is learner 0, which alone has the run folder and reports the job's progress."""
         return self.role is Role.LEARNER and self.index == 0
 
 
 def role_spec(job: TrainingJob, role: Role) -> Learner | Actor | Evaluator:
+    """The part of the job's spec that describes a role, such as `spec.actor`."""
     spec: Learner | Actor | Evaluator = getattr(job.spec, role)
     return spec
 
 
 def components(job: TrainingJob) -> list[Component]:
-    """Every component that the job asks for, the learner first."""
+    """Every component that the job asks for, with learner 0 first."""
     return [
         Component(job.metadata.name, role, index) for role in Role for index in range(role_spec(job, role).replicas)
     ]

@@ -1,9 +1,10 @@
-"""A status's standard conditions, derived from the rest of it."""
+"""Derives the standard Kubernetes conditions from the rest of a job's status."""
 
 from rollcast.lifecycle.status import Condition, Phase, Status, timestamp
 
 
 def with_conditions(status: Status, now: float, generation: int | None = None) -> Status:
+    """A copy of `status` whose conditions match its phase. An unchanged condition keeps its transition time."""
     before = {condition.type: condition for condition in status.conditions}
 
     def condition(kind: str, holds: bool, reason: str, message: str) -> Condition:
@@ -21,7 +22,7 @@ def with_conditions(status: Status, now: float, generation: int | None = None) -
     conditions = []
     for phase in (Phase.RUNNING, Phase.SUSPENDED, Phase.SUCCEEDED, Phase.FAILED):
         holds = status.phase is phase
-        # A pending job says what it waits for on the condition that people wait for.
+        # A pending job gives its reason on the Running condition, because that is the one that users wait for.
         explains = holds or (phase is Phase.RUNNING and status.phase is Phase.PENDING)
         reason, message = (status.reason, status.message) if explains else (status.phase.value, "")
         conditions.append(condition(phase.value, holds, reason, message))

@@ -5,7 +5,7 @@ import signal
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 NON_RESTART_EXIT_CODE = 64
-"""This component failed, and a restart would not mend it."""
+"""This component failed, and a restart would not help."""
 
 KILL_ALL_EXIT_CODE = 65
 """The whole job has failed."""

@@ -1,4 +1,4 @@
-"""What a supervisor does about a component that has ended."""
+"""Decides what a supervisor does about a component that has ended: the table of exit codes, and the backoff."""
 
 import signal
 from dataclasses import dataclass
@@ -10,21 +10,22 @@ from rollcast.lifecycle.status import ExitCause
 from rollcast.spec.fault_tolerance import FaultTolerance
 
 HEALTHY_SECONDS = 600
+"""A component that has run for this long starts its count of failures again from zero."""
 MAX_BACKOFF_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class Exit:
-    """How one incarnation ended."""
+    """How one incarnation of a component ended."""
 
     code: int | None = None
-    """As a shell reports it: 128 + N for signal N. None if there was none to see."""
+    """The exit code as a shell reports it, which is 128 + N for signal N. None if it is not known."""
     disruption: str | None = None
-    """Why it was not the program's doing, such as "evicted". The code then means nothing."""
+    """What ended the program from outside, such as "evicted". If this is set, the exit code is ignored."""
     out_of_memory: bool = False
     ran_seconds: float = 0.0
     error: str = ""
-    """Its last words: the cause that it gave, or the end of its log."""
+    """The error from its termination message, or else the end of its log."""
 
     @property
     def succeeded(self) -> bool:
@@ -41,12 +42,12 @@ class Exit:
 
     @property
     def own_fault(self) -> bool:
-        """Whether the work in hand may be to blame, as opposed to somebody ending the process."""
+        """Whether the task that it was running may be to blame, as opposed to somebody having killed the process."""
         killed = self.code in (128 + signal.SIGKILL, 128 + signal.SIGTERM) and not self.out_of_memory
         return not self.disruption and not killed
 
     def describe(self) -> str:
-        """Completes "cartpole-actor-0 ..."."""
+        """A phrase to follow the component's name in a message, such as "exited with code 1"."""
         if self.disruption:
             return f"was disrupted ({self.disruption})"
         if self.out_of_memory:
@@ -56,23 +57,29 @@ class Exit:
 
 
 class Verdict(Enum):
+    """What a supervisor does after a component has ended."""
+
     SUCCEED_JOB = auto()
+    """End the whole job as a success."""
     FAIL_JOB = auto()
+    """End the whole job as a failure."""
     FINISH = auto()
+    """The component has finished its work. The job goes on without it."""
     GIVE_UP = auto()
+    """The component has failed and is not started again. The job goes on without it."""
     RESTART = auto()
-    """Start it again after a backoff, and count that."""
+    """Start the component again after a backoff, and count a restart."""
     REPLACE = auto()
-    """Start it again at once, without counting."""
+    """Start the component again at once, without counting a restart."""
 
 
 def failures_before(exit: Exit, failures: int) -> int:
-    """The failures in a row that still count, now that this incarnation has ended."""
+    """The number of earlier failures in a row that still count. A long healthy run resets it to zero."""
     return 0 if exit.ran_seconds >= HEALTHY_SECONDS else failures
 
 
 def after_exit(role: Role, exit: Exit, failures: int, policy: FaultTolerance) -> Verdict:
-    """`failures` is how often the component has been restarted in a row."""
+    """Decides what follows an exit. `failures` is the number of times in a row that the component was restarted."""
     if exit.succeeded:
         return Verdict.SUCCEED_JOB if role is Role.LEARNER else Verdict.FINISH
     if exit.code == KILL_ALL_EXIT_CODE and not exit.disruption:
@@ -87,7 +94,7 @@ def after_exit(role: Role, exit: Exit, failures: int, policy: FaultTolerance) ->
 
 
 def backoff_seconds(failures: int) -> int:
-    """The wait before a restart that follows `failures` others: 0, 1, 2, 4 ... 60."""
+    """The seconds to wait before a restart that follows `failures` earlier ones: 0, 1, 2, 4 and so on, up to 60."""
     return 0 if failures == 0 else min(1 << min(failures - 1, 6), MAX_BACKOFF_SECONDS)
 
 

@@ -1,4 +1,4 @@
-"""What a component runs, and with which environment."""
+"""The command and the environment variables with which a supervisor starts a component."""
 
 import json
 
@@ -11,11 +11,12 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
 
 
 def group_name(job: TrainingJob, run_id: str) -> str:
-    """Unique to one run, so that jobs of one name can share a Redis. `run_id` is random, like a job's uid."""
+    """A messaging group for one run, so that jobs of the same name can share a Redis. `run_id` is random."""
     return f"{job.metadata.name}-{run_id[:8]}"
 
 
 def command(job: TrainingJob, role: Role, *, python: str = "python") -> list[str]:
+    """The role's own command if it has one, and otherwise that of the built-in learner or actor."""
     # -P: a user's `random.py` in the working directory must not stand in for a module that we import.
     return role_spec(job, role).command or [python, "-P", "-m", "rollcast.training"]
 
@@ -26,7 +27,7 @@ def environment(job: TrainingJob, component: Component, incarnation: int, group:
     threads = dict.fromkeys(THREAD_VARIABLES, str(job.spec.training.threads)) if job.spec.training else {}
     return {
         "PYTHONUNBUFFERED": "1",
-        # Otherwise an environment that loops over a set of names would play differently in each process.
+        # Otherwise an environment that loops over a set of names would behave differently in each process.
         **({"PYTHONHASHSEED": "0"} if job.spec.training else {}),
         **{variable.name: variable.value for variable in role_spec(job, component.role).env},
         **threads,

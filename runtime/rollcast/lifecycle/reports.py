@@ -1,66 +1,77 @@
-"""What the learner and the supervisor tell each other. Both rewrite their note often, so Redis may forget it."""
+"""What a job's components and its supervisor tell each other through Redis.
+
+The learner writes a `Report`, and the supervisor writes an `ExitRecord` for each component that has ended. Both write
+theirs again every few seconds, so it does no harm if Redis restarts empty. An operator also supervises the pods of
+earlier releases, so the Redis keys and the JSON keys here must not change.
+"""
 
 from typing import Annotated
 
 import msgspec
 
 MAX_REPORT_BYTES = 4096
-"""A report also travels as a pod's termination message, which holds this much."""
+"""The size limit of a pod's termination message, in which a component's last report travels."""
 
 _Counter = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
-_Figure = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
+_Metric = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
 
 
 class Report(msgspec.Struct, rename="camel", kw_only=True):
-    """A built-in component's account of itself: the learner's progress, or anybody's last words."""
+    """The learner's progress, or the termination message of any built-in component."""
 
     incarnation: _Counter
+    """The incarnation that wrote this. A report from an earlier one is ignored."""
     started: bool = False
-    """The learner has met its minimal peers."""
+    """Whether at least `minimalPeers` actors have joined the learner."""
     steps: _Counter | None = None
-    """None until the learner knows where it resumes."""
+    """The environment steps learned from, or None until the learner knows at which step it resumes."""
     updates: _Counter = 0
-    steps_per_second: _Figure = 0.0
-    mean_return: _Figure | None = None
-    eval_return: _Figure | None = None
+    steps_per_second: _Metric = 0.0
+    mean_return: _Metric | None = None
+    eval_return: _Metric | None = None
     not_reproducible: str | None = None
-    """The reason, once the promise cannot be kept."""
+    """Why the weights may differ from those of an undisturbed run, or None if they will not."""
     note: str = ""
-    """What a person watching should know, such as that the learner waits for actors."""
+    """A message for the job's status, such as that the learner is waiting for actors."""
     warnings: list[str] = []
     error: str = ""
 
 
 class ExitRecord(msgspec.Struct, rename="camel", kw_only=True):
-    """The supervisor's word on how a component last ended."""
+    """How a component last ended, as its supervisor tells the other components."""
 
     incarnation: int
+    """The incarnation that ended."""
     final: bool
-    """It will not be started again."""
+    """Whether the component will not be started again."""
     actor_index: int | None = None
-    """Set for an actor, so that a learner can tell whether it is one of those that it waits for."""
+    """The index of an actor, so that a learner can tell whether it is waiting for this one. None for other roles."""
     own_fault: bool = False
+    """Whether the component crashed by itself, as opposed to being disrupted or killed."""
     cause: str = ""
+    """A description of the exit, for error messages."""
 
 
 def report_key(group: str) -> str:
+    """The Redis key of the learner's report."""
     return f"{group}/report"
 
 
 def exit_records_key(group: str) -> str:
+    """The Redis key of the exit records."""
     return f"{group}/endings"
 
 
 def encode_report(report: Report) -> bytes:
-    """At most MAX_REPORT_BYTES: long texts lose their middle."""
-    room = MAX_REPORT_BYTES
-    while len(data := msgspec.json.encode(_shortened(report, room))) > MAX_REPORT_BYTES:
-        room = room * 3 // 4
+    """Encodes a report as JSON of at most MAX_REPORT_BYTES, by cutting the middle out of long texts."""
+    length = MAX_REPORT_BYTES
+    while len(data := msgspec.json.encode(_shortened(report, length))) > MAX_REPORT_BYTES:
+        length = length * 3 // 4
     return data
 
 
 def decode_report(data: bytes | str | None) -> Report | None:
-    """None unless `data` is a report: a user's program can write anything where reports go."""
+    """Decodes a report. Returns None for anything else, since a user's program can write anything in its place."""
     if not data or len(data) > MAX_REPORT_BYTES:
         return None
     try:
@@ -70,27 +81,29 @@ def decode_report(data: bytes | str | None) -> Report | None:
 
 
 def encode_exit_records(exit_records: dict[str, ExitRecord]) -> bytes:
+    """Encodes the exit records, by component name, as JSON."""
     return msgspec.json.encode(exit_records)
 
 
 def decode_exit_records(data: bytes | None) -> dict[str, ExitRecord]:
+    """Decodes the exit records. Data that is missing or malformed gives none."""
     try:
         return msgspec.json.decode(data or b"{}", type=dict[str, ExitRecord])
     except (ValueError, RecursionError, msgspec.DecodeError):
         return {}
 
 
-def shorten(text: str, room: int) -> str:
-    """`text` in about `room` characters. A cause comes first and a traceback's point last, so the middle goes."""
+def shorten(text: str, length: int) -> str:
+    """Cuts a text to about `length` characters. It keeps both ends: a cause comes first, and an exception last."""
     text = text.encode(errors="replace").decode()
-    return text if len(text) <= room else f"{text[: room // 4]} ... {text[-(room * 3 // 4) - 1 :]}"
+    return text if len(text) <= length else f"{text[: length // 4]} ... {text[-(length * 3 // 4) - 1 :]}"
 
 
-def _shortened(report: Report, room: int) -> Report:
+def _shortened(report: Report, length: int) -> Report:
     return msgspec.structs.replace(
         report,
-        error=shorten(report.error, room),
-        note=shorten(report.note, room),
-        not_reproducible=report.not_reproducible and shorten(report.not_reproducible, room),
-        warnings=[shorten(warning, room // 2) for warning in report.warnings[-4:]],
+        error=shorten(report.error, length),
+        note=shorten(report.note, length),
+        not_reproducible=report.not_reproducible and shorten(report.not_reproducible, length),
+        warnings=[shorten(warning, length // 2) for warning in report.warnings[-4:]],
     )

@@ -1,4 +1,4 @@
-"""A job's status: `status.json` locally and `.status` on a cluster. It is also the supervisor's whole memory."""
+"""A job's status, which is `status.json` locally and `.status` on a cluster. A supervisor keeps no other state."""
 
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -9,6 +9,8 @@ from pydantic.alias_generators import to_camel
 
 
 class Phase(StrEnum):
+    """The stage that a whole job is in."""
+
     PENDING = "Pending"
     RUNNING = "Running"
     SUSPENDED = "Suspended"
@@ -17,17 +19,19 @@ class Phase(StrEnum):
 
 
 class State(StrEnum):
+    """The stage that one component is in."""
+
     STARTING = "Starting"
     """The incarnation is numbered and should exist, but has not been seen yet."""
     CREATED = "Created"
-    """It exists, but its program does not run yet."""
+    """The incarnation exists, but its program does not run yet."""
     RUNNING = "Running"
     WAITING = "Waiting"
-    """It failed, and restarts at `restartAt`."""
+    """The component failed, and restarts at `restartAt`."""
     FINISHED = "Finished"
     FAILED = "Failed"
     STOPPED = "Stopped"
-    """It was scaled away or suspended, or the job is over."""
+    """The component was removed by scaling down, or the job is suspended or has ended."""
 
 
 class ExitCause(StrEnum):
@@ -44,6 +48,7 @@ class _Record(BaseModel):
     )
 
     def document(self) -> dict[str, Any]:
+        """This record as it is stored, with camelCase keys and no nulls."""
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
@@ -51,11 +56,11 @@ class Progress(_Record):
     """How far training has come."""
 
     steps: int = 0
-    """Environment steps learned from."""
+    """The number of environment steps that the learner has learned from."""
     updates: int = 0
-    """Rounds learned from."""
+    """The number of updates, each of which learns from one round of rollouts."""
     steps_per_second: float = 0.0
-    """The recent rate of steps."""
+    """The recent number of environment steps per second."""
     mean_return: float | None = None
     """The mean return of the last 100 training episodes."""
     eval_return: float | None = None
@@ -66,13 +71,13 @@ class Condition(_Record):
     """A standard Kubernetes condition."""
 
     type: str
-    """Running, Suspended, Succeeded, Failed or Reproducible."""
+    """The name of the condition: Running, Suspended, Succeeded, Failed or Reproducible."""
     status: Literal["True", "False"]
     """Whether the condition holds."""
     reason: str
-    """Why, in one word."""
+    """Why the condition has this status, in one word."""
     message: str = ""
-    """Why, in full."""
+    """Why the condition has this status, in full."""
     last_transition_time: str
     """When `status` last changed."""
     observed_generation: int | None = None
@@ -85,36 +90,36 @@ class LastExit(_Record):
     incarnation: int
     """The incarnation that ended."""
     how: str
-    """Its exit code, signal or disruption."""
+    """A description of the exit code, signal or disruption."""
     cause: ExitCause | None = None
     """The kind of exit: failure, out_of_memory or disruption. It is absent after a success."""
     own_fault: bool
-    """False if it was disrupted or killed from outside."""
+    """Whether the component ended by itself. It is false if the component was disrupted or killed from outside."""
     error: str | None = None
-    """The last lines of its error. Only the most recent failures keep them."""
+    """The last lines of the error. Only the most recent failures keep them."""
     at: str
-    """When the supervisor saw it."""
+    """When the exit was noticed."""
 
 
 class ComponentStatus(_Record):
-    """One component."""
+    """The status of one learner, actor or evaluator."""
 
     state: State
-    """Where it is in its life."""
+    """The state of the component: Starting, Created, Running, Waiting, Finished, Failed or Stopped."""
     incarnation: int
-    """How often it has been started."""
+    """The number of times that the component has been started."""
     failures: int = 0
-    """Restarts in a row, which count against maxRejoinTimes."""
+    """The number of restarts in a row, which maxRejoinTimes limits."""
     restart_at: str | None = None
-    """When its backoff ends."""
+    """When the backoff ends and the component is started again."""
     pid: int | None = None
-    """Its process, in a local run."""
+    """The component's process ID, in a local run."""
     last_exit: LastExit | None = None
-    """How it last ended."""
+    """How the component last ended."""
 
     @property
     def active(self) -> bool:
-        """Whether its incarnation should exist."""
+        """Whether the component's current incarnation should exist as a process or a pod."""
         return self.state in (State.STARTING, State.CREATED, State.RUNNING)
 
 
@@ -122,7 +127,7 @@ class Status(_Record):
     """What the job is doing."""
 
     phase: Phase = Phase.PENDING
-    """Pending, Running, Suspended, Succeeded or Failed."""
+    """The phase of the job: Pending, Running, Suspended, Succeeded or Failed."""
     reason: str = "Starting"
     """Why the job is in this phase, in one word."""
     message: str = ""
@@ -130,15 +135,15 @@ class Status(_Record):
     conditions: list[Condition] = Field(default_factory=list)
     """The phase and reproducibility, as standard conditions."""
     restarts: dict[str, int] = Field(default_factory=dict)
-    """Restarts after failures, by component. Disruptions are not counted."""
+    """The number of restarts after failures, by component. Disruptions are not counted."""
     reproducible: bool = True
-    """False once the weights may differ from those of an undisturbed run."""
+    """Whether the weights are certain to equal those of an undisturbed run."""
     reproducible_reason: str | None = None
     """Why `reproducible` is false."""
     progress: Progress = Progress()
     """How far training has come."""
     components: dict[str, ComponentStatus] = Field(default_factory=dict)
-    """Every component that has been started."""
+    """The status of every component that has been started, by name."""
     start_time: str | None = None
     """When the job started, or last resumed."""
     completion_time: str | None = None
@@ -150,8 +155,10 @@ class Status(_Record):
 
 
 def timestamp(seconds: float) -> str:
+    """Formats seconds since the epoch as an RFC 3339 time in UTC, to the millisecond."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def seconds_of(stamp: str) -> float:
+    """Parses an RFC 3339 time into seconds since the epoch."""
     return datetime.fromisoformat(stamp).timestamp()

@@ -1,7 +1,8 @@
-"""The supervisor's one decision: (job, status, what it sees, now) -> the next status.
+"""Computes a job's next status from its spec, its last status, what its components are doing, and the time.
 
-A driver saves the new status first, and then makes the world match it: the incarnation of each active component
-exists, and nothing else runs. So a driver that dies between any two steps counts nothing twice.
+A supervisor calls `advance` and saves the result. Only then does it start and stop processes or pods, so that the
+incarnation of each active component exists and nothing else runs. A supervisor that crashes between any two of these
+steps therefore counts no restart twice.
 """
 
 from collections.abc import Mapping
@@ -22,7 +23,7 @@ MAX_ERRORS_KEPT = 10
 
 @dataclass(frozen=True)
 class Observation:
-    """A component's current incarnation, which exists. One that does not exist has no sighting."""
+    """What a supervisor sees of a component's current process or pod. If there is none, there is no observation."""
 
     running: bool = True
     exit: Exit | None = None
@@ -39,6 +40,8 @@ class BlockedReason:
 
 @dataclass(frozen=True)
 class _Outcome:
+    """A phase, with the reason and message that explain it."""
+
     phase: Phase
     reason: str
     message: str = ""
@@ -55,9 +58,18 @@ def advance(
     generation: int | None = None,
     grace_until: float = 0,
 ) -> Status:
-    """`report` is the learner's latest. With nothing new to say, the result equals `status`.
+    """Returns the job's next status. If nothing has happened, the result equals `status`.
 
-    A driver that has been away cannot know at once whether the job has started. `grace_until` is when it will.
+    Args:
+        job: The job as it is now.
+        status: The status that was last saved.
+        observations: What each component's current incarnation is doing, by component name.
+        now: The time, in seconds since the epoch.
+        report: The learner's latest report.
+        blocked: Why something that the job needs cannot start, if the supervisor knows of a reason.
+        generation: The generation of the job on a cluster, for the status's conditions.
+        grace_until: The time before which the startup timeout does not fail the job. A supervisor that has just
+            started needs a moment to find out whether the learner has.
     """
     if status.finished:
         return with_conditions(status, now, generation)
@@ -68,26 +80,27 @@ def advance(
     if status.start_time is None or (status.phase is Phase.SUSPENDED and not job.spec.suspend):
         status = status.model_copy(update={"phase": Phase.PENDING, "start_time": timestamp(now)})
 
-    step = _Step(job, status, now)
+    update = _ComponentUpdate(job, status, now)
     for component in wanted:
-        step.follow(component, observations.get(component.name))
-    outcome = step.ending or step.too_few_actors(wanted)
-    outcome = outcome or _standing(job, status, step, wanted, report, blocked, grace_until)
+        update.observe(component, observations.get(component.name))
+    outcome = update.job_outcome or update.too_few_actors(wanted)
+    outcome = outcome or _phase_without_exit(job, status, update, wanted, report, blocked, grace_until)
 
     keep = {c.name for c in wanted} if outcome.phase in (Phase.PENDING, Phase.RUNNING) else set()
-    records = {name: record if name in keep else _stopped(record) for name, record in step.records.items()}
-    status = status.model_copy(update={"components": _with_recent_errors(records), "restarts": step.restarts})
-    return _conclude(with_report(status, report), outcome, now, generation)
+    records = {name: record if name in keep else _stopped(record) for name, record in update.records.items()}
+    status = status.model_copy(update={"components": _with_recent_errors(records), "restarts": update.restarts})
+    return _with_outcome(with_report(status, report), outcome, now, generation)
 
 
 def stop(status: Status, phase: Phase, reason: str, message: str, now: float, generation: int | None = None) -> Status:
-    """End or suspend the job for a reason of the driver's own, such as Ctrl-C or a spec that is not valid."""
+    """Ends or suspends the job for a reason of the supervisor's own, such as Ctrl-C or a spec that is not valid."""
     records = {name: _stopped(record) for name, record in status.components.items()}
     status = status.model_copy(update={"components": records})
-    return _conclude(status, _Outcome(phase, reason, message), now, generation)
+    return _with_outcome(status, _Outcome(phase, reason, message), now, generation)
 
 
 def with_report(status: Status, report: Report | None) -> Status:
+    """A copy of `status` with the progress and the reproducibility from the learner's report."""
     if report is None or report.steps is None:
         return status
     progress = Progress(
@@ -102,26 +115,26 @@ def with_report(status: Status, report: Report | None) -> Status:
 
 
 def exit_records(status: Status) -> dict[str, ExitRecord]:
-    """What the job's components should know: who will not return, and who crashed by itself."""
-    found = {}
+    """The records that tell a job's components which of their peers will not return, and which crashed."""
+    records = {}
     for name, record in status.components.items():
         last, (*_, role, index) = record.last_exit, name.split("-")
         actor_index = int(index) if role == Role.ACTOR else None
         if record.state is State.STOPPED:
-            found[name] = ExitRecord(incarnation=record.incarnation, final=True, actor_index=actor_index)
+            records[name] = ExitRecord(incarnation=record.incarnation, final=True, actor_index=actor_index)
         elif last:
-            found[name] = ExitRecord(
+            records[name] = ExitRecord(
                 incarnation=last.incarnation,
                 final=record.state in (State.FINISHED, State.FAILED),
                 actor_index=actor_index,
                 own_fault=last.own_fault,
-                cause=_account(name, last),
+                cause=_describe_exit(name, last),
             )
-    return found
+    return records
 
 
 def next_deadline(job: TrainingJob, status: Status, grace_until: float = 0) -> float | None:
-    """When `advance` next has something to do, even if nothing else happens."""
+    """The time at which a backoff or a timeout next ends, and `advance` should be called again."""
     if status.finished or status.phase is Phase.SUSPENDED or status.start_time is None:
         return None
     times = [seconds_of(record.restart_at) for record in status.components.values() if record.restart_at]
@@ -132,24 +145,25 @@ def next_deadline(job: TrainingJob, status: Status, grace_until: float = 0) -> f
     return min(times, default=None)
 
 
-class _Step:
-    """The components' records, as one call of `advance` moves them on."""
+class _ComponentUpdate:
+    """The components' records during one call of `advance`, and the job's outcome if an exit has ended it."""
 
     def __init__(self, job: TrainingJob, status: Status, now: float) -> None:
         self.now = now
         self.records = dict(status.components)
         self.restarts = dict(status.restarts)
-        self.ending: _Outcome | None = None
+        self.job_outcome: _Outcome | None = None
         self._policy = job.spec.fault_tolerance
         self._suspended = job.spec.suspend
         self._failed_before = {name for name, record in self.records.items() if record.state is State.FAILED}
 
-    def follow(self, component: Component, observation: Observation | None) -> None:
+    def observe(self, component: Component, observation: Observation | None) -> None:
+        """Updates one component's record from what its current incarnation is doing."""
         name, record = component.name, self.records.get(component.name)
         if self._suspended:
-            # Suspending is no failure, but a learner that has just finished has still finished.
+            # Exits while suspending are not failures, but a learner that has just succeeded still ends the job.
             if record and record.active and observation and observation.exit and observation.exit.succeeded:
-                self._judge(component, record, observation.exit)
+                self._handle_exit(component, record, observation.exit)
         elif record is None or record.state is State.STOPPED:
             self._start(name)
         elif record.state is State.WAITING:
@@ -157,21 +171,22 @@ class _Step:
                 self._start(name)
         elif record.active and observation is None:
             if record.state is not State.STARTING:
-                self._judge(component, record, Exit(disruption="deleted"))
+                self._handle_exit(component, record, Exit(disruption="deleted"))
         elif record.active and observation:
             if observation.exit:
-                self._judge(component, record, observation.exit)
+                self._handle_exit(component, record, observation.exit)
             else:
                 self._change(name, state=State.RUNNING if observation.running else State.CREATED, pid=observation.pid)
 
     def too_few_actors(self, wanted: list[Component]) -> _Outcome | None:
+        """The job's failure, if so many actors have failed for good that fewer than `minimalPeers` are left."""
         actors = [component.name for component in wanted if component.role is Role.ACTOR]
         failed = [name for name in actors if self.state_of(name) is State.FAILED]
         left, needed = len(actors) - len(failed), self._policy.minimal_peers
         if not failed or left >= needed:
             return None
         if self._failed_before.issuperset(failed):
-            # Scaling down has taken the healthy ones, and that is no loss. These get a new life in their place.
+            # Scaling down removed the healthy actors, which should not fail the job, so the failed ones start again.
             for name in failed:
                 self._change(name, state=State.STOPPED, failures=0)
                 if not self._suspended:
@@ -180,7 +195,7 @@ class _Step:
         exits = {name: last for name in failed if (last := self.records[name].last_exit)}
         latest = max(exits, key=lambda name: exits[name].at)
         message = f"{left} of {len(actors)} actors can still run, and minimalPeers is {needed}. "
-        return _Outcome(Phase.FAILED, "TooFewActors", message + _account(latest, exits[latest]))
+        return _Outcome(Phase.FAILED, "TooFewActors", message + _describe_exit(latest, exits[latest]))
 
     def state_of(self, name: str) -> State:
         return self.records[name].state if name in self.records else State.STOPPED
@@ -189,12 +204,12 @@ class _Step:
         self.records[name] = self.records[name].model_copy(update=changes)
 
     def _start(self, name: str) -> None:
-        if self.ending:
+        if self.job_outcome:
             return
         record = self.records.setdefault(name, ComponentStatus(state=State.STOPPED, incarnation=0))
         self._change(name, state=State.STARTING, incarnation=record.incarnation + 1, restart_at=None, pid=None)
 
-    def _judge(self, component: Component, record: ComponentStatus, exit: Exit) -> None:
+    def _handle_exit(self, component: Component, record: ComponentStatus, exit: Exit) -> None:
         name, failures = component.name, failures_before(exit, record.failures)
         verdict = after_exit(component.role, exit, failures, self._policy)
         last = LastExit(
@@ -209,12 +224,12 @@ class _Step:
         if verdict in (Verdict.RESTART, Verdict.REPLACE):
             state = State.STOPPED
         self._change(name, state=state, failures=failures, last_exit=last, pid=None)
-        if self.ending:
+        if self.job_outcome:
             return
         if verdict is Verdict.SUCCEED_JOB:
-            self.ending = _Outcome(Phase.SUCCEEDED, "Completed", f"{name} finished")
+            self.job_outcome = _Outcome(Phase.SUCCEEDED, "Completed", f"{name} finished")
         elif verdict is Verdict.FAIL_JOB:
-            self.ending = _Outcome(Phase.FAILED, self._reason_for(exit), _account(name, last))
+            self.job_outcome = _Outcome(Phase.FAILED, self._failure_reason(exit), _describe_exit(name, last))
         elif verdict is Verdict.REPLACE:
             self._start(name)
         elif verdict is Verdict.RESTART:
@@ -224,7 +239,7 @@ class _Step:
             if not wait:
                 self._start(name)
 
-    def _reason_for(self, exit: Exit) -> str:
+    def _failure_reason(self, exit: Exit) -> str:
         if exit.code == KILL_ALL_EXIT_CODE and not exit.disruption:
             return "KillAll"
         if exit.code == NON_RESTART_EXIT_CODE and not exit.disruption:
@@ -232,10 +247,10 @@ class _Step:
         return "RestartLimit" if self._policy.enable_rejoin else "RejoinDisabled"
 
 
-def _standing(
+def _phase_without_exit(
     job: TrainingJob,
     status: Status,
-    step: _Step,
+    update: _ComponentUpdate,
     wanted: list[Component],
     report: Report | None,
     blocked: BlockedReason | None,
@@ -245,27 +260,27 @@ def _standing(
     if job.spec.suspend:
         return _Outcome(Phase.SUSPENDED, "Suspended", "spec.suspend is true")
     policy, deadline = job.spec.fault_tolerance, job.spec.active_deadline_seconds
-    age = step.now - seconds_of(status.start_time or timestamp(step.now))
+    age = update.now - seconds_of(status.start_time or timestamp(update.now))
     if deadline and age >= deadline:
         return _Outcome(Phase.FAILED, "DeadlineExceeded", f"the job was active for more than {deadline} s")
 
     if job.spec.learner.command is None:
         started = report is not None and report.started
     else:
-        up = [c.role for c in wanted if step.state_of(c.name) in (State.RUNNING, State.FINISHED)]
+        up = [c.role for c in wanted if update.state_of(c.name) in (State.RUNNING, State.FINISHED)]
         started = Role.LEARNER in up and up.count(Role.ACTOR) >= min(policy.minimal_peers, job.spec.actor.replicas)
     if started or status.phase is Phase.RUNNING:
         blocked = blocked or BlockedReason("Running", report.note if report else "")
         return _Outcome(Phase.RUNNING, blocked.reason, blocked.message)
     awaited = report.note if report and report.note else f"waiting for the learner and {policy.minimal_peers} actor(s)"
     blocked = blocked or BlockedReason("Starting", awaited)
-    if age >= policy.startup_timeout_seconds and step.now >= grace_until:
+    if age >= policy.startup_timeout_seconds and update.now >= grace_until:
         message = f"the job did not start within {policy.startup_timeout_seconds:g} s: {blocked.message}"
         return _Outcome(Phase.FAILED, "StartupTimeout", message)
     return _Outcome(Phase.PENDING, blocked.reason, blocked.message)
 
 
-def _conclude(status: Status, outcome: _Outcome, now: float, generation: int | None) -> Status:
+def _with_outcome(status: Status, outcome: _Outcome, now: float, generation: int | None) -> Status:
     status = status.model_copy(update={"phase": outcome.phase, "reason": outcome.reason, "message": outcome.message})
     if status.finished:
         status = status.model_copy(update={"completion_time": timestamp(now)})
@@ -278,7 +293,7 @@ def _stopped(record: ComponentStatus) -> ComponentStatus:
     return record.model_copy(update={"state": State.STOPPED, "restart_at": None, "pid": None})
 
 
-def _account(name: str, last: LastExit) -> str:
+def _describe_exit(name: str, last: LastExit) -> str:
     return f"{name} {last.how}" + (f": {last.error}" if last.error else "")
 
 

@@ -1,16 +1,16 @@
-"""`.status` on a cluster: the status of any run, and what only Kubernetes needs."""
+"""A TrainingJob's `.status`: the status of any run, with the fields that only Kubernetes needs."""
 
 from rollcast.lifecycle.status import Status
 from rollcast.spec.base import Model
 
 
 class StorageLocation(Model):
-    """Where a run folder is."""
+    """Where a run folder is kept on a cluster."""
 
     claim_name: str
-    """The claim."""
+    """The name of the PersistentVolumeClaim."""
     folder: str
-    """The folder on it."""
+    """The path of the run folder on that claim's volume."""
 
 
 class ClusterStatus(Status):
@@ -21,9 +21,9 @@ class ClusterStatus(Status):
     default_image: str | None = None
     """The image of the roles that name none. It is the chart's default when the job started, and survives upgrades."""
     actors: int = 0
-    """Actors that have a pod, or are about to."""
+    """The number of actors that have a pod or are about to get one."""
     ready_actors: int = 0
-    """Actors whose program runs."""
+    """The number of actors whose program is running."""
     selector: str | None = None
     """The label selector of the actors' pods, for autoscalers."""
     storage: StorageLocation | None = None

@@ -8,8 +8,9 @@ COMPONENT = "rollcast.dev/component"
 INCARNATION = "rollcast.dev/incarnation"
 
 READER_POD = "rollcast.dev/reader-pod"
-"""An annotation on a job's own claim: `status.readerPod`, for when the job has been deleted."""
+"""The annotation that holds a copy of `status.readerPod` on a job's claim, for use after the job is deleted."""
 
 CONTAINER = "rollcast"
+"""The name of the container that runs a component. Any other container in its pod is a sidecar."""
 RUN_DIR = "/rollcast/run"
 """Where the learner, and the pod that reads for `rollcast fetch`, mount the run folder."""
