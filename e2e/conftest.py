@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from e2e.place import CARTPOLE, KUBECONFIG, OWN, RELEASE, install, rollcast
+from e2e.helpers import CARTPOLE, IS_TEST_CLUSTER, KUBECONFIG, RELEASE, install_chart, rollcast
 from e2e.prometheus import Prometheus
 from tests.cluster.client import Client
 from tests.cluster.namespace import Namespace
@@ -26,11 +26,11 @@ def admin():
     enforced = {"pod-security.kubernetes.io/enforce": "restricted"}
     admin.create("namespaces", {"metadata": {"name": RELEASE, "labels": enforced}})
     try:
-        install(admin)
+        install_chart(admin)
         yield admin
     finally:
         admin.helm("uninstall", RELEASE, "-n", RELEASE, "--ignore-not-found")
-        admin.kubectl("delete", "namespace", RELEASE, f"--wait={not OWN}")
+        admin.kubectl("delete", "namespace", RELEASE, f"--wait={not IS_TEST_CLUSTER}")
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import json
 from urllib.parse import urlencode
 
-from e2e.place import OWN, PROMETHEUS_IMAGE
+from e2e.helpers import IS_TEST_CLUSTER, PROMETHEUS_IMAGE
 from tests.cluster.client import CHART
 
 PREFIX = "__meta_kubernetes_"
@@ -47,13 +47,13 @@ class Prometheus:
             "containers": [container],
             "volumes": [{"name": "config", "configMap": {"name": "prometheus"}}, {"name": "data", "emptyDir": {}}],
             "securityContext": {"runAsNonRoot": True, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
-            "nodeSelector": {"kubernetes.io/hostname": "node1"} if OWN else {},
+            "nodeSelector": {"kubernetes.io/hostname": "node1"} if IS_TEST_CLUSTER else {},
         }
         metadata = {"name": "prometheus", "labels": {"app.kubernetes.io/name": "prometheus"}}
         namespace.create("pods", {"metadata": metadata, "spec": spec})
         namespace.kubectl("wait", "--for=condition=Ready", "--timeout=300s", "pod/prometheus")
 
-    def ask(self, endpoint, **query):
+    def query_api(self, endpoint, **query):
         path = f"/api/v1/namespaces/{self._namespace.namespace}/pods/prometheus:9090/proxy/api/v1/{endpoint}"
         return json.loads(self._namespace.kubectl("get", "--raw", f"{path}?{urlencode(query)}"))["data"]
 

@@ -2,7 +2,7 @@
 
 import re
 
-from e2e.place import image, rollcast
+from e2e.helpers import image, rollcast
 from tests.cluster.client import ROOT
 
 

@@ -5,7 +5,7 @@ import re
 import subprocess
 import time
 
-from e2e.place import image, rollcast, weights
+from e2e.helpers import image, policy_hash, rollcast
 from tests.cluster.client import CHART, ROOT
 
 
@@ -29,7 +29,7 @@ def test_the_fetched_folder_is_a_run_folder(cartpole):
 
 def history(cartpole, query):
     """The values of each series since the job began."""
-    series = cartpole.prometheus.ask("query_range", query=query, start=cartpole.began, end=time.time(), step=2)
+    series = cartpole.prometheus.query_api("query_range", query=query, start=cartpole.began, end=time.time(), step=2)
     return [(one["metric"], [float(v) for _, v in one["values"] if v != "NaN"]) for one in series["result"]]
 
 
@@ -55,16 +55,16 @@ def test_every_query_of_the_dashboard_has_data(cartpole):
     assert [query for query in queries if not any(values for _, values in history(cartpole, filled(query)))] == []
     for variable in dashboard["templating"]["list"][1:]:
         selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", filled(variable["query"])).groups()
-        assert variables[f"${variable['name']}"] in cartpole.prometheus.ask(
+        assert variables[f"${variable['name']}"] in cartpole.prometheus.query_api(
             f"label/{label}/values", **{"match[]": selector}
         )
 
 
 def test_the_alerts_read_only_metrics_that_exist_and_none_fired(cartpole):
-    rules = [rule for group in cartpole.prometheus.ask("rules")["groups"] for rule in group["rules"]]
+    rules = [rule for group in cartpole.prometheus.query_api("rules")["groups"] for rule in group["rules"]]
     assert {rule["health"] for rule in rules} == {"ok"}
     read = {name for rule in rules for name in re.findall(r"rollcast_(?!dev_)\w+", rule["query"])}
-    assert read and read <= set(cartpole.prometheus.ask("label/__name__/values"))
+    assert read and read <= set(cartpole.prometheus.query_api("label/__name__/values"))
     assert history(cartpole, 'ALERTS{alertstate="firing"}') == []
 
 
@@ -72,7 +72,7 @@ def test_the_run_folder_can_be_fetched_after_the_job_is_deleted(cartpole, tmp_pa
     cartpole.namespace.delete("trainingjobs", "cartpole")
     cartpole.namespace.wait_pods(name="cartpole")
     rollcast(cartpole.namespace, "fetch", "cartpole", "--out", tmp_path)
-    assert weights(tmp_path) == weights(cartpole.folder)
+    assert policy_hash(tmp_path) == policy_hash(cartpole.folder)
 
 
 def test_ape_x_learns_with_an_evaluator_pod_through_the_loss_of_an_actor_and_the_learner(namespace, tmp_path):

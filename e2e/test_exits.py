@@ -2,26 +2,26 @@
 
 import json
 
-from e2e.place import IDLE, python, rollcast
+from e2e.helpers import IDLE, python_command, rollcast
 
 
 def job(learner=IDLE, actor=IDLE, actors=1, **policy):
     return {"learner": {"command": learner}, "actor": {"command": actor, "replicas": actors}, "faultTolerance": policy}
 
 
-def exits(code, only=""):
+def exit_with(code, only=""):
     source = f"""
 import os, sys, time
 if os.environ["COMPONENT_NAME"].endswith({only!r}):
-    print("last words of", os.environ["ROLLCAST_INCARNATION"])
+    print("output of incarnation", os.environ["ROLLCAST_INCARNATION"])
     sys.exit({code})
 time.sleep(3600)"""
-    return python(source)
+    return python_command(source)
 
 
 def test_64_is_not_restarted(namespace):
-    namespace.submit(job(actor=exits(64, only="actor-0"), actors=2))
-    namespace.submit(job(learner=exits(64), actors=0, removeFailedContainers=True), "fatal")
+    namespace.submit(job(actor=exit_with(64, only="actor-0"), actors=2))
+    namespace.submit(job(learner=exit_with(64), actors=0, removeFailedContainers=True), "fatal")
     namespace.until(lambda: namespace.events("ComponentFailed")[1:], "both to fail")
     status = namespace.wait_status(phase="Running", readyActors=1, actors=1)
     assert (status["components"]["job-actor-0"]["state"], status["restarts"]) == ("Failed", {})
@@ -31,18 +31,18 @@ def test_64_is_not_restarted(namespace):
 
 
 def test_65_stops_the_other_pods_and_its_log_remains(namespace):
-    namespace.submit(job(actor=exits(65)))
+    namespace.submit(job(actor=exit_with(65)))
     status = namespace.wait_status(phase="Failed", reason="KillAll")
-    assert status["message"] == "job-actor-0 exited with code 65: last words of 1"
+    assert status["message"] == "job-actor-0 exited with code 65: output of incarnation 1"
     namespace.wait_pods("actor-0-1")
-    assert rollcast(namespace, "logs", "job", "-c", "actor-0") == "last words of 1\n"
+    assert rollcast(namespace, "logs", "job", "-c", "actor-0") == "output of incarnation 1\n"
 
 
 def test_1_is_restarted_up_to_the_limit(namespace):
-    namespace.submit(job(learner=exits(1), actors=0, maxRejoinTimes=2))
+    namespace.submit(job(learner=exit_with(1), actors=0, maxRejoinTimes=2))
     status = namespace.wait_status(phase="Failed", reason="RestartLimit")
     assert status["restarts"] == {"job-learner-0": 2}
-    assert status["message"] == "job-learner-0 exited with code 1: last words of 3"
+    assert status["message"] == "job-learner-0 exited with code 1: output of incarnation 3"
     namespace.wait_pods("learner-0-3")
 
 

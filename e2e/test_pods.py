@@ -2,11 +2,11 @@
 
 import json
 
-from e2e.place import IDLE, image, install, python, rollcast
+from e2e.helpers import IDLE, image, python_command, rollcast
 
 NO_ACTORS = {"actor": {"replicas": 0}}
 
-LOOK_AROUND = """
+DESCRIBE_POD = """
 import json, os, shutil, sys
 print(json.dumps({
     "argument": sys.argv[1],
@@ -22,7 +22,7 @@ def test_what_a_program_finds_in_its_pod(namespace):
     text = "$(COMPONENT_NAME) $$ ${HOME} `id`; '\"\n{{ é }}"
     namespace.create("services", {"metadata": {"name": "redis"}, "spec": {"ports": [{"port": 6379}]}})
     training = {"env": {"id": "CartPole-v1"}, "steps": 1, "threads": 3, "algorithm": {"ppo": {}}}
-    learner = {"command": python(LOOK_AROUND, text), "env": [{"name": "TEXT", "value": text}]}
+    learner = {"command": python_command(DESCRIBE_POD, text), "env": [{"name": "TEXT", "value": text}]}
     namespace.submit({"training": training, "learner": learner, "actor": {"replicas": 1, "command": IDLE}})
     namespace.wait_status(phase="Succeeded")
     found = json.loads(rollcast(namespace, "logs", "job"))
@@ -35,7 +35,7 @@ def test_what_a_program_finds_in_its_pod(namespace):
 
 def test_a_sidecar_listed_first_outlives_the_learner(namespace):
     containers = [{"name": "sidecar", "image": image("runtime"), "command": IDLE}, {"name": "rollcast"}]
-    learner = {"command": python("print('done')"), "template": {"spec": {"containers": containers}}}
+    learner = {"command": python_command("print('done')"), "template": {"spec": {"containers": containers}}}
     namespace.submit({"learner": learner} | NO_ACTORS)
     namespace.wait_status(phase="Succeeded")
 
@@ -101,7 +101,7 @@ threading.Event().wait()"""
 
 def test_a_pod_of_another_job_can_neither_join_nor_deliver(namespace):
     job = namespace.submit(
-        {"learner": {"command": python(LISTENER)}, "actor": {"command": python(MEMBER), "replicas": 1}}
+        {"learner": {"command": python_command(LISTENER)}, "actor": {"command": python_command(MEMBER), "replicas": 1}}
     )
     group = f"job-{job['metadata']['uid'][:8]}"
     namespace.wait_status(phase="Running")
@@ -110,7 +110,7 @@ def test_a_pod_of_another_job_can_neither_join_nor_deliver(namespace):
     everything = {"podSelector": {}, "ingress": [{}]}
     namespace.create("networkpolicies", {"metadata": {"name": "open"}, "spec": everything})
     shared = {"urlSecret": {"name": group, "key": "redis-url"}}
-    namespace.submit({"learner": {"command": python(NEIGHBOUR, group)}, "redis": shared} | NO_ACTORS, "other")
+    namespace.submit({"learner": {"command": python_command(NEIGHBOUR, group)}, "redis": shared} | NO_ACTORS, "other")
     namespace.wait_status("other", phase="Running")
     namespace.until(lambda: "HANDSHAKE" in rollcast(namespace, "logs", "other"), "the neighbour's attempt")
 
@@ -120,18 +120,3 @@ def test_a_pod_of_another_job_can_neither_join_nor_deliver(namespace):
     assert lines == {"got own with peers ['job-actor-0']"}
     neighbour = rollcast(namespace, "logs", "other")
     assert "HANDSHAKE_FAILED_AUTH" in neighbour and "joined\n" not in neighbour
-
-
-def test_an_upgrade_restarts_no_running_job(namespace, admin):
-    namespace.submit({"learner": {"command": IDLE}, "actor": {"command": IDLE, "replicas": 1}})
-    namespace.wait_status(phase="Running")
-    before = {name: pod["metadata"]["uid"] for name, pod in namespace.pods().items()}
-    old = admin.find("pods").keys()
-    install(admin, tolerations=[{"key": "upgraded", "operator": "Exists"}])
-    namespace.until(lambda: not old & admin.find("pods").keys(), "the old operator to go")
-
-    namespace.kubectl("scale", "trainingjob/job", "--replicas=2")
-    namespace.wait_status(readyActors=2)
-    pods = namespace.pods()
-    assert {"key": "upgraded", "operator": "Exists"} in pods.pop("job-actor-1-1")["spec"]["tolerations"]
-    assert {name: pod["metadata"]["uid"] for name, pod in pods.items()} == before

@@ -5,7 +5,7 @@ import runpy
 import subprocess
 from pathlib import Path
 
-from e2e.place import image, rollcast
+from e2e.helpers import image, rollcast
 from tests.helpers.docs import blocks
 
 

@@ -1,0 +1,71 @@
+"""Helpers for tests that submit the CartPole example under the name "job", and disturb it while it trains."""
+
+import json
+import re
+from itertools import pairwise
+
+from e2e.helpers import CARTPOLE, policy_hash, python_command, rollcast
+
+SLOW_ACTOR = """
+import runpy, sys, time
+from gymnasium.envs.classic_control import CartPoleEnv
+step, pause = CartPoleEnv.step, float(sys.argv.pop())
+CartPoleEnv.step = lambda *arguments: time.sleep(pause) or step(*arguments)
+runpy.run_module("rollcast.training", run_name="__main__")"""
+
+
+def slow_actor(pause_seconds):
+    """The command of a built-in actor that pauses in each step, so that no job finishes before its last fault."""
+    return python_command(SLOW_ACTOR, str(pause_seconds))
+
+
+SLOW_ACTORS = {"spec.actor.command": slow_actor(0.002)}
+
+
+def submit_cartpole(namespace, **changes):
+    """Submits the example with frequent checkpoints, which do not affect the weights, and with these changes."""
+    changes = {"metadata.name": "job", "spec.training.checkpoint.everySeconds": 1} | changes
+    rollcast(namespace, "submit", CARTPOLE, *(f"--set={path}={json.dumps(value)}" for path, value in changes.items()))
+
+
+def prefer_nodes(**nodes):
+    """The changes that make each role prefer a node. It can still move if that node is lost."""
+    changes = {}
+    for role, node in nodes.items():
+        term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]}
+        preferred = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]}
+        changes[f"spec.{role}.template"] = {"spec": {"affinity": {"nodeAffinity": preferred}}}
+    return changes
+
+
+def wait_for_progress(namespace, **incarnations):
+    """Waits until these incarnations run and the learner has got further than before. Returns its steps."""
+
+    def steps():
+        status = namespace.status()
+        assert status.get("phase", "Pending") in ("Pending", "Running"), status
+        records = [(status.get("components", {}).get(f"job-{role}-0", {}), n) for role, n in incarnations.items()]
+        running = all((record.get("incarnation"), record.get("state")) == (n, "Running") for record, n in records)
+        return running and [status["progress"]["steps"]]
+
+    (before,) = namespace.until(steps, f"incarnations {incarnations}")
+    return namespace.until(lambda: (now := steps()) and now[0] > before and now[0], "more steps")
+
+
+def final_weights(namespace, folder):
+    """Waits for the job to succeed with no restart, fetches it into `folder`, and returns the hash of its policy."""
+    status = namespace.wait_status(timeout=600, phase="Succeeded")
+    assert (status["restarts"], status["reproducible"]) == ({}, True)
+    rollcast(namespace, "fetch", "job", "--out", folder)
+    steps = [json.loads(line)["steps"] for line in (folder / "metrics.jsonl").read_text().splitlines()]
+    assert all(earlier < later for earlier, later in pairwise(steps))
+    return policy_hash(folder)
+
+
+def resumed_step(namespace):
+    """The step of the checkpoint from which the current learner resumed."""
+    return int(re.search(r"resuming from the checkpoint at step (\d+)", rollcast(namespace, "logs", "job"))[1])
+
+
+def node_of(namespace, pod):
+    return namespace.get("pods", pod)["spec"]["nodeName"]
