@@ -4,9 +4,9 @@ import asyncio
 import tempfile
 
 import pytest
-from tests.helpers.system import free_port
 
 from rollcast_operator.api import POD, TRAINING_JOB, ApiError, Kind, KubernetesApi, load_credentials
+from tests.helpers.system import free_port
 
 
 @pytest.fixture
