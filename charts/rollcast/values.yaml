@@ -17,7 +17,7 @@ operator:
   image: ""
   imagePullPolicy: IfNotPresent
   imagePullSecrets: []
-  # One leads, and the others stand by.
+  # One replica is the leader, and the others stand by.
   replicas: 2
   resources:
     requests: {cpu: 50m, memory: 160Mi}
@@ -32,7 +32,7 @@ operator:
   podSecurityContext:
     runAsNonRoot: true
     seccompProfile: {type: RuntimeDefault}
-  # How long a standby waits for a leader that has died without resigning.
+  # How long a standby waits for a leader that has crashed without releasing the Lease.
   leaseSeconds: 15
   # The least time between two status writes that only report a job's progress.
   progressSeconds: 5
@@ -41,9 +41,9 @@ operator:
   # The probes fail once a watch has been down for this long.
   watchTimeoutSeconds: 90
 
-# Defaults for the pods of every job. A change applies to pods that are made after it.
+# Defaults for the pods of every job. A change applies to pods that are created after it, except for `image`.
 jobDefaults:
-  # Empty means REGISTRY/rollcast-runtime:VERSION.
+  # Empty means REGISTRY/rollcast-runtime:VERSION. A job keeps the one that it started with, in status.defaultImage.
   image: ""
   imagePullPolicy: IfNotPresent
   imagePullSecrets: []
