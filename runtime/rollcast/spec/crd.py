@@ -1,23 +1,12 @@
 """The CustomResourceDefinition, generated from the job model, so that the API server refuses what `parse_job` does."""
 
-from functools import reduce
 from typing import Any
 
 from pydantic import BaseModel
 
-from rollcast.spec.algorithms import ALGORITHMS
 from rollcast.spec.cluster_status import ClusterStatus
 from rollcast.spec.job import MAX_NAME_LENGTH, NAME_PATTERN, JobSpec, TrainingJob
-from rollcast.spec.training import MAX_ROUND_STEPS
-from rollcast.spec.validation import (
-    ASYNC_RULE,
-    LSTM_ALGORITHMS,
-    LSTM_RULE,
-    NEW_CLAIM_FIELDS,
-    ONE_LEARNER,
-    ROLES,
-    SYNC_ONLY_ALGORITHMS,
-)
+from rollcast.spec.rules import RULES, split_path
 
 Schema = dict[str, Any]
 
@@ -81,61 +70,15 @@ def definition() -> Schema:
 
 def spec_schema() -> Schema:
     spec = _structural(JobSpec, defaults=True)
-    fields = spec["properties"]
-    training, storage = fields["training"], fields["storage"]
-    for role in ROLES:
-        rule = f"has(self.training) || self.{role}.replicas == 0 || has(self.{role}.command)"
-        _require(spec, rule, "is required, because the job has no spec.training", f"{role}.command")
-        variable = fields[role]["properties"]["env"]["items"]["properties"]["name"]
-        _require(variable, "self != 'COMPONENT_NAME' && !self.startsWith('ROLLCAST_')", "is reserved: Rollcast sets it")
-    rule = "!has(self.training) || self.actor.replicas > 0"
-    _require(spec, rule, "should be at least 1 in a job with spec.training", "actor.replicas")
-    rule = "self.faultTolerance.minimalPeers == 1 || self.faultTolerance.minimalPeers <= self.actor.replicas"
-    _require(spec, rule, "is above spec.actor.replicas", "faultTolerance.minimalPeers")
-    for path, reason in ONE_LEARNER.items():
-        given = "self.encryption != 'none'" if path == "encryption" else f"self.?{path.replace('.', '.?')}.hasValue()"
-        rule = f"self.learner.replicas == 1 || !({given})"
-        _require(spec, rule, f"should be 1 with {path}: {reason}", "learner.replicas")
-    _add_training_rules(training)
-    _require(storage, "has(self.claimName) || !has(self.folder)", "needs claimName", "folder")
-    for field, given in [*((f, f"has(self.{f})") for f in NEW_CLAIM_FIELDS), ("deleteWithJob", "self.deleteWithJob")]:
-        message = "is for a new claim, so it does not go with claimName"
-        _require(storage, f"!(has(self.claimName) && {given})", message, field)
-    for field in (*NEW_CLAIM_FIELDS, "deleteWithJob", "claimName"):
-        given = "self.deleteWithJob" if field == "deleteWithJob" else f"has(self.{field})"
-        _require(storage, f"!(has(self.url) && {given})", "is for a claim, so it does not go with url", field)
-    _require(storage, "has(self.url) || !has(self.credentialsSecret)", "needs url", "credentialsSecret")
-    _require(spec, "has(self.training) || !self.?storage.?url.hasValue()", "needs spec.training", "storage.url")
+    for rule in RULES:
+        if rule.cel:
+            _require(_schema_at(spec, rule.on), rule.cel, rule.message, rule.field)
     for path in FIXED_FIELDS:
         # A rule on a field is skipped when the field comes or goes, so `spec` has one for that.
         optional, message = path.replace(".", ".?"), "cannot change; submit a new job"
         _require(spec, f"self.?{optional}.hasValue() == oldSelf.?{optional}.hasValue()", message, path)
-        _require(reduce(lambda node, name: node["properties"][name], path.split("."), spec), "self == oldSelf", message)
+        _require(_schema_at(spec, path), "self == oldSelf", message)
     return spec
-
-
-def _add_training_rules(training: Schema) -> None:
-    fields = training["properties"]
-    _require(fields["env"], "has(self.id) != has(self.factory)", "needs exactly one of id and factory")
-    _require(fields["env"], "!(self.batched && self.freshEachEpisode)", "does not go with batched", "freshEachEpisode")
-    rule = " || ".join(["!has(self.network.lstm)", *(f"has(self.algorithm.{name})" for name in LSTM_ALGORITHMS)])
-    _require(training, rule, LSTM_RULE, "network.lstm")
-    for name in ("convolutions", "imageFeatures"):
-        _require(fields["network"], f"!(has(self.custom) && has(self.{name}))", "does not go with custom", name)
-    rule = " + ".join(f"(has(self.{name}) ? 1 : 0)" for name in ALGORITHMS) + " == 1"
-    _require(fields["algorithm"], rule, f"needs exactly one of {', '.join(ALGORITHMS)}")
-    rule = f"self.shards * self.envsPerShard * self.rolloutSteps <= {MAX_ROUND_STEPS}"
-    _require(training, rule, f"shards x envsPerShard x rolloutSteps is above {MAX_ROUND_STEPS:,}")
-    for name in SYNC_ONLY_ALGORITHMS:
-        _require(training, f"self.mode == 'sync' || !has(self.algorithm.{name})", ASYNC_RULE, "mode")
-    _require(training, "self.mode == 'sync' || self.policyLag == 0", "is for sync mode", "policyLag")
-    rule = "self.mode == 'async' || !self.?evaluation.?everySeconds.hasValue()"
-    _require(training, rule, "is for async mode", "evaluation.everySeconds")
-    rule = "has(self.everySteps) || has(self.everySeconds)"
-    _require(fields["evaluation"], rule, "needs everySteps, or in async mode everySeconds")
-    rule = "self.sign != (has(self.min) || has(self.max))"
-    _require(fields["rewardClip"], rule, "needs either sign: true, or min or max")
-    _require(fields["rewardClip"], "!has(self.min) || !has(self.max) || self.min <= self.max", "has min above max")
 
 
 def status_schema() -> Schema:
@@ -148,7 +91,13 @@ def status_schema() -> Schema:
     return status
 
 
-def _require(schema: Schema, rule: str, message: str, field: str | None = None) -> None:
+def _schema_at(schema: Schema, path: str) -> Schema:
+    for step in split_path(path):
+        schema = schema["items"] if step == "[]" else schema["properties"][step]
+    return schema
+
+
+def _require(schema: Schema, rule: str, message: str, field: str = "") -> None:
     where = {"fieldPath": f".{field}"} if field else {}
     schema.setdefault("x-kubernetes-validations", []).append({"rule": rule, "message": message, **where})
 
