@@ -1,6 +1,8 @@
-"""Whatever bytes they are given, the three readers answer, or raise their own error."""
+"""Whatever they are given, the readers of messages, stored files and jobs return a value or raise their own error."""
 
+import copy
 import json
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -19,8 +21,9 @@ from rollcast.messaging import wire
 from rollcast.messaging.codec import Packer, unpack
 from rollcast.messaging.errors import CodecError
 from rollcast.spec.code_files import config_map_of
-from rollcast.spec.loader import load_job
+from rollcast.spec.loader import dump_job, load_job
 from rollcast.spec.problems import JobError
+from rollcast.spec.validation import warnings
 from rollcast.storage.envelope import DamagedError, encode_file, read_file
 from rollcast.storage.fence import Fence
 from rollcast.training.policy_file import read_policy
@@ -38,24 +41,21 @@ JUNK = ATOMS | st.floats(allow_nan=False, allow_infinity=False)
 for _ in range(2):
     JUNK = JUNK | st.lists(JUNK, max_size=4) | st.dictionaries(WORDS, JUNK, max_size=3)
 EDITS = st.lists(st.tuples(st.integers(0, 10**6), st.integers(0, 4), st.binary(max_size=4)), min_size=1, max_size=4)
-YAML_BITS = [
-    "&a ",
-    "*a",
-    "<<: ",
-    "!!",
-    "? ",
-    "- ",
-    "\t",
-    "---\n",
-    "%YAML 9",
-    "{",
-    "[",
-    "]",
-    "'",
-    '"\\U',
-    '"\\UFFFFFFFF"',
-    "|9",
-    "\r",
+YAML_FRAGMENTS = [
+    *("&a ", "*a", "<<: ", "!!", "? ", "- ", "\t", "---\n", "%YAML 9", "{", "[", "]", "'"),
+    *('"\\U', '"\\UFFFFFFFF"', "|9", "\r", "\n", " ", "#", "0"),
+]
+YAML_SCALARS = (
+    st.sampled_from(["0o7", "017", "0x1F", "1_0", "1e3", "1e-400", "1e400", "-0.0", ".nan", "~", "no", "12:30", "<<"])
+    | st.sampled_from(["!!str 1", "!!int a", "!!float ''", "&a [*a]", "9" * 500, '"\\ud800"', '"\\0"', "{<<: {}}"])
+    | st.integers(-1, 100).map(str)
+    | st.floats().map(repr)
+    | st.text(max_size=4)
+)
+OVERRIDE_PATHS = [
+    *("spec", "metadata.labels", "spec.actor.replicas", "spec.actor.resources", "spec.training.seed"),
+    *("spec.training.env.kwargs", "spec.training.env.kwargs.wind", "spec.training.env.wrappers"),
+    "spec.training.algorithm.ppo.clipRange",
 ]
 
 
@@ -151,28 +151,81 @@ def test_the_policy_reader(tmp_path, run, data):
             policy.decide(policy.spaces.placeholder()[None])
 
 
-def load(path, text, overrides=()):
+def is_valid_job(path, text, overrides=()):
+    """Whether the loader accepts `text`. A job that it accepts must also survive being written and read again."""
     path.write_bytes(text)
-    with suppress(JobError):
-        config_map_of(load_job(path, overrides), path)
+    try:
+        job = load_job(path, overrides)
+        config_map_of(job, path)
+    except JobError:
+        return False
+    warnings(job)
+    path.write_text(dump_job(job))
+    assert load_job(path) == job
+    return True
 
 
-@settings(fuzz, max_examples=100)
-@given(
-    edits=EDITS, bits=st.lists(st.tuples(st.integers(0, 10**6), st.just(0), st.sampled_from(YAML_BITS).map(str.encode)))
+def share_of_valid_jobs(path, mutants):
+    """Gives the loader many texts, each with its overrides. A low share means that they do not test much of it."""
+    verdicts = []
+
+    @settings(fuzz, max_examples=JOB_EXAMPLES)
+    @given(mutants)
+    def load(mutant):
+        verdicts.append(is_valid_job(path, *mutant))
+
+    load()
+    return sum(verdicts) / len(verdicts)
+
+
+JOB_EXAMPLES = 200
+JOB_TEXT = (ROOT / "runtime/rollcast/cli/project/job.yaml").read_bytes().replace(b"@NAME@", b"drone")
+JOB_OBJECTS = {
+    "kind": "List",
+    "items": [
+        load_job(FORMATS / "format-2/memory/job.yaml").document(),
+        {"kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"a.py": ""}, "binaryData": {"b": "AA=="}},
+    ],
+}
+JOB_OBJECTS["items"][0]["spec"] |= {
+    "code": {"configMap": "a"},
+    "storage": {"url": "s3://a/b"},
+    "actor": {"env": [{"name": "A"}]},
+}
+
+
+@st.composite
+def jobs_with_damaged_text(draw):
+    position = st.integers(0, len(JOB_TEXT))
+    insertion = st.tuples(position, st.just(0), st.sampled_from(YAML_FRAGMENTS).map(str.encode))
+    replacement = st.tuples(position, st.integers(0, 4), st.binary(max_size=4))
+    return edited(JOB_TEXT, draw(st.lists(insertion | replacement, min_size=1, max_size=3))), ()
+
+
+@st.composite
+def jobs_with_another_scalar(draw):
+    value = draw(st.sampled_from(list(re.finditer(rb"(?<=: )[\w.-]+", JOB_TEXT))))
+    return edited(JOB_TEXT, [(value.start(), len(value[0]), draw(YAML_SCALARS).encode())]), ()
+
+
+@st.composite
+def jobs_with_another_value(draw):
+    return json.dumps(mutated(copy.deepcopy(JOB_OBJECTS), draw(st.data()))).encode(), ()
+
+
+@st.composite
+def jobs_with_an_override(draw):
+    path = draw(st.sampled_from(OVERRIDE_PATHS)) + draw(st.sampled_from(["", "", "", ".", ".a", "[0]", "[9]", "="]))
+    return JOB_TEXT, [f"{path}={draw(YAML_SCALARS | JUNK.map(json.dumps))}"]
+
+
+@pytest.mark.parametrize("text", [JOB_TEXT, json.dumps(JOB_OBJECTS).encode()], ids=["text", "objects"])
+def test_the_jobs_that_are_mutated_are_valid(tmp_path, text):
+    assert is_valid_job(tmp_path / "job.yaml", text)
+
+
+@pytest.mark.parametrize(
+    "mutants", [jobs_with_damaged_text, jobs_with_another_scalar, jobs_with_another_value, jobs_with_an_override]
 )
-def test_the_job_loader_on_damaged_text(tmp_path, edits, bits):
-    text = (ROOT / "runtime/rollcast/cli/project/job.yaml").read_bytes().replace(b"@", b"").lower()
-    load(tmp_path / "job.yaml", edited(text, edits))
-    load(tmp_path / "job.yaml", edited(text, bits))
-
-
-@settings(fuzz, max_examples=100)
-@given(data=st.data(), override=st.lists(st.sampled_from(["spec.", "training", "env.", "[0]", "=", "{", "1", "*a"])))
-def test_the_job_loader_on_well_formed_nonsense(tmp_path, data, override):
-    job = load_job(FORMATS / "format-2/memory/job.yaml").document(defaults=False)
-    job["spec"] |= {"code": {"configMap": "a"}, "storage": {"url": "s3://a/b"}, "actor": {"env": [{"name": "A"}]}}
-    code = {"kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"a.py": ""}, "binaryData": {"b": "AA=="}}
-    text = json.dumps(mutated({"kind": "List", "items": [job, code]}, data)).encode()
-    load(tmp_path / "job.yaml", text)
-    load(tmp_path / "job.yaml", text, ["".join(override)])
+def test_the_job_loader_near_a_valid_job(tmp_path, mutants):
+    assert 0.05 < share_of_valid_jobs(tmp_path / "job.yaml", mutants()) < 0.9
