@@ -4,7 +4,7 @@ from rollcast.spec.changes import changes_since
 from rollcast.spec.training import Training
 
 SAVED = {"env": {"id": "CartPole-v1"}, "steps": 8192, "algorithm": {"ppo": {}}}
-RAMP = {"algorithm": {"ppo": {"clipRange": {"start": 0.2, "end": 0}}}}
+SCHEDULE = {"algorithm": {"ppo": {"clipRange": {"start": 0.2, "end": 0}}}}
 
 
 @pytest.mark.parametrize(
@@ -14,9 +14,9 @@ RAMP = {"algorithm": {"ppo": {"clipRange": {"start": 0.2, "end": 0}}}}
         ({}, {"checkpoint": {"keep": 1}, "taskTimeoutSeconds": 1, "evaluation": {"everySteps": 1}}, False, False),
         ({}, {"steps": 100_000}, False, False),
         ({}, {"steps": 4000}, False, False),
-        (RAMP, {"steps": 8000}, False, False),
-        (RAMP, {"steps": 100_000}, False, True),
-        ({}, RAMP, False, True),
+        (SCHEDULE, {"steps": 8000}, False, False),
+        (SCHEDULE, {"steps": 100_000}, False, True),
+        ({}, SCHEDULE, False, True),
         ({}, {"inference": "remote", "waitForAllActors": True}, False, False),
         ({}, {"rewardClip": {"sign": True}}, False, True),
         ({}, {"commander": {"config": {"a": 1}}}, False, True),
@@ -38,7 +38,7 @@ RAMP = {"algorithm": {"ppo": {"clipRange": {"start": 0.2, "end": 0}}}}
         ({}, {"normalize": {"rewards": True}}, True, False),
     ],
 )
-def test_what_a_change_means_at_step_4096(saved, change, refused, diverges):
+def test_a_change_before_resuming_is_harmless_or_refused_or_changes_the_weights(saved, change, refused, diverges):
     changes = changes_since(SAVED | saved, 4096, Training.model_validate(SAVED | saved | change))
     assert (bool(changes.refusal), bool(changes.divergence)) == (refused, diverges)
     for text in filter(None, (changes.refusal, changes.divergence)):

@@ -43,7 +43,7 @@ def test_scalars_mean_what_they_mean_to_kubectl(text, value):
     ],
     ids=["windows", "utf-16", "other documents", "status", "json", "resolved"],
 )
-def test_other_spellings_are_the_same_job(load, content):
+def test_other_encodings_and_formats_give_the_same_job(load, content):
     assert load(content) == load_job(EXAMPLE)
 
 
@@ -76,6 +76,10 @@ def test_any_text_is_written_so_that_it_reads_back(text):
 def test_a_bad_file_is_refused_with_its_cause(load, content, cause):
     with pytest.raises(JobError, match=cause):
         load(content)
+
+
+def test_the_path_may_be_text():
+    assert load_job(str(EXAMPLE)) == load_job(EXAMPLE)
 
 
 def test_overrides_change_add_and_remove_fields(load):

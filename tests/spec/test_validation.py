@@ -92,7 +92,7 @@ def test_the_defaults_never_change():
         ),
     ],
 )
-def test_nor_do_those_of_the_other_algorithms(name, defaults):
+def test_the_defaults_of_the_other_algorithms_never_change(name, defaults):
     training = parse_job(job(training=TRAINING | {"algorithm": {name: {}}})).spec.training
     assert training.algorithm.document() == {name: defaults}
 
@@ -160,7 +160,7 @@ def test_without_training_each_role_that_runs_needs_a_command():
     ]
 
 
-def test_our_own_variables_cannot_be_set():
+def test_reserved_environment_variables_cannot_be_set():
     [mistake] = mistakes(job(actor={"env": [{"name": "ROLLCAST_TOKEN", "value": "x"}]}))
     assert mistake == "spec.actor.env[0].name: ROLLCAST_TOKEN is reserved: Rollcast sets it"
 

@@ -63,7 +63,7 @@ spec:
       priority: 1
     schema:
       openAPIV3Schema:
-        description: 'A reinforcement-learning job: a learner, actors, and the Redis through which they meet.'
+        description: 'A reinforcement-learning job: a learner, actors, and the Redis through which they find each other.'
         type: object
         required:
         - spec
@@ -80,11 +80,11 @@ spec:
                 maxLength: 40
                 pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
           spec:
-            description: What the job runs, on how many components, and how it rides out failures.
+            description: What the job runs, on how many components, and how it handles failures.
             type: object
             properties:
               training:
-                description: 'What to learn. Leave it out to run your own programs: each role then needs `command`.'
+                description: 'What to train, and how. Leave it out to run your own programs: each role then needs `command`.'
                 required:
                 - env
                 - steps
@@ -92,7 +92,7 @@ spec:
                 type: object
                 properties:
                   env:
-                    description: The environment.
+                    description: The environment to train in.
                     type: object
                     properties:
                       id:
@@ -106,49 +106,50 @@ spec:
                         maxLength: 1024
                         pattern: ^[A-Za-z_][\w.]*:[A-Za-z_][\w.]*$
                         type: string
-                        description: module:callable, which returns one Gymnasium or PettingZoo environment.
+                        description: A function or class that returns one Gymnasium or PettingZoo environment, as module:callable.
                       kwargs:
                         description: Keyword arguments for gymnasium.make or the factory.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       wrappers:
-                        description: They go around the environment in this order.
+                        description: Wrappers to apply to the environment, from the innermost to the outermost.
                         maxItems: 64
                         type: array
                         default: []
                         items:
-                          description: Something that takes an environment, and returns another.
+                          description: 'An environment wrapper: a class or function that takes an environment and returns
+                            another.'
                           required:
                           - name
                           type: object
                           properties:
                             name:
-                              description: module:callable, or the name of one of Gymnasium's own wrappers, such as TimeLimit.
+                              description: The wrapper, as module:callable, or the name of one of Gymnasium's own, such as
+                                TimeLimit.
                               maxLength: 1024
                               pattern: ^[A-Za-z_][\w.]*(:[A-Za-z_][\w.]*)?$
                               type: string
                             kwargs:
-                              description: Its keyword arguments.
+                              description: Keyword arguments for the wrapper.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                       atari:
-                        description: 'The usual Atari preprocessing: four stacked 84x84 grey frames, four frames a step, and
-                          rewards as their sign.'
+                        description: 'Applies the usual Atari preprocessing: four stacked 84x84 grey frames, a frame skip
+                          of 4, and sign rewards.'
                         type: boolean
                         default: false
                       batched:
-                        description: 'A shard is one vector environment: from the id''s vector entry point, or the factory
-                          called with `num_envs`.'
+                        description: Makes each shard one vector environment, from the id's vector entry point or from `factory(num_envs=N)`.
                         type: boolean
                         default: false
                       freshEachEpisode:
-                        description: Build a new environment for every episode. Exact recovery needs this if state survives
+                        description: Builds a new environment for every episode. Exact recovery needs this if any state survives
                           a seeded reset.
                         type: boolean
                         default: false
                       maxReplaySteps:
-                        description: The longest unfinished episode whose actions are kept, so that another actor can replay
-                          it.
+                        description: The longest unfinished episode, in steps, whose actions are kept so that another actor
+                          can resimulate it.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
@@ -160,44 +161,47 @@ spec:
                       message: does not go with batched
                       fieldPath: .freshEachEpisode
                   steps:
-                    description: Environment steps, rounded up to whole rounds.
+                    description: The total number of environment steps. It is rounded up to whole rounds, of one rollout from
+                      every shard.
                     maximum: 9007199254740992
                     minimum: 1
                     type: integer
                   seed:
-                    description: Every random stream of the job derives from this.
+                    description: The seed from which all of the job's random numbers derive.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                     default: 0
                   shards:
-                    description: Groups of environments that are handed to actors. More actors than shards would idle.
+                    description: The number of shards. A shard is a group of environments that one actor steps at a time,
+                      so actors beyond this number are idle.
                     maximum: 65536
                     minimum: 1
                     type: integer
                     default: 4
                   envsPerShard:
-                    description: Environments in each shard, which act as one batch.
+                    description: The number of environments in each shard. The policy chooses their actions as one batch.
                     maximum: 4096
                     minimum: 1
                     type: integer
                     default: 4
                   rolloutSteps:
-                    description: Steps that each environment takes in a round.
+                    description: The number of steps that each environment takes in one rollout.
                     maximum: 2147483647
                     minimum: 1
                     type: integer
                     default: 128
                   mode:
-                    description: In sync mode, each round collects from every shard with one policy version. Async is not
-                      reproducible.
+                    description: In sync mode, each round collects a rollout from every shard with one policy version. In
+                      async mode, actors collect while the learner updates, and the result is not reproducible.
                     enum:
                     - sync
                     - async
                     type: string
                     default: sync
                   policyLag:
-                    description: 'In sync mode: 1 collects the next round while this one is learned from.'
+                    description: In sync mode, 1 makes the actors collect the next round while the learner learns from the
+                      current one.
                     maximum: 1
                     minimum: 0
                     type: integer
@@ -206,36 +210,38 @@ spec:
                     maximum: 2147483647
                     minimum: 0
                     type: integer
-                    description: 'In async mode: a rollout from more updates ago is dropped. Left out, the updates of eight
-                      rounds.'
+                    description: In async mode, a rollout is dropped if its policy is more than this many updates old. By
+                      default it is the number of updates in eight rounds.
                   maxQueueBytes:
-                    description: 'In async mode: actors pause rather than let the rollouts that wait for the learner pass
-                      this size.'
+                    description: In async mode, actors pause so that the rollouts that wait for the learner stay within this
+                      size.
                     maximum: 9007199254740992
                     minimum: 1
                     type: integer
                     default: 268435456
                   modelDistribution:
-                    description: 'In async mode: a new version goes to every actor, or only to those whose data the learner
-                      has consumed.'
+                    description: In async mode, new weights go to `all` actors, or only to those whose rollouts the learner
+                      has `consumed`.
                     enum:
                     - all
                     - consumed
                     type: string
                     default: all
                   inference:
-                    description: With `remote`, actors send observations to the learner, and get no model.
+                    description: Where the policy runs. With `remote`, actors send their observations to the learner and get
+                      no weights.
                     enum:
                     - local
                     - remote
                     type: string
                     default: local
                   waitForAllActors:
-                    description: Start once every actor has built its environment, and not as soon as `minimalPeers` have.
+                    description: If true, training starts once every actor has built its environment, and not as soon as `minimalPeers`
+                      have.
                     type: boolean
                     default: false
                   algorithm:
-                    description: The algorithm.
+                    description: The algorithm and its hyperparameters. Give exactly one.
                     type: object
                     properties:
                       ppo:
@@ -549,7 +555,7 @@ spec:
                         ? 1 : 0) + (has(self.custom) ? 1 : 0) == 1'
                       message: needs exactly one of ppo, impala, dqn, sac, custom
                   network:
-                    description: The shape of the networks.
+                    description: The architecture of the policy and the critic.
                     type: object
                     default:
                       hidden:
@@ -558,7 +564,7 @@ spec:
                       activation: tanh
                     properties:
                       hidden:
-                        description: The width of each hidden layer.
+                        description: The width of each hidden layer of the policy's MLP, and of the critic's.
                         maxItems: 32
                         type: array
                         default:
@@ -569,7 +575,7 @@ spec:
                           minimum: 1
                           type: integer
                       activation:
-                        description: The function between layers.
+                        description: The activation function between the MLPs' layers.
                         enum:
                         - tanh
                         - relu
@@ -578,27 +584,27 @@ spec:
                       convolutions:
                         maxItems: 32
                         type: array
-                        description: 'For each image. Left out: the three layers of the DQN paper from 36x36 up, and else
-                          one 3x3 of 16 channels.'
+                        description: The convolutional layers for each image in the observation. By default, an image of at
+                          least 36x36 gets the three layers of the DQN paper, and a smaller one gets one 3x3 layer of 16 channels.
                         items:
-                          description: One layer, without padding, followed by ReLU.
+                          description: One convolutional layer, without padding, followed by ReLU.
                           required:
                           - channels
                           type: object
                           properties:
                             channels:
-                              description: Its output channels.
+                              description: The number of output channels.
                               maximum: 16384
                               minimum: 1
                               type: integer
                             kernel:
-                              description: The side of its kernel.
+                              description: The width and height of the kernel.
                               maximum: 64
                               minimum: 1
                               type: integer
                               default: 3
                             stride:
-                              description: Its stride.
+                              description: The stride in both directions.
                               maximum: 64
                               minimum: 1
                               type: integer
@@ -607,8 +613,8 @@ spec:
                         maximum: 16384
                         minimum: 1
                         type: integer
-                        description: 'The width of the layer after an image''s convolutions. Left out: 512 from 36x36 up,
-                          and else 128.'
+                        description: The width of the linear layer after an image's convolutions. By default it is 512 for
+                          an image of at least 36x36, and 128 for a smaller one.
                       custom:
                         description: Your own network, which takes the whole observation, in place of the convolutions.
                         required:
@@ -616,20 +622,21 @@ spec:
                         type: object
                         properties:
                           name:
-                            description: module:Class. It is called with the observation space and `kwargs`.
+                            description: The torch module, as module:Class. It is constructed with the observation space and
+                              `kwargs`.
                             maxLength: 1024
                             pattern: ^[A-Za-z_][\w.]*:[A-Za-z_][\w.]*$
                             type: string
                           kwargs:
-                            description: Its keyword arguments.
+                            description: Keyword arguments for the module's constructor.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                       lstm:
                         maximum: 16384
                         minimum: 1
                         type: integer
-                        description: 'For PPO with one agent: the units of an LSTM, which gives the policy a memory of its
-                          episode.'
+                        description: The hidden size of an LSTM, whose recurrent state lasts for an episode. It is for PPO
+                          with one agent.
                     x-kubernetes-validations:
                     - rule: '!(has(self.custom) && has(self.convolutions))'
                       message: does not go with custom
@@ -641,57 +648,59 @@ spec:
                     maxLength: 32768
                     minLength: 1
                     type: string
-                    description: 'Start from this policy''s weights and normalizer: a run folder or a policy''s file, as a
-                      path or an s3:// URL.'
+                    description: 'A policy whose weights and normalizer the job starts from: a run folder or a policy file,
+                      as a path or an s3:// URL.'
                     pattern: ^[^\x00]*$
                   normalize:
-                    description: Normalization of observations and rewards.
+                    description: Running normalization of observations and rewards. It is saved with the policy.
                     type: object
                     default:
                       observations: false
                       rewards: false
                     properties:
                       observations:
-                        description: Centre and scale observations, and clip them to 10 standard deviations.
+                        description: Standardizes observations by their running mean and standard deviation, and clips them
+                          at 10.
                         type: boolean
                         default: false
                       rewards:
-                        description: Scale rewards by the spread of the discounted return. Reported returns stay the environment's
-                          own.
+                        description: Divides rewards by the running standard deviation of the discounted return. Reported
+                          returns are not scaled.
                         type: boolean
                         default: false
                   rewardClip:
-                    description: Reward clipping, before any normalization.
+                    description: How rewards are clipped for training. Clipping comes before any normalization.
                     type: object
                     properties:
                       sign:
-                        description: Each reward becomes -1, 0 or 1.
+                        description: 'Replaces each reward by its sign: -1, 0 or 1.'
                         type: boolean
                         default: false
                       min:
                         maximum: 1000000000
                         minimum: -1000000000
                         type: number
-                        description: The lowest reward.
+                        description: Lower rewards are raised to this value.
                       max:
                         maximum: 1000000000
                         minimum: -1000000000
                         type: number
-                        description: The highest reward.
+                        description: Higher rewards are lowered to this value.
                     x-kubernetes-validations:
                     - rule: self.sign != (has(self.min) || has(self.max))
                       message: 'needs either sign: true, or min or max'
                     - rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
                       message: has min above max
                   agents:
-                    description: The policies of a multi-agent environment.
+                    description: Which agents of a multi-agent environment share a policy.
                     type: object
                     default:
                       policies: []
                       share: true
                     properties:
                       policies:
-                        description: An agent acts with the first of these that names it.
+                        description: Policies with the agents that use them. An agent acts with the first policy that names
+                          it.
                         maxItems: 1024
                         type: array
                         default: []
@@ -709,7 +718,8 @@ spec:
                               type: string
                               pattern: ^[^\x00]*$
                             agents:
-                              description: Their names, in which * and ? are wildcards. They must have the same spaces.
+                              description: The names of the agents that act with this policy, with * and ? as wildcards. Their
+                                spaces must be equal.
                               maxItems: 1024
                               minItems: 1
                               type: array
@@ -718,12 +728,12 @@ spec:
                                 type: string
                                 pattern: ^[^\x00]*$
                       share:
-                        description: Of the other agents, those with the same spaces share a policy. If false, each has its
-                          own.
+                        description: If true, agents that `policies` does not name share a policy when their spaces are equal.
+                          If false, each has its own.
                         type: boolean
                         default: true
                   commander:
-                    description: The commander.
+                    description: The commander, a plug-in that decides what is collected and when the learner learns.
                     type: object
                     default:
                       name: naive
@@ -731,7 +741,7 @@ spec:
                       config: {}
                     properties:
                       name:
-                        description: module:Class, or a name given to `register_commander`.
+                        description: The commander, as module:Class or as a name that was given to `register_commander`.
                         maxLength: 1024
                         pattern: ^[\w.-]+(:[\w.]+)?$
                         type: string
@@ -746,27 +756,28 @@ spec:
                           pattern: ^\w[\w.]*$
                           type: string
                       config:
-                        description: Settings, over those of the class's `default_config`.
+                        description: The commander's settings. They override those of its `default_config`.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                   evaluation:
-                    description: Evaluation during training. Leave it out for none.
+                    description: How often the policy is evaluated during training. Without this field, it is not evaluated.
                     type: object
                     properties:
                       everySteps:
                         maximum: 9007199254740992
                         minimum: 1
                         type: integer
-                        description: Evaluate the first policy version at or after each multiple of this many steps, and the
-                          final one.
+                        description: Evaluates the first policy version at or after each multiple of this many steps, and
+                          the final version.
                       everySeconds:
                         maximum: 2147483647
                         type: number
-                        description: 'In async mode: evaluate the first version after each such interval, and the final one.'
+                        description: In async mode, evaluates the first policy version after each such interval, and the final
+                          version.
                         minimum: 0
                         exclusiveMinimum: true
                       episodes:
-                        description: Episodes in each evaluation.
+                        description: The number of episodes in each evaluation.
                         maximum: 100000
                         minimum: 1
                         type: integer
@@ -779,12 +790,12 @@ spec:
                         default: 100000
                       stopAtReturn:
                         type: number
-                        description: End the job with the first version whose mean return is at least this.
+                        description: Ends the job with the first policy version whose mean evaluation return is at least this.
                     x-kubernetes-validations:
                     - rule: has(self.everySteps) || has(self.everySeconds)
                       message: needs everySteps, or in async mode everySeconds
                   checkpoint:
-                    description: Checkpoints.
+                    description: How often the learner saves a checkpoint, and how many it keeps.
                     type: object
                     default:
                       everySeconds: 60
@@ -798,28 +809,29 @@ spec:
                         minimum: 0
                         exclusiveMinimum: true
                       keep:
-                        description: How many of the newest checkpoints stay.
+                        description: The number of checkpoints to keep. Older ones are deleted.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                         default: 3
                   taskTimeoutSeconds:
-                    description: An actor that takes longer over one shard's round, or one step of a replay or evaluation,
-                      is restarted.
+                    description: An actor is restarted if it takes longer than this over one rollout, or over one step of
+                      an evaluation or of resimulating an episode.
                     maximum: 2147483647
                     type: number
                     default: 600
                     minimum: 0
                     exclusiveMinimum: true
                   device:
-                    description: 'Where learners learn and answer remote inference: cpu, cuda, cuda:N, or auto, for a GPU
+                    description: 'The device for updates and remote inference: cpu, cuda, cuda:N, or auto, which takes a GPU
                       if there is one.'
                     maxLength: 8
                     pattern: ^(cpu|auto|cuda(:[0-9]{1,3})?)$
                     type: string
                     default: cpu
                   threads:
-                    description: The size of each component's arithmetic thread pools. It affects the last bits of the weights.
+                    description: The number of threads that torch and NumPy use in each component. It affects the last bits
+                      of the weights.
                     maximum: 1024
                     minimum: 1
                     type: integer
@@ -842,7 +854,7 @@ spec:
                 - rule: self == oldSelf
                   message: cannot change; submit a new job
               learner:
-                description: The learner.
+                description: The learners, which update the policy from the actors' rollouts.
                 type: object
                 default:
                   env: []
@@ -856,10 +868,11 @@ spec:
                     pattern: ^[^\x00]*$
                   resources:
                     type: object
-                    description: The container's requests and limits, GPUs too, as in a pod. Kubernetes only.
+                    description: The container's resource requests and limits, including GPUs, written as in a pod. Kubernetes
+                      only.
                     x-kubernetes-preserve-unknown-fields: true
                   template:
-                    description: A pod template. Kubernetes only.
+                    description: A pod template that is merged over the pod that Rollcast builds. Kubernetes only.
                     type: object
                     properties:
                       metadata:
@@ -868,30 +881,30 @@ spec:
                         properties:
                           labels:
                             type: object
-                            description: More labels.
+                            description: Labels to add to the pod.
                             additionalProperties:
                               type: string
                           annotations:
                             type: object
-                            description: More annotations.
+                            description: Annotations to add to the pod.
                             additionalProperties:
                               type: string
                       spec:
                         type: object
-                        description: Any fields of a pod's spec, laid over ours. The container named `rollcast` is ours; any
-                          other is a sidecar.
+                        description: Any fields of a pod's spec, merged over Rollcast's. A container not named `rollcast`
+                          is a sidecar.
                         x-kubernetes-preserve-unknown-fields: true
                   command:
                     maxItems: 256
                     minItems: 1
                     type: array
-                    description: The program and its arguments, taken literally. Needed when the job has no `training`.
+                    description: The program to run and its arguments, taken literally. It is required if the job has no `training`.
                     items:
                       maxLength: 32768
                       type: string
                       pattern: ^[^\x00]*$
                   env:
-                    description: More environment variables.
+                    description: Environment variables for this role, in addition to those that Rollcast sets.
                     maxItems: 256
                     type: array
                     default: []
@@ -910,13 +923,14 @@ spec:
                           - rule: self != 'COMPONENT_NAME' && !self.startsWith('ROLLCAST_')
                             message: 'is reserved: Rollcast sets it'
                         value:
-                          description: Its value, taken literally.
+                          description: The variable's value. It is taken literally, so $(NAME) is not expanded.
                           maxLength: 32768
                           type: string
                           default: ""
                           pattern: ^[^\x00]*$
                   replicas:
-                    description: Several built-in learners share each gradient step. Their number affects the weights.
+                    description: The number of learners. Several built-in learners share each gradient step, so it affects
+                      the weights.
                     maximum: 64
                     minimum: 1
                     type: integer
@@ -925,7 +939,7 @@ spec:
                     - rule: self == oldSelf
                       message: cannot change; submit a new job
               actor:
-                description: The actors.
+                description: The actors, which step environments and send rollouts to the learner.
                 type: object
                 default:
                   env: []
@@ -939,10 +953,11 @@ spec:
                     pattern: ^[^\x00]*$
                   resources:
                     type: object
-                    description: The container's requests and limits, GPUs too, as in a pod. Kubernetes only.
+                    description: The container's resource requests and limits, including GPUs, written as in a pod. Kubernetes
+                      only.
                     x-kubernetes-preserve-unknown-fields: true
                   template:
-                    description: A pod template. Kubernetes only.
+                    description: A pod template that is merged over the pod that Rollcast builds. Kubernetes only.
                     type: object
                     properties:
                       metadata:
@@ -951,30 +966,30 @@ spec:
                         properties:
                           labels:
                             type: object
-                            description: More labels.
+                            description: Labels to add to the pod.
                             additionalProperties:
                               type: string
                           annotations:
                             type: object
-                            description: More annotations.
+                            description: Annotations to add to the pod.
                             additionalProperties:
                               type: string
                       spec:
                         type: object
-                        description: Any fields of a pod's spec, laid over ours. The container named `rollcast` is ours; any
-                          other is a sidecar.
+                        description: Any fields of a pod's spec, merged over Rollcast's. A container not named `rollcast`
+                          is a sidecar.
                         x-kubernetes-preserve-unknown-fields: true
                   command:
                     maxItems: 256
                     minItems: 1
                     type: array
-                    description: The program and its arguments, taken literally. Needed when the job has no `training`.
+                    description: The program to run and its arguments, taken literally. It is required if the job has no `training`.
                     items:
                       maxLength: 32768
                       type: string
                       pattern: ^[^\x00]*$
                   env:
-                    description: More environment variables.
+                    description: Environment variables for this role, in addition to those that Rollcast sets.
                     maxItems: 256
                     type: array
                     default: []
@@ -993,19 +1008,20 @@ spec:
                           - rule: self != 'COMPONENT_NAME' && !self.startsWith('ROLLCAST_')
                             message: 'is reserved: Rollcast sets it'
                         value:
-                          description: Its value, taken literally.
+                          description: The variable's value. It is taken literally, so $(NAME) is not expanded.
                           maxLength: 32768
                           type: string
                           default: ""
                           pattern: ^[^\x00]*$
                   replicas:
-                    description: How many actors. This may change while the job runs, and never changes the result.
+                    description: The number of actors. It may change while the job runs, and does not affect the weights of
+                      a sync job.
                     maximum: 5000
                     minimum: 0
                     type: integer
                     default: 2
               evaluator:
-                description: The evaluators.
+                description: The evaluators, which play evaluation episodes so that the actors need not.
                 type: object
                 default:
                   env: []
@@ -1019,10 +1035,11 @@ spec:
                     pattern: ^[^\x00]*$
                   resources:
                     type: object
-                    description: The container's requests and limits, GPUs too, as in a pod. Kubernetes only.
+                    description: The container's resource requests and limits, including GPUs, written as in a pod. Kubernetes
+                      only.
                     x-kubernetes-preserve-unknown-fields: true
                   template:
-                    description: A pod template. Kubernetes only.
+                    description: A pod template that is merged over the pod that Rollcast builds. Kubernetes only.
                     type: object
                     properties:
                       metadata:
@@ -1031,30 +1048,30 @@ spec:
                         properties:
                           labels:
                             type: object
-                            description: More labels.
+                            description: Labels to add to the pod.
                             additionalProperties:
                               type: string
                           annotations:
                             type: object
-                            description: More annotations.
+                            description: Annotations to add to the pod.
                             additionalProperties:
                               type: string
                       spec:
                         type: object
-                        description: Any fields of a pod's spec, laid over ours. The container named `rollcast` is ours; any
-                          other is a sidecar.
+                        description: Any fields of a pod's spec, merged over Rollcast's. A container not named `rollcast`
+                          is a sidecar.
                         x-kubernetes-preserve-unknown-fields: true
                   command:
                     maxItems: 256
                     minItems: 1
                     type: array
-                    description: The program and its arguments, taken literally. Needed when the job has no `training`.
+                    description: The program to run and its arguments, taken literally. It is required if the job has no `training`.
                     items:
                       maxLength: 32768
                       type: string
                       pattern: ^[^\x00]*$
                   env:
-                    description: More environment variables.
+                    description: Environment variables for this role, in addition to those that Rollcast sets.
                     maxItems: 256
                     type: array
                     default: []
@@ -1073,19 +1090,19 @@ spec:
                           - rule: self != 'COMPONENT_NAME' && !self.startsWith('ROLLCAST_')
                             message: 'is reserved: Rollcast sets it'
                         value:
-                          description: Its value, taken literally.
+                          description: The variable's value. It is taken literally, so $(NAME) is not expanded.
                           maxLength: 32768
                           type: string
                           default: ""
                           pattern: ^[^\x00]*$
                   replicas:
-                    description: How many evaluators. With none, actors evaluate.
+                    description: The number of evaluators. With none, the actors play the evaluation episodes.
                     maximum: 5000
                     minimum: 0
                     type: integer
                     default: 0
               faultTolerance:
-                description: Restarts, minimal peers and timeouts.
+                description: How often components are restarted, how many actors the learner needs, and the timeouts.
                 type: object
                 default:
                   enableRejoin: true
@@ -1101,7 +1118,8 @@ spec:
                     maxLength: 1024
                 properties:
                   enableRejoin:
-                    description: Restart components. If false, a failed or disrupted learner or actor fails the job.
+                    description: If true, components are restarted. If false, a failed or disrupted learner or actor fails
+                      the job.
                     type: boolean
                     default: true
                   minimalPeers:
@@ -1111,14 +1129,14 @@ spec:
                     type: integer
                     default: 1
                   startupTimeoutSeconds:
-                    description: The job fails if the learner and its minimal peers have not started by then.
+                    description: The job fails if the learner and `minimalPeers` actors have not started within this time.
                     maximum: 2147483647
                     type: number
                     default: 1800
                     minimum: 0
                     exclusiveMinimum: true
                   timeoutForMinimalPeersSeconds:
-                    description: How long the learner waits, with too few actors, before it fails the job.
+                    description: How long the learner waits with fewer than `minimalPeers` actors before it fails the job.
                     maximum: 2147483647
                     type: number
                     default: 300
@@ -1131,35 +1149,38 @@ spec:
                     type: number
                     default: 10
                   maxRejoinTimes:
-                    description: Restarts in a row for each component. Ten healthy minutes clear the count.
+                    description: The most times in a row that a component is restarted. The count resets after it has run
+                      for ten minutes.
                     maximum: 2147483647
                     minimum: 0
                     type: integer
                     default: 5
                   removeFailedContainers:
-                    description: Delete a failed pod that will not be restarted, instead of keeping it for its logs.
+                    description: If true, a failed pod that will not be restarted is deleted. Otherwise it is kept for its
+                      logs.
                     type: boolean
                     default: false
                   maxMessageBytes:
-                    description: A larger message is refused by its sender. If one arrives all the same, it is dropped and
-                      counted.
+                    description: The largest message. Its sender refuses a larger one, and its receiver drops and counts it.
                     maximum: 9007199254740992
                     minimum: 1048576
                     type: integer
                     default: 8589934592
                   messageCache:
-                    description: The cache of messages for absent peers.
+                    description: The cache of messages that your own programs send to disconnected peers.
                     type: object
                     default:
                       enabled: true
                       maxLength: 1024
                     properties:
                       enabled:
-                        description: Keep them for the peer's replacement.
+                        description: If true, messages for a disconnected peer are kept, and delivered when it or its replacement
+                          connects.
                         type: boolean
                         default: true
                       maxLength:
-                        description: The most that are kept for one peer. Beyond it the oldest is dropped, logged and counted.
+                        description: The most messages that are kept for one peer. Beyond that, the oldest is dropped, logged
+                          and counted.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
@@ -1179,11 +1200,11 @@ spec:
                 - IfNotPresent
                 - Never
                 type: string
-                description: When a node pulls the roles' images. The chart sets the default. Kubernetes only.
+                description: The pull policy of every role's image. The chart sets the default. Kubernetes only.
               imagePullSecrets:
                 maxItems: 32
                 type: array
-                description: Credentials for private registries, beside the chart's. Kubernetes only.
+                description: Secrets with credentials for private registries, in addition to the chart's. Kubernetes only.
                 items:
                   description: A Secret with a registry's credentials.
                   required:
@@ -1196,14 +1217,14 @@ spec:
                       pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                       type: string
               code:
-                description: Python files from a ConfigMap.
+                description: Your own Python files, from a ConfigMap.
                 required:
                 - configMap
                 type: object
                 properties:
                   configMap:
-                    description: The ConfigMap whose files are the components' working directory. Locally, only one in the
-                      job's file counts.
+                    description: The ConfigMap whose files become the components' working directory. A local run reads it
+                      from the job file.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
@@ -1211,7 +1232,7 @@ spec:
                 - rule: self == oldSelf
                   message: cannot change; submit a new job
               redis:
-                description: 'The job''s Redis: changes to its pod, or one of your own. Kubernetes only.'
+                description: Changes to the pod of the job's Redis, or the address of a Redis of your own. Kubernetes only.
                 type: object
                 properties:
                   image:
@@ -1222,10 +1243,11 @@ spec:
                     pattern: ^[^\x00]*$
                   resources:
                     type: object
-                    description: The container's requests and limits, GPUs too, as in a pod. Kubernetes only.
+                    description: The container's resource requests and limits, including GPUs, written as in a pod. Kubernetes
+                      only.
                     x-kubernetes-preserve-unknown-fields: true
                   template:
-                    description: A pod template. Kubernetes only.
+                    description: A pod template that is merged over the pod that Rollcast builds. Kubernetes only.
                     type: object
                     properties:
                       metadata:
@@ -1234,21 +1256,22 @@ spec:
                         properties:
                           labels:
                             type: object
-                            description: More labels.
+                            description: Labels to add to the pod.
                             additionalProperties:
                               type: string
                           annotations:
                             type: object
-                            description: More annotations.
+                            description: Annotations to add to the pod.
                             additionalProperties:
                               type: string
                       spec:
                         type: object
-                        description: Any fields of a pod's spec, laid over ours. The container named `rollcast` is ours; any
-                          other is a sidecar.
+                        description: Any fields of a pod's spec, merged over Rollcast's. A container not named `rollcast`
+                          is a sidecar.
                         x-kubernetes-preserve-unknown-fields: true
                   urlSecret:
-                    description: Where to find the redis:// or rediss:// URL of your own Redis. The job then starts none.
+                    description: The Secret that holds the redis:// or rediss:// URL of your own Redis. The job then starts
+                      no Redis.
                     required:
                     - name
                     type: object
@@ -1259,7 +1282,7 @@ spec:
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                       key:
-                        description: The key.
+                        description: The key within the Secret.
                         maxLength: 253
                         pattern: ^[-._a-zA-Z0-9]+$
                         type: string
@@ -1268,16 +1291,16 @@ spec:
                     - rule: self == oldSelf
                       message: cannot change; submit a new job
               storage:
-                description: Where the run folder is kept. On a cluster, a job with `training` has a claim unless it has a
-                  `url`.
+                description: Where the run folder is kept. On a cluster, a job with `training` gets a volume claim unless
+                  it has a `url`.
                 type: object
                 properties:
                   url:
                     maxLength: 512
                     pattern: ^s3://[a-z0-9][-.a-z0-9]*(/[A-Za-z0-9_][-._=A-Za-z0-9]*)+/?$
                     type: string
-                    description: s3://BUCKET/FOLDER, in place of a claim. The same one resumes. A local run honours this field,
-                      and no other.
+                    description: Keeps the run folder at s3://BUCKET/FOLDER, in place of a volume claim. A job with the same
+                      URL resumes from it. This is the only field of `storage` that a local run uses.
                   credentialsSecret:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -1288,33 +1311,34 @@ spec:
                     maxLength: 32
                     pattern: ^[0-9]+(\.[0-9]+)?([kMGTPE]|[KMGTPE]i)$
                     type: string
-                    description: The size of a new claim, such as 10Gi. The chart sets the default.
+                    description: The size of the volume claim that Rollcast creates, such as 10Gi. The chart sets the default.
                   storageClassName:
                     maxLength: 253
                     type: string
-                    description: The class of a new claim. The chart sets the default.
+                    description: The storage class of the volume claim that Rollcast creates. The chart sets the default.
                     pattern: ^[^\x00]*$
                   accessMode:
                     enum:
                     - ReadWriteOnce
                     - ReadWriteMany
                     type: string
-                    description: The access mode of a new claim. The chart sets the default.
+                    description: The access mode of the volume claim that Rollcast creates. The chart sets the default.
                   deleteWithJob:
-                    description: Delete a new claim, with the checkpoints and the policy, when the job is deleted.
+                    description: If true, deleting the job also deletes the claim that Rollcast created, with the checkpoints
+                      and the policy.
                     type: boolean
                     default: false
                   claimName:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
-                    description: An existing claim to use. Rollcast never changes or deletes it.
+                    description: The name of an existing volume claim to use. Rollcast never changes or deletes it.
                   folder:
                     maxLength: 253
                     pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*(/[A-Za-z0-9][-._A-Za-z0-9]*)*$
                     type: string
-                    description: The run folder on that claim. By default a new one; name an earlier job's folder to continue
-                      it.
+                    description: The run folder on `claimName`. By default it is a new folder. Name an earlier job's folder
+                      to continue it.
                 x-kubernetes-validations:
                 - rule: has(self.claimName) || !has(self.folder)
                   message: needs claimName
@@ -1362,7 +1386,8 @@ spec:
                 - rule: self == oldSelf
                   message: cannot change; submit a new job
               suspend:
-                description: Checkpoint and free every pod, until this is false again. Kubernetes only.
+                description: If true, the job saves a checkpoint and frees every pod. It resumes once this is false. Kubernetes
+                  only.
                 type: boolean
                 default: false
               activeDeadlineSeconds:
@@ -1375,7 +1400,7 @@ spec:
                 maximum: 2147483647
                 minimum: 0
                 type: integer
-                description: Delete the job this long after it succeeded or failed. Kubernetes only.
+                description: The job is deleted this long after it succeeded or failed. Kubernetes only.
               cleanPodPolicy:
                 description: Which pods are deleted when the job ends. `Running` keeps those that ended, for their logs. Kubernetes
                   only.

@@ -1,4 +1,4 @@
-"""What every part of the job model shares."""
+"""The base class and the field types that every part of the job model uses."""
 
 from typing import Annotated, Any
 
@@ -10,7 +10,7 @@ MAX_TEXT = 32 * 1024
 
 
 class Model(BaseModel):
-    """Strict, like the API server: "4" is not a number, and an unknown field is a mistake."""
+    """A part of a job. It is as strict as the API server: "4" is not a number, and an unknown field is a mistake."""
 
     model_config = ConfigDict(
         alias_generator=to_camel,
@@ -22,7 +22,7 @@ class Model(BaseModel):
     )
 
     def document(self, *, defaults: bool = True) -> dict[str, Any]:
-        """This part as a job file has it, with or without the fields that have their defaults."""
+        """Returns this part as a job file spells it. `defaults=False` leaves out the fields at their defaults."""
         return self.model_dump(mode="json", by_alias=True, exclude_none=True, exclude_defaults=not defaults)
 
 

@@ -8,34 +8,36 @@ from typing import Any
 from rollcast.spec.algorithms import ALGORITHMS
 from rollcast.spec.training import NAIVE_COMMANDER, Training
 
-# The checkpoint's arrays and its shards' episodes were made for these.
+# These cannot change, because the checkpoint's arrays and its unfinished episodes depend on them.
 _FIXED = (
     *("env.id", "env.factory", "env.kwargs", "env.wrappers", "env.atari", "env.batched"),
     *("network", "normalize", "initialPolicy"),
     *("seed", "shards", "envsPerShard", "rolloutSteps", "mode", "policyLag", "agents", "commander.name"),
     *(f"algorithm.{name}.{field}" for name, settings in ALGORITHMS.items() for field in settings.fixed_on_resume),
 )
-# These fit, but the weights then depend on when the change was made.
+# These may change, but the weights then depend on the step at which they did.
 _DIVERGING = ("algorithm", "rewardClip", "commander.config", "threads", "env.freshEachEpisode")
 
 
 @dataclass(frozen=True)
 class Changes:
+    """The consequences of resuming from a checkpoint with changed settings."""
+
     refusal: str | None
-    """Why the job cannot resume."""
+    """Why the job cannot resume from the checkpoint, or None if it can."""
     divergence: str | None
-    """Why its result will differ from that of a straight run."""
+    """Why its weights will differ from those of an uninterrupted run, or None if they will not."""
 
 
 def changes_since(saved: dict[str, Any], steps_done: int, training: Training) -> Changes:
-    """`saved` is the `spec.training` of a checkpoint at `steps_done`."""
+    """Compares `training` with `saved`, which is the `spec.training` of a checkpoint at step `steps_done`."""
     before = Training.model_validate(saved)
     differences = list(_differences("", before.document(), training.document()))
 
-    def among(fields: tuple[str, ...]) -> list[str]:
+    def changes_to(fields: tuple[str, ...]) -> list[str]:
         return [text for path, text in differences if any(f"{path}.".startswith(f"{field}.") for field in fields)]
 
-    refused, diverging = among(_FIXED), among(_DIVERGING)
+    refused, diverging = changes_to(_FIXED), changes_to(_DIVERGING)
     if (was := before.algorithm.name) != training.algorithm.name:
         refused.append(f"spec.training.algorithm was {was} and is now {training.algorithm.name}")
     if not refused and training.total_steps < steps_done:
@@ -51,7 +53,7 @@ def changes_since(saved: dict[str, Any], steps_done: int, training: Training) ->
 
 
 def _effect_of_length(training: Training) -> str | None:
-    """Why the rounds that are done would have gone otherwise with this many steps."""
+    """Returns why the finished rounds would have differed if the job had had this many steps from the start."""
     if effect := training.algorithm.settings.dependence_on_total_steps():
         return effect
     if training.commander.name != NAIVE_COMMANDER:
@@ -64,9 +66,9 @@ def _differences(path: str, old: Any, new: Any) -> Iterator[tuple[str, str]]:
         for key in old | new:
             yield from _differences(f"{path}.{key}".lstrip("."), old.get(key), new.get(key))
     elif old != new:
-        yield path, f"spec.training.{path} was {_shown(old)} and is now {_shown(new)}"
+        yield path, f"spec.training.{path} was {_format_value(old)} and is now {_format_value(new)}"
 
 
-def _shown(value: Any) -> str:
+def _format_value(value: Any) -> str:
     text = "not set" if value is None else json.dumps(value)
     return text if len(text) <= 80 else f"{text[:77]}..."

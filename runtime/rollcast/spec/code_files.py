@@ -1,4 +1,4 @@
-"""`spec.code`'s ConfigMap, when the job's own file has it."""
+"""Reads the ConfigMap that `spec.code` names, when it is in the same file as the job."""
 
 import base64
 import re
@@ -11,7 +11,7 @@ from rollcast.spec.problems import refusal
 
 
 def config_map_of(job: TrainingJob, path: Path) -> dict[str, Any] | None:
-    """Raises JobError."""
+    """Returns the ConfigMap that `job` names if the job file at `path` has it. Raises JobError if it is invalid."""
     for document in read_objects(path) if job.spec.code else ():
         item = document.value
         named = isinstance(item, dict) and item.get("kind") == "ConfigMap" and isinstance(item.get("metadata"), dict)
@@ -22,7 +22,7 @@ def config_map_of(job: TrainingJob, path: Path) -> dict[str, Any] | None:
 
 
 def files_of(config_map: dict[str, Any]) -> dict[str, bytes]:
-    """Raises JobError for what the API server would refuse."""
+    """Returns a ConfigMap's files by name. Raises JobError for what the API server would refuse."""
     files, name = {}, config_map["metadata"]["name"]
     for field in ("data", "binaryData"):
         if not isinstance(entries := config_map.get(field) or {}, dict):

@@ -13,7 +13,7 @@ Schema = dict[str, Any]
 FIXED_FIELDS = ("training", "faultTolerance", "code", "storage", "encryption", "learner.replicas", "redis.urlSecret")
 """The fields of `spec` that running components, or their checkpoints, depend on."""
 
-_KEPT = {"type", "description", "enum", "pattern", "required"} | {
+_KEPT_KEYWORDS = {"type", "description", "enum", "pattern", "required"} | {
     bound + what for bound in ("min", "max") for what in ("imum", "Length", "Items", "Properties")
 }
 _COLUMNS = (
@@ -30,6 +30,7 @@ _COLUMNS = (
 
 
 def definition() -> Schema:
+    """Returns the whole CustomResourceDefinition of TrainingJob."""
     name = {"type": "string", "maxLength": MAX_NAME_LENGTH, "pattern": NAME_PATTERN}
     schema = {
         "description": TrainingJob.__doc__,
@@ -69,20 +70,22 @@ def definition() -> Schema:
 
 
 def spec_schema() -> Schema:
-    spec = _structural(JobSpec, defaults=True)
+    """Returns the OpenAPI schema of `spec`, with its defaults and its CEL rules."""
+    spec = _structural_schema(JobSpec, defaults=True)
     for rule in RULES:
         if rule.cel:
-            _require(_schema_at(spec, rule.on), rule.cel, rule.message, rule.field)
+            _add_validation(_schema_at(spec, rule.on), rule.cel, rule.message, rule.field)
     for path in FIXED_FIELDS:
         # A rule on a field is skipped when the field comes or goes, so `spec` has one for that.
         optional, message = path.replace(".", ".?"), "cannot change; submit a new job"
-        _require(spec, f"self.?{optional}.hasValue() == oldSelf.?{optional}.hasValue()", message, path)
-        _require(_schema_at(spec, path), "self == oldSelf", message)
+        _add_validation(spec, f"self.?{optional}.hasValue() == oldSelf.?{optional}.hasValue()", message, path)
+        _add_validation(_schema_at(spec, path), "self == oldSelf", message)
     return spec
 
 
 def status_schema() -> Schema:
-    status = _structural(ClusterStatus, defaults=False)
+    """Returns the OpenAPI schema of `status`."""
+    status = _structural_schema(ClusterStatus, defaults=False)
     fields = status["properties"]
     fields["conditions"] |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
     # Otherwise managedFields lists every field of every component, which doubles a large job's size.
@@ -97,12 +100,12 @@ def _schema_at(schema: Schema, path: str) -> Schema:
     return schema
 
 
-def _require(schema: Schema, rule: str, message: str, field: str = "") -> None:
+def _add_validation(schema: Schema, rule: str, message: str, field: str = "") -> None:
     where = {"fieldPath": f".{field}"} if field else {}
     schema.setdefault("x-kubernetes-validations", []).append({"rule": rule, "message": message, **where})
 
 
-def _structural(model: type[BaseModel], *, defaults: bool) -> Schema:
+def _structural_schema(model: type[BaseModel], *, defaults: bool) -> Schema:
     """Pydantic's JSON Schema in the subset that Kubernetes takes: no references, no unions and no nulls."""
     root = model.model_json_schema()
 
@@ -112,7 +115,9 @@ def _structural(model: type[BaseModel], *, defaults: bool) -> Schema:
         options = [option for option in node.get("anyOf") or node.get("oneOf") or () if option.get("type") != "null"]
         if len(options) == 1:
             return convert(options[0] | _without(node, "anyOf", "oneOf"))
-        result = {key: value for key, value in node.items() if key in _KEPT}
+        result = {key: value for key, value in node.items() if key in _KEPT_KEYWORDS}
+        if "description" in node:
+            result["description"] = " ".join(node["description"].split())  # kubectl wraps lines itself.
         if defaults and node.get("default") is not None:
             result["default"] = _as_stored(node["default"])
         if "const" in node:

@@ -22,60 +22,60 @@ class Metadata(Model):
     model_config = ConfigDict(extra="ignore")
 
     name: Annotated[str, Field(pattern=NAME_PATTERN, max_length=MAX_NAME_LENGTH)]
-    """The job's name, which starts every component's name."""
+    """The job's name. The name of each of its components starts with it."""
     namespace: str | None = None
-    """The namespace. Kubernetes only."""
+    """The job's namespace. Kubernetes only."""
     labels: dict[str, str] | None = None
-    """Labels. Kubernetes only."""
+    """The job's labels. Kubernetes only."""
     annotations: dict[str, str] | None = None
-    """Annotations. Kubernetes only."""
+    """The job's annotations. Kubernetes only."""
 
 
 class JobSpec(Model):
-    """What the job runs, on how many components, and how it rides out failures."""
+    """What the job runs, on how many components, and how it handles failures."""
 
     training: Training | None = None
-    """What to learn. Leave it out to run your own programs: each role then needs `command`."""
+    """What to train, and how. Leave it out to run your own programs: each role then needs `command`."""
     learner: Learner = Learner()
-    """The learner."""
+    """The learners, which update the policy from the actors' rollouts."""
     actor: Actor = Actor()
-    """The actors."""
+    """The actors, which step environments and send rollouts to the learner."""
     evaluator: Evaluator = Evaluator()
-    """The evaluators."""
+    """The evaluators, which play evaluation episodes so that the actors need not."""
     fault_tolerance: FaultTolerance = FaultTolerance()
-    """Restarts, minimal peers and timeouts."""
+    """How often components are restarted, how many actors the learner needs, and the timeouts."""
     image: Image | None = None
     """The container image of every role. The chart sets the default. Kubernetes only."""
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] | None = None
-    """When a node pulls the roles' images. The chart sets the default. Kubernetes only."""
+    """The pull policy of every role's image. The chart sets the default. Kubernetes only."""
     image_pull_secrets: Annotated[list[PullSecret], Field(max_length=32)] | None = None
-    """Credentials for private registries, beside the chart's. Kubernetes only."""
+    """Secrets with credentials for private registries, in addition to the chart's. Kubernetes only."""
     code: Code | None = None
-    """Python files from a ConfigMap."""
+    """Your own Python files, from a ConfigMap."""
     redis: Redis | None = None
-    """The job's Redis: changes to its pod, or one of your own. Kubernetes only."""
+    """Changes to the pod of the job's Redis, or the address of a Redis of your own. Kubernetes only."""
     storage: Storage | None = None
-    """Where the run folder is kept. On a cluster, a job with `training` has a claim unless it has a `url`."""
+    """Where the run folder is kept. On a cluster, a job with `training` gets a volume claim unless it has a `url`."""
     encryption: Literal["none", "curve"] = "none"
     """`curve` encrypts all messages between components, with ZeroMQ's CURVE. Kubernetes only."""
     suspend: bool = False
-    """Checkpoint and free every pod, until this is false again. Kubernetes only."""
+    """If true, the job saves a checkpoint and frees every pod. It resumes once this is false. Kubernetes only."""
     active_deadline_seconds: Annotated[int, Field(ge=1, le=INT32_MAX)] | None = None
     """The job fails once it has been active for this long since it started or last resumed. Kubernetes only."""
     ttl_seconds_after_finished: Annotated[int, Field(ge=0, le=INT32_MAX)] | None = None
-    """Delete the job this long after it succeeded or failed. Kubernetes only."""
+    """The job is deleted this long after it succeeded or failed. Kubernetes only."""
     clean_pod_policy: Literal["Running", "All"] = "Running"
     """Which pods are deleted when the job ends. `Running` keeps those that ended, for their logs. Kubernetes only."""
 
 
 class TrainingJob(Model):
-    """A reinforcement-learning job: a learner, actors, and the Redis through which they meet."""
+    """A reinforcement-learning job: a learner, actors, and the Redis through which they find each other."""
 
     api_version: Literal["rollcast.dev/v1alpha1"]
     """The version of this format."""
     kind: Literal["TrainingJob"]
     """The kind of object."""
     metadata: Metadata
-    """The job's identity."""
+    """The job's name, namespace, labels and annotations."""
     spec: JobSpec
     """What the job does."""

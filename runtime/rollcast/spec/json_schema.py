@@ -6,7 +6,7 @@ from rollcast.spec.job import TrainingJob
 
 
 def job_schema() -> dict[str, Any]:
-    """It has each field's type and limits. The rules that span fields are left to `rollcast validate`."""
+    """Returns a JSON Schema with each field's type and limits. It leaves out the rules that span fields."""
     schema = TrainingJob.model_json_schema()
     schema["properties"]["status"] = {"type": "object", "description": "Ignored. `kubectl get` prints it."}
     for definition in [schema, *schema["$defs"].values()]:

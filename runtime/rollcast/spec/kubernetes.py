@@ -1,4 +1,4 @@
-"""The parts of a job that only a cluster reads. A local run accepts and ignores them."""
+"""The parts of a job that describe Kubernetes objects. A local run ignores all but `code` and `storage.url`."""
 
 from typing import Annotated, Any, Literal
 
@@ -17,9 +17,9 @@ class PodMetadata(Model):
     """A pod's labels and annotations."""
 
     labels: dict[str, str] | None = None
-    """More labels."""
+    """Labels to add to the pod."""
     annotations: dict[str, str] | None = None
-    """More annotations."""
+    """Annotations to add to the pod."""
 
 
 class PodTemplate(Model):
@@ -28,18 +28,18 @@ class PodTemplate(Model):
     metadata: PodMetadata | None = None
     """The pod's labels and annotations."""
     spec: dict[str, Any] | None = None
-    """Any fields of a pod's spec, laid over ours. The container named `rollcast` is ours; any other is a sidecar."""
+    """Any fields of a pod's spec, merged over Rollcast's. A container not named `rollcast` is a sidecar."""
 
 
 class Container(Model):
-    """What every pod of a job takes."""
+    """The fields that configure any pod of a job."""
 
     image: Image | None = None
     """The container image, in place of the default. Kubernetes only."""
     resources: dict[str, Any] | None = None
-    """The container's requests and limits, GPUs too, as in a pod. Kubernetes only."""
+    """The container's resource requests and limits, including GPUs, written as in a pod. Kubernetes only."""
     template: PodTemplate | None = None
-    """A pod template. Kubernetes only."""
+    """A pod template that is merged over the pod that Rollcast builds. Kubernetes only."""
 
 
 class PullSecret(Model):
@@ -55,39 +55,40 @@ class SecretKey(Model):
     name: ObjectName
     """The Secret's name, in the job's namespace."""
     key: Annotated[str, Field(pattern=r"^[-._a-zA-Z0-9]+$", max_length=253)] = "url"
-    """The key."""
+    """The key within the Secret."""
 
 
 class Redis(Container):
     """The Redis through which components find each other."""
 
     url_secret: SecretKey | None = None
-    """Where to find the redis:// or rediss:// URL of your own Redis. The job then starts none."""
+    """The Secret that holds the redis:// or rediss:// URL of your own Redis. The job then starts no Redis."""
 
 
 class Code(Model):
     """Your own Python files, for a job that needs no image of its own."""
 
     config_map: ObjectName
-    """The ConfigMap whose files are the components' working directory. Locally, only one in the job's file counts."""
+    """The ConfigMap whose files become the components' working directory. A local run reads it from the job file."""
 
 
 class Storage(Model):
     """Where the run folder is kept: on a volume, or in an object store."""
 
     url: Annotated[str, Field(pattern=URL_PATTERN, max_length=512)] | None = None
-    """s3://BUCKET/FOLDER, in place of a claim. The same one resumes. A local run honours this field, and no other."""
+    """Keeps the run folder at s3://BUCKET/FOLDER, in place of a volume claim. A job with the same URL resumes
+    from it. This is the only field of `storage` that a local run uses."""
     credentials_secret: ObjectName | None = None
     """For `url`: a Secret whose keys, such as AWS_ACCESS_KEY_ID, become the learner's environment variables."""
     size: Annotated[str, Field(pattern=r"^[0-9]+(\.[0-9]+)?([kMGTPE]|[KMGTPE]i)$", max_length=32)] | None = None
-    """The size of a new claim, such as 10Gi. The chart sets the default."""
+    """The size of the volume claim that Rollcast creates, such as 10Gi. The chart sets the default."""
     storage_class_name: Annotated[str, Field(max_length=253)] | None = None
-    """The class of a new claim. The chart sets the default."""
+    """The storage class of the volume claim that Rollcast creates. The chart sets the default."""
     access_mode: Literal["ReadWriteOnce", "ReadWriteMany"] | None = None
-    """The access mode of a new claim. The chart sets the default."""
+    """The access mode of the volume claim that Rollcast creates. The chart sets the default."""
     delete_with_job: bool = False
-    """Delete a new claim, with the checkpoints and the policy, when the job is deleted."""
+    """If true, deleting the job also deletes the claim that Rollcast created, with the checkpoints and the policy."""
     claim_name: ObjectName | None = None
-    """An existing claim to use. Rollcast never changes or deletes it."""
+    """The name of an existing volume claim to use. Rollcast never changes or deletes it."""
     folder: Folder | None = None
-    """The run folder on that claim. By default a new one; name an earlier job's folder to continue it."""
+    """The run folder on `claimName`. By default it is a new folder. Name an earlier job's folder to continue it."""

@@ -1,4 +1,4 @@
-"""Mistakes in a job, in the words of the person who wrote it."""
+"""Describes the mistakes in a job by the field names and line numbers of its file."""
 
 import difflib
 import json
@@ -14,7 +14,7 @@ from rollcast.spec.job import TrainingJob
 FieldPath = tuple[str | int, ...]
 MAX_SHOWN = 100
 
-_WORDING = {
+_MESSAGES = {
     "missing": "is required",
     "model_type": "should be a mapping",
     "dict_type": "should be a mapping",
@@ -24,7 +24,7 @@ _WORDING = {
     "bool_type": "should be true or false",
     "string_type": "should be text (put it in quotes)",
 }
-_PATTERNS: dict[FieldPath, str] = {
+_PATTERN_MESSAGES: dict[FieldPath, str] = {
     ("metadata", "name"): (
         "should be lower-case letters, digits and '-', start with a letter and end with a letter or digit"
     ),
@@ -37,6 +37,8 @@ _PATTERNS: dict[FieldPath, str] = {
 
 @dataclass(frozen=True)
 class Problem:
+    """One mistake in a job: the path of the field, what is wrong with it, and its line in the file if known."""
+
     path: FieldPath
     message: str
     line: int | None = None
@@ -48,7 +50,7 @@ class Problem:
 
 
 class JobError(ValueError):
-    """A job that cannot run, with every mistake in it."""
+    """Raised for a job that cannot run. Its message lists the mistakes, and `problems` has one item for each."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = list(problems)
@@ -59,19 +61,19 @@ class JobError(ValueError):
 
 
 def refusal(message: str, line: int | None = None) -> JobError:
-    """An error about the file as a whole."""
+    """Returns a JobError about the job as a whole, and not about one of its fields."""
     return JobError([Problem((), message, line)])
 
 
 def explain(error: ErrorDetails) -> Problem:
-    """Pydantic's finding, reworded."""
+    """Turns one of pydantic's errors into a message that a user can act on."""
     path = tuple(part for part in error["loc"] if part not in ("<number>", "<ramp>"))
     kind = error["type"]
     if kind == "extra_forbidden":
-        return Problem(path, _unknown(path))
-    message = _WORDING.get(kind) or error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        return Problem(path, _unknown_field_message(path))
+    message = _MESSAGES.get(kind) or error["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if kind == "string_pattern_mismatch":
-        message = _PATTERNS.get(path[-2:], message)
+        message = _PATTERN_MESSAGES.get(path[-2:], message)
     if kind == "float_type" and "<number>" in error["loc"]:
         message += " or {start, end}"
     if kind != "missing":
@@ -80,7 +82,7 @@ def explain(error: ErrorDetails) -> Problem:
     return Problem(path, message)
 
 
-def _unknown(path: FieldPath) -> str:
+def _unknown_field_message(path: FieldPath) -> str:
     known = _fields_at(path[:-1])
     what = "unknown algorithm" if path[-2:-1] == ("algorithm",) else "unknown field"
     if close := difflib.get_close_matches(str(path[-1])[:100], known, n=1):
@@ -99,7 +101,7 @@ def _fields_at(path: Sequence[str | int]) -> list[str]:
 
 
 def model_in(annotation: Any) -> type[BaseModel] | None:
-    """The model inside an annotation such as `list[EnvVar] | None`."""
+    """Returns the model class inside an annotation such as `list[EnvVar] | None`, if there is one."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
     return next(filter(None, map(model_in, get_args(annotation))), None)

@@ -17,34 +17,34 @@ class EnvVar(Model):
     name: Annotated[str, Field(pattern=r"^[-._a-zA-Z][-._a-zA-Z0-9]*$", max_length=253)]
     """The variable's name."""
     value: Text = ""
-    """Its value, taken literally."""
+    """The variable's value. It is taken literally, so $(NAME) is not expanded."""
 
 
 class RoleSpec(Container):
-    """What every role takes."""
+    """The fields that learners, actors and evaluators all have."""
 
     command: Annotated[list[Text], Field(min_length=1, max_length=256)] | None = None
-    """The program and its arguments, taken literally. Needed when the job has no `training`."""
+    """The program to run and its arguments, taken literally. It is required if the job has no `training`."""
     env: Annotated[list[EnvVar], Field(max_length=256)] = []
-    """More environment variables."""
+    """Environment variables for this role, in addition to those that Rollcast sets."""
 
 
 class Learner(RoleSpec):
-    """The components that learn. The end of the first is the job's end."""
+    """The components that update the policy. The job ends when learner 0 ends."""
 
     replicas: Annotated[int, Field(ge=1, le=MAX_LEARNERS)] = 1
-    """Several built-in learners share each gradient step. Their number affects the weights."""
+    """The number of learners. Several built-in learners share each gradient step, so it affects the weights."""
 
 
 class Actor(RoleSpec):
     """The components that step environments."""
 
     replicas: Annotated[int, Field(ge=0, le=MAX_REPLICAS)] = 2
-    """How many actors. This may change while the job runs, and never changes the result."""
+    """The number of actors. It may change while the job runs, and does not affect the weights of a sync job."""
 
 
 class Evaluator(RoleSpec):
     """The components that play evaluation episodes."""
 
     replicas: Annotated[int, Field(ge=0, le=MAX_REPLICAS)] = 0
-    """How many evaluators. With none, actors evaluate."""
+    """The number of evaluators. With none, the actors play the evaluation episodes."""

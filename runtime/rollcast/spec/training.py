@@ -15,12 +15,12 @@ _Width = Annotated[int, Field(ge=1, le=16384)]
 
 
 class Wrapper(Model):
-    """Something that takes an environment, and returns another."""
+    """An environment wrapper: a class or function that takes an environment and returns another."""
 
     name: Annotated[str, Field(pattern=r"^[A-Za-z_][\w.]*(:[A-Za-z_][\w.]*)?$", max_length=1024)]
-    """module:callable, or the name of one of Gymnasium's own wrappers, such as TimeLimit."""
+    """The wrapper, as module:callable, or the name of one of Gymnasium's own, such as TimeLimit."""
     kwargs: dict[str, Any] = Field(default_factory=dict)
-    """Its keyword arguments."""
+    """Keyword arguments for the wrapper."""
 
 
 class Env(Model):
@@ -29,76 +29,78 @@ class Env(Model):
     id: Annotated[Text, Field(min_length=1)] | None = None
     """A Gymnasium id, such as CartPole-v1, or module:Id to import the module that registers it."""
     factory: ImportPath | None = None
-    """module:callable, which returns one Gymnasium or PettingZoo environment."""
+    """A function or class that returns one Gymnasium or PettingZoo environment, as module:callable."""
     kwargs: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for gymnasium.make or the factory."""
     wrappers: Annotated[list[Wrapper], Field(max_length=64)] = []
-    """They go around the environment in this order."""
+    """Wrappers to apply to the environment, from the innermost to the outermost."""
     atari: bool = False
-    """The usual Atari preprocessing: four stacked 84x84 grey frames, four frames a step, and rewards as their sign."""
+    """Applies the usual Atari preprocessing: four stacked 84x84 grey frames, a frame skip of 4, and sign rewards."""
     batched: bool = False
-    """A shard is one vector environment: from the id's vector entry point, or the factory called with `num_envs`."""
+    """Makes each shard one vector environment, from the id's vector entry point or from `factory(num_envs=N)`."""
     fresh_each_episode: bool = False
-    """Build a new environment for every episode. Exact recovery needs this if state survives a seeded reset."""
+    """Builds a new environment for every episode. Exact recovery needs this if any state survives a seeded reset."""
     max_replay_steps: Count = 100_000
-    """The longest unfinished episode whose actions are kept, so that another actor can replay it."""
+    """The longest unfinished episode, in steps, whose actions are kept so that another actor can resimulate it."""
 
 
 class Convolution(Model):
-    """One layer, without padding, followed by ReLU."""
+    """One convolutional layer, without padding, followed by ReLU."""
 
     channels: _Width
-    """Its output channels."""
+    """The number of output channels."""
     kernel: Annotated[int, Field(ge=1, le=64)] = 3
-    """The side of its kernel."""
+    """The width and height of the kernel."""
     stride: Annotated[int, Field(ge=1, le=64)] = 1
-    """Its stride."""
+    """The stride in both directions."""
 
 
 class CustomNetwork(Model):
     """Your own torch module, from observations to features."""
 
     name: ImportPath
-    """module:Class. It is called with the observation space and `kwargs`."""
+    """The torch module, as module:Class. It is constructed with the observation space and `kwargs`."""
     kwargs: dict[str, Any] = Field(default_factory=dict)
-    """Its keyword arguments."""
+    """Keyword arguments for the module's constructor."""
 
 
 class Network(Model):
-    """The policy and the critic are two multilayer perceptrons. They share what comes before them, if anything does."""
+    """The policy and the critic are two separate MLPs. They share any convolutions, custom network and LSTM."""
 
     hidden: Annotated[list[_Width], Field(max_length=32)] = [64, 64]
-    """The width of each hidden layer."""
+    """The width of each hidden layer of the policy's MLP, and of the critic's."""
     activation: Literal["tanh", "relu"] = "tanh"
-    """The function between layers."""
+    """The activation function between the MLPs' layers."""
     convolutions: Annotated[list[Convolution], Field(max_length=32)] | None = None
-    """For each image. Left out: the three layers of the DQN paper from 36x36 up, and else one 3x3 of 16 channels."""
+    """The convolutional layers for each image in the observation. By default, an image of at least 36x36 gets the
+    three layers of the DQN paper, and a smaller one gets one 3x3 layer of 16 channels."""
     image_features: _Width | None = None
-    """The width of the layer after an image's convolutions. Left out: 512 from 36x36 up, and else 128."""
+    """The width of the linear layer after an image's convolutions. By default it is 512 for an image of at least
+    36x36, and 128 for a smaller one."""
     custom: CustomNetwork | None = None
     """Your own network, which takes the whole observation, in place of the convolutions."""
     lstm: _Width | None = None
-    """For PPO with one agent: the units of an LSTM, which gives the policy a memory of its episode."""
+    """The hidden size of an LSTM, whose recurrent state lasts for an episode. It is for PPO with one agent."""
 
 
 class Normalize(Model):
     """Running normalization. It is part of the policy, so do not add wrappers for it."""
 
     observations: bool = False
-    """Centre and scale observations, and clip them to 10 standard deviations."""
+    """Standardizes observations by their running mean and standard deviation, and clips them at 10."""
     rewards: bool = False
-    """Scale rewards by the spread of the discounted return. Reported returns stay the environment's own."""
+    """Divides rewards by the running standard deviation of the discounted return. Reported returns are not scaled."""
 
 
 class RewardClip(Model):
-    """What training sees of each reward. Reported returns stay the environment's own. Give `sign`, or bounds."""
+    """How rewards are clipped for training. Give `sign`, or bounds. Reported returns are not clipped."""
 
     sign: bool = False
-    """Each reward becomes -1, 0 or 1."""
+    """Replaces each reward by its sign: -1, 0 or 1."""
     min: _Reward | None = None
-    """The lowest reward."""
+    """Lower rewards are raised to this value."""
     max: _Reward | None = None
-    """The highest reward."""
+    """Higher rewards are lowered to this value."""
 
 
 class AgentPolicy(Model):
@@ -107,128 +109,139 @@ class AgentPolicy(Model):
     name: Annotated[str, Field(min_length=1, max_length=253)]
     """The policy's name."""
     agents: Annotated[list[Annotated[str, Field(max_length=253)]], Field(min_length=1, max_length=1024)]
-    """Their names, in which * and ? are wildcards. They must have the same spaces."""
+    """The names of the agents that act with this policy, with * and ? as wildcards. Their spaces must be equal."""
 
 
 class Agents(Model):
     """Which agents of a PettingZoo environment share a policy."""
 
     policies: Annotated[list[AgentPolicy], Field(max_length=1024)] = []
-    """An agent acts with the first of these that names it."""
+    """Policies with the agents that use them. An agent acts with the first policy that names it."""
     share: bool = True
-    """Of the other agents, those with the same spaces share a policy. If false, each has its own."""
+    """If true, agents that `policies` does not name share a policy when their spaces are equal. If false, each has
+    its own."""
 
 
 class Commander(Model):
     """The plug-in that decides what is collected and when the learner learns."""
 
     name: Annotated[str, Field(pattern=r"^[\w.-]+(:[\w.]+)?$", max_length=1024)] = NAIVE_COMMANDER
-    """module:Class, or a name given to `register_commander`."""
+    """The commander, as module:Class or as a name that was given to `register_commander`."""
     imports: Annotated[list[Annotated[str, Field(pattern=r"^\w[\w.]*$", max_length=1024)]], Field(max_length=32)] = []
     """Modules that the learner imports first, so that they can register the name."""
     config: dict[str, Any] = Field(default_factory=dict)
-    """Settings, over those of the class's `default_config`."""
+    """The commander's settings. They override those of its `default_config`."""
 
 
 class Evaluation(Model):
     """Deterministic episodes, played by evaluators or else by actors, while training goes on."""
 
     every_steps: Annotated[int, Field(ge=1, le=2**53)] | None = None
-    """Evaluate the first policy version at or after each multiple of this many steps, and the final one."""
+    """Evaluates the first policy version at or after each multiple of this many steps, and the final version."""
     every_seconds: Seconds | None = None
-    """In async mode: evaluate the first version after each such interval, and the final one."""
+    """In async mode, evaluates the first policy version after each such interval, and the final version."""
     episodes: Annotated[int, Field(ge=1, le=100_000)] = 10
-    """Episodes in each evaluation."""
+    """The number of episodes in each evaluation."""
     max_episode_steps: Count = 100_000
     """An evaluation episode is cut off after this many steps."""
     stop_at_return: float | None = None
-    """End the job with the first version whose mean return is at least this."""
+    """Ends the job with the first policy version whose mean evaluation return is at least this."""
 
 
 class Checkpoint(Model):
-    """When the learner saves. It also saves when told to stop, and at the end."""
+    """How often the learner saves a checkpoint. It also saves when it is told to stop, and at the end."""
 
     every_seconds: Seconds = 60
     """The time between checkpoints."""
     keep: Count = 3
-    """How many of the newest checkpoints stay."""
+    """The number of checkpoints to keep. Older ones are deleted."""
 
 
 class Training(Model):
-    """What to learn, and how."""
+    """What the built-in learner and actors train, and how."""
 
     env: Env
-    """The environment."""
+    """The environment to train in."""
     steps: Annotated[int, Field(ge=1, le=2**53)]
-    """Environment steps, rounded up to whole rounds."""
+    """The total number of environment steps. It is rounded up to whole rounds, of one rollout from every shard."""
     seed: Annotated[int, Field(ge=0, le=2**53)] = 0
-    """Every random stream of the job derives from this."""
+    """The seed from which all of the job's random numbers derive."""
     shards: Annotated[int, Field(ge=1, le=65536)] = 4
-    """Groups of environments that are handed to actors. More actors than shards would idle."""
+    """The number of shards. A shard is a group of environments that one actor steps at a time, so actors beyond
+    this number are idle."""
     envs_per_shard: Annotated[int, Field(ge=1, le=4096)] = 4
-    """Environments in each shard, which act as one batch."""
+    """The number of environments in each shard. The policy chooses their actions as one batch."""
     rollout_steps: Count = 128
-    """Steps that each environment takes in a round."""
+    """The number of steps that each environment takes in one rollout."""
     mode: Literal["sync", "async"] = "sync"
-    """In sync mode, each round collects from every shard with one policy version. Async is not reproducible."""
+    """In sync mode, each round collects a rollout from every shard with one policy version. In async mode, actors
+    collect while the learner updates, and the result is not reproducible."""
     policy_lag: Annotated[int, Field(ge=0, le=1)] = 0
-    """In sync mode: 1 collects the next round while this one is learned from."""
+    """In sync mode, 1 makes the actors collect the next round while the learner learns from the current one."""
     max_policy_lag: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
-    """In async mode: a rollout from more updates ago is dropped. Left out, the updates of eight rounds."""
+    """In async mode, a rollout is dropped if its policy is more than this many updates old. By default it is the
+    number of updates in eight rounds."""
     max_queue_bytes: Annotated[int, Field(ge=1, le=2**53)] = 2**28
-    """In async mode: actors pause rather than let the rollouts that wait for the learner pass this size."""
+    """In async mode, actors pause so that the rollouts that wait for the learner stay within this size."""
     model_distribution: Literal["all", "consumed"] = "all"
-    """In async mode: a new version goes to every actor, or only to those whose data the learner has consumed."""
+    """In async mode, new weights go to `all` actors, or only to those whose rollouts the learner has `consumed`."""
     inference: Literal["local", "remote"] = "local"
-    """With `remote`, actors send observations to the learner, and get no model."""
+    """Where the policy runs. With `remote`, actors send their observations to the learner and get no weights."""
     wait_for_all_actors: bool = False
-    """Start once every actor has built its environment, and not as soon as `minimalPeers` have."""
+    """If true, training starts once every actor has built its environment, and not as soon as `minimalPeers` have."""
     algorithm: AlgorithmRegistry
-    """The algorithm."""
+    """The algorithm and its hyperparameters. Give exactly one."""
     network: Network = Network()
-    """The shape of the networks."""
+    """The architecture of the policy and the critic."""
     initial_policy: Annotated[Text, Field(min_length=1)] | None = None
-    """Start from this policy's weights and normalizer: a run folder or a policy's file, as a path or an s3:// URL."""
+    """A policy whose weights and normalizer the job starts from: a run folder or a policy file, as a path or an
+    s3:// URL."""
     normalize: Normalize = Normalize()
-    """Normalization of observations and rewards."""
+    """Running normalization of observations and rewards. It is saved with the policy."""
     reward_clip: RewardClip | None = None
-    """Reward clipping, before any normalization."""
+    """How rewards are clipped for training. Clipping comes before any normalization."""
     agents: Agents = Agents()
-    """The policies of a multi-agent environment."""
+    """Which agents of a multi-agent environment share a policy."""
     commander: Commander = Commander()
-    """The commander."""
+    """The commander, a plug-in that decides what is collected and when the learner learns."""
     evaluation: Evaluation | None = None
-    """Evaluation during training. Leave it out for none."""
+    """How often the policy is evaluated during training. Without this field, it is not evaluated."""
     checkpoint: Checkpoint = Checkpoint()
-    """Checkpoints."""
+    """How often the learner saves a checkpoint, and how many it keeps."""
     task_timeout_seconds: Seconds = 600
-    """An actor that takes longer over one shard's round, or one step of a replay or evaluation, is restarted."""
+    """An actor is restarted if it takes longer than this over one rollout, or over one step of an evaluation or of
+    resimulating an episode."""
     device: Annotated[str, Field(pattern=r"^(cpu|auto|cuda(:[0-9]{1,3})?)$", max_length=8)] = "cpu"
-    """Where learners learn and answer remote inference: cpu, cuda, cuda:N, or auto, for a GPU if there is one."""
+    """The device for updates and remote inference: cpu, cuda, cuda:N, or auto, which takes a GPU if there is one."""
     threads: Annotated[int, Field(ge=1, le=1024)] = 1
-    """The size of each component's arithmetic thread pools. It affects the last bits of the weights."""
+    """The number of threads that torch and NumPy use in each component. It affects the last bits of the weights."""
 
     @property
     def effective_reward_clip(self) -> RewardClip | None:
+        """The clipping that training applies: `rewardClip`, or else the sign for an Atari environment."""
         return self.reward_clip or (RewardClip(sign=True) if self.env.atari else None)
 
     @property
     def replay_limit(self) -> int:
-        """In steps of one environment. A batched simulator's environments are replayed together."""
+        """The most steps of one environment that are kept for resimulation. A vector environment shares the limit."""
         return self.env.max_replay_steps // (self.envs_per_shard if self.env.batched else 1)
 
     @property
     def shard_steps(self) -> int:
+        """The number of environment steps in one rollout of one shard."""
         return self.envs_per_shard * self.rollout_steps
 
     @property
     def round_steps(self) -> int:
+        """The number of environment steps in one round, which is one rollout from every shard."""
         return self.shards * self.shard_steps
 
     @property
     def rounds(self) -> int:
+        """The number of rounds that it takes to reach `steps`."""
         return -(-self.steps // self.round_steps)
 
     @property
     def total_steps(self) -> int:
+        """The number of environment steps that the job takes: `steps`, rounded up to whole rounds."""
         return self.rounds * self.round_steps

@@ -12,7 +12,7 @@ _ASYNC_FIELDS = ("maxPolicyLag", "maxQueueBytes", "modelDistribution")
 
 
 def parse_job(document: object) -> TrainingJob:
-    """The job in `document`, which a job file or the API server gave. Raises JobError."""
+    """Validates a document from a job file or the API server. Raises JobError with every mistake in it."""
     if not isinstance(document, dict):
         raise refusal("a job is a mapping with apiVersion, kind, metadata and spec")
     document = _without_nulls({key: value for key, value in document.items() if key != "status"})
@@ -27,7 +27,7 @@ def parse_job(document: object) -> TrainingJob:
 
 
 def warnings(job: TrainingJob) -> list[str]:
-    """What is allowed, but probably not meant."""
+    """Returns a sentence for each setting that is allowed but is probably not what the user meant."""
     training, found = job.spec.training, []
     if training and job.spec.actor.replicas > training.shards:
         found.append(

@@ -28,12 +28,14 @@ _STANDARD = "tag:yaml.org,2002:"
 
 @dataclass
 class Document:
+    """One YAML document as JSON values, with the line number of each field."""
+
     value: Any = None
     lines: dict[FieldPath, int] = field(default_factory=dict)
 
 
 def decode(data: bytes) -> str:
-    """The text of a file in UTF-8, or in UTF-16 with a byte-order mark."""
+    """Decodes a file that is in UTF-8, or in UTF-16 with a byte-order mark. Raises JobError."""
     if len(data) > MAX_BYTES:
         raise refusal(f"the file is larger than {MAX_BYTES:,} bytes")
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -44,7 +46,7 @@ def decode(data: bytes) -> str:
 
 
 def read_documents(text: str) -> list[Document]:
-    """Every document in `text`, as JSON values with the line of each field."""
+    """Parses every YAML document in `text`. Raises JobError."""
     if text.lstrip().startswith("{") and _is_json(text):
         # JSON allows tabs between tokens, where PyYAML does not. Its strings cannot hold a raw tab.
         text = text.replace("\t", " ")
@@ -69,7 +71,7 @@ def read_documents(text: str) -> list[Document]:
 
 
 def write(value: object) -> str:
-    """YAML that `read_documents` and kubectl read back as `value`."""
+    """Returns YAML that `read_documents` and kubectl both read back as `value`."""
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=False, width=120)
 
 
@@ -81,7 +83,7 @@ def _is_json(text: str) -> bool:
     return True
 
 
-def _plain(text: str) -> Any:
+def _parse_scalar(text: str) -> Any:
     """The value of an unquoted scalar. Whole floats become integers, as they do on their way to the API server."""
     if text in _NULL:
         return None
@@ -145,10 +147,10 @@ class _Builder:
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, path, lines, depth)
         if node.tag == _STANDARD + "str":
-            return _whole_characters(node.value, path, line)
+            return _join_surrogates(node.value, path, line)
         if node.tag != _PLAIN and node.tag.removeprefix(_STANDARD) not in ("int", "float", "bool", "null"):
             raise JobError([Problem(path, f"the tag {node.tag} is not supported", line)])
-        value = _plain(node.value)
+        value = _parse_scalar(node.value)
         if isinstance(value, float) and not math.isfinite(value):
             raise JobError([Problem(path, f"should be a finite number; found {node.value}", line)])
         return value
@@ -176,7 +178,7 @@ class _Builder:
         return merged | own
 
 
-def _whole_characters(text: str, path: FieldPath, line: int) -> str:
+def _join_surrogates(text: str, path: FieldPath, line: int) -> str:
     """JSON writes a character beyond U+FFFF as two escapes, which PyYAML leaves apart."""
     try:
         return text.encode("utf-16", "surrogatepass").decode("utf-16")
@@ -186,7 +188,7 @@ def _whole_characters(text: str, path: FieldPath, line: int) -> str:
 
 class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        return self.represent_scalar(_STANDARD + "str", text, style=None if _plain(text) == text else '"')
+        return self.represent_scalar(_STANDARD + "str", text, style=None if _parse_scalar(text) == text else '"')
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
