@@ -15,7 +15,7 @@ from tests.helpers.docs import blocks
 from tests.helpers.reference import final_policy, walk_training
 from tests.helpers.system import RedisServer, wait_until
 from tests.integration.test_modes import OFTEN, braked, kill_an_actor_and_the_learner
-from tests.messaging.test_network import listed
+from tests.messaging.raw_peer import listed_member
 
 pytestmark = pytest.mark.integration
 
@@ -60,7 +60,7 @@ def test_bad_messages_are_dropped_and_counted_and_the_job_goes_on(start, brake):
         run.advance()
         variables = Path(f"/proc/{run.pid('actor-0')}/environ").read_text().split("\0")
         variables = dict(variable.split("=", 1) for variable in variables if variable)
-        learner = listed(redis, type("Group", (), {"name": variables["ROLLCAST_GROUP"]}), "learner")
+        learner = listed_member(redis, type("Group", (), {"name": variables["ROLLCAST_GROUP"]}), "learner")
         transport = Transport("stray", "tcp", "127.0.0.1", Security(variables["ROLLCAST_TOKEN"], False), 10)
         try:
             link = transport.dial(learner.name, learner.address, learner.instance)

@@ -28,6 +28,9 @@ class PeerProcess:
         )
         self.pid = self.process.pid
         threading.Thread(target=lambda: self.lines.extend(map(json.loads, self.process.stdout)), daemon=True).start()
+        self.log = []
+        self._log_reader = threading.Thread(target=lambda: self.log.extend(self.process.stderr), daemon=True)
+        self._log_reader.start()
 
     @property
     def received(self):
@@ -43,7 +46,13 @@ class PeerProcess:
 
     def outcome(self):
         """Its exit code and its lines on stderr."""
-        return self.process.wait(60), self.process.stderr.read().splitlines()
+        code = self.process.wait(60)
+        self._log_reader.join()
+        return code, "".join(self.log).splitlines()
+
+    def logged(self, text):
+        """Waits for a line on stderr that contains `text`, and returns it."""
+        return wait_until(lambda: next((line for line in self.log if text in line), None), f"{self.name} to log {text}")
 
 
 class Group:
@@ -59,7 +68,7 @@ class Group:
         self._proxies.append(proxy := Proxy(self.name, kind, expected, **arguments))
         return proxy
 
-    def team(self, workers, **arguments):
+    def master_and_workers(self, workers, **arguments):
         """A master and its workers, all in this process."""
         joining = [self.pool.submit(self.proxy, "worker", {"master": 1}, **arguments) for _ in range(workers)]
         master = self.proxy("master", {"worker": workers}, **arguments)

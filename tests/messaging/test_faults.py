@@ -39,7 +39,7 @@ def test_a_broadcast_right_after_joining_reaches_every_peer(group, attempt):
 
 
 def test_without_rejoin_a_death_during_a_call_raises_and_names_the_peer(group):
-    group.spawn("steady"), group.spawn("victim", mood="die")
+    group.spawn("steady"), group.spawn("victim", behaviour="die")
     master = group.proxy("master", {"worker": 2})
     with pytest.raises(PeerLostError, match="victim") as raised:
         master.broadcast("task", TASK)
@@ -55,9 +55,9 @@ def test_without_rejoin_receive_raises_when_the_only_sender_dies(group):
         next(master.receive())
 
 
-@pytest.mark.parametrize("mood", ["die", "raise"])
-def test_without_rejoin_receive_raises_when_a_peer_dies_owing_a_reply(group, mood):
-    group.spawn("steady"), group.spawn("victim", mood=mood)
+@pytest.mark.parametrize("behaviour", ["die", "raise"])
+def test_without_rejoin_receive_raises_when_a_peer_dies_owing_a_reply(group, behaviour):
+    group.spawn("steady"), group.spawn("victim", behaviour=behaviour)
     master = group.proxy("master", {"worker": 2})
     master.iscatter("task", TASK, [("victim", None)])
     with pytest.raises(PeerLostError, match="victim"):
@@ -65,7 +65,7 @@ def test_without_rejoin_receive_raises_when_a_peer_dies_owing_a_reply(group, moo
 
 
 def test_receive_by_id_can_be_called_again_after_a_loss_and_a_timeout(group):
-    group.spawn("victim", mood="die")
+    group.spawn("victim", behaviour="die")
     joining = group.pool.submit(group.proxy, "worker", {"master": 1})
     master, slow = group.proxy("master", {"worker": 2}, **REJOIN), joining.result()
     ids = master.ibroadcast("task", TASK)
@@ -91,9 +91,9 @@ def test_a_request_that_is_forwarded_to_an_absent_peer_is_missing(group, holder)
     assert call.result(60).missing == [holder]
 
 
-@pytest.mark.parametrize("mood", ["die", "raise"])
-def test_with_the_cache_only_the_task_in_hand_is_repeated_when_replies_are_read_by_receive(group, mood):
-    victim = group.spawn("w", mood=mood)
+@pytest.mark.parametrize("behaviour", ["die", "raise"])
+def test_with_the_cache_only_the_task_in_hand_is_repeated_when_replies_are_read_by_receive(group, behaviour):
+    victim = group.spawn("w", behaviour=behaviour)
     master = group.proxy("master", {"worker": 1}, **CACHE)
     for tag in ("note", "answered"):
         master.ibroadcast(tag, TASK, payload=tag)
@@ -106,14 +106,14 @@ def test_with_the_cache_only_the_task_in_hand_is_repeated_when_replies_are_read_
 
 
 def test_with_rejoin_the_call_returns_the_other_replies(group):
-    group.spawn("steady"), group.spawn("victim", mood="die")
+    group.spawn("steady"), group.spawn("victim", behaviour="die")
     replies = group.proxy("master", {"worker": 2}, fault_tolerant=True).broadcast("task", TASK)
     assert (sources(replies), replies.missing) == (["steady"], ["victim"])
 
 
 @pytest.mark.parametrize("blocking", [True, False])
 def test_with_the_cache_the_request_goes_to_the_replacement_and_has_one_reply(group, blocking):
-    steady, victim = group.spawn("steady"), group.spawn("victim", mood="die")
+    steady, victim = group.spawn("steady"), group.spawn("victim", behaviour="die")
     master = group.proxy("master", {"worker": 2}, **CACHE)
     if blocking:
         call = group.pool.submit(master.broadcast, "task", TASK, payload=7)
@@ -130,7 +130,7 @@ def test_with_the_cache_the_request_goes_to_the_replacement_and_has_one_reply(gr
 
 
 def test_with_the_cache_the_wait_for_a_replacement_ends_at_the_minimal_peers_timeout(group):
-    group.spawn("steady"), group.spawn("victim", mood="die")
+    group.spawn("steady"), group.spawn("victim", behaviour="die")
     master = group.proxy("master", {"worker": 2}, **CACHE, timeout_for_minimal_peer_number=0.5)
     replies = master.broadcast("task", TASK)
     assert (sources(replies), replies.missing) == (["steady"], ["victim"])
@@ -138,7 +138,7 @@ def test_with_the_cache_the_wait_for_a_replacement_ends_at_the_minimal_peers_tim
 
 def test_with_the_cache_the_wait_ends_once_the_supervisor_says_that_nobody_will_come(group, shared_redis, monkeypatch):
     group.spawn("steady")
-    victim = group.spawn("victim", mood="die")
+    victim = group.spawn("victim", behaviour="die")
     monkeypatch.setenv("ROLLCAST_GROUP", group.name)
     master = group.proxy("master", {"worker": 2}, **CACHE)
     call = group.pool.submit(master.broadcast, "task", TASK)
@@ -151,17 +151,17 @@ def test_with_the_cache_the_wait_ends_once_the_supervisor_says_that_nobody_will_
 
 def test_a_name_that_has_come_back_too_often_is_not_waited_for(group):
     group.spawn("steady")
-    victim = group.spawn("victim", mood="die")
+    victim = group.spawn("victim", behaviour="die")
     master = group.proxy("master", {"worker": 2}, **CACHE, max_rejoin_times=1)
     call = group.pool.submit(master.broadcast, "task", TASK)
     for _ in range(2):
         victim.process.wait()
-        victim = group.spawn("victim", mood="die")
+        victim = group.spawn("victim", behaviour="die")
     assert call.result(60).missing == ["victim"]
 
 
 def test_removing_failed_containers_drops_the_entry_and_the_cache(group, shared_redis):
-    group.spawn("steady"), group.spawn("victim", mood="die")
+    group.spawn("steady"), group.spawn("victim", behaviour="die")
     master = group.proxy("master", {"worker": 2}, **CACHE, is_remove_failed_container=True)
     assert master.broadcast("task", TASK).missing == ["victim"]
     wait_until(lambda: shared_redis.client.hkeys(f"{group.name}:worker") == [b"steady"], "the entry to go")
@@ -198,7 +198,7 @@ def test_messages_in_flight_when_a_peer_is_killed_reach_its_replacement(group):
 
 def test_a_frozen_peer_is_lost_then_rejoins_and_its_late_reply_is_dropped(group):
     group.spawn("steady")
-    sleeper = group.spawn("sleeper", mood="freeze")
+    sleeper = group.spawn("sleeper", behaviour="freeze")
     master = group.proxy("master", {"worker": 2}, **REJOIN, peers_catch_lifetime=2)
     assert "sleeper" in master.broadcast("task", TASK, payload="old").missing
     sleeper.process.send_signal(signal.SIGCONT)
@@ -287,7 +287,7 @@ def test_a_lower_incarnation_loses_even_if_it_starts_later(group):
 
 
 def test_a_superseded_process_that_wakes_delivers_nothing(group):
-    older = group.spawn("w", mood="freeze")
+    older = group.spawn("w", behaviour="freeze")
     master = group.proxy("master", {"worker": 1}, **CACHE)
     ids = master.ibroadcast("task", TASK)
     os.waitid(os.P_PID, older.pid, os.WSTOPPED)
@@ -331,7 +331,7 @@ def test_in_a_job_the_retries_for_redis_have_no_limit(new_group, own_redis):
     group = new_group(own_redis.url)
     own_redis.kill()
     worker = group.spawn("w", env={"ROLLCAST_GROUP": group.name}, max_retries=0, base_retry_interval=0.01)
-    assert "still trying" in worker.process.stderr.readline()
+    worker.logged("still trying")
     own_redis.start()
     assert group.proxy("master", {"worker": 1}).get_peers() == ["w"]
 

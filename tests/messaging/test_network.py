@@ -9,7 +9,6 @@ import uuid
 from contextlib import closing, suppress
 from urllib.parse import urlsplit
 
-import msgspec
 import pytest
 
 from rollcast import CodecError, Message, SessionType
@@ -18,11 +17,7 @@ from rollcast.messaging.codec import Packer
 from rollcast.messaging.security import Security
 from rollcast.messaging.transport import Transport
 from tests.helpers.system import free_port, program, wait_until
-
-
-def listed(redis, group, kind):
-    [entry] = redis.client.hvals(f"{group.name}:{kind}")
-    return msgspec.convert(msgspec.json.decode(entry)["member"], wire.Member)
+from tests.messaging.raw_peer import listed_member
 
 
 def deliver(member, security, payload, address=None):
@@ -45,7 +40,7 @@ def encrypt(request, monkeypatch):
 
 def test_a_connection_without_the_token_delivers_nothing(group, shared_redis, encrypt):
     master = group.proxy("master", {}, token="right", enable_rejoin=True)
-    member = listed(shared_redis, group, "master")
+    member = listed_member(shared_redis, group, "master")
     for token in ("", "wrong"):
         assert not deliver(member, Security(token, encrypt), "without")
     assert not deliver(member, Security("right", not encrypt), "in the wrong mode")
@@ -101,7 +96,7 @@ def test_a_member_without_the_token_cannot_join(group, encrypt):
 
 def test_only_curve_hides_a_payload_on_the_wire_and_the_token_is_never_there(group, shared_redis, encrypt):
     master = group.proxy("master", {}, token="the-token")
-    member, seen = listed(shared_redis, group, "master"), bytearray()
+    member, seen = listed_member(shared_redis, group, "master"), bytearray()
 
     def copy(source, target):
         with suppress(OSError):  # The other direction has closed both.

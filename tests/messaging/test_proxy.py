@@ -32,7 +32,7 @@ def to(source, destination, payload=None, tag="tag", **options):
 
 
 def test_members_are_named_and_listed_in_redis(group, shared_redis):
-    master, workers = group.team(2)
+    master, workers = group.master_and_workers(2)
     names = sorted(worker.component_name for worker in workers)
     assert (master.group_name, master.component_type) == (group.name, "master")
     assert all(name.startswith("worker_proxy_") for name in names)
@@ -47,7 +47,7 @@ def test_a_type_never_comes_from_a_name_and_names_are_in_natural_order(group):
 
 
 def test_send_returns_the_reply(group):
-    master, [worker] = group.team(1)
+    master, [worker] = group.master_and_workers(1)
     group.serve(worker, lambda message: (message.source, message.session_stage, message.payload * 2))
     request = to(master, worker, np.arange(100_000))
     [reply] = master.send(request)
@@ -59,7 +59,7 @@ def test_send_returns_the_reply(group):
 
 
 def test_plain_messages_and_notifications_get_replies_too(group):
-    master, [worker] = group.team(1)
+    master, [worker] = group.master_and_workers(1)
     group.serve(worker, lambda _: "ok")
     assert master.send(Message("tag", master.component_name, worker.component_name))[0].payload == "ok"
     [reply] = master.send(to(master, worker, session_type=SessionType.NOTIFICATION))
@@ -68,7 +68,7 @@ def test_plain_messages_and_notifications_get_replies_too(group):
 
 @pytest.mark.parametrize("session_id", [None, "shared"])
 def test_scatter_returns_replies_in_the_order_of_its_payloads(group, session_id):
-    master, workers = group.team(3)
+    master, workers = group.master_and_workers(3)
     names = [worker.component_name for worker in workers]
     call = group.pool.submit(master.scatter, "t", TASK, list(zip(names, "abc", strict=True)), session_id=session_id)
     for worker in reversed(workers):
@@ -89,7 +89,7 @@ def test_broadcast_can_be_for_one_type(group):
 
 
 def test_receive_by_id_leaves_other_messages_for_receive(group):
-    master, [worker] = group.team(1)
+    master, [worker] = group.master_and_workers(1)
     first, second = master.isend(to(master, worker, 1)), master.isend(to(master, worker, 2))
     worker.isend(to(worker, master, "unrelated"))
     for message in (one(worker), one(worker)):
@@ -100,7 +100,7 @@ def test_receive_by_id_leaves_other_messages_for_receive(group):
 
 
 def test_a_payload_is_sent_as_it_was_at_the_call(group):
-    master, [worker] = group.team(1)
+    master, [worker] = group.master_and_workers(1)
     array = np.ones(4_000_000)
     master.ibroadcast("t", TASK, payload=array)
     array[:] = 0
@@ -108,7 +108,7 @@ def test_a_payload_is_sent_as_it_was_at_the_call(group):
 
 
 def test_an_ack_is_not_the_final_reply(group):
-    master, [worker] = group.team(1)
+    master, [worker] = group.master_and_workers(1)
     ids = master.isend(to(master, worker))
     request = one(worker)
     worker.reply(request, payload="working", ack_reply=True)
@@ -133,7 +133,7 @@ def test_the_reply_to_a_forwarded_message_reaches_the_first_sender(group):
 
 
 def test_timeouts_name_who_is_missing(group):
-    master, [quick, silent] = group.team(2)
+    master, [quick, silent] = group.master_and_workers(2)
     group.serve(quick, lambda _: None)
     with pytest.raises(TimeoutError, match=silent.component_name):
         master.broadcast("t", TASK, timeout=0.2)
@@ -145,7 +145,7 @@ def test_timeouts_name_who_is_missing(group):
 
 
 def test_a_reply_after_the_timeout_is_not_taken_for_a_later_one(group):
-    master, [worker] = group.team(1)
+    master, [worker] = group.master_and_workers(1)
     with pytest.raises(TimeoutError):
         master.scatter("t", TASK, [(worker.component_name, "old")], session_id="same", timeout=0.05)
     group.serve(worker, lambda message: message.payload)
@@ -155,7 +155,7 @@ def test_a_reply_after_the_timeout_is_not_taken_for_a_later_one(group):
 
 
 def test_a_payload_that_cannot_be_sent_sends_nothing(group):
-    master, workers = group.team(2)
+    master, workers = group.master_and_workers(2)
     with pytest.raises(CodecError, match=r"builtins\.object"):
         master.iscatter("t", TASK, [(workers[0].component_name, 1), (workers[1].component_name, object())])
     assert master.statistics().messages == {}
@@ -170,14 +170,14 @@ def test_a_request_that_the_receiver_cannot_decode_fails_at_the_sender(group):
 
 
 def test_threads_may_share_a_proxy(group):
-    master, [worker] = group.team(1)
+    master, [worker] = group.master_and_workers(1)
     group.serve(worker, lambda message: message.payload)
     replies = group.pool.map(lambda number: master.send(to(master, worker, number))[0].payload, range(500))
     assert list(replies) == list(range(500))
 
 
 def test_ipc_works_like_tcp(group):
-    master, [worker] = group.team(1, driver_parameters={"protocol": "ipc"})
+    master, [worker] = group.master_and_workers(1, driver_parameters={"protocol": "ipc"})
     group.serve(worker, lambda _: "ok")
     assert master.send(to(master, worker))[0].payload == "ok"
 

@@ -76,7 +76,7 @@ def test_a_bad_event_is_refused_when_it_is_registered(event):
 
 
 def test_dist_serves_events_with_the_instance(group):
-    master, workers = group.team(2)
+    master, workers = group.master_and_workers(2)
 
     def add_up(instance, proxy, messages):
         for message in messages:

@@ -68,7 +68,7 @@ def test_an_older_member_neither_replaces_nor_removes_its_successor(registry, ke
 
 def test_members_meet_through_it(new_group, registry_url):
     group = new_group(registry_url)
-    master, workers = group.team(2)
+    master, workers = group.master_and_workers(2)
     for worker in workers:
         group.serve(worker, lambda message: message.payload + 1)
     assert [reply.payload for reply in master.broadcast("add", SessionType.TASK, payload=1)] == [2, 2]

@@ -1,4 +1,4 @@
-"""NumPy arrays and torch tensors as raw bytes, and back."""
+"""Converts NumPy arrays and torch tensors to raw bytes and back."""
 
 import ast
 from importlib import import_module
@@ -14,18 +14,19 @@ _INTEGER_OF_WIDTH = {1: "uint8", 2: "int16", 4: "int32", 8: "int64", 16: "comple
 
 
 def describe(dtype: np.dtype[Any]) -> str:
+    """Returns a dtype as text. Raises `CodecError` for a dtype that holds pointers."""
     if dtype.hasobject or dtype.kind == "T":
         raise CodecError(f"cannot send a NumPy array of dtype {dtype}")
     return dtype.str if dtype.names is None else repr(np.lib.format.dtype_to_descr(dtype))
 
 
 def snapshot(array: NDArray[Any]) -> memoryview:
-    """The array's bytes in C order, as they are now."""
+    """Returns a copy of the array's bytes in C order."""
     return np.array(array, order="C").reshape(-1).view(np.uint8).data
 
 
 def rebuild(description: str, shape: list[int], data: bytes | memoryview) -> NDArray[Any]:
-    """A writable, aligned array. One that came in a frame of its own uses that frame's memory."""
+    """Returns a writable, aligned array. One that came in a frame of its own uses that frame's memory."""
     structured = description.startswith("[")
     dtype = np.lib.format.descr_to_dtype(ast.literal_eval(description)) if structured else np.dtype(description)
     describe(dtype)
@@ -34,6 +35,7 @@ def rebuild(description: str, shape: list[int], data: bytes | memoryview) -> NDA
 
 
 def from_tensor(tensor: Any) -> tuple[str, NDArray[Any]]:
+    """Returns the name of a tensor's dtype, and its bits as a NumPy array."""
     torch = import_module("torch")
     if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_meta or tensor.is_nested:
         raise CodecError(f"cannot send a {tensor.type()} that is sparse, nested, quantized or without data")
@@ -43,7 +45,7 @@ def from_tensor(tensor: Any) -> tuple[str, NDArray[Any]]:
 
 
 def to_tensor(dtype: str, bits: NDArray[Any], requires_grad: bool) -> Any:
-    """Always on the CPU."""
+    """Rebuilds on the CPU the tensor that `from_tensor` was given."""
     try:
         torch = import_module("torch")
     except ImportError:

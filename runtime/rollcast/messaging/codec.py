@@ -1,7 +1,7 @@
-"""Payloads as MessagePack, with large arrays beside it in frames of their own.
+"""Encodes payloads as MessagePack, with large arrays in frames of their own.
 
-A value that MessagePack has is itself, and so is a dict with text keys. Everything else is a list that starts with
-its kind. Decoding never imports a user's module or calls a user's constructor.
+A value of a type that MessagePack has is encoded as it is, and so is a dict with text keys. Any other value becomes a
+list that starts with a number for its kind. Decoding never imports a user's module or calls a user's constructor.
 """
 
 import dataclasses
@@ -42,6 +42,7 @@ class Packer:
         self._frames: list[Buffer] = []
 
     def pack(self, value: Any) -> tuple[bytes, list[Buffer]]:
+        """Returns the encoded value and the frames of its large arrays. Raises `CodecError` if it cannot be sent."""
         self._frames = []
         try:
             body = _encode(self._tree(value, 0))
@@ -113,7 +114,7 @@ class Packer:
 
 
 def unpack(body: Buffer, frames: Sequence[Buffer], *, allow_pickle: bool = False) -> Any:
-    """The value that `Packer.pack` was given. Whatever is wrong with the bytes, it raises only CodecError."""
+    """Returns the value that `Packer.pack` was given. Whatever is wrong with the bytes, it raises `CodecError`."""
     try:
         return _value(_decode(body), frames, allow_pickle)
     except CodecError:
@@ -161,7 +162,7 @@ def _instance(kind: int, cls: type[Any], content: Any) -> Any:
     if kind == _NAMEDTUPLE and issubclass(cls, tuple) and len(getattr(cls, "_fields", ())) == len(content):
         return tuple.__new__(cls, content)
     if kind == _DATACLASS and dataclasses.is_dataclass(cls) and set(content[0]) <= set(cls.__dataclass_fields__):
-        # Not through __init__: __post_init__ has already run, at the sender.
+        # This skips __init__, because __post_init__ has already run at the sender.
         instance = object.__new__(cls)
         for name, item in content[0].items():
             object.__setattr__(instance, name, item)
@@ -180,7 +181,7 @@ def _name_of(cls: type) -> tuple[str, str]:
 def _imported_class(module: str, qualname: str) -> type:
     found: Any = sys.modules.get(module)
     for part in qualname.split("."):
-        # Through __dict__, because a module's __getattr__ may import something.
+        # This reads __dict__, because a module's __getattr__ may import something.
         found = getattr(found, "__dict__", {}).get(part)
     if not isinstance(found, type):
         raise CodecError(f"the receiver has not imported {module}.{qualname}")

@@ -1,4 +1,8 @@
-"""A group's members in the registry. Entries are signed, so only those who hold the token are listed."""
+"""A group's members in the registry. Entries are signed, so only processes that have the token can be listed.
+
+Every protocol version must write the same entries. Release 0.1.0 removes an entry that differs in any byte from what it
+would write, and peers that cannot find each other cannot be told why they do not connect.
+"""
 
 import hmac
 
@@ -15,17 +19,17 @@ class _Entry(msgspec.Struct):
 
 
 class Directory:
-    """Every method may raise RegistryError."""
+    """Reads and writes the registry entries of one group. Every method may raise `RegistryError`."""
 
     def __init__(self, registry: Registry, group: str, security: Security) -> None:
         self._registry, self._group, self._security = registry, group, security
 
     def holder(self, member: Member) -> Member | None:
-        """Who is listed under this member's name."""
+        """Returns the process that is listed under this member's name, if there is one."""
         return self._parse(self._registry.entry(self._key(member.type), member.name))
 
     def announce(self, member: Member) -> bool:
-        """Lists the member, or returns False because a later one holds its name."""
+        """Lists the member and returns True, or returns False if a later process has its name."""
         old = self._registry.entry(self._key(member.type), member.name)
         holder = self._parse(old)
         if holder and holder.rank > member.rank:
@@ -34,7 +38,7 @@ class Directory:
         return True
 
     def members(self, component_type: str) -> list[Member]:
-        """Also removes what another run or another program has left there."""
+        """Returns the listed members of one type, and removes entries that another run or program has left."""
         key, members = self._key(component_type), []
         for name, entry in self._registry.entries(key).items():
             if member := self._parse(entry):
@@ -44,7 +48,7 @@ class Directory:
         return members
 
     def remove(self, member: Member) -> None:
-        """Leaves a successor's entry alone."""
+        """Removes the member's entry, unless a later process has replaced it."""
         self._registry.swap(self._key(member.type), member.name, self._entry(member), None)
 
     def _key(self, component_type: str) -> str:

@@ -1,4 +1,4 @@
-"""A proxy's dealings with the registry, on a thread of their own, so that an outage delays no message."""
+"""Finds peers through the registry. It has a thread of its own, so that a registry outage delays no message."""
 
 import logging
 import os
@@ -17,12 +17,14 @@ from rollcast.messaging.registry import RegistryError, open_registry, without_pa
 from rollcast.messaging.settings import Settings, own_host
 from rollcast.messaging.wire import Member
 
-BEAT_SECONDS = 0.5
+REFRESH_SECONDS = 0.5
 _MAX_RETRY_SECONDS_IN_A_JOB = 2
 _CLOSE_SECONDS = 0.3
 
 
 class Discovery:
+    """Keeps a proxy listed in the registry, and passes the other listed members to its `IoLoop`."""
+
     def __init__(self, settings: Settings, log: logging.Logger) -> None:
         self._settings, self._log = settings, log
         self._where = without_password(settings.registry_url)
@@ -34,8 +36,13 @@ class Discovery:
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
 
-    def introduce(self, max_retries: int, interval: float, deadline: float | None) -> tuple[Member, str]:
-        """Waits for the registry. Returns this proxy's member, less its address, and the host to listen on."""
+    def create_member(self, max_retries: int, interval: float, deadline: float | None) -> tuple[Member, str]:
+        """Waits for the registry, and returns this proxy's member (without an address) and the host to listen on.
+
+        Raises:
+            RedisConnectionError: Outside a job, the registry did not answer within `max_retries` retries.
+            TimeoutError: The deadline has passed.
+        """
         settings, in_job = self._settings, self._settings.job_group is not None
         me = Member(settings.name, settings.type, "", os.urandom(8).hex(), settings.incarnation, time.time_ns())
         for attempt in count():
@@ -57,13 +64,14 @@ class Discovery:
         return msgspec.structs.replace(me, started=max(me.started, holder.started + 1 if holder else 0)), host
 
     def start(self, loop: IoLoop) -> None:
-        """The first beat is over when this returns, so a proxy that expects nobody is listed too."""
+        """Lists the proxy and starts the thread. It lists at once, because a proxy may have nobody to wait for."""
         with suppress(RegistryError):
-            self._beat(loop)
+            self._refresh(loop)
         self._thread = threading.Thread(target=self._run, args=(loop,), name="rollcast-registrar", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
+        """Stops the thread, which removes the proxy's entry as it ends."""
         self._stop.set()
         if self._thread:
             self._thread.join(_CLOSE_SECONDS)
@@ -72,9 +80,9 @@ class Discovery:
 
     def _run(self, loop: IoLoop) -> None:
         reachable = True
-        while not self._stop.wait(min(BEAT_SECONDS, self._settings.policy.lifetime / 4)):
+        while not self._stop.wait(min(REFRESH_SECONDS, self._settings.policy.lifetime / 4)):
             try:
-                self._beat(loop)
+                self._refresh(loop)
                 if not reachable:
                     self._log.info("Redis at %s is back", self._where)
                 reachable = True
@@ -88,25 +96,25 @@ class Discovery:
             self._directory.remove(loop.me)
         self._registry.close()
 
-    def _beat(self, loop: IoLoop) -> None:
+    def _refresh(self, loop: IoLoop) -> None:
         with loop.lock:
             stale, loop.engine.members.stale = loop.engine.members.stale, []
         for member in stale:
             self._directory.remove(member)
-        # Listed first, then looking: of two members that start together, at least one finds the other.
+        # Listing comes before looking, so that of two members that start together at least one finds the other.
         if loop.engine.superseded or not self._directory.announce(loop.me):
             loop.engine.superseded = True
             return
         members = [member for kind in self._settings.expected for member in self._directory.members(kind)]
         group = self._settings.job_group
-        # Only the learner is told in detail: a thousand actors would each read a note about a thousand.
-        note = self._registry.read_note(exit_records_key(group)) if group and self._reads_endings(loop) else None
+        # Actors rarely read the exit records, because a thousand of them would each read about a thousand others.
+        note = self._registry.read_note(exit_records_key(group)) if group and self._needs_exit_records(loop) else None
         with loop.lock:
             if not loop.closed:
-                loop.engine.members.listed(members)
+                loop.engine.members.on_listed(members)
             if note:
-                loop.table.endings = decode_exit_records(note)
+                loop.table.exit_records = decode_exit_records(note)
 
-    def _reads_endings(self, loop: IoLoop) -> bool:
+    def _needs_exit_records(self, loop: IoLoop) -> bool:
         with loop.lock:
             return self._settings.is_learner or loop.engine.cached > 0

@@ -1,4 +1,4 @@
-"""`@dist`: turns a class into a server of events."""
+"""The `@dist` decorator, which turns a class into a server of events."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,7 +11,16 @@ _POLL_SECONDS = 1.0
 
 
 def dist(proxy: Proxy, handler_dict: Mapping[Event, Handler]) -> Callable[[type], type[Any]]:
-    """Gives a class `launch()`, which calls `handler(instance, proxy, messages)` until the proxy is closed."""
+    """Returns a class decorator that adds a `launch()` method, which handles messages until the proxy is closed.
+
+    Args:
+        proxy: The proxy whose messages are handled.
+        handler_dict: A handler for each event, in the form that `RegisterTable` describes. When an event is complete,
+            `launch` calls `handler(instance, proxy, messages)`.
+
+    Raises:
+        ValueError: An event is malformed. This is raised when the class is decorated.
+    """
 
     def new_table() -> RegisterTable:
         table = RegisterTable(proxy.get_peers)
@@ -33,7 +42,7 @@ def dist(proxy: Proxy, handler_dict: Mapping[Event, Handler]) -> Callable[[type]
                 handler(instance, proxy, messages)
 
     def decorate(cls: type) -> type[Any]:
-        new_table()  # So that a bad event is refused here, and not at launch.
+        new_table()  # This reports a malformed event now, and not at launch.
         names = {"launch": launch, "__module__": cls.__module__, "__qualname__": cls.__qualname__}
         return type(cls)(cls.__name__, (cls,), names | {"__doc__": cls.__doc__})
 

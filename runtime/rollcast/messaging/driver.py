@@ -1,7 +1,8 @@
-"""The transport's public face. Most programs want a Proxy, which adds discovery, sessions and rejoin."""
+"""`ZmqDriver`, the transport on its own. Most programs want a `Proxy`, which adds discovery, sessions and rejoin."""
 
 import logging
 import os
+import re
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -10,10 +11,12 @@ from itertools import count
 
 import zmq
 
+from rollcast import version
 from rollcast.lifecycle import variables
-from rollcast.messaging import wire
+from rollcast.messaging import legacy, wire
 from rollcast.messaging.codec import Packer
-from rollcast.messaging.errors import CodecError, PeerLostError, ProxyConfigError
+from rollcast.messaging.compatibility import describe_mismatch
+from rollcast.messaging.errors import CodecError, PeerLostError, ProtocolMismatchError, ProxyConfigError
 from rollcast.messaging.message import Message
 from rollcast.messaging.security import Security
 from rollcast.messaging.transport import Link, Transport
@@ -24,11 +27,13 @@ _TICK_MS = 25
 
 
 class DriverType(Enum):
+    """The transport that a `Proxy` uses. ZeroMQ is the only one."""
+
     ZMQ = "zmq"
 
 
 class DummyLogger(logging.Logger):
-    """A logger that says nothing."""
+    """A logger that discards everything."""
 
     def __init__(self, name: str = "rollcast.dummy") -> None:
         super().__init__(name)
@@ -36,7 +41,7 @@ class DummyLogger(logging.Logger):
 
 
 class DriverParameters:
-    """The protocol, and the default timeouts in seconds (None for no limit)."""
+    """The validated `driver_parameters` of a proxy. Its timeouts are in seconds, and None means no limit."""
 
     def __init__(self, parameters: Mapping[str, object]) -> None:
         if unknown := set(parameters) - {"protocol", "send_timeout", "receive_timeout", "logger"}:
@@ -48,6 +53,7 @@ class DriverParameters:
         self.receive_timeout = _seconds("receive_timeout", parameters.get("receive_timeout", -1))
 
     def listen(self, instance: str, host: str, security: Security, lifetime: float) -> Transport:
+        """Binds an inbox on `host`, and returns its transport. Raises `ProxyConfigError` if it cannot."""
         try:
             return Transport(instance, self.protocol, host, security, lifetime)
         except zmq.ZMQError as error:
@@ -61,9 +67,20 @@ def _seconds(name: str, milliseconds: object) -> float | None:
 
 
 class ZmqDriver:
-    """Messages between processes that swap addresses themselves. It listens on ROLLCAST_HOST, else on loopback.
+    """Sends messages between processes that swap their addresses themselves, without a registry.
 
-    A send only queues, so `send_timeout` bounds how long `close` flushes.
+    It listens on the host in `ROLLCAST_HOST`, or else on loopback.
+
+    Args:
+        component_type: A name for the kind of process that this is.
+        protocol: `"tcp"`, or `"ipc"` for processes on one machine.
+        send_timeout: The milliseconds that `close` may take to flush. A send only queues, so it never waits. With -1,
+            `close` takes at most 10 seconds.
+        receive_timeout: The milliseconds that `receive` waits for each message, or -1 for no limit.
+        logger: Where dropped messages are logged. By default, they are not.
+
+    Raises:
+        ProxyConfigError: An argument is invalid, or the driver cannot listen.
     """
 
     def __init__(
@@ -82,8 +99,9 @@ class ZmqDriver:
         instance, host = os.urandom(8).hex(), os.environ.get(variables.HOST, "127.0.0.1")
         security = Security(os.environ.get(variables.TOKEN, ""), os.environ.get(variables.ENCRYPTION) == "curve")
         self._transport = self._parameters.listen(instance, host, security, _LIFETIME_SECONDS)
-        self.address = f"{self._transport.address}#{instance}"
-        """What a peer passes to `connect`."""
+        # Drivers have no handshake, so the address that they swap carries the versions.
+        self.address = f"{self._transport.address}#{instance}/{wire.PROTOCOL_VERSION}/{version.__version__}"
+        """The string that a peer passes to its `connect` in order to send to this driver."""
         self._links: dict[str, Link] = {}
         self._lock = threading.Lock()
         self._closed = False
@@ -91,24 +109,42 @@ class ZmqDriver:
         self._watcher.start()
 
     def connect(self, peers_address_dict: Mapping[str, str]) -> None:
+        """Connects to peers, given as a mapping from a name of your choice to that driver's `address`.
+
+        Raises:
+            ProtocolMismatchError: An address is from a release with another protocol version. No peer is connected.
+        """
+        peers = {name: self._parse_address(name, address) for name, address in peers_address_dict.items()}
         with self._lock:
-            for name, address in peers_address_dict.items():
-                endpoint, _, instance = address.rpartition("#")
+            for name, (endpoint, instance) in peers.items():
                 if name in self._links:
                     self._links[name].close()
                 self._links[name] = self._transport.dial(name, endpoint, instance)
 
     def send(self, message: Message) -> None:
+        """Queues a message for the peer that its `destination` names.
+
+        Raises:
+            PeerLostError: That peer was never connected, or its connection has broken.
+            CodecError: The payload cannot be encoded.
+        """
         self._send(message, [message.destination])
 
     def broadcast(self, message: Message) -> None:
+        """Queues a message for every connected peer, whatever its `destination` is."""
         self._send(message, [name for name, link in self._links.items() if not link.closed])
 
     def receive(self, is_continuous: bool = True) -> Iterator[Message]:
+        """Yields incoming messages, or only one if `is_continuous` is false.
+
+        Raises:
+            TimeoutError: No message came within `receive_timeout`.
+        """
         for _ in count() if is_continuous else range(1):
             yield self._next_message()
 
     def close(self) -> None:
+        """Flushes the queued messages and closes the sockets."""
         if not self._closed:
             self._closed = True
             self._watcher.join()
@@ -116,6 +152,15 @@ class ZmqDriver:
             for link in self._links.values():
                 link.close(_LIFETIME_SECONDS if limit is None else limit)
             self._transport.close()
+
+    def _parse_address(self, name: str, address: str) -> tuple[str, str]:
+        """Returns the endpoint and the instance in a peer's address, after checking its protocol version."""
+        endpoint, _, suffix = address.rpartition("#")
+        if found := re.fullmatch(r"(\w+)(?:/([0-9]+)/(.+))?", suffix):
+            protocol, release = int(found[2] or legacy.PROTOCOL), found[3] or legacy.RELEASE
+            if endpoint and protocol != wire.PROTOCOL_VERSION:
+                raise ProtocolMismatchError(describe_mismatch(self.component_type, name, protocol, release))
+        return endpoint, suffix.partition("/")[0]
 
     def _send(self, message: Message, names: list[str]) -> None:
         data, frames = wire.encode_message(message, message.source, Packer())

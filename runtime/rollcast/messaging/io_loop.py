@@ -1,7 +1,7 @@
-"""Drives an Exchange with real sockets and time.
+"""Drives the `ProtocolEngine` with real sockets and real time.
 
-A caller that waits reads the inbox itself, so a round trip passes through no other Python thread. While nobody
-waits, the keeper thread reads instead, which is how a busy program's proxy still meets new peers.
+A caller that waits reads the inbox itself, so a round trip passes through no other Python thread. While nobody waits, a
+background thread reads instead, which lets the proxy of a busy program meet new peers.
 """
 
 import logging
@@ -11,15 +11,15 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from rollcast.messaging.engine import ProtocolEngine
-from rollcast.messaging.errors import ClosedError, MinimalPeersError, SupersededError
+from rollcast.messaging.errors import ClosedError, MinimalPeersError, ProtocolMismatchError, SupersededError
 from rollcast.messaging.peers import PeerTable
 from rollcast.messaging.settings import Settings
 from rollcast.messaging.transport import Transport
 from rollcast.messaging.wire import Member
 
 TICK_MS = 25
-# The keeper slows down a second after the last change of a connection: its ticks add up over many idle proxies.
-_CALM_TICK_MS, _CALM_AFTER_SECONDS = 125, 1
+# The thread ticks more slowly once no connection has changed for a second, because many idle proxies add up.
+_IDLE_TICK_MS, _IDLE_AFTER_SECONDS = 125, 1
 # A longer gap between ticks means that this process was paused, and is not held against its peers.
 MAX_TICK_SECONDS = 0.5
 _DRAIN_LIMIT = 10_000
@@ -28,32 +28,46 @@ T = TypeVar("T")
 
 
 class IoLoop:
+    """Feeds a proxy's protocol engine with packets, connection events and clock ticks."""
+
     def __init__(self, me: Member, settings: Settings, transport: Transport, log: logging.Logger) -> None:
         self.me = me
         self.lock = threading.RLock()
-        self.table = PeerTable(settings.expected, settings.policy)
+        """Guards the engine and the peer table."""
+        self.table = PeerTable(
+            settings.expected, settings.policy, is_job_learner=settings.is_learner, job_actors=settings.job_actors
+        )
         self.engine = ProtocolEngine(me, self.table, settings.policy, transport.dial, log)
         self.closed = False
         self._policy, self._transport, self._log = settings.policy, transport, log
         self._inbox_free = threading.Condition(self.lock)
         self._reading = False
-        self._sleepers = 0
-        self._keeper = threading.Thread(target=self._keep, name="rollcast-keeper", daemon=True)
-        self._keeper.start()
+        self._waiters = 0
+        self._thread = threading.Thread(target=self._run, name="rollcast-io", daemon=True)
+
+    def start(self) -> None:
+        """Starts the background thread."""
+        self._thread.start()
 
     def check(self) -> None:
-        """Raises if this proxy may no longer be used."""
+        """Raises `ClosedError` or `SupersededError` if this proxy may no longer be used."""
         if self.closed:
             raise ClosedError(f"the proxy {self.me.name} is closed")
         if self.engine.superseded:
             raise SupersededError(f"a later process has taken the name {self.me.name}")
 
     def check_minimal_peers(self) -> None:
-        if self.table.short_for_too_long:
+        """Raises `ProtocolMismatchError` or `MinimalPeersError` if the proxy cannot get the peers that it needs."""
+        if self.table.mismatch:
+            raise ProtocolMismatchError(self.table.mismatch)
+        if self.table.shortfall and self.table.short_for_too_long:
             raise MinimalPeersError(f"too few peers for more than {self._policy.timeout:g} s: {self.table.shortfall}")
 
     def wait(self, result: Callable[[], T | None], deadline: float | None) -> T | None:
-        """The first value other than None of `result`, which runs under the lock. None at the deadline."""
+        """Handles incoming packets until `result` returns something other than None, and returns that.
+
+        `result` is called with the lock held. At the `deadline`, a time of `time.monotonic`, this returns None.
+        """
         expired = mine = False
         frames = None
         try:
@@ -81,11 +95,12 @@ class IoLoop:
                     self._free_inbox()
 
     def close(self, *, failed: bool) -> None:
+        """Stops the thread and closes the sockets. With `failed`, peers see a crash instead of a clean exit."""
         with self.lock:
             self.closed = True
             if self._reading:
                 self._sleep(1)
-        self._keeper.join()
+        self._thread.join()
         with self.lock:
             if not failed:
                 self.engine.confirm()
@@ -93,19 +108,19 @@ class IoLoop:
         self._transport.close()
 
     def _sleep(self, seconds: float) -> None:
-        self._sleepers += 1
+        self._waiters += 1
         try:
             self._inbox_free.wait(seconds)
         finally:
-            self._sleepers -= 1
+            self._waiters -= 1
 
     def _free_inbox(self) -> None:
         self._reading = False
-        if self._sleepers:
+        if self._waiters:
             self._inbox_free.notify_all()
 
     def _drain(self) -> None:
-        """Reads what has come, unless a caller is reading."""
+        """Handles the packets that have arrived, unless a caller is reading the inbox."""
         with self.lock:
             if self._reading:
                 return
@@ -120,21 +135,21 @@ class IoLoop:
             with self.lock:
                 self._free_inbox()
 
-    def _keep(self) -> None:
-        last = stirred = time.monotonic()
+    def _run(self) -> None:
+        last = last_event = time.monotonic()
         while not self.closed:
             try:
-                events = self._transport.watch(_CALM_TICK_MS if last - stirred > _CALM_AFTER_SECONDS else TICK_MS)
+                events = self._transport.watch(_IDLE_TICK_MS if last - last_event > _IDLE_AFTER_SECONDS else TICK_MS)
                 # Before the events, so that a goodbye is seen before the closed connection that follows it.
                 self._drain()
                 with self.lock:
                     now = time.monotonic()
                     self.table.now += min(now - last, MAX_TICK_SECONDS)
-                    last, stirred = now, now if events else stirred
+                    last, last_event = now, now if events else last_event
                     for link, up in events:
-                        self.engine.members.link_changed(link, up=up)
+                        self.engine.members.on_link_event(link, up=up)
                     self.engine.tick()
             except Exception:
-                # Such as running out of file descriptors. Without this thread nobody could join or be missed.
+                # Such as running out of file descriptors. The thread must go on, or no peer could join or be lost.
                 self._log.exception("the proxy's background work failed, and goes on")
                 time.sleep(1)

@@ -1,4 +1,4 @@
-"""The bookkeeping of messages: what waits to go out, what waits for a reply, and what waits to be read."""
+"""The records of messages that wait to be sent, wait for a reply, or wait to be read."""
 
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Sequence
@@ -9,13 +9,13 @@ from rollcast.messaging.codec import Buffer
 from rollcast.messaging.peers import Peer
 from rollcast.messaging.wire import Data, Member
 
-# Nobody says whether a reply to `isend` will ever be asked for, so what is kept for one has limits.
+# A program may never ask for the reply to an `isend`, so there are limits on what is kept for such requests.
 MAX_OPEN_REQUESTS = 100_000
 MAX_KEPT_BYTES = 256 * 1024 * 1024
 
 
 class Incoming(Struct, eq=False):
-    """A message that has arrived, still encoded."""
+    """A message that has arrived and is still encoded."""
 
     data: Data
     frames: Sequence[Buffer]
@@ -24,7 +24,7 @@ class Incoming(Struct, eq=False):
 
 
 class Outgoing(Struct, eq=False):
-    """A message on its way out."""
+    """An encoded message that is ready to be sent."""
 
     data: Data
     frames: Sequence[Buffer]
@@ -32,45 +32,50 @@ class Outgoing(Struct, eq=False):
 
 
 class Request(Struct, eq=False):
-    """A message that may get a reply."""
+    """The record of a sent message that may get a reply."""
 
     key: int
     session_id: str
     destination: Peer
     holder: Peer
-    """Who owes the reply: the destination, unless it forwarded the request."""
+    """The peer that owes the reply. It is the destination, unless that peer forwarded the request."""
     awaited: bool
+    """Whether a call is waiting for the reply. If none is, the reply goes to `Proxy.receive`."""
     epoch: int | None = None
-    """The holder's epoch when it was sent. None while it is in the cache."""
+    """The holder's epoch when the request was sent, or None while the request is in the cache."""
     instance: str = ""
-    """The process that it was sent to."""
+    """The instance id of the process that the request was sent to."""
     dropped: bool = False
     reply: Incoming | None = None
     refusal: str | None = None
+    """The reason why the holder could not decode the request, if it could not."""
 
 
 class Cache:
-    """One peer's messages that its program has not taken, oldest first."""
+    """The messages for one peer that its program has not yet read, oldest first."""
 
     def __init__(self) -> None:
         self.unconfirmed: dict[int, Outgoing] = {}
+        """The messages that were sent and have no receipt yet, by key."""
         self.waiting: deque[Outgoing] = deque()
+        """The messages to send when the peer connects."""
 
-    def take_back(self) -> None:
-        """The connection is gone, and what was in flight may not have arrived."""
+    def requeue(self) -> None:
+        """Puts the unconfirmed messages back in the queue, because their connection was lost."""
         self.waiting.extendleft(reversed(self.unconfirmed.values()))
         self.unconfirmed.clear()
 
     def trim(self, length: int) -> list[Outgoing]:
-        """Removes and returns the oldest, leaving at most `length`."""
+        """Removes and returns the oldest waiting messages, until at most `length` remain."""
         return [self.waiting.popleft() for _ in range(len(self.waiting) - length)]
 
     def withdraw(self, key: int) -> None:
+        """Removes one waiting message."""
         self.waiting = deque(outgoing for outgoing in self.waiting if outgoing.data.key != key)
 
 
 class RequestTracker:
-    """Pairs replies with requests, so that each request gets exactly one."""
+    """Pairs replies with requests, so that each request gets exactly one reply, and queues unread messages."""
 
     def __init__(self) -> None:
         self.requests: OrderedDict[int, Request] = OrderedDict()
@@ -81,7 +86,7 @@ class RequestTracker:
         self._forgotten = 0
 
     def open(self, request: Request, outgoing: Outgoing | None) -> None:
-        """`outgoing` is kept, so that the request can be sent again."""
+        """Starts to track a request. If `outgoing` is given, it is kept so that it can be sent again."""
         self.requests[request.key] = request
         self._sessions.setdefault(request.session_id, {})[request.key] = request
         if outgoing:
@@ -91,6 +96,7 @@ class RequestTracker:
             self._make_room()
 
     def close(self, request: Request) -> None:
+        """Forgets a request."""
         if self.requests.pop(request.key, None):
             session = self._sessions[request.session_id]
             del session[request.key]
@@ -100,10 +106,11 @@ class RequestTracker:
                 self._release(request.key)
 
     def kept(self, request: Request) -> Outgoing | None:
+        """Returns the message that was kept for sending a request again, if there is one."""
         return self._kept.get(request.key)
 
     def claim(self, session_ids: Iterable[str]) -> list[Request]:
-        """The open requests of these sessions. Their replies no longer go to `next_unread`."""
+        """Returns the open requests of these sessions. Their replies no longer go to `next_unread`."""
         requests: list[Request] = []
         for session_id in dict.fromkeys(session_ids):
             if session_id not in self._sessions:
@@ -116,13 +123,14 @@ class RequestTracker:
         return requests
 
     def unclaim(self, requests: Iterable[Request]) -> None:
+        """Undoes `claim`, after a wait that did not finish."""
         for request in requests:
             request.awaited = False
             if request.reply:
                 self._unread[request.reply] = None
 
     def deliver(self, incoming: Incoming) -> bool:
-        """False for a reply that comes too late, or a second time."""
+        """Files a message that has arrived. Returns False for a reply that is late or a duplicate."""
         key = incoming.data.answers
         request = self.requests.get(key)
         if key > self._forgotten and (request is None or request.reply):
@@ -136,6 +144,7 @@ class RequestTracker:
         return True
 
     def next_unread(self) -> Incoming | None:
+        """Removes and returns the oldest message that no call is waiting for, if there is one."""
         if not self._unread:
             return None
         incoming, _ = self._unread.popitem(last=False)

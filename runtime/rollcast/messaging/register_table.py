@@ -1,4 +1,4 @@
-"""Runs a handler once the messages that it waits for have arrived."""
+"""Collects messages until the event that a handler waits for is complete."""
 
 import math
 import re
@@ -16,8 +16,8 @@ GetPeers = Callable[[str], Sequence[str]]
 MAX_DEPTH = 100
 
 
-class _Unit:
-    """ "source_type:tag:amount". It holds the messages that match, until enough distinct peers have sent one."""
+class _SimpleEvent:
+    """An event "source_type:tag:amount". It holds matching messages until enough distinct peers have sent one."""
 
     def __init__(self, event: str, get_peers: GetPeers) -> None:
         # The tag may hold colons itself.
@@ -56,8 +56,10 @@ class _Unit:
         self._held = [] if messages is None else [held for held in self._held if held not in messages]
 
 
-class _Combination:
-    def __init__(self, parts: list["_Unit | _Combination"], *, needs_all: bool) -> None:
+class _CombinedEvent:
+    """Several events that are joined by AND or by OR."""
+
+    def __init__(self, parts: list["_SimpleEvent | _CombinedEvent"], *, needs_all: bool) -> None:
         self._parts, self._needs_all = parts, needs_all
 
     def push(self, message: Message) -> None:
@@ -76,21 +78,35 @@ class _Combination:
 
 
 class RegisterTable:
-    """`get_peers` is a proxy's method of that name, or a mapping from a type to its names."""
+    """Holds incoming messages, and reports a handler as ready once all the messages of its event have arrived.
+
+    An event is a string `"source_type:tag:amount"`, such as `"worker:result:3"`, with `*` for any type or any tag. The
+    amount counts distinct senders. It is a number, or a percentage of the live peers of that type, rounded up, as in
+    `"worker:result:50%"`. A tuple of events that ends in `"AND"` or `"OR"` combines them, and may be nested 100 deep.
+
+    Args:
+        get_peers: A proxy's `get_peers` method, or a mapping from each type to the names of its peers.
+    """
 
     def __init__(self, get_peers: GetPeers | Mapping[str, Sequence[str]]) -> None:
         self._get_peers = _lookup_in(get_peers) if isinstance(get_peers, Mapping) else get_peers
-        self._handlers: list[tuple[_Unit | _Combination, Handler]] = []
+        self._handlers: list[tuple[_SimpleEvent | _CombinedEvent, Handler]] = []
 
     def register_event_handler(self, event: Event, handler: Handler) -> None:
+        """Adds a handler for an event. The table never calls it, but returns it from `get`.
+
+        Raises:
+            ValueError: The event is malformed.
+        """
         self._handlers.append((self._parse(event, 0), handler))
 
     def push(self, message: Message) -> None:
+        """Gives a message to every event that it matches. A message that matches none is discarded."""
         for condition, _ in self._handlers:
             condition.push(message)
 
     def get(self) -> list[tuple[Handler, list[Message]]]:
-        """The handlers that are ready, each with its messages. A handler gets a message once."""
+        """Returns a `(handler, messages)` pair for each completed event. A handler gets each message only once."""
         ready = []
         for condition, handler in self._handlers:
             while messages := condition.ready():
@@ -99,18 +115,18 @@ class RegisterTable:
         return ready
 
     def clear(self) -> None:
-        """Forgets the messages held so far. The handlers stay."""
+        """Discards the messages that are held. The handlers stay registered."""
         for condition, _ in self._handlers:
             condition.discard(None)
 
-    def _parse(self, event: Event, depth: int) -> _Unit | _Combination:
+    def _parse(self, event: Event, depth: int) -> _SimpleEvent | _CombinedEvent:
         if isinstance(event, str):
-            return _Unit(event, self._get_peers)
+            return _SimpleEvent(event, self._get_peers)
         if depth >= MAX_DEPTH:
             raise ValueError(f"events may be nested at most {MAX_DEPTH} deep")
         if not isinstance(event, tuple) or len(event) < 2 or event[-1] not in ("AND", "OR"):
             raise ValueError(f"a combined event is a tuple of events that ends in 'AND' or 'OR'; found {event!r}")
-        return _Combination([self._parse(part, depth + 1) for part in event[:-1]], needs_all=event[-1] == "AND")
+        return _CombinedEvent([self._parse(part, depth + 1) for part in event[:-1]], needs_all=event[-1] == "AND")
 
 
 def _spellings(tag: Any) -> tuple[str, ...]:

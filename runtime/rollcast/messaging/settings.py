@@ -1,4 +1,4 @@
-"""A proxy's settings: its arguments, else the job's values from the environment, else the defaults."""
+"""A proxy's settings. Each comes from an argument, or else from the job's environment, or else from a default."""
 
 import json
 import math
@@ -18,20 +18,29 @@ MAX_MESSAGE_BYTES = 2**33
 
 @dataclass(frozen=True)
 class RejoinPolicy:
+    """What a proxy does about peers that are lost. `Proxy` documents the arguments that these come from."""
+
     enabled: bool = False
     minimal_peers: Mapping[str, int] | None = None
     enforces_minimal_peers: bool = True
+    """Whether too few peers become an error after `timeout`. In a job, they do only for the learner."""
     timeout: float = 300
+    """The seconds to wait for an absent peer, or for the minimal peers."""
     lifetime: float = 10
+    """The seconds within which a silent peer counts as lost."""
     cache_length: int = 0
-    """0 if the cache is off."""
+    """The most messages that are kept for one absent peer, or 0 if the cache is off."""
     max_returns: float = math.inf
+    """How often a name may come back before the proxy no longer waits for it."""
     forget_lost: bool = False
+    """Whether to give up on a lost peer at once."""
     max_message_bytes: float = MAX_MESSAGE_BYTES
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The validated settings of one proxy."""
+
     group: str
     name: str
     type: str
@@ -41,16 +50,16 @@ class Settings:
     security: Security
     policy: RejoinPolicy
     job_group: str | None
-    """The key to the supervisor's notes. None outside a job."""
+    """The job's group name, which is the key of the supervisor's records. It is None outside a job."""
     is_learner: bool
     job_actors: int
-    """In a job's learner, how many actors the job had when it started. Otherwise 0."""
-    overruled: list[str]
-    """Arguments that the job file overrides, as lines for the log."""
+    """In a job's learner, the number of actors that the job had when it started. Otherwise it is 0."""
+    overridden: list[str]
+    """A line for the log about each argument that the job file overrides."""
 
 
 def resolve(given: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
-    """`given` has Proxy's arguments, with None for those left out. Raises ProxyConfigError."""
+    """Returns the settings for `Proxy`'s arguments, where None means left out. Raises `ProxyConfigError`."""
     in_job = variables.GROUP in environ
     job = _json(environ, variables.FAULT_TOLERANCE)
     cache = job.get("messageCache", {})
@@ -105,7 +114,7 @@ def resolve(given: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
         job_group=environ.get(variables.GROUP),
         is_learner=is_learner,
         job_actors=_json(environ, variables.EXPECTED_PEERS).get("actor", 0),
-        overruled=[
+        overridden=[
             f"{argument}={given[argument]} has no effect in a job: spec.faultTolerance.{field} is {job[field]}"
             for argument, field in supervised.items()
             if field in job and given.get(argument) not in (None, job[field])
@@ -114,7 +123,7 @@ def resolve(given: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
 
 
 def own_host(registry_url: str, environ: Mapping[str, str]) -> str:
-    """The address to listen on: the one that reaches the registry, as those who share it can reach that too."""
+    """Returns the address to listen on: the one that reaches the registry, since peers can reach that too."""
     if host := environ.get(variables.HOST):
         return host
     location = urlsplit(registry_url)
@@ -152,7 +161,7 @@ def _counts(argument: str, counts: Any) -> dict[str, int]:
 
 
 def _minimal(given: Any, from_job: int, expected: dict[str, int]) -> dict[str, int]:
-    """By type. A type of which no peer is expected needs none, and any other at least one."""
+    """Returns the minimum for each type. A type with no expected peers needs none, and any other at least one."""
     if given is None:
         return {kind: min(from_job, count) for kind, count in expected.items() if count and kind != "evaluator"}
     asked: dict[str, int] | None = None

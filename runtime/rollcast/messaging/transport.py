@@ -1,7 +1,7 @@
-"""The ZeroMQ sockets: one inbox that every peer pushes to, and one connection out to each peer.
+"""The ZeroMQ sockets: one inbox that every peer pushes to, and one outgoing connection to each peer.
 
 libzmq's own threads exchange the heartbeats, so a peer that holds the GIL for minutes stays connected. For the same
-reason queues have no high-water mark: libzmq stops reading heartbeats from a connection whose queue is full.
+reason, queues have no high-water mark: libzmq stops reading heartbeats from a connection whose queue is full.
 """
 
 import tempfile
@@ -25,15 +25,18 @@ _FAILURES = (
     | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
     | zmq.EVENT_HANDSHAKE_FAILED_AUTH
 )
-# Plain integers: arithmetic on pyzmq's enums costs more than a send.
+# These are plain integers, because arithmetic on pyzmq's enums costs more than a send.
 _DONTWAIT, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
-# Without the Python wrapper, whose options we never use.
+# This bypasses pyzmq's Python wrapper, whose options we never use.
 _send: Any = zmq.backend.Socket.send
 
 
 def _keep_freed_memory() -> None:
-    """glibc keeps twice the largest block that was ever freed. With less than a scatter's frames kept, each scatter
-    would fault all its pages in again, which takes as long as sending them. This block's pages are never touched."""
+    """Makes glibc keep freed memory for reuse, by allocating and freeing one large block.
+
+    glibc keeps twice the largest block that was ever freed. If that is less than a scatter's frames, each scatter
+    faults all its pages in again, which takes as long as sending them. The pages of this block are never touched.
+    """
     bytes(16 * 2**20)
 
 
@@ -43,7 +46,7 @@ class Link:
     def __init__(self, socket: zmq.Socket[Any], name: str, deadline: float) -> None:
         self.name = name
         self.deadline: float | None = deadline
-        """When to give up on connecting. None once connected."""
+        """The time at which to give up connecting, or None once the link has connected."""
         self.closed = False
         self.monitor = socket.get_monitor_socket(
             zmq.EVENT_HANDSHAKE_SUCCEEDED | _FAILURES, f"inproc://monitor-{id(self)}-{time.monotonic_ns()}"
@@ -51,7 +54,7 @@ class Link:
         self._socket = socket
 
     def send(self, head: bytes, frames: Sequence[Buffer] = ()) -> None:
-        """Never blocks. If the connection has broken, `Transport.watch` is about to say so."""
+        """Queues one message without blocking. If the connection has broken, `Transport.watch` reports it."""
         try:
             if not frames:
                 _send(self._socket, head, _DONTWAIT)
@@ -63,6 +66,7 @@ class Link:
             pass
 
     def close(self, flush_seconds: float = 0) -> None:
+        """Closes the connection, and gives queued messages `flush_seconds` to go out."""
         if not self.closed:
             self.closed = True
             # An event for a monitor that nobody reads would block libzmq's thread.
@@ -70,37 +74,40 @@ class Link:
             self._socket.close(linger=int(flush_seconds * 1000))
 
 
-# The garbage collector must never get an open one: its contexts would wait for ever for sockets that it took too.
+# This keeps open transports from the garbage collector. A collected context would wait for ever for its sockets.
 _OPEN: set["Transport"] = set()
 
 
 class Transport:
-    """One thread at a time may call `receive`, and one `watch`. The caller serializes the rest."""
+    """The sockets of one proxy. Creating it binds the inbox.
+
+    One thread at a time may call `receive`, and one may call `watch`. The caller must serialize all other calls.
+    """
 
     def __init__(self, instance: str, protocol: str, host: str, security: Security, lifetime: float) -> None:
         self.refused = 0
-        """Connections that came without the token."""
+        """The number of connections that were refused because they lacked the token."""
         self._instance, self._security, self._lifetime = instance, security, lifetime
-        # Apart, so that closing can flush what goes out while peers still see this process as alive.
+        # There are two contexts, so that `close` can flush outgoing messages while peers still see us as alive.
         self._outgoing: zmq.Context[zmq.Socket[Any]] = zmq.Context()
         self._incoming: zmq.Context[zmq.Socket[Any]] = zmq.Context()
         self._outgoing.set(zmq.MAX_SOCKETS, self._outgoing.get(zmq.SOCKET_LIMIT))
-        self._fresh: list[Link] = []
+        self._new_links: list[Link] = []
         self._links: dict[zmq.Socket[Any], Link] = {}
         self._wait_ms = -1
         _OPEN.add(self)
         _keep_freed_memory()
 
-        self._gate = self._incoming.socket(zmq.REP)
-        self._gate.bind("inproc://zeromq.zap.01")
+        self._zap = self._incoming.socket(zmq.REP)
+        self._zap.bind("inproc://zeromq.zap.01")
         self._poller = zmq.Poller()
-        self._poller.register(self._gate, zmq.POLLIN)
+        self._poller.register(self._zap, zmq.POLLIN)
 
         self._inbox = self._incoming.socket(zmq.PULL)
         options = {zmq.RCVHWM: 0, zmq.MAXMSGSIZE: MAX_FRAME_BYTES, zmq.BACKLOG: 4096, zmq.IPV6: int(":" in host)}
         for option, value in (options | {zmq.TCP_KEEPALIVE: 1, zmq.TCP_KEEPALIVE_IDLE: 60}).items():
             self._inbox.setsockopt(option, value)
-        security.guard(self._inbox, instance)
+        security.configure_server(self._inbox, instance)
         self._path = Path(tempfile.gettempdir(), f"rollcast-{instance}") if protocol == "ipc" else None
         try:
             self._inbox.bind(f"ipc://{self._path}" if self._path else f"tcp://{f'[{host}]' if ':' in host else host}:*")
@@ -110,6 +117,7 @@ class Transport:
         self.address = self._inbox.getsockopt_string(zmq.LAST_ENDPOINT)
 
     def dial(self, name: str, address: str, instance: str) -> Link:
+        """Starts to connect to the process with this address and instance id, and returns the link at once."""
         socket = self._outgoing.socket(zmq.PUSH)
         lifetime_ms = int(self._lifetime * 1000)
         options = {
@@ -125,15 +133,15 @@ class Transport:
         }
         for option, value in options.items():
             socket.setsockopt(option, value)
-        self._security.present(socket, instance)
+        self._security.configure_client(socket, instance)
         link = Link(socket, name, time.monotonic() + self._lifetime)
         with suppress(zmq.ZMQError):  # A bad address fails at the deadline, like one that does not answer.
             socket.connect(address)
-        self._fresh.append(link)
+        self._new_links.append(link)
         return link
 
     def receive(self, wait_ms: int) -> list[Buffer] | None:
-        """The frames of one message, or None after `wait_ms`."""
+        """Returns the frames of one message, or None if none arrives within `wait_ms`."""
         if wait_ms != self._wait_ms:
             self._wait_ms = wait_ms
             self._inbox.setsockopt(zmq.RCVTIMEO, wait_ms)
@@ -148,15 +156,15 @@ class Transport:
         return frames
 
     def watch(self, wait_ms: int) -> list[tuple[Link, bool]]:
-        """Admits new connections, and returns the links that have come up (True) or gone down (False)."""
-        while self._fresh:
-            link = self._fresh.pop()
+        """Authenticates new connections, and returns the links that have come up (True) or gone down (False)."""
+        while self._new_links:
+            link = self._new_links.pop()
             self._links[link.monitor] = link
             self._poller.register(link.monitor, zmq.POLLIN)
         events = []
         for socket, _ in self._poller.poll(wait_ms):
-            if socket is self._gate:
-                self._admit()
+            if socket is self._zap:
+                self._authenticate()
             else:
                 link, up = self._links[socket], recv_monitor_message(socket)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED
                 link.deadline = None
@@ -171,20 +179,20 @@ class Transport:
         return events
 
     def close(self) -> None:
-        """Returns once the links that were closed with time to flush have done so."""
-        for link in [*self._fresh, *self._links.values()]:
+        """Closes every socket. It blocks while links that were closed with time to flush are still doing so."""
+        for link in [*self._new_links, *self._links.values()]:
             link.close()
             link.monitor.close(linger=0)
         self._outgoing.term()
         self._inbox.close(linger=0)
-        self._gate.close(linger=0)
+        self._zap.close(linger=0)
         self._incoming.term()
         _OPEN.discard(self)
         if self._path:
             self._path.unlink(missing_ok=True)
 
-    def _admit(self) -> None:
-        request = self._gate.recv_multipart()
-        admitted = self._security.admits(request[-1], self._instance)
+    def _authenticate(self) -> None:
+        request = self._zap.recv_multipart()
+        admitted = self._security.accepts(request[-1], self._instance)
         self.refused += not admitted
-        self._gate.send_multipart([*request[:2], b"200" if admitted else b"400", b"", b"", b""])
+        self._zap.send_multipart([*request[:2], b"200" if admitted else b"400", b"", b"", b""])

@@ -1,4 +1,4 @@
-"""The registry as a folder, for one machine without Redis. It needs no server, so nothing of it can die."""
+"""The registry as a folder, for one machine without Redis. It needs no server process."""
 
 import fcntl
 import os
@@ -12,7 +12,7 @@ from rollcast.messaging.registry import RegistryError
 
 
 class EmbeddedRegistry:
-    """A hash is a folder, with a file for each entry that holds its name, a NUL and its value."""
+    """A `Registry` in files. A hash is a folder, and an entry is a file with its name, a NUL and its value."""
 
     def __init__(self, folder: str) -> None:
         self._folder = Path(folder)
@@ -35,7 +35,7 @@ class EmbeddedRegistry:
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.with_suffix(".lock").open("w") as lock:
                 try:
-                    # Without waiting, because the holder may be frozen. The caller tries again on its next beat.
+                    # This does not wait, because the holder may be frozen. The caller tries again soon.
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:
                     return False
@@ -57,10 +57,10 @@ class EmbeddedRegistry:
             _write(self._path(key).with_suffix(".note"), note)
 
     def close(self) -> None:
-        """There is no connection to close."""
+        """Does nothing, because there is no connection."""
 
     def _path(self, *names: str) -> Path:
-        # Hashed, so that a name may have any length and any character.
+        # Names are hashed, so that a name may have any length and any character.
         return self._folder.joinpath(*(sha256(name.encode()).hexdigest()[:32] for name in names))
 
 

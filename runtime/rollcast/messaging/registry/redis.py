@@ -19,6 +19,8 @@ return 1
 
 
 class RedisRegistry:
+    """A `Registry` on a Redis or Valkey server."""
+
     def __init__(self, url: str) -> None:
         self._client: Any = redis.Redis.from_url(
             url, socket_timeout=TIMEOUT_SECONDS, socket_connect_timeout=TIMEOUT_SECONDS

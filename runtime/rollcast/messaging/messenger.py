@@ -1,4 +1,4 @@
-"""What a program's calls do: send, wait, and turn what arrived into messages or errors."""
+"""The blocking side of a proxy: it encodes and sends messages, waits, and turns what arrives into results."""
 
 import logging
 import time
@@ -15,19 +15,23 @@ from rollcast.messaging.settings import RejoinPolicy
 
 
 def deadline_in(*timeouts: float | None) -> float | None:
-    """From the first timeout that is given."""
+    """Returns the `time.monotonic` deadline for the first timeout that is not None, or None if all are."""
     for timeout in timeouts:
         if timeout is not None:
             return time.monotonic() + timeout
     return None
 
 
-class Calls:
+class Messenger:
+    """Carries out a program's sends and receives on the caller's thread."""
+
     def __init__(self, loop: IoLoop, policy: RejoinPolicy, log: logging.Logger, *, allow_pickle: bool) -> None:
         self._loop, self._policy, self._log, self._allow_pickle = loop, policy, log, allow_pickle
         self._table, self._engine, self._me = loop.table, loop.engine, loop.me
 
     def await_minimal_peers(self, deadline: float | None) -> None:
+        """Blocks until every type has its minimal number of peers."""
+
         def enough() -> bool | None:
             self._loop.check_minimal_peers()
             return None if self._table.shortfall else True
@@ -36,10 +40,10 @@ class Calls:
             raise TimeoutError(f"timed out waiting for peers: {self._table.shortfall}")
 
     def post(self, messages: Sequence[Message], *, awaited: bool, route: wire.Route | None = None) -> list[Request]:
-        """Sends all of them, or, on an error, none."""
+        """Sends all the messages, or none of them if there is an error."""
         packer, batch = Packer(allow_pickle=self._allow_pickle), []
         for message in messages:
-            outgoing = self._wrap(message, packer)
+            outgoing = self._encode_message(message, packer)
             outgoing.data.route = route
             batch.append((message.destination, outgoing))
         with self._loop.lock:
@@ -57,14 +61,18 @@ class Calls:
             return requests
 
     def answer(self, route: wire.Route, reply: Message, *, ack: bool) -> None:
-        outgoing = self._wrap(reply, Packer(allow_pickle=self._allow_pickle))
+        """Sends a reply to the process that made the request."""
+        outgoing = self._encode_message(reply, Packer(allow_pickle=self._allow_pickle))
         outgoing.data.ack = ack
         with self._loop.lock:
             self._loop.check()
             self._engine.answer(route, outgoing)
 
     def collect(self, requests: list[Request], deadline: float | None, *, retryable: bool) -> Replies:
-        """The replies. If it raises, `retryable` requests stay open, and the others' late replies are dropped."""
+        """Waits for the replies to these requests, and returns them in the same order.
+
+        If it raises, `retryable` requests stay open. Otherwise they are closed, and their late replies are dropped.
+        """
         replies, complete = Replies(), False
         try:
             self._await_replies(requests, deadline)
@@ -78,25 +86,25 @@ class Calls:
                     self._engine.tracker.unclaim(requests)
         for request in requests:
             if request.reply:
-                replies.append(self._open(request.reply))
+                replies.append(self._decode_message(request.reply))
             else:
                 replies.missing.append(request.holder.name)
         return replies
 
     def next_message(self, deadline: float | None, changes: int | None = None) -> Message | None:
-        """None at the deadline, or as soon as the roster's count of changes differs from `changes`."""
+        """Returns the next message, or None at the deadline or once the table's count differs from `changes`."""
 
         def arrived() -> Incoming | bool | None:
             if incoming := self._engine.take():
                 return incoming
-            if self._engine.crashed and (names := self._engine.stranded()):
+            if self._engine.crashed and (names := self._engine.needed_crashed_peers()):
                 raise PeerLostError(names)
             self._loop.check_minimal_peers()
             return False if changes is not None and changes != self._table.changes else None
 
         while isinstance(incoming := self._loop.wait(arrived, deadline), Incoming):
             try:
-                return self._open(incoming)
+                return self._decode_message(incoming)
             except CodecError as error:
                 self._refuse(incoming, str(error))
         return None
@@ -108,7 +116,7 @@ class Calls:
             nonlocal pending, swept_at
             while pending and pending[0].reply:
                 pending.popleft()
-            # The whole list is looked at once a tick, and not for each reply: a scatter may have thousands.
+            # A scatter may have thousands of requests, so the whole list is checked once a tick, not per reply.
             if pending and swept_at != self._table.now:
                 swept_at, pending = self._table.now, deque(self._still_awaited(pending))
             return None if pending else True
@@ -140,14 +148,14 @@ class Calls:
     def _too_large(self, size: int) -> CodecError:
         return CodecError(f"a message of {size:,} bytes is above maxMessageBytes ({self._policy.max_message_bytes:,})")
 
-    def _wrap(self, message: Message, packer: Packer) -> Outgoing:
+    def _encode_message(self, message: Message, packer: Packer) -> Outgoing:
         data, frames = wire.encode_message(message, self._me.instance, packer)
         size = len(data.body) + sum(map(len, frames)) if frames else len(data.body)
         if size > self._policy.max_message_bytes:
             raise self._too_large(size)
         return Outgoing(data, frames, size)
 
-    def _open(self, incoming: Incoming) -> Message:
+    def _decode_message(self, incoming: Incoming) -> Message:
         data, sender = incoming.data, incoming.sender
         if incoming.size > self._policy.max_message_bytes:
             raise self._too_large(incoming.size)
@@ -163,10 +171,10 @@ class Calls:
             oversized = incoming.size > self._policy.max_message_bytes
             self._engine.traffic.dropped["oversized" if oversized else "malformed"] += 1
             if route := _route(incoming):
-                self._engine.members.tell(route.origin, wire.Refused(self._me.instance, route.key, cause))
+                self._engine.members.send_control(route.origin, wire.Refused(self._me.instance, route.key, cause))
 
 
 def _route(incoming: Incoming) -> wire.Route | None:
-    """Where an answer goes. Nobody waits for an answer to a reply."""
+    """Returns where a reply to this message goes, or None if the message is itself a reply."""
     data = incoming.data
     return None if data.answers else data.route or wire.Route(incoming.sender, data.key)
