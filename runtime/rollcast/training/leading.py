@@ -80,6 +80,7 @@ class RealFollowers(Followers):
         partners, deadline = self._partners, time.monotonic() + self._policy.startup_timeout_seconds
         while (here := 1 + len(partners.proxy.get_peers())) < partners.size:
             report.note = f"waiting: {here} of {partners.size} learners are here"
+            partners.proxy.check_peers()
             if time.monotonic() > deadline:
                 raise JobFailedError(f"startupTimeoutSeconds has passed: {here} of {partners.size} learners are here")
             time.sleep(WATCH_SECONDS)
