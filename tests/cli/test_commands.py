@@ -58,10 +58,10 @@ def test_bad_input_gets_exit_2_and_its_cause(rollcast, tmp_path, arguments, caus
 @pytest.mark.parametrize(
     ("env", "code", "verdict"),
     [
-        ({}, 0, "replays exactly in all 50 episodes"),
+        ({}, 0, "is deterministic in all 50 episodes"),
         ({"kwargs": {"unseeded": True}}, 1, "has randomness that reset(seed) does not set"),
         ({"kwargs": {"leaks": True}}, 1, "49 of 50 episodes depend on the ones before them"),
-        ({"kwargs": {"leaks": True}, "freshEachEpisode": True}, 0, "replays exactly"),
+        ({"kwargs": {"leaks": True}, "freshEachEpisode": True}, 0, "is deterministic"),
     ],
 )
 def test_check_tells_what_keeps_an_environment_from_replaying(rollcast, tmp_path, monkeypatch, env, code, verdict):

@@ -7,13 +7,13 @@ import sys
 
 from examples.episodic.meeting import walkers
 from rollcast import ActorProxy, ActorWorker, LinearParameterScheduler, SimpleLearner
-from tests.episodic.toys import Echo, Gated
+from tests.episodic.fakes import EchoActor, PausableActor
 
 logging.basicConfig(level=logging.INFO)
 if sys.argv[1] == "echo":
-    ActorWorker(Echo(), json.loads(sys.argv[2])).launch()
+    ActorWorker(EchoActor(), json.loads(sys.argv[2])).launch()
 elif sys.argv[1] == "act":
-    ActorWorker(Gated()).launch()
+    ActorWorker(PausableActor()).launch()
 else:
     folder = os.environ["ROLLCAST_RUN_DIR"]
     schedule = LinearParameterScheduler(20, parameter_names=["epsilon"], start_values=1, end_values=0)

@@ -11,7 +11,7 @@ from pettingzoo.utils import parallel_to_aec
 
 from examples.episodic.meeting import Meeting, walkers
 from rollcast import AgentManagerMode, RolloutMode, SimpleActor, SimpleAgentManager
-from tests.episodic.toys import Fixed, Pooled
+from tests.episodic.fakes import BufferedAgent, ConstantAgent
 
 TRAIN, TEST = RolloutMode.TRAIN, RolloutMode.TEST
 
@@ -80,7 +80,9 @@ class Port:
 
 
 def test_a_gymnasium_episode_is_what_the_environment_gives_for_that_seed():
-    performance, experience = SimpleActor(gymnasium.make("CartPole-v1"), {"cart": Fixed(1)}).roll_out(TRAIN, seed=3)
+    performance, experience = SimpleActor(gymnasium.make("CartPole-v1"), {"cart": ConstantAgent(1)}).roll_out(
+        TRAIN, seed=3
+    )
     env, columns = gymnasium.make("CartPole-v1"), experience["cart"]
     states = [env.reset(seed=3)[0]] + [env.step(1)[0] for _ in columns["action"]]
     np.testing.assert_array_equal([columns["state"], columns["next_state"]], [states[:-1], states[1:]])
@@ -90,7 +92,7 @@ def test_a_gymnasium_episode_is_what_the_environment_gives_for_that_seed():
 
 @pytest.mark.parametrize("wrap", [lambda env: env, parallel_to_aec], ids=["parallel", "as turns"])
 def test_pettingzoo_agents_may_end_at_different_times(wrap):
-    performance, experience = SimpleActor(wrap(Relay()), {"a": Fixed(5), "b": Fixed(2)}).roll_out(TRAIN)
+    performance, experience = SimpleActor(wrap(Relay()), {"a": ConstantAgent(5), "b": ConstantAgent(2)}).roll_out(TRAIN)
     a, b = experience["a"], experience["b"]
     assert performance == {"a": 5, "b": 6}
     assert (a["reward"], a["terminated"], a["truncated"]) == ([5], [True], [False])
@@ -98,7 +100,7 @@ def test_pettingzoo_agents_may_end_at_different_times(wrap):
 
 
 def test_in_turns_the_loser_gets_the_reward_that_follows_the_winners_move():
-    performance, experience = SimpleActor(Nim(), {"a": Fixed(1), "b": Fixed(1)}).roll_out(TRAIN)
+    performance, experience = SimpleActor(Nim(), {"a": ConstantAgent(1), "b": ConstantAgent(1)}).roll_out(TRAIN)
     assert performance == {"a": 1, "b": -1}
     assert (experience["a"]["next_state"], experience["a"]["reward"]) == ([1, 0], [0, 1])
     assert [column[0] for column in experience["b"].values()] == [2, 1, -1, 0, True, False]
@@ -108,7 +110,7 @@ def test_a_maro_environment_plays_through_shapers():
     agents = SimpleAgentManager(
         "ships",
         AgentManagerMode.INFERENCE,
-        {"0": Pooled(), "1": Pooled()},
+        {"0": BufferedAgent(), "1": BufferedAgent()},
         state_shaper=lambda event, snapshots: (str(event), snapshots),
         action_shaper=lambda action, event, snapshots: action * 10,
         experience_shaper=lambda trajectory, _: (trajectory.get_by_key("agent_id"), trajectory[0]["metrics"]["loaded"]),
@@ -121,8 +123,8 @@ def test_a_maro_environment_plays_through_shapers():
 
 
 def test_only_training_explores_unless_asked_and_only_training_has_experience():
-    b = Fixed(1)
-    actor = SimpleActor(Nim(), {"a": Fixed(1), "b": b})
+    b = ConstantAgent(1)
+    actor = SimpleActor(Nim(), {"a": ConstantAgent(1), "b": b})
     calls = [(TRAIN, {"epsilon": 0.5}), (TEST, None), (TRAIN, None), (RolloutMode.VALIDATION, {"b": 0.1})]
     assert [actor.roll_out(mode, None, epsilon)[1] is None for mode, epsilon in calls] == [False, True, False, True]
     assert b.epsilons == [0.5, 0, 0.5, 0.1]
@@ -150,7 +152,7 @@ def test_a_seed_fixes_the_episode_and_the_agents_explore_apart():
 )
 def test_a_bad_request_names_its_cause(arguments, cause):
     with pytest.raises((TypeError, ValueError, KeyError), match=cause):
-        SimpleActor(Nim(), {"a": Fixed(1), "b": Fixed(1)}).roll_out(**{"mode": TRAIN} | arguments)
+        SimpleActor(Nim(), {"a": ConstantAgent(1), "b": ConstantAgent(1)}).roll_out(**{"mode": TRAIN} | arguments)
 
 
 def test_an_environment_that_does_not_suit_the_agents_is_named():
@@ -159,13 +161,13 @@ def test_an_environment_that_does_not_suit_the_agents_is_named():
             return np.zeros(2)
 
     with pytest.raises(TypeError, match=r"reset\(\) should return \(observation, info\)"):
-        SimpleActor(OldGym(), {"a": Fixed()}).roll_out(TRAIN)
+        SimpleActor(OldGym(), {"a": ConstantAgent()}).roll_out(TRAIN)
     with pytest.raises(ValueError, match="takes one agent"):
-        SimpleActor(OldGym(), {"a": Fixed(), "b": Fixed()})
+        SimpleActor(OldGym(), {"a": ConstantAgent(), "b": ConstantAgent()})
     with pytest.raises(TypeError, match="needs a SimpleAgentManager"):
-        SimpleActor(Port(), {"a": Fixed()})
+        SimpleActor(Port(), {"a": ConstantAgent()})
     with pytest.raises(TypeError, match="needs action_shaper and experience_shaper"):
-        SimpleAgentManager("ships", AgentManagerMode.INFERENCE, {"a": Fixed()}, state_shaper=print)
+        SimpleAgentManager("ships", AgentManagerMode.INFERENCE, {"a": ConstantAgent()}, state_shaper=print)
 
 
 def test_the_kit_imports_nothing_heavy():

@@ -17,7 +17,7 @@ from rollcast import (
     SimpleLearner,
 )
 from rollcast.storage.envelope import encode_file
-from tests.episodic.toys import Echo, Fixed, Pooled
+from tests.episodic.fakes import BufferedAgent, ConstantAgent, EchoActor
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 
@@ -31,7 +31,7 @@ class Halving:
 
 
 def learner_of(agent, scheduler=None, **arguments):
-    return SimpleLearner({"a": agent}, Echo(), scheduler, **{"seed": 0} | arguments)
+    return SimpleLearner({"a": agent}, EchoActor(), scheduler, **{"seed": 0} | arguments)
 
 
 def test_a_local_actor_learns():
@@ -46,8 +46,8 @@ def test_a_local_actor_learns():
 def test_no_two_episodes_share_a_seed_even_if_none_is_given(tmp_path):
     seeds = []
     for episodes in (2, 4):
-        agent = Pooled()
-        learner = SimpleLearner(trainable_agents={"a": agent}, actor=Echo(), checkpoint_dir=tmp_path)
+        agent = BufferedAgent()
+        learner = SimpleLearner(trainable_agents={"a": agent}, actor=EchoActor(), checkpoint_dir=tmp_path)
         learner.train(episodes)
         seeds.append(learner.test()["seed"])
     assert [seed - agent.pool[0] for seed in agent.pool + seeds] == [0, 1, 3, 4, 2, 5]
@@ -56,7 +56,7 @@ def test_no_two_episodes_share_a_seed_even_if_none_is_given(tmp_path):
 def test_a_resumed_learner_keeps_its_schedule_its_history_and_its_agents_state(tmp_path):
     def begin():
         line = {"parameter_names": ["epsilon"], "start_values": 8, "end_values": 0}
-        agent, schedule = Pooled(), LinearParameterScheduler(9, lambda history: len(history) == 5, **line)
+        agent, schedule = BufferedAgent(), LinearParameterScheduler(9, lambda history: len(history) == 5, **line)
         return agent, schedule, learner_of(agent, schedule, checkpoint_dir=tmp_path)
 
     begin()[2].train(3)
@@ -68,10 +68,10 @@ def test_a_resumed_learner_keeps_its_schedule_its_history_and_its_agents_state(t
 
 
 def test_a_resumed_program_skips_its_warm_start_and_restores_its_explorer(tmp_path):
-    learner_of(Pooled(100)).dump_models(tmp_path)
+    learner_of(BufferedAgent(100)).dump_models(tmp_path)
     for calls in (1, 2):
-        agents = AgentManager({"a": Pooled()}, explorer=Halving())
-        learner = SimpleLearner(agents, Echo(), checkpoint_dir=tmp_path)
+        agents = AgentManager({"a": BufferedAgent()}, explorer=Halving())
+        learner = SimpleLearner(agents, EchoActor(), checkpoint_dir=tmp_path)
         learner.load_models(tmp_path)
         for _ in range(calls):
             learner.train(2)
@@ -80,7 +80,7 @@ def test_a_resumed_program_skips_its_warm_start_and_restores_its_explorer(tmp_pa
 
 def test_a_resumed_program_neither_plays_its_tests_again_nor_replaces_its_dumps(tmp_path):
     def program(folder, stages):
-        learner, results = learner_of(Pooled(), checkpoint_dir=folder), []
+        learner, results = learner_of(BufferedAgent(), checkpoint_dir=folder), []
         for stage in range(stages):
             learner.train(2)
             results.append(learner.test())
@@ -94,32 +94,32 @@ def test_a_resumed_program_neither_plays_its_tests_again_nor_replaces_its_dumps(
 def test_a_crash_costs_only_the_episodes_since_the_checkpoint(tmp_path):
     crashing = Scheduler(9, lambda history: len(history) == 5 and 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        learner_of(Pooled(), crashing, checkpoint_dir=tmp_path, checkpoint_every=2).learn()
-    assert learner_of(Pooled(), checkpoint_dir=tmp_path).test()["models"] == {"a": 4}
+        learner_of(BufferedAgent(), crashing, checkpoint_dir=tmp_path, checkpoint_every=2).learn()
+    assert learner_of(BufferedAgent(), checkpoint_dir=tmp_path).test()["models"] == {"a": 4}
 
 
 def test_a_superseded_learner_cannot_write(tmp_path):
-    old = learner_of(Pooled(), checkpoint_dir=tmp_path)
-    learner_of(Pooled(), checkpoint_dir=tmp_path).train(1)
+    old = learner_of(BufferedAgent(), checkpoint_dir=tmp_path)
+    learner_of(BufferedAgent(), checkpoint_dir=tmp_path).train(1)
     with pytest.raises(ModelFileError, match="a later learner has taken over"):
         old.train(5)
 
 
 def test_another_runs_checkpoint_is_refused(tmp_path):
-    learner_of(Pooled(), checkpoint_dir=tmp_path).train(1)
+    learner_of(BufferedAgent(), checkpoint_dir=tmp_path).train(1)
     with pytest.raises(ModelFileError, match="seed 0, not 1"):
-        learner_of(Pooled(), checkpoint_dir=tmp_path, seed=1)
+        learner_of(BufferedAgent(), checkpoint_dir=tmp_path, seed=1)
     with pytest.raises(ModelFileError, match=r"agents \{'a'\}, not \{'b'\}"):
-        SimpleLearner({"b": Pooled()}, Echo(), seed=0, checkpoint_dir=tmp_path)
+        SimpleLearner({"b": BufferedAgent()}, EchoActor(), seed=0, checkpoint_dir=tmp_path)
 
 
 def test_a_shared_agent_is_trained_once_on_all_its_experience_and_a_fixed_one_never():
-    class Shared(Fixed):
+    class Shared(ConstantAgent):
         def train(self, experience):
             trained.append(experience)
 
     trained, shared = [], Shared()
-    AgentManager({"a": shared, "b": shared, "c": Fixed()}).train({name: {"who": [name]} for name in "abc"})
+    AgentManager({"a": shared, "b": shared, "c": ConstantAgent()}).train({name: {"who": [name]} for name in "abc"})
     assert trained == [{"who": ["a", "b"]}]
 
 
@@ -128,13 +128,13 @@ def test_a_manager_may_take_the_experience_in_train():
         def train(self, experiences_by_agent):
             self["a"].model = experiences_by_agent["a"]["seed"]
 
-    learner = SimpleLearner(Manager({"a": Pooled()}), Echo(), Scheduler(2), seed=5)
+    learner = SimpleLearner(Manager({"a": BufferedAgent()}), EchoActor(), Scheduler(2), seed=5)
     learner.learn()
     assert (learner.agent_manager["a"].model, learner.agent_manager["a"].pool) == ([6], [])
 
 
 def test_exploration_parameters_reach_each_agent_in_its_own_way(caplog):
-    class Deaf(Fixed):
+    class Deaf(ConstantAgent):
         train = None
 
         def choose_action(self, state, deterministic=False):
@@ -144,7 +144,7 @@ def test_exploration_parameters_reach_each_agent_in_its_own_way(caplog):
         def choose_action(self, state, *, epsilon=0.9):
             return epsilon
 
-    agents = AgentManager({"a": Pooled(), "b": Optional(), "c": Deaf()})
+    agents = AgentManager({"a": BufferedAgent(), "b": Optional(), "c": Deaf()})
     agents.set_exploration_params({"a": {"epsilon": 0.5, "heat": 2}, "b": 0.1, "c": 0.2})
     with agents.greedy():
         assert agents["a"].params == [{"epsilon": 0.5, "heat": 2}, {"epsilon": 0, "heat": 2}]
@@ -153,10 +153,10 @@ def test_exploration_parameters_reach_each_agent_in_its_own_way(caplog):
 
 
 def test_dumped_models_come_back_and_a_failed_dump_leaves_them(tmp_path):
-    model, agent = {"big": np.arange(100_000.0), 3: ("text", None)}, Pooled()
-    learner_of(Pooled(model)).dump_models(tmp_path / "new")
+    model, agent = {"big": np.arange(100_000.0), 3: ("text", None)}, BufferedAgent()
+    learner_of(BufferedAgent(model)).dump_models(tmp_path / "new")
     with pytest.raises(CodecError, match=r"models.safetensors: it cannot hold a builtins.object$"):
-        learner_of(Pooled(object())).dump_models(tmp_path / "new")
+        learner_of(BufferedAgent(object())).dump_models(tmp_path / "new")
     learner_of(agent).load_models(tmp_path / "new")
     np.testing.assert_equal(agent.model, model)
     assert agent.model["big"].flags.writeable
@@ -164,7 +164,7 @@ def test_dumped_models_come_back_and_a_failed_dump_leaves_them(tmp_path):
 
 
 def test_files_of_format_1_are_still_read(tmp_path):
-    agent = Pooled()
+    agent = BufferedAgent()
     learner_of(agent).load_models(FORMAT_1)
     np.testing.assert_equal(agent.model, {"weights": np.eye(2), "large": np.zeros(2**16, np.uint8), 1: ("x", 0.5)})
     shutil.copy(FORMAT_1 / "learner.safetensors", tmp_path)
@@ -184,18 +184,18 @@ def test_files_of_format_1_are_still_read(tmp_path):
 def test_an_unusable_file_names_its_cause(tmp_path, data, cause):
     (tmp_path / "models.safetensors").write_bytes(data)
     with pytest.raises(ModelFileError, match=cause):
-        learner_of(Pooled()).load_models(tmp_path)
+        learner_of(BufferedAgent()).load_models(tmp_path)
 
 
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: learner_of(Pooled()).learn(), r"call train\(total_episodes\)"),
-        (lambda: learner_of(Pooled()).train(-1), "total_episodes should be"),
-        (lambda: learner_of(Pooled(), 10), "should be a Scheduler"),
-        (lambda: SimpleLearner([Pooled()], Echo()), "should be an AgentManager or a dict"),
-        (lambda: SimpleLearner(actor=Echo()), "as agent_manager or as trainable_agents"),
-        (lambda: SimpleLearner({"a": Pooled()}), r"actor needs a method roll_out\(\)"),
+        (lambda: learner_of(BufferedAgent()).learn(), r"call train\(total_episodes\)"),
+        (lambda: learner_of(BufferedAgent()).train(-1), "total_episodes should be"),
+        (lambda: learner_of(BufferedAgent(), 10), "should be a Scheduler"),
+        (lambda: SimpleLearner([BufferedAgent()], EchoActor()), "should be an AgentManager or a dict"),
+        (lambda: SimpleLearner(actor=EchoActor()), "as agent_manager or as trainable_agents"),
+        (lambda: SimpleLearner({"a": BufferedAgent()}), r"actor needs a method roll_out\(\)"),
     ],
 )
 def test_a_mistake_names_its_cause(call, cause):

@@ -20,7 +20,7 @@ from rollcast import (
     Scheduler,
     SimpleLearner,
 )
-from tests.episodic.toys import Echo, Pooled
+from tests.episodic.fakes import BufferedAgent, EchoActor
 from tests.helpers.system import RedisServer, wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -65,7 +65,7 @@ def test_workers_get_the_request_with_seeds_of_their_own_and_stop_on_exit(team):
     performance, experience = actor.roll_out(RolloutMode.VALIDATION)
     assert (performance["w1"]["seed"], experience) == (None, None)
 
-    agent = Pooled()
+    agent = BufferedAgent()
     learner = SimpleLearner({"a": agent}, actor, Scheduler(3), seed=0)
     learner.learn()
     assert (agent.pool, learner.test()["w1"]["seed"]) == (list(range(6)), 7)
@@ -128,6 +128,6 @@ def test_parameters_that_cannot_work_are_refused(params, cause, tmp_path):
 
 def test_a_worker_needs_an_actor_and_a_dict():
     with pytest.raises(TypeError, match=r"local_actor needs a method roll_out\(\)"):
-        ActorWorker(Pooled())
+        ActorWorker(BufferedAgent())
     with pytest.raises(ProxyConfigError, match="should be a dict"):
-        ActorWorker(Echo(), "group")
+        ActorWorker(EchoActor(), "group")

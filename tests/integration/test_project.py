@@ -118,7 +118,7 @@ def test_plot_puts_seeds_in_one_band_and_names_what_differs(project, rollcast, t
     texts = [text for text in ElementTree.parse(tmp_path / "out.svg").getroot().itertext() if "gamma" in text]
     assert texts == ["drone ppo.gamma=0.9 (mean and range of 2 runs)", "drone ppo.gamma=0.5"]
     missing = rollcast("plot", "a", "--figure", "loss")
-    assert (missing.returncode, "no run has the figure loss; they have meanReturn" in missing.stderr) == (2, True)
+    assert (missing.returncode, "no run has the metric loss; they have meanReturn" in missing.stderr) == (2, True)
 
 
 @pytest.mark.integration

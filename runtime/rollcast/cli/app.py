@@ -1,26 +1,27 @@
-"""The command line's entry point. Commands import what is heavy only when they run."""
+"""The entry point of the command line. A command imports heavy libraries only when it runs, so `--help` is quick."""
 
 import sys
 from typing import Annotated
 
 import typer
 
-from rollcast.cli import cluster, local, playing, results, starting
+from rollcast.cli import check, evaluate, export, fetch, init, logs, plot, run, scale, schema, status, submit, validate
 from rollcast.cli.common import EXIT_BAD_INPUT
 from rollcast.extras import MissingExtraError
 from rollcast.version import __version__
 
 app = typer.Typer(
-    help="Distributed reinforcement learning: kill anything, get the same model.",
+    help="Run distributed reinforcement learning jobs on this machine or on Kubernetes.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (starting.init, local.run, local.validate, playing.check, local.scale, starting.schema):
+for command in (init.init, run.run, validate.validate, check.check, scale.scale, schema.schema):
     app.command()(command)
-for reader in (playing.evaluate, results.plot, results.export):
-    app.command(rich_help_panel="With a run folder")(reader)
-cluster.register(app)
+for folder_command in (evaluate.evaluate, plot.plot, export.export):
+    app.command(rich_help_panel="With a run folder")(folder_command)
+for cluster_command in (submit.submit, status.status, logs.logs, fetch.fetch):
+    app.command(rich_help_panel="On a cluster")(cluster_command)
 
 
 def _print_version(asked: bool) -> None:
@@ -31,12 +32,13 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
-    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")] = False,
 ) -> None:
     pass
 
 
 def main() -> None:
+    """Runs the command that the process's arguments name."""
     try:
         app()
     except MissingExtraError as error:

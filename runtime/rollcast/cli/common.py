@@ -1,4 +1,4 @@
-"""What the commands share: reading a job or a policy, writing a file, and refusing bad input."""
+"""What the commands share: reading a job or a policy, writing a file, and reporting an error."""
 
 import sys
 import tempfile
@@ -31,19 +31,22 @@ EXIT_INTERRUPTED = 130
 JobFile = Annotated[Path, typer.Argument(metavar="JOB.yaml", help="The TrainingJob file.", show_default=False)]
 Overrides = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="PATH=VALUE", help="Change a field, as in spec.actor.replicas=4. May be repeated."),
+    typer.Option("--set", metavar="PATH=VALUE", help="Override a field, as in spec.actor.replicas=4. Repeatable."),
 ]
-RunLocation = Annotated[str, typer.Argument(metavar="DIR", help="A run folder or a policy's file, or its s3:// URL.")]
-Best = Annotated[bool, typer.Option("--best", help="The best evaluated version, not the final one.")]
+RunLocation = Annotated[
+    str, typer.Argument(metavar="DIR", help="A run folder or a policy file, as a path or an s3:// URL.")
+]
+Best = Annotated[bool, typer.Option("--best", help="Use the policy with the best evaluation instead of the final one.")]
 
 
 def fail(message: str, code: int = EXIT_BAD_INPUT) -> NoReturn:
+    """Prints an error and ends the command with this exit code."""
     print(f"error: {message}", file=sys.stderr)
     raise typer.Exit(code)
 
 
 def read_job(path: Path, overrides: Sequence[str] | None) -> TrainingJob:
-    """The job, after printing its warnings. A bad one ends the command with every mistake."""
+    """Returns the job in a file, after printing its warnings. An invalid job ends the command with every mistake."""
     try:
         job = load_job(path, overrides or ())
         config_map_of(job, path)
@@ -55,7 +58,10 @@ def read_job(path: Path, overrides: Sequence[str] | None) -> TrainingJob:
 
 
 def read_team(location: str, *, best: bool) -> "tuple[Team, EnvConfig]":
-    """It puts the user's modules on the import path, since a policy may name their network."""
+    """Returns a run's policies and the settings of its environment.
+
+    It also puts the user's modules on the import path, because a policy may name a network of theirs.
+    """
     from rollcast.envs.factory import import_from_working_directory
     from rollcast.storage.envelope import DamagedError
     from rollcast.training.policy_file import read_policy
@@ -70,8 +76,8 @@ def read_team(location: str, *, best: bool) -> "tuple[Team, EnvConfig]":
 
 
 @contextmanager
-def new_file(path: Path) -> Iterator[Path]:
-    """A draft with the same name, which replaces `path` only if all goes well."""
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Yields a temporary path with the same file name, which replaces `path` only if the block succeeds."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as scratch:

@@ -1,1 +1,1 @@
-"""The kit for people who bring their own agents and simulator. It imports neither torch nor Gymnasium."""
+"""The episodic kit, for users who bring their own agents and simulator. It imports neither torch nor Gymnasium."""

@@ -1,27 +1,37 @@
-"""Serves an actor to a learner in another process."""
+"""`ActorWorker`, which runs an actor for a learner in another process."""
 
 import logging
 import traceback
 from collections.abc import Mapping
 from typing import Any
 
-from rollcast.episodic.connect import PROXY, WORKER, join
-from rollcast.episodic.introspection import method
-from rollcast.episodic.protocol import TRACEBACK, Actor, MessageType, PayloadKey, RolloutMode, checked_outcome
+from rollcast.episodic.connect import PROXY, WORKER, connect
+from rollcast.episodic.introspection import require_method
+from rollcast.episodic.protocol import TRACEBACK, Actor, MessageType, PayloadKey, RolloutMode, checked_result
 from rollcast.messaging.message import Message
 
 _log = logging.getLogger("rollcast.episodic")
 
 
 class ActorWorker:
-    """`proxy_params` are Proxy's arguments; a job needs none. It blocks until the ActorProxy is connected."""
+    """Runs episodes with a local actor whenever an `ActorProxy` asks. The constructor blocks until that is connected.
+
+    Args:
+        local_actor: The actor that runs the episodes, such as a `SimpleActor`.
+        proxy_params: The arguments for `Proxy`. In a job, none are needed.
+    """
 
     def __init__(self, local_actor: Actor, proxy_params: Mapping[str, Any] | None = None) -> None:
-        self._roll_out = method(local_actor, "local_actor", "roll_out")
-        self.proxy = join(proxy_params, kind=WORKER, peer=PROXY)
+        self._roll_out = require_method(local_actor, "local_actor", "roll_out")
+        self.proxy = connect(proxy_params, kind=WORKER, peer=PROXY)
+        """The `Proxy` that connects this worker to the learner."""
 
     def launch(self) -> None:
-        """Serves until EXIT. It keeps nothing between requests, so a restarted learner is as good as the first."""
+        """Serves requests until one has the mode `EXIT`, and then closes the proxy.
+
+        An exception in an episode is sent to the learner, where it raises `RolloutError`, and the worker goes on. The
+        worker keeps nothing between requests, so it can serve a restarted learner too.
+        """
         with self.proxy:
             for message in self.proxy.receive():
                 if message.tag is not MessageType.ROLLOUT:
@@ -35,15 +45,15 @@ class ActorWorker:
         request = message.payload
         try:
             mode = RolloutMode(request[PayloadKey.RolloutMode])
-            outcome = self._roll_out(
+            result = self._roll_out(
                 mode,
                 models=request.get(PayloadKey.MODEL),
                 epsilon_dict=request.get(PayloadKey.EPSILON),
                 seed=request.get(PayloadKey.SEED),
             )
-            performance, experience = checked_outcome(outcome)
+            performance, experience = checked_result(result)
             reply = {PayloadKey.PERFORMANCE: performance, PayloadKey.EXPERIENCE: experience}
-            # Inside the try, because a result that cannot be sent must reach the learner as an error too.
+            # This is inside the try, because a result that cannot be sent must reach the learner as an error too.
             self.proxy.reply(message, MessageType.UPDATE, reply)
         except Exception:
             text = traceback.format_exc().encode(errors="backslashreplace").decode()

@@ -1,4 +1,4 @@
-"""The proxies of the kit's two sides, in a job or outside one."""
+"""Creates the `Proxy` of an `ActorProxy` or an `ActorWorker`, in a job or outside one."""
 
 import json
 import os
@@ -10,11 +10,12 @@ from rollcast.messaging.errors import ProxyConfigError
 from rollcast.messaging.proxy import Proxy
 
 PROXY, WORKER = "actor_proxy", "actor_worker"
-# What jobs and MARO's releases call the other side. To a worker of MARO 0.1, the learner's side is "actor".
+# These are the names that jobs and MARO use for each side. A worker of MARO 0.1 calls the learner's side "actor".
 _ALIASES = {WORKER: ("actor",), PROXY: ("learner", "actor")}
 
 
-def join(proxy_params: Mapping[str, Any] | None, *, kind: str, peer: str) -> Proxy:
+def connect(proxy_params: Mapping[str, Any] | None, *, kind: str, peer: str) -> Proxy:
+    """Returns a proxy of the component type `kind`, once its peers of the type `peer` are connected."""
     if not isinstance(proxy_params, Mapping | None):
         raise ProxyConfigError(f"proxy_params should be a dict of Proxy's arguments; found {proxy_params!r:.80}")
     arguments = dict(proxy_params or {})

@@ -1,15 +1,15 @@
-"""What the kit raises."""
+"""The errors that the episodic kit raises."""
 
 from rollcast.messaging.errors import FatalError
 
 
 class RolloutError(RuntimeError):
-    """A worker's `roll_out` raised. The message ends with that worker's traceback."""
+    """The `roll_out` of one or more workers raised an exception. The message ends with the first one's traceback."""
 
     def __init__(self, tracebacks: dict[str, str]) -> None:
         super().__init__(tracebacks)
         self.tracebacks = tracebacks
-        """By worker name."""
+        """The traceback of each worker that failed, by its name."""
 
     def __str__(self) -> str:
         first, traceback = next(iter(self.tracebacks.items()))
@@ -17,4 +17,7 @@ class RolloutError(RuntimeError):
 
 
 class ModelFileError(FatalError):
-    """Dumped models or a checkpoint cannot be used, and a restart would not mend that."""
+    """A file of models or a checkpoint is damaged, or belongs to another run.
+
+    A restart would not help, so if it is not caught, the process exits with code 64.
+    """

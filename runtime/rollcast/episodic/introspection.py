@@ -1,11 +1,12 @@
-"""Finding out what a user's object can do."""
+"""Finds out which methods a user's object has, and which arguments they take."""
 
 import inspect
 from collections.abc import Callable
 from typing import Any
 
 
-def method(owner: Any, description: str, name: str) -> Callable[..., Any]:
+def require_method(owner: Any, description: str, name: str) -> Callable[..., Any]:
+    """Returns the method `name` of `owner`, or raises a `TypeError` whose text begins with `description`."""
     found: Callable[..., Any] | None = getattr(owner, name, None)
     if not callable(found):
         raise TypeError(f"{description} needs a method {name}(), which {type(owner).__name__} lacks")
@@ -13,6 +14,7 @@ def method(owner: Any, description: str, name: str) -> Callable[..., Any]:
 
 
 def accepts(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> bool:
+    """Returns whether the function's signature allows a call with these arguments."""
     try:
         inspect.signature(function).bind(*arguments, **keywords)
     except TypeError:

@@ -1,4 +1,4 @@
-"""How many episodes there are, and how much each explores."""
+"""Schedulers, which decide how many episodes there are and how much each one explores."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Self
@@ -12,9 +12,17 @@ Checker = Callable[[list[Any]], bool]
 
 
 class Scheduler:
-    """Yields each episode's exploration parameters: None, unless `get_next_exploration_params` is overridden.
+    """An iterator that yields the exploration parameters of each training episode.
 
-    It ends after `max_ep` episodes (-1 for no limit), or once `early_stopping_checker(performance_history)` is true.
+    This class yields None. Override `get_next_exploration_params` for a schedule of your own.
+
+    Args:
+        max_ep: The number of episodes, or -1 for no limit.
+        early_stopping_checker: A function that is given `performance_history` before each episode but the first. If it
+            returns true, training ends.
+
+    Raises:
+        ValueError: `max_ep` is invalid, or it is -1 and there is no checker.
     """
 
     def __init__(self, max_ep: int, early_stopping_checker: Checker | None = None) -> None:
@@ -24,8 +32,11 @@ class Scheduler:
         if max_ep == -1 and early_stopping_checker is None:
             raise ValueError("max_ep=-1 needs an early_stopping_checker, or training would never end")
         self.current_ep = -1
+        """The index of the current episode. It counts from 0, and is -1 before the first."""
         self.exploration_params: Any = None
+        """The exploration parameters of the current episode."""
         self.performance_history: list[Any] = []
+        """The performance of each episode so far."""
         self._checker = early_stopping_checker
         self._ended = False
 
@@ -41,10 +52,11 @@ class Scheduler:
         return self.exploration_params
 
     def get_next_exploration_params(self) -> Any:
-        """For episode `current_ep`, which counts from 0."""
+        """Returns the exploration parameters for episode `current_ep`, or None if this scheduler sets none."""
         return None
 
     def record_performance(self, performance: Any) -> None:
+        """Appends an episode's performance to `performance_history`."""
         self.performance_history.append(performance)
 
     def _stops_early(self) -> bool:
@@ -52,7 +64,15 @@ class Scheduler:
 
 
 class LinearParameterScheduler(Scheduler):
-    """From `start_values` in the first episode to `end_values` in the last. Each is a number, or one for each name."""
+    """A `Scheduler` whose parameters change linearly from the first episode to the last.
+
+    Args:
+        max_ep: The number of episodes.
+        early_stopping_checker: A function that can end training early, as for `Scheduler`.
+        parameter_names: The names of the parameters, such as `["epsilon"]`.
+        start_values: The values in the first episode, as one number for all parameters or one for each.
+        end_values: The values in the last episode, in the same form.
+    """
 
     def __init__(
         self,
@@ -67,16 +87,17 @@ class LinearParameterScheduler(Scheduler):
         if isinstance(parameter_names, str) or not 0 < len(set(parameter_names)) == len(parameter_names):
             raise ValueError(f"parameter_names should be a list of distinct names; found {parameter_names!r}")
         self._names = list(parameter_names)
-        # A later corner replaces an earlier one of the same episode, so a single episode gets the start values.
-        self._corners: dict[float, dict[str, float]] = {
+        # With a single episode both keys are 0, and the start values win because they come last.
+        self._points: dict[float, dict[str, float]] = {
             max_ep - 1: self._values("end_values", end_values),
             0: self._values("start_values", start_values),
         }
 
     def get_next_exploration_params(self) -> dict[str, float]:
-        episodes = sorted(self._corners)
+        """Returns the value of each parameter in episode `current_ep`, by name."""
+        episodes = sorted(self._points)
         return {
-            name: float(np.interp(self.current_ep, episodes, [self._corners[episode][name] for episode in episodes]))
+            name: float(np.interp(self.current_ep, episodes, [self._points[episode][name] for episode in episodes]))
             for name in self._names
         }
 
@@ -91,7 +112,17 @@ class LinearParameterScheduler(Scheduler):
 
 
 class TwoPhaseLinearParameterScheduler(LinearParameterScheduler):
-    """Two straight lines, which meet at `mid_values` in episode `split_ep`."""
+    """A `Scheduler` whose parameters change linearly up to one episode, and at another rate after it.
+
+    Args:
+        max_ep: The number of episodes.
+        early_stopping_checker: A function that can end training early, as for `Scheduler`.
+        parameter_names: The names of the parameters, such as `["epsilon"]`.
+        split_ep: The episode at which the second phase begins. It is above 0, and at most `max_ep - 1`.
+        start_values: The values in the first episode, as one number for all parameters or one for each.
+        mid_values: The values in episode `split_ep`, in the same form.
+        end_values: The values in the last episode, in the same form.
+    """
 
     def __init__(
         self,
@@ -113,4 +144,4 @@ class TwoPhaseLinearParameterScheduler(LinearParameterScheduler):
         )
         if not isinstance(split_ep, int | float | np.number) or not 0 < split_ep <= max_ep - 1:
             raise ValueError(f"split_ep should be an episode above 0, and at most {max_ep - 1}; found {split_ep!r}")
-        self._corners[split_ep] = self._values("mid_values", mid_values)
+        self._points[split_ep] = self._values("mid_values", mid_values)

@@ -10,21 +10,44 @@ Shaper = Callable[..., Any]
 
 
 class AgentManagerMode(Enum):
+    """What a `SimpleAgentManager` is used for."""
+
     TRAIN = "train"
+    """It only trains, so it needs no shapers and cannot run episodes."""
     INFERENCE = "inference"
+    """It runs episodes, so it needs all three shapers."""
     TRAIN_INFERENCE = "train_inference"
+    """It runs episodes and trains, so it needs all three shapers."""
 
 
-class Trajectory(list[dict[str, Any]]):
-    """An episode's decisions, each with `agent_id`, `event`, `state`, `action`, `reward` (None) and `metrics`."""
+class DecisionLog(list[dict[str, Any]]):
+    """The decisions of one episode, which the experience shaper gets as its `trajectory`.
+
+    Each is a dict with `agent_id`, `event`, `state`, `action`, `reward` (always None) and `metrics`.
+    """
 
     def get_by_key(self, key: str) -> list[Any]:
+        """Returns one field of every decision, in order."""
         return [decision[key] for decision in self]
 
 
 class SimpleAgentManager(AgentManager):
-    """`state_shaper(event, snapshots)` gives `(agent id, state)`, `action_shaper(action, event, snapshots)` the
-    simulator's action, and `experience_shaper(trajectory, snapshots)` the experience by agent."""
+    """An `AgentManager` for a simulator that raises decision events, as MARO's do.
+
+    Args:
+        name: A name for error messages.
+        mode: Whether it trains, runs episodes, or does both.
+        agent_dict: The agents, by id.
+        state_shaper: A function of `(event, snapshots)` that returns the id of the agent that decides, and its state.
+        action_shaper: A function of `(action, event, snapshots)` that returns the action for the simulator.
+        experience_shaper: A function of `(trajectory, snapshots)` that returns the experience by agent. The trajectory
+            is a list with a dict for each decision, which has `agent_id`, `event`, `state`, `action`, `reward` (always
+            None) and `metrics`.
+        explorer: An exploration schedule, as for `AgentManager`.
+
+    Raises:
+        TypeError: The mode needs a shaper that was not given.
+    """
 
     def __init__(
         self,
@@ -43,19 +66,25 @@ class SimpleAgentManager(AgentManager):
         self._shapers = {argument: shaper for argument, shaper in given.items() if callable(shaper)}
         if self.mode is not AgentManagerMode.TRAIN and (missing := sorted(given.keys() - self._shapers.keys())):
             raise TypeError(f"{name} needs {' and '.join(missing)} in mode {self.mode.name}")
-        self._trajectory = Trajectory()
+        self._trajectory = DecisionLog()
 
     def start_episode(self, seed: int | None) -> None:
+        """Seeds the agents, clears the recorded decisions, and resets each shaper that has a `reset` method.
+
+        Raises:
+            ValueError: The mode is `TRAIN`.
+        """
         if self.mode is AgentManagerMode.TRAIN:
             raise ValueError(f"{self.name} is in mode TRAIN, and cannot play; use INFERENCE or TRAIN_INFERENCE")
         super().start_episode(seed)
-        # At the start, because a test or a failed episode never reaches post_process.
-        self._trajectory = Trajectory()
+        # This is done at the start, because a test or a failed episode never reaches post_process.
+        self._trajectory = DecisionLog()
         for shaper in self._shapers.values():
             if hasattr(shaper, "reset"):
                 shaper.reset()
 
     def choose_action(self, decision_event: Any, snapshot_list: Any, /) -> Any:
+        """Returns the simulator's action for a decision event, and records the decision."""
         agent_id, state = self._shapers["state_shaper"](decision_event, snapshot_list)
         action = super().choose_action(agent_id, state)
         decision = {"agent_id": agent_id, "event": decision_event, "state": state, "action": action, "reward": None}
@@ -63,7 +92,9 @@ class SimpleAgentManager(AgentManager):
         return self._shapers["action_shaper"](action, decision_event, snapshot_list)
 
     def on_env_feedback(self, metrics: Any) -> None:
+        """Adds the metrics that the simulator returned to the latest decision."""
         self._trajectory[-1]["metrics"] = metrics
 
     def post_process(self, snapshot_list: Any) -> Any:
+        """Returns the experience by agent that the experience shaper makes from the episode's decisions."""
         return self._shapers["experience_shaper"](self._trajectory, snapshot_list)

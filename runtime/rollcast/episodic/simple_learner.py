@@ -1,4 +1,4 @@
-"""The training loop: roll out, learn, and write a checkpoint."""
+"""`SimpleLearner`, the kit's training loop: run an episode, train the agents, and write a checkpoint."""
 
 import logging
 import os
@@ -13,17 +13,34 @@ from typing import Any
 from rollcast.episodic.agent_manager import AgentManager, as_manager
 from rollcast.episodic.errors import ModelFileError
 from rollcast.episodic.files import CheckpointFile, Folder
-from rollcast.episodic.introspection import accepts, method
-from rollcast.episodic.protocol import Actor, RolloutMode, checked_outcome, whole_number
+from rollcast.episodic.introspection import accepts, require_method
+from rollcast.episodic.protocol import Actor, RolloutMode, checked_result, whole_number
 from rollcast.episodic.scheduler import Scheduler
 from rollcast.lifecycle import variables
 
-# Leaves room for as many episodes again below 2^31, which every simulator takes.
+# A random first seed is below this, which leaves room for 2^30 episodes below 2^31, the limit of some simulators.
 _RANDOM_SEEDS = 2**30
 
 
 class SimpleLearner:
-    """With `checkpoint_dir`, it saves every `checkpoint_every` episodes, and goes on from what it finds there."""
+    """Trains agents on the episodes that an actor runs.
+
+    With `checkpoint_dir`, a program that is started again resumes from its checkpoint. It runs from its beginning, but
+    the episodes and tests that the checkpoint covers return their saved performance instead of being run.
+
+    Args:
+        agent_manager: The agents to train, as an `AgentManager` or a dict by id.
+        actor: What runs the episodes, such as a `SimpleActor` or an `ActorProxy`.
+        scheduler: The number of episodes and their exploration parameters. `learn` needs one.
+        logger: The logger to use instead of `rollcast.episodic`.
+        seed: The seed of the first episode. Later episodes count up from it. By default, it is random.
+        trainable_agents: Another name for `agent_manager`.
+        checkpoint_dir: The folder to save checkpoints in, and to resume from.
+        checkpoint_every: The number of training episodes between checkpoints.
+
+    Raises:
+        ModelFileError: The checkpoint is damaged, or is from a run with another seed or other agents.
+    """
 
     def __init__(
         self,
@@ -38,7 +55,8 @@ class SimpleLearner:
         checkpoint_every: int = 1,
     ) -> None:
         self.agent_manager = as_manager(agent_manager=agent_manager, trainable_agents=trainable_agents)
-        self._actor, self._actor_roll_out = actor, method(actor, "actor", "roll_out")
+        """The `AgentManager` of the agents that are trained."""
+        self._actor, self._actor_roll_out = actor, require_method(actor, "actor", "roll_out")
         if not isinstance(scheduler, Scheduler | None):
             raise TypeError(f"scheduler should be a Scheduler; found {scheduler!r:.80}")
         self._scheduler = scheduler
@@ -48,11 +66,11 @@ class SimpleLearner:
         self._every = whole_number("checkpoint_every", checkpoint_every, 1)
         self._performances: list[Any] = []
         self._tests: list[tuple[int, Any]] = []
-        """Each test's performance, and how many episodes came before it."""
-        self._replayed_tests: deque[tuple[int, Any]] = deque()
+        """For each test, the number of episodes that came before it, and its performance."""
+        self._saved_tests: deque[tuple[int, Any]] = deque()
         self._episode = 0
-        """Where this process is in its schedule. After a resume, it starts behind `_performances`."""
-        self._file = None if checkpoint_dir is None else CheckpointFile(checkpoint_dir)
+        """The position of this process in its schedule. After a resume, it starts behind `_performances`."""
+        self._file = None if checkpoint_dir is None else CheckpointFile.open(checkpoint_dir)
         if self._file:
             self._resume(self._file)
         elif int(os.environ.get(variables.INCARNATION, 0)) > 1:
@@ -60,23 +78,28 @@ class SimpleLearner:
 
     @property
     def trainable_agents(self) -> AgentManager:
+        """Another name for `agent_manager`."""
         return self.agent_manager
 
     def learn(self) -> None:
-        """Trains until the scheduler ends."""
+        """Trains until the scheduler ends.
+
+        Raises:
+            ValueError: There is no scheduler.
+        """
         if self._scheduler is None:
             raise ValueError("learn() needs a scheduler; without one, call train(total_episodes)")
-        self._follow(self._scheduler, None)
+        self._run_schedule(self._scheduler, None)
 
     def train(self, total_episodes: int) -> None:
-        """Trains for this many episodes, or fewer if there is a scheduler and it ends."""
+        """Trains for this many episodes, or for fewer if there is a scheduler and it ends sooner."""
         episodes = whole_number("total_episodes", total_episodes)
-        self._follow(self._scheduler or Scheduler(episodes), episodes)
+        self._run_schedule(self._scheduler or Scheduler(episodes), episodes)
 
     def test(self) -> Any:
-        """Plays without exploring or learning, and returns the performance."""
-        if self._replayed_tests and self._replayed_tests[0][0] == self._episode:
-            return self._replayed_tests.popleft()[1]  # Playing it again would spend the seeds of later episodes.
+        """Has the actor run an episode without exploration or training, and returns its performance."""
+        if self._saved_tests and self._saved_tests[0][0] == self._episode:
+            return self._saved_tests.popleft()[1]  # Running it again would use later episodes' seeds.
         performance, _ = self._roll_out(RolloutMode.TEST, None)
         self._tests.append((self._episode, performance))
         self._log.info("test: performance %s", performance)
@@ -84,7 +107,7 @@ class SimpleLearner:
         return performance
 
     def exit(self, code: int | None = None) -> None:
-        """Stops the workers. Given a code, it ends this process too."""
+        """Stops the workers and releases the checkpoint folder. If `code` is given, the process exits with it."""
         self._actor_roll_out(RolloutMode.EXIT)
         if self._file:
             self._file.close()
@@ -92,12 +115,22 @@ class SimpleLearner:
             sys.exit(code)
 
     def load_models(self, dir_path: Folder) -> None:
+        """Loads the models that `dump_models` wrote to this folder.
+
+        While a resumed program catches up with its checkpoint, this only logs a warning, because the checkpoint's
+        models are newer.
+        """
         if self._catching_up:
             self._log.warning("not loading %s: the checkpoint's models are from later in this program", dir_path)
         else:
             self.agent_manager.load_models_from_files(dir_path)
 
     def dump_models(self, dir_path: Folder) -> None:
+        """Writes the models of all agents to this folder.
+
+        While a resumed program catches up with its checkpoint, a folder that it wrote after an earlier episode is left
+        as it is.
+        """
         if self._episode and self._catching_up and Path(dir_path).exists():
             self._log.warning("not replacing %s: the checkpoint's models are from later in this program", dir_path)
         else:
@@ -107,9 +140,9 @@ class SimpleLearner:
     def _catching_up(self) -> bool:
         return self._episode < len(self._performances)
 
-    def _follow(self, scheduler: Scheduler, episodes: int | None) -> None:
+    def _run_schedule(self, scheduler: Scheduler, episodes: int | None) -> None:
         for exploration in islice(scheduler, episodes):
-            # A resumed program starts from its top. Schedulers, checkers and explorers are led through the saved
+            # A resumed program starts from its beginning. Schedulers, checkers and explorers are given the saved
             # performances, which restores whatever state they have.
             if not self._catching_up:
                 self._learn_once(exploration)
@@ -139,10 +172,10 @@ class SimpleLearner:
         shared = getattr(self._actor, "inference_agents", None) is self.agent_manager
         models = None if shared else self.agent_manager.get_models()
         try:
-            outcome = self._actor_roll_out(mode, models=models, epsilon_dict=exploration, seed=self._next_seed)
+            result = self._actor_roll_out(mode, models=models, epsilon_dict=exploration, seed=self._next_seed)
         finally:
             self._next_seed += max(getattr(self._actor, "seeds_used", 1), 1)
-        return checked_outcome(outcome)
+        return checked_result(result)
 
     def _save(self) -> None:
         if self._file:
@@ -169,5 +202,5 @@ class SimpleLearner:
         self.agent_manager.load_states(state["states"])
         self._next_seed, self._performances = state["nextSeed"], state["performances"]
         self._tests = state.get("tests", [])
-        self._replayed_tests.extend(self._tests)
+        self._saved_tests.extend(self._tests)
         self._log.info("resuming after %d episodes, from %s", len(self._performances), file.path)

@@ -1,1 +1,1 @@
-"""A cluster as the command line sees it, through kubectl."""
+"""The command line's access to a cluster, which goes through kubectl."""

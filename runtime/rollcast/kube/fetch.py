@@ -1,4 +1,4 @@
-"""Copies a job's run folder from its bucket, or from its claim through the learner or a pod of its own."""
+"""Copies a job's run folder from its bucket, or from its volume through the learner's pod or a temporary one."""
 
 import json
 import shutil
@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import IO
 
 from rollcast.errors import UnfixableError
-from rollcast.kube.kubectl import JOBS, ClusterError, Json, Kubectl, explain, state_of
+from rollcast.kube.kubectl import JOBS, ClusterError, Json, Kubectl, container_state, explain_error
 from rollcast.spec import labels
 from rollcast.spec.code_files import files_of
 from rollcast.spec.problems import JobError
 from rollcast.storage import filenames
 
-# Runs in the pod. The learner replaces files whole or appends to them, so an open file is never torn.
-_PACK = """
+# This runs in the pod. The learner only replaces files or appends to them, so an open file stays consistent.
+_TAR_SCRIPT = """
 import os, sys, tarfile
 os.chdir(sys.argv[1])
 with tarfile.open(fileobj=sys.stdout.buffer, mode="w|") as archive:
@@ -38,7 +38,7 @@ with tarfile.open(fileobj=sys.stdout.buffer, mode="w|") as archive:
 
 
 def fetch(kubectl: Kubectl, name: str, out: Path, timeout: float) -> None:
-    """`out` appears whole or not at all."""
+    """Copies the job's run folder, status, logs and code to `out`, which appears only once it is complete."""
     job = kubectl.get(JOBS, name)
     if job and "status" not in job:
         raise ClusterError(f"no operator has seen the job {name} yet, so there is nothing to fetch")
@@ -51,7 +51,7 @@ def fetch(kubectl: Kubectl, name: str, out: Path, timeout: float) -> None:
         learners = [pod for pod in pods.get(f"{name}-learner-0", ()) if "deletionTimestamp" not in pod["metadata"]]
         if url := job and job["spec"].get("storage", {}).get("url"):
             _download(url, folder)
-        elif reader and learners and "running" in state_of(learners[-1]):
+        elif reader and learners and "running" in container_state(learners[-1]):
             _copy(kubectl, learners[-1]["metadata"]["name"], folder)
         elif reader:
             with _reader_pod(kubectl, name, json.loads(reader), timeout) as pod:
@@ -64,7 +64,7 @@ def fetch(kubectl: Kubectl, name: str, out: Path, timeout: float) -> None:
 
 
 def unpack(stream: IO[bytes], folder: Path) -> None:
-    """Only plain files, and only below `folder`: the pod runs an image that somebody else may have chosen."""
+    """Extracts a tar stream. It accepts only plain files below `folder`, because the pod's image is not trusted."""
     with tarfile.open(fileobj=stream, mode="r|") as archive:
         for entry in archive:
             path = (folder / entry.name).resolve()
@@ -76,7 +76,7 @@ def unpack(stream: IO[bytes], folder: Path) -> None:
 
 
 def _download(url: str, folder: Path) -> None:
-    """With the user's own credentials."""
+    """Downloads a run folder from a bucket, with the user's own credentials."""
     from rollcast.storage.bucket import Bucket, UnreachableError
 
     try:
@@ -89,26 +89,28 @@ def _download(url: str, folder: Path) -> None:
 
 
 def _reader_of_deleted(kubectl: Kubectl, name: str) -> str:
+    """Returns the spec, as JSON, of a pod that can read the volume that a deleted job has left."""
     claims = kubectl.find("persistentvolumeclaims", f"{labels.JOB}={name}")
     found = (claim["metadata"] for claim in claims)
     newest: Json = max(found, key=lambda meta: meta["creationTimestamp"], default={})
     if labels.READER_POD not in newest.get("annotations", {}):
-        raise ClusterError(f"{kubectl.absent(name)}, nor a claim that one left")
+        raise ClusterError(f"{kubectl.describe_missing(name)}, nor a claim that one left")
     return str(newest["annotations"][labels.READER_POD])
 
 
 @contextmanager
 def _reader_pod(kubectl: Kubectl, job: str, spec: Json, timeout: float) -> Iterator[str]:
+    """Starts a temporary pod that mounts the job's volume, yields its name, and deletes it afterwards."""
     manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": f"{job}-fetch-"}, "spec": spec}
     name = kubectl.create(manifest)["metadata"]["name"]
     try:
         deadline = time.monotonic() + timeout
-        while "running" not in state_of(pod := kubectl.get("pod", name) or {}):
+        while "running" not in container_state(pod := kubectl.get("pod", name) or {}):
             status = pod.get("status", {})
             if not pod or status["phase"] in ("Succeeded", "Failed") or time.monotonic() > deadline:
-                notes = [*state_of(pod).values(), *status.get("conditions", ()), status]
-                why = next((note["message"] for note in notes if note.get("message")), "no reason was given")
-                raise ClusterError(f"the pod {name}, which reads the claim, did not start: {why}")
+                candidates = [*container_state(pod).values(), *status.get("conditions", ()), status]
+                reason = next((note["message"] for note in candidates if note.get("message")), "no reason was given")
+                raise ClusterError(f"the pod {name}, which reads the claim, did not start: {reason}")
             time.sleep(0.5)
         yield name
     finally:
@@ -116,7 +118,9 @@ def _reader_pod(kubectl: Kubectl, job: str, spec: Json, timeout: float) -> Itera
 
 
 def _copy(kubectl: Kubectl, pod: str, folder: Path) -> None:
-    command = kubectl.command("exec", pod, "-c", labels.CONTAINER, "--", "python", "-I", "-c", _PACK, labels.RUN_DIR)
+    command = kubectl.command(
+        "exec", pod, "-c", labels.CONTAINER, "--", "python", "-I", "-c", _TAR_SCRIPT, labels.RUN_DIR
+    )
     with (
         tempfile.TemporaryFile() as errors,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as process,
@@ -124,13 +128,13 @@ def _copy(kubectl: Kubectl, pod: str, folder: Path) -> None:
         assert process.stdout
         try:
             unpack(process.stdout, folder)
-            whole = True
+            complete = True
         except tarfile.TarError:
-            whole = False
+            complete = False
         process.communicate()
-        if process.returncode or not whole:
+        if process.returncode or not complete:
             errors.seek(0)
-            raise ClusterError(f"the copy from the pod {pod} broke off: {explain(errors.read())}")
+            raise ClusterError(f"the copy from the pod {pod} broke off: {explain_error(errors.read())}")
 
 
 def _save_code(kubectl: Kubectl, job: Json, folder: Path) -> None:

@@ -14,51 +14,60 @@ JOBS = "trainingjobs.rollcast.dev"
 
 
 class ClusterError(Exception):
-    """Its text is for the user."""
+    """An operation on the cluster has failed. The message is written for the user."""
 
 
 @dataclass(frozen=True)
 class Kubectl:
+    """Runs kubectl in one namespace and context, where None means the current one. Failures raise `ClusterError`."""
+
     namespace: str | None
     context: str | None
 
     def command(self, *arguments: str) -> list[str]:
+        """Returns the full kubectl command line for these arguments."""
         program = shutil.which("kubectl")
         if program is None:
             raise ClusterError("kubectl is not on PATH; see https://kubernetes.io/docs/tasks/tools/")
         scope = {"namespace": self.namespace, "context": self.context}
         return [program, *(f"--{flag}={value}" for flag, value in scope.items() if value), *arguments]
 
-    def run(self, *arguments: str, given: Json | None = None) -> bytes:
-        done = subprocess.run(self.command(*arguments), input=json.dumps(given).encode(), capture_output=True)
-        if done.returncode:
-            raise ClusterError(explain(done.stderr))
-        return done.stdout
+    def run(self, *arguments: str, manifest: Json | None = None) -> bytes:
+        """Runs kubectl with `manifest` on its standard input, and returns its output."""
+        result = subprocess.run(self.command(*arguments), input=json.dumps(manifest).encode(), capture_output=True)
+        if result.returncode:
+            raise ClusterError(explain_error(result.stderr))
+        return result.stdout
 
     def create(self, item: Json) -> Json:
-        created: Json = json.loads(self.run("create", "--filename=-", "--output=json", given=item))
+        """Creates an object, and returns it as the API server stored it."""
+        created: Json = json.loads(self.run("create", "--filename=-", "--output=json", manifest=item))
         return created
 
     def get(self, kind: str, name: str) -> Json | None:
+        """Returns the object with this kind and name, or None if there is none."""
         found: Json | None = json.loads(self.run("get", "--ignore-not-found", "-o=json", kind, "--", name) or "null")
         return found
 
     def find(self, kind: str, selector: str) -> list[Json]:
+        """Returns the objects of this kind that match a label selector."""
         items: list[Json] = json.loads(self.run("get", kind, "--output=json", f"--selector={selector}"))["items"]
         return items
 
     def job(self, name: str) -> Json:
+        """Returns the TrainingJob with this name, which must exist."""
         job = self.get(JOBS, name)
         if job is None:
-            raise ClusterError(self.absent(name))
+            raise ClusterError(self.describe_missing(name))
         return job
 
-    def absent(self, name: str) -> str:
+    def describe_missing(self, name: str) -> str:
+        """Returns the error message for a job that does not exist."""
         where = f"the namespace {self.namespace}" if self.namespace else "the current namespace"
         return f"there is no TrainingJob {name} in {where}"
 
     def pods(self, job: Json) -> dict[str, list[Json]]:
-        """By component, oldest first."""
+        """Returns a job's pods by component name, oldest first."""
         found: dict[str, list[Json]] = {}
         pods = self.find("pods", f"{labels.JOB_UID}={job['metadata']['uid']},{labels.INCARNATION}")
         for pod in sorted(pods, key=lambda pod: int(pod["metadata"]["labels"][labels.INCARNATION])):
@@ -66,7 +75,8 @@ class Kubectl:
         return found
 
 
-def explain(stderr: bytes) -> str:
+def explain_error(stderr: bytes) -> str:
+    """Turns what kubectl wrote on standard error into a message for the user."""
     text = stderr.decode(errors="replace").strip()
     if 'no matches for kind "TrainingJob"' in text or 'resource type "trainingjobs"' in text:
         return "this cluster has no TrainingJob resource; install the chart first"
@@ -75,7 +85,7 @@ def explain(stderr: bytes) -> str:
     return "\n".join(lines).removeprefix("error: ") or "kubectl failed"
 
 
-def state_of(pod: Json) -> Json:
-    """That of our container: {"running": ...}, {"waiting": ...}, {"terminated": ...} or {}."""
+def container_state(pod: Json) -> Json:
+    """Returns the state of a pod's main container, under "running", "waiting" or "terminated", or an empty dict."""
     containers = pod.get("status", {}).get("containerStatuses", ())
     return next((container["state"] for container in containers if container["name"] == labels.CONTAINER), {})

@@ -1,4 +1,4 @@
-"""`--debug`: the whole job in this process, with the terminal left to the user's debugger."""
+"""`--debug`: runs the whole job in this process, and leaves the terminal to the user's debugger."""
 
 import bdb
 import logging
@@ -21,11 +21,12 @@ from rollcast.spec.job import TrainingJob
 
 
 def debug(job: TrainingJob, workdir: Path, folder: RunFolder) -> Status:
+    """Runs the job in this process, and returns its last status. On a terminal, an exception opens pdb."""
     report, status = Report(incarnation=1), Status(phase=Phase.RUNNING, reason="Debugging")
     outcome = Phase.SUSPENDED, "Interrupted", "run it again with the same --out"
     folder.save_status(status)
     try:
-        with chdir(workdir), _as_a_component(job):
+        with chdir(workdir), _component_environment(job):
             from rollcast.training.inline import run_inline
 
             if run_inline(job, folder.path, group_name(job, secrets.token_hex()), report) == 0:
@@ -47,8 +48,8 @@ def debug(job: TrainingJob, workdir: Path, folder: RunFolder) -> Status:
 
 
 @contextmanager
-def _as_a_component(job: TrainingJob) -> Iterator[None]:
-    """With the roles' variables, and the learner's log on the terminal."""
+def _component_environment(job: TrainingJob) -> Iterator[None]:
+    """Sets the environment variables of the job's roles, and shows the learner's log on the terminal."""
     earlier, log, handler = os.environ.copy(), logging.getLogger("rollcast"), logging.StreamHandler()
     os.environ.update({variable.name: variable.value for variable in [*job.spec.learner.env, *job.spec.actor.env]})
     level = log.level

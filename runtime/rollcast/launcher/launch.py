@@ -26,7 +26,19 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 def launch(
     job: TrainingJob, job_file: Path | None, out: Path | None, redis: str | None, *, in_process: bool
 ) -> tuple[Status, Path]:
-    """The last status, and the run folder. Raises UnfixableError or JobError if the job cannot start."""
+    """Runs a job until it ends or is interrupted, and returns its last status and its run folder.
+
+    Args:
+        job: The job to run.
+        job_file: The file that the job came from, if any. Its folder is the working directory of the components.
+        out: The run folder, or None for a new one under runs/.
+        redis: The URL of a Redis server to use, or None for a private registry.
+        in_process: Whether to run the whole job in this process, as `--debug` does.
+
+    Raises:
+        UnfixableError: The job cannot start, for example because the run folder is in use.
+        JobError: The job's code files cannot be used.
+    """
     training, own_learner = job.spec.training, job.spec.learner.command is not None
     if in_process and (training is None or own_learner or job.spec.actor.command):
         raise UnfixableError("--debug is for the built-in learner and actors; run your own program under pdb yourself")
@@ -54,6 +66,7 @@ def launch(
 def _prepare(
     job: TrainingJob, out: Path | None, redis: str | None, stack: ExitStack
 ) -> tuple[Path, RunFolder, int | None]:
+    """Checks the arguments and claims the run folder. Returns its path, the folder, and the step to resume from."""
     try:
         if redis is not None:
             check_redis(redis)
@@ -72,6 +85,7 @@ def _prepare(
 
 @contextmanager
 def _handlers_restored() -> Iterator[None]:
+    """Restores the caller's signal handlers afterwards, because `rollcast.run` runs in a user's program."""
     earlier = {number: signal.getsignal(number) for number in _SIGNALS} if _is_main_thread() else {}
     try:
         yield
@@ -87,7 +101,7 @@ def _stop_on_signals(runner: Runner) -> None:
             os.write(2, b"\r\033[KStopping. Ctrl-C again stops at once, without a checkpoint.\n")
 
     for number in _SIGNALS if _is_main_thread() else ():
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores SIGHUP.
             signal.signal(number, interrupt)
 
 

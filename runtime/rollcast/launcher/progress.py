@@ -1,4 +1,4 @@
-"""A running job as a person sees it: a bar on a terminal, and plain lines anywhere else."""
+"""Shows the progress of a running job, as a bar on a terminal and as plain lines anywhere else."""
 
 import codecs
 import threading
@@ -24,8 +24,14 @@ _BAR_WIDTH = 40
 
 
 class ProgressView:
+    """Prints a job's progress, warnings and component exits.
+
+    Args:
+        total_steps: The steps that the job trains for, or None if it has no progress to show.
+        echoed_log: A log that is printed as it grows. It is the output of a user's own learner.
+    """
+
     def __init__(self, total_steps: int | None, echoed_log: Path | None) -> None:
-        """`echoed_log` is shown as it grows: it is the output of a user's own learner."""
         self._total, self._log = total_steps, echoed_log
         self._log_position = echoed_log.stat().st_size if echoed_log and echoed_log.exists() else 0
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
@@ -39,21 +45,24 @@ class ProgressView:
         self._latest = self._last
         self._warnings: deque[str] = deque()
         self._closed = threading.Event()
-        # On a thread, so that a paused terminal or a full pipe does not hold up the supervisor.
-        self._thread = threading.Thread(target=self._follow, name="rollcast-progress", daemon=True)
+        # A thread prints, so that a paused terminal or a full pipe does not hold up the supervisor.
+        self._thread = threading.Thread(target=self._run, name="rollcast-progress", daemon=True)
         self._thread.start()
 
     def show(self, status: Status) -> None:
+        """Sets the status to show next, without blocking."""
         self._latest = status
 
     def warn(self, warning: str) -> None:
+        """Queues a warning, without blocking."""
         self._warnings.append(warning)
 
     def close(self) -> None:
+        """Prints what is left, and stops the thread."""
         self._closed.set()
         self._thread.join()
 
-    def _follow(self) -> None:
+    def _run(self) -> None:
         closing = False
         while not closing:
             closing = self._closed.wait(_POLL_SECONDS)
@@ -71,7 +80,7 @@ class ProgressView:
                 before is None or before.last_exit is None or before.last_exit.at != record.last_exit.at
             )
             if ended and not status.finished:
-                print(_ending(name, record), flush=True)
+                print(_describe_exit(name, record), flush=True)
         if status.reproducible_reason and not self._last.reproducible_reason:
             self.warn(f"the run is not reproducible: {status.reproducible_reason}")
         self._last = status
@@ -88,7 +97,7 @@ class ProgressView:
             row.add_row(ProgressBar(total, status.progress.steps, width), Text(line, no_wrap=True))
             self._live.update(row, refresh=True)
         elif not self._live and line != self._line and now - self._shown_at >= _LINE_SECONDS:
-            # The wait at the start is one line, and must not hold back the first figures.
+            # The wait at the start is one line, and must not hold back the first metrics.
             self._line, self._shown_at = line, now if status.progress.updates else 0.0
             if status.phase is Phase.PENDING or status.progress.updates:
                 print(line, flush=True)
@@ -117,7 +126,7 @@ def _describe(status: Status, total: int) -> str:
     return "  ".join(parts)
 
 
-def _ending(name: str, record: ComponentStatus) -> str:
+def _describe_exit(name: str, record: ComponentStatus) -> str:
     assert record.last_exit
     last_line = (record.last_exit.error or "").rpartition("\n")[2].strip() if record.last_exit.own_fault else ""
     outcome = {State.FINISHED: "", State.FAILED: ", and will not be restarted"}.get(record.state, ", and restarts")

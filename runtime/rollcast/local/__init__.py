@@ -1,1 +1,1 @@
-"""Runs a job as processes on this machine."""
+"""The local supervisor, which runs a job as processes on this machine."""

@@ -1,4 +1,4 @@
-"""The run folder as the local runner sees it: who may use it, its status, and requests to scale."""
+"""The local runner's use of a run folder: its lock, its status file, and requests to scale."""
 
 import fcntl
 import json
@@ -23,6 +23,7 @@ _LOCK_SECONDS = 1.0
 
 
 def new_folder(parent: Path, name: str) -> Path:
+    """Creates a run folder under `parent`, named after the job and the time, and returns its path."""
     stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
     parent.mkdir(exist_ok=True)
     for number in count(1):
@@ -34,20 +35,27 @@ def new_folder(parent: Path, name: str) -> Path:
 
 
 class RunFolder:
+    """The folder of a local run. Only one run at a time can claim it."""
+
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self.lock = -1
-        self._shown = path
+        """The descriptor of the lock file, or -1 if the folder is not claimed."""
+        self._display_path = path
 
     def claim(self, job: TrainingJob) -> int | None:
-        """Takes the folder for this job, and returns the step that it resumes from. A refusal changes nothing."""
+        """Locks the folder for this job, and returns the step that it resumes from, or None for a new run.
+
+        Raises `UnfixableError`, and leaves the run's files as they are, if the folder is in use or holds something
+        else.
+        """
         self._refuse_foreign_files()
         self.path.mkdir(parents=True, exist_ok=True)
         self.lock = os.open(self.path / _LOCK, os.O_CREAT | os.O_RDWR, 0o666)
         deadline = time.monotonic() + _LOCK_SECONDS
-        while not _locked(self.lock, fcntl.LOCK_EX):
+        while not _try_lock(self.lock, fcntl.LOCK_EX):
             if time.monotonic() > deadline:
-                raise UnfixableError(f"{self._shown} is in use by another run")
+                raise UnfixableError(f"{self._display_path} is in use by another run")
             time.sleep(0.05)
         steps = self._resume_point(job)
         (self.path / filenames.LOGS).mkdir(exist_ok=True)
@@ -56,13 +64,13 @@ class RunFolder:
         return steps
 
     def close(self) -> None:
-        """Lets the next run have it."""
+        """Releases the lock."""
         if self.lock >= 0:
             os.close(self.lock)
             self.lock = -1
 
     def save_code(self, files: Mapping[str, bytes]) -> Path:
-        """Returns their folder."""
+        """Writes the job's code files into the run folder, and returns the folder that holds them."""
         folder = self.path / filenames.CODE
         folder.mkdir(exist_ok=True)
         for name, data in files.items():
@@ -70,31 +78,36 @@ class RunFolder:
         return folder
 
     def in_use(self) -> bool:
+        """Returns whether a run holds the lock."""
         try:
             with (self.path / _LOCK).open("rb") as lock:
-                return not _locked(lock.fileno(), fcntl.LOCK_SH)
+                return not _try_lock(lock.fileno(), fcntl.LOCK_SH)
         except OSError:
             return False
 
     def log_of(self, component: str) -> Path:
+        """Returns the path of a component's log."""
         return self.path / filenames.LOGS / f"{component}.log"
 
     def read_status(self) -> Status | None:
+        """Returns the saved status, or None if there is none or it cannot be read."""
         try:
             return Status.model_validate_json((self.path / filenames.STATUS).read_bytes())
         except (OSError, ValueError):
             return None
 
     def save_status(self, status: Status) -> None:
-        _replace(self.path / filenames.STATUS, json.dumps(status.document(), indent=2) + "\n")
+        _write_atomically(self.path / filenames.STATUS, json.dumps(status.document(), indent=2) + "\n")
 
     def save_job(self, job: TrainingJob) -> None:
-        _replace(self.path / filenames.JOB, dump_job(job))
+        _write_atomically(self.path / filenames.JOB, dump_job(job))
 
     def request_actors(self, replicas: int) -> None:
-        _replace(self.path / _ACTORS, str(replicas))
+        """Asks the runner that uses this folder to scale to this many actors."""
+        _write_atomically(self.path / _ACTORS, str(replicas))
 
     def requested_actors(self) -> int | None:
+        """Returns the number of actors that was last requested, or None."""
         try:
             return int((self.path / _ACTORS).read_text())
         except (OSError, ValueError):
@@ -112,27 +125,29 @@ class RunFolder:
             filenames.CURVE,
         ):
             if (self.path / name).exists():
-                raise UnfixableError(f"{self._shown} is not a run folder, and a run would overwrite its {name}")
+                raise UnfixableError(f"{self._display_path} is not a run folder, and a run would overwrite its {name}")
 
     def _resume_point(self, job: TrainingJob) -> int | None:
         try:
             checkpoint = find_resume_point(self.path, job.spec.training).checkpoint
         except UnfixableError as error:
-            raise UnfixableError(f"cannot resume {self._shown}: {error}. Use another --out for a new run") from None
+            raise UnfixableError(
+                f"cannot resume {self._display_path}: {error}. Use another --out for a new run"
+            ) from None
         return checkpoint.steps if checkpoint else None
 
 
-def _replace(path: Path, text: str) -> None:
-    """A reader sees the old text or the new."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+def _write_atomically(path: Path, text: str) -> None:
+    """Writes a file so that a reader sees either all of the old text or all of the new."""
+    temporary = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
+        temporary.write_text(text, encoding="utf-8")
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
-def _locked(descriptor: int, mode: int) -> bool:
+def _try_lock(descriptor: int, mode: int) -> bool:
     try:
         fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
     except BlockingIOError:

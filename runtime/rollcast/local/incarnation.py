@@ -1,4 +1,4 @@
-"""One start of one component, as a process."""
+"""One start of one component, as a process on this machine."""
 
 import os
 import secrets
@@ -26,7 +26,7 @@ _ERROR_CHARACTERS = 3000
 
 
 class RunContext:
-    """What all components of a run share."""
+    """What all components of a local run share: folders, the group name and the environment variables."""
 
     def __init__(
         self, folder: RunFolder, workdir: Path, processes: ProcessManager, group: str, registry_url: str
@@ -47,33 +47,47 @@ class RunContext:
 
 
 class Incarnation:
+    """The process of one start of a component. If it cannot be started, it counts as having exited."""
+
     def __init__(self, context: RunContext, job: TrainingJob, component: Component, number: int) -> None:
         self.number = number
+        """How many times the component has been started, including this time."""
         self.last_report: Report | None = None
+        """The report in the process's termination message, once it has exited."""
         self._log = context.folder.log_of(component.name)
-        self._last_words = context.processes.scratch / f"{component.name}-{number}"
+        self._termination_log = context.processes.scratch / f"{component.name}-{number}"
         self._process: Process | None = None
         self._exit: Exit | None = None
         built_in, learner = role_spec(job, component.role).command is None, component.role is Role.LEARNER
         self.grace_seconds = LEARNER_GRACE_SECONDS if built_in and learner else GRACE_SECONDS
+        self._context, self._job, self._component = context, job, component
+        self._log_start = 0
 
-        env = context.environment | launch.environment(job, component, number, context.group)
-        env[variables.TERMINATION_LOG] = str(self._last_words)
-        if learner:
+    def start(self) -> None:
+        """Starts the process."""
+        command, env = launch.command(self._job, self._component.role, python=sys.executable), self._environment()
+        self._log_start = self._log.stat().st_size if self._log.exists() else 0
+        try:
+            self._process = self._context.processes.start(command, self._log, self._context.workdir, env)
+        except OSError as error:
+            permanent = isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError)
+            self._exit = Exit(NON_RESTART_EXIT_CODE if permanent else 1, error=f"cannot run {command[0]}: {error}")
+
+    def _environment(self) -> dict[str, str]:
+        context, job, component = self._context, self._job, self._component
+        env = context.environment | launch.environment(job, component, self.number, context.group)
+        env[variables.TERMINATION_LOG] = str(self._termination_log)
+        if component.role is Role.LEARNER:
             env[variables.JOB_FILE] = str(context.folder.path / filenames.JOB)
         if component.is_lead_learner:
             env[variables.RUN_DIR] = str(context.folder.path)
-        if not built_in:  # A built-in actor adds the folder itself, after its own imports.
+        # A built-in actor adds the working directory itself, after its own imports.
+        if role_spec(job, component.role).command is not None:
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(context.workdir), env.get("PYTHONPATH")]))
-        command = launch.command(job, component.role, python=sys.executable)
-        self._log_start = self._log.stat().st_size if self._log.exists() else 0
-        try:
-            self._process = context.processes.start(command, self._log, context.workdir, env)
-        except OSError as error:
-            lasting = isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError)
-            self._exit = Exit(NON_RESTART_EXIT_CODE if lasting else 1, error=f"cannot run {command[0]}: {error}")
+        return env
 
     def observation(self) -> Observation:
+        """Returns whether the process is running, or how it exited."""
         if self._process and not self._exit:
             if (code := self._process.poll()) is None:
                 return Observation(pid=self._process.pid)
@@ -81,13 +95,15 @@ class Incarnation:
         return Observation(running=False, exit=self._exit)
 
     def stop(self, *, at_once: bool = False) -> None:
+        """Asks the process to end. It is killed after its grace period, or without one if `at_once` is true."""
         if self._process:
             self._process.stop(0 if at_once else self.grace_seconds)
 
     def _error(self) -> str:
+        """Returns the error in the termination message, or else the end of the log."""
         with suppress(OSError):
-            self.last_report = decode_report(self._last_words.read_bytes())
-            self._last_words.unlink()
+            self.last_report = decode_report(self._termination_log.read_bytes())
+            self._termination_log.unlink()
         if self.last_report and self.last_report.error:
             return shorten(self.last_report.error, _ERROR_CHARACTERS)
         with suppress(OSError), self._log.open("rb") as log:

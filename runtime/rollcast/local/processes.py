@@ -1,4 +1,4 @@
-"""Child processes that cannot outlive the runner. Each leads a process group, so that its own children go with it."""
+"""Child processes that cannot outlive the runner. Each leads a process group, so that its own children end with it."""
 
 import os
 import signal
@@ -9,22 +9,30 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Self
 
 from rollcast.local import reaper
 
-# A Unix socket's path, which is in the scratch folder, may have about 100 bytes.
+# The scratch folder holds a Unix socket, whose path is limited to about 100 bytes.
 _MAX_TEMP_PATH = 60
 
 
 class ProcessManager:
-    def __init__(self, lock: int) -> None:
-        """The reaper holds `lock` too, so the run folder is in use until the last process has gone."""
+    """Starts a run's processes, and registers each with the reaper, which kills them if the runner dies."""
+
+    def __init__(self, scratch: Path, reaper_process: subprocess.Popen[bytes], pipe: int) -> None:
+        self.scratch = scratch
+        """A private temporary folder, which is removed when the run ends."""
+        self._reaper, self._pipe = reaper_process, pipe
+
+    @classmethod
+    def open(cls, lock: int) -> Self:
+        """Starts the reaper. It holds `lock` too, so the run folder stays in use until the last process has ended."""
         short = len(os.fsencode(tempfile.gettempdir())) <= _MAX_TEMP_PATH
-        self.scratch = Path(tempfile.mkdtemp(prefix="rollcast-", dir=None if short else "/tmp"))
-        """A private folder, which goes when the run does."""
-        reading, self._pipe = os.pipe()
-        self._reaper = subprocess.Popen(
-            [sys.executable, "-I", "-S", reaper.__file__, self.scratch],
+        scratch = Path(tempfile.mkdtemp(prefix="rollcast-", dir=None if short else "/tmp"))
+        reading, writing = os.pipe()
+        reaper_process = subprocess.Popen(
+            [sys.executable, "-I", "-S", reaper.__file__, scratch],
             stdin=reading,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -32,9 +40,10 @@ class ProcessManager:
             start_new_session=True,
         )
         os.close(reading)
+        return cls(scratch, reaper_process, writing)
 
     def start(self, command: Sequence[str], log: Path, cwd: Path, env: Mapping[str, str] | None = None) -> "Process":
-        """Raises OSError if the program cannot be run."""
+        """Starts a program that appends its output to `log`. Raises `OSError` if it cannot be run."""
         with log.open("ab") as output:
             child = subprocess.Popen(
                 command,
@@ -44,30 +53,33 @@ class ProcessManager:
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
-                # By the child itself, so that there is no moment at which the runner's death would orphan it.
-                preexec_fn=self._announce,
+                # The child registers itself, so that there is no moment at which the runner's death would orphan it.
+                preexec_fn=self._register_self,
             )
         return Process(child, self)
 
-    def forget(self, group: int) -> None:
-        self._tell(-group)
+    def unregister(self, group: int) -> None:
+        """Tells the reaper that a process group has ended."""
+        self._notify_reaper(-group)
 
     def close(self) -> None:
-        """Kills whatever is left."""
+        """Kills the processes that are left, and removes the scratch folder."""
         os.close(self._pipe)
         self._reaper.wait()
 
-    def _announce(self) -> None:
+    def _register_self(self) -> None:
         handler = signal.signal(signal.SIGPIPE, signal.SIG_IGN)
-        self._tell(os.getpid())
+        self._notify_reaper(os.getpid())
         signal.signal(signal.SIGPIPE, handler)
 
-    def _tell(self, number: int) -> None:
+    def _notify_reaper(self, number: int) -> None:
         with suppress(BrokenPipeError):
             os.write(self._pipe, b"%+d\n" % number)
 
 
 class Process:
+    """A child process. Signals go to its whole process group."""
+
     def __init__(self, child: subprocess.Popen[bytes], processes: ProcessManager) -> None:
         self.pid = child.pid
         self.started = time.monotonic()
@@ -75,18 +87,18 @@ class Process:
         self._kill_at: float | None = None
 
     def poll(self) -> int | None:
-        """Its exit code as a shell reports it, or None while it runs."""
+        """Returns the exit code as a shell reports it, or None while the process runs."""
         if self._child.returncode is None:
             if self._kill_at is not None and time.monotonic() >= self._kill_at:
                 self._signal(signal.SIGKILL)
             if self._child.poll() is not None:
                 self._signal(signal.SIGKILL)
-                self._processes.forget(self.pid)
+                self._processes.unregister(self.pid)
         code = self._child.returncode
         return code if code is None or code >= 0 else 128 - code
 
     def stop(self, grace_seconds: float) -> None:
-        """Asks it to end. Once the grace is over, `poll` kills it."""
+        """Sends SIGTERM. Once the grace period is over, `poll` sends SIGKILL."""
         if self.poll() is None:
             if self._kill_at is None:
                 self._signal(signal.SIGTERM)

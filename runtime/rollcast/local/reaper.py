@@ -1,4 +1,4 @@
-"""Outlives a runner just long enough to end what it started, even if the runner got SIGKILL.
+"""A process that kills whatever a runner has started once that runner is gone, even if it got SIGKILL.
 
 It runs as a script. Its input names process groups as they start (+N) and end (-N), and closes when the runner dies.
 """
@@ -11,6 +11,7 @@ from contextlib import suppress
 
 
 def main(scratch: str) -> None:
+    """Tracks process groups until the input closes, then kills those that remain and removes the scratch folder."""
     groups: set[int] = set()
     for line in sys.stdin:
         (groups.add if line.startswith("+") else groups.discard)(abs(int(line)))

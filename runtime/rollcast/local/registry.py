@@ -1,4 +1,4 @@
-"""The registry of a local run, and the notes that the runner exchanges with the learner through it."""
+"""The registry of a local run. Through it, the runner reads the learner's report and publishes exit records."""
 
 import os
 import shutil
@@ -14,12 +14,12 @@ from rollcast.messaging.registry import RegistryError, open_registry, without_pa
 from rollcast.storage import filenames
 
 EMBEDDED = ".registry"
-_EXCHANGE_SECONDS = 0.1
+_SYNC_SECONDS = 0.1
 _RESTART_SECONDS = 1.0
 
 
 def check_redis(url: str) -> None:
-    """Raises ValueError, with the cause, unless Redis answers there."""
+    """Raises `ValueError` with the cause, unless a Redis server answers at this URL."""
     try:
         if url.startswith("file:"):
             raise ValueError
@@ -33,51 +33,59 @@ def check_redis(url: str) -> None:
 
 
 class LocalRegistry:
-    """The caller's Redis, else a private server from PATH, else the embedded registry."""
+    """The registry that a local run uses: the caller's Redis, or else a private server from PATH, or else files."""
 
     def __init__(self, url: str | None, group: str, folder: Path, processes: ProcessManager) -> None:
         self.report: Report | None = None
-        self.endings = b"{}"
+        """The learner's latest report, or None."""
+        self.exit_records = b"{}"
+        """The encoded exit records, which are kept published for the components."""
         self._group, self._folder, self._processes = group, folder, processes
         self._program = None if url else shutil.which("redis-server") or shutil.which("valkey-server")
         self._socket = processes.scratch / "redis.sock"
         self._server: Process | None = None
-        shutil.rmtree(folder / EMBEDDED, ignore_errors=True)
         private = f"unix://{quote(os.fsencode(self._socket))}"
         self.url = url or (private if self._program else (folder / EMBEDDED).as_uri())
-        self.keep_server_up()
         self._closed = threading.Event()
-        # Opened here: a thread that imports while this one forks would upset the modules' fork hooks.
+        # This imports redis now: a thread that imports while this one forks would upset the modules' fork hooks.
         self._registry = open_registry(self.url)
-        # On a thread, so that a Redis that hangs delays no restart.
-        self._thread = threading.Thread(target=self._exchange, name="rollcast-notes", daemon=True)
+        # A thread talks to the registry, so that a Redis that hangs delays no restart.
+        self._thread = threading.Thread(target=self._sync, name="rollcast-notes", daemon=True)
+
+    def start(self) -> None:
+        """Starts the private server, if there is one, and the thread that talks to the registry."""
+        shutil.rmtree(self._folder / EMBEDDED, ignore_errors=True)
+        self.keep_server_up()
         self._thread.start()
 
     def keep_server_up(self) -> None:
+        """Starts the private server again if it has exited."""
         server = self._server
         if server and (server.poll() is None or time.monotonic() - server.started < _RESTART_SECONDS):
             return
         if self._program:
-            # No TCP port at all, and the socket is in a folder that only this user can enter.
+            # The server has no TCP port, and its socket is in a folder that only this user can enter.
             options = ["--port", "0", "--unixsocket", str(self._socket), "--save", "", "--appendonly", "no"]
             log = self._folder / filenames.LOGS / "redis.log"
             command = [os.path.abspath(self._program), *options]  # noqa: PTH100
             self._server = self._processes.start(command, log, self._processes.scratch)
 
     def close(self) -> None:
+        """Stops the thread and the private server, and removes the registry's files."""
         self._closed.set()
-        self._thread.join(1)
+        if self._thread.is_alive():
+            self._thread.join(1)
         if self._server:
             self._server.stop(0)
             while self._server.poll() is None:
                 time.sleep(0.005)
         shutil.rmtree(self._folder / EMBEDDED, ignore_errors=True)
 
-    def _exchange(self) -> None:
+    def _sync(self) -> None:
         registry = self._registry
-        while not self._closed.wait(_EXCHANGE_SECONDS):
+        while not self._closed.wait(_SYNC_SECONDS):
             with suppress(RegistryError):
                 self.report = decode_report(registry.read_note(report_key(self._group))) or self.report
-                if registry.read_note(exit_records_key(self._group)) != self.endings:
-                    registry.write_note(exit_records_key(self._group), self.endings)
+                if registry.read_note(exit_records_key(self._group)) != self.exit_records:
+                    registry.write_note(exit_records_key(self._group), self.exit_records)
         registry.close()

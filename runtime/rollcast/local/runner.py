@@ -22,80 +22,88 @@ from rollcast.spec.validation import parse_job
 TICK_SECONDS = 0.05
 STATUS_SECONDS = 0.5
 # Wrappers such as `timeout` send one signal twice: to the process, and to its group.
-ECHO_SECONDS = 1.0
+DUPLICATE_SIGNAL_SECONDS = 1.0
 
 
 class StatusView(Protocol):
+    """Shows a run to the user. Its methods must not block."""
+
     def show(self, status: Status) -> None: ...
 
     def warn(self, warning: str) -> None: ...
 
 
 def with_actors(job: TrainingJob, replicas: int) -> TrainingJob:
-    """Raises JobError."""
+    """Returns the job with this many actors. Raises `JobError` if that makes it invalid."""
     document = job.document()
     document["spec"]["actor"]["replicas"] = replicas
     return parse_job(document)
 
 
 class Runner:
+    """Supervises one job in a run folder that has been claimed: it starts, restarts and stops the job's processes."""
+
     def __init__(self, job: TrainingJob, workdir: Path, folder: RunFolder, view: StatusView, redis: str | None) -> None:
-        """The folder must have been claimed."""
         self._job, self._workdir, self._folder, self._view, self._redis = job, workdir, folder, view, redis
-        self._status = _taken_over(folder.read_status(), job)
+        self._status = Status()
         self._current: dict[str, Incarnation] = {}
-        self._ending: list[Incarnation] = []
+        self._stopping: list[Incarnation] = []
         self._learner: Incarnation | None = None
         self._warned: set[str] = set()
         self._saved_at = 0.0
         self._interrupted_at: float | None = None
-        self._impatient = False
+        self._force_stop = False
 
     def interrupt(self) -> None:
-        """Lets the learner save and stop. Called again, it kills the learner. A signal handler may call it."""
+        """Makes the learner save and stop. A second call kills it instead. A signal handler may call this."""
         self._interrupted_at = self._interrupted_at or time.monotonic()
-        self._impatient = time.monotonic() - self._interrupted_at > ECHO_SECONDS
+        self._force_stop = time.monotonic() - self._interrupted_at > DUPLICATE_SIGNAL_SECONDS
 
     def run(self) -> Status:
+        """Runs the job until it ends or is interrupted, and returns its last status."""
+        self._status = _resumed_status(self._folder.read_status(), self._job)
         group = group_name(self._job, secrets.token_hex())
         with ExitStack() as stack:
-            processes = stack.enter_context(closing(ProcessManager(self._folder.lock)))
+            processes = stack.enter_context(closing(ProcessManager.open(self._folder.lock)))
             registry = stack.enter_context(closing(LocalRegistry(self._redis, group, self._folder.path, processes)))
+            registry.start()
             context = RunContext(self._folder, self._workdir, processes, group, registry.url)
             while not self._status.finished and not self._interrupted_at:
-                self._follow_requests()
+                self._apply_scale_request()
                 registry.keep_server_up()
                 self._step(context, registry)
                 time.sleep(TICK_SECONDS)
-            self._wind_down()
+            self._shut_down()
         return self._status
 
     def _step(self, context: RunContext, registry: LocalRegistry) -> None:
+        """Advances the status from what the processes are doing, then starts and stops processes to match it."""
         observations = {name: incarnation.observation() for name, incarnation in self._current.items()}
-        report = self._heed(registry.report)
+        report = self._latest_report(registry.report)
         job = _for_this_machine(self._job)
         self._publish(advance(job, self._status, observations, time.time(), report=report))
-        registry.endings = encode_exit_records(exit_records(self._status))
+        registry.exit_records = encode_exit_records(exit_records(self._status))
 
         wanted = {name: record.incarnation for name, record in self._status.components.items() if record.active}
         for name in [name for name, incarnation in self._current.items() if wanted.get(name) != incarnation.number]:
-            self._ending.append(self._current.pop(name))
-            self._ending[-1].stop()
-        self._ending = [incarnation for incarnation in self._ending if incarnation.observation().running]
+            self._stopping.append(self._current.pop(name))
+            self._stopping[-1].stop()
+        self._stopping = [incarnation for incarnation in self._stopping if incarnation.observation().running]
         for component in components(job):
             if component.name in wanted and component.name not in self._current:
                 self._current[component.name] = Incarnation(context, job, component, wanted[component.name])
+                self._current[component.name].start()
                 self._learner = self._current[component.name] if component.is_lead_learner else self._learner
 
-    def _wind_down(self) -> None:
-        """Stops everything, and takes the learner's last word on where it got to."""
-        everyone = [*self._current.values(), *self._ending]
-        while running := [incarnation for incarnation in everyone if incarnation.observation().running]:
+    def _shut_down(self) -> None:
+        """Stops every process, and records the progress from the learner's termination message."""
+        incarnations = [*self._current.values(), *self._stopping]
+        while running := [incarnation for incarnation in incarnations if incarnation.observation().running]:
             for incarnation in running:
-                incarnation.stop(at_once=self._impatient)
+                incarnation.stop(at_once=self._force_stop)
             self._publish(self._status)
             time.sleep(TICK_SECONDS / 5)
-        report = self._heed(None)
+        report = self._latest_report(None)
         status = with_report(self._status, report)
         if not status.finished:
             message = "run it again with the same --out"
@@ -105,8 +113,8 @@ class Runner:
         self._saved_at = 0
         self._publish(status)
 
-    def _heed(self, report: Report | None) -> Report | None:
-        """The learner's last words, which are later than any `report`, once it has left them."""
+    def _latest_report(self, report: Report | None) -> Report | None:
+        """Returns the learner's termination report if it has left one, or else `report`, and shows its warnings."""
         if self._learner and self._learner.last_report:
             report = self._learner.last_report
         for warning in report.warnings if report else []:
@@ -124,7 +132,7 @@ class Runner:
                 self._warn(f"cannot write the status in {self._folder.path}: {error.strerror}")
         self._view.show(status)
 
-    def _follow_requests(self) -> None:
+    def _apply_scale_request(self) -> None:
         replicas = self._folder.requested_actors()
         if replicas is not None and replicas != self._job.spec.actor.replicas:
             with suppress(JobError, OSError):
@@ -138,13 +146,13 @@ class Runner:
 
 
 def _for_this_machine(job: TrainingJob) -> TrainingJob:
-    """Without the fields that only Kubernetes acts on."""
+    """Returns the job without the fields that only Kubernetes acts on."""
     spec = job.spec.model_copy(update={"suspend": False, "active_deadline_seconds": None})
     return job.model_copy(update={"spec": spec})
 
 
-def _taken_over(earlier: Status | None, job: TrainingJob) -> Status:
-    """A new launch starts with a clean record, but goes on numbering incarnations and totalling restarts."""
+def _resumed_status(earlier: Status | None, job: TrainingJob) -> Status:
+    """Returns the status of a new launch. It keeps only the progress, incarnation numbers and restart totals."""
     if earlier is None:
         return Status()
     names = {component.name for component in components(job)}

@@ -1,4 +1,4 @@
-"""The commands that run a job on this machine."""
+"""`rollcast run`: runs a job on this machine."""
 
 import os
 import shlex
@@ -10,38 +10,39 @@ import typer
 
 from rollcast.cli.common import EXIT_FAILED, EXIT_INTERRUPTED, JobFile, Overrides, fail, read_job
 from rollcast.errors import UnfixableError
-from rollcast.launcher.console import describe_job, format_metric, pluralize, warn
+from rollcast.launcher.console import format_metric
 from rollcast.lifecycle.launch import THREAD_VARIABLES
 from rollcast.lifecycle.status import Phase, Status
 from rollcast.spec.problems import JobError
-from rollcast.spec.validation import warnings
 from rollcast.storage import filenames
-
-_SCALE_SECONDS = 30
-
-
-def validate(job_file: JobFile, overrides: Overrides = None) -> None:
-    """Check a job file, and list every mistake in it."""
-    job = read_job(job_file, overrides)
-    print(f"{job_file} is a valid job: {describe_job(job)}")
 
 
 def run(
     job_file: JobFile,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="The run folder. The same one resumes. Default: a new one under runs/."),
+        typer.Option(
+            metavar="DIR",
+            help="The run folder. Give an existing one to resume its run. By default, a new one is made under runs/.",
+        ),
     ] = None,
     overrides: Overrides = None,
     redis: Annotated[
         str | None,
-        typer.Option(metavar="URL", help="A Redis to use. Default: a private one from PATH, else none is needed."),
+        typer.Option(
+            metavar="URL",
+            help="The Redis server to use. By default, a private one is started "
+            "if redis-server is on PATH. Without it, the run needs none.",
+        ),
     ] = None,
-    debug: Annotated[bool, typer.Option("--debug", help="All in this process, so that breakpoint() works.")] = False,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Run the whole job in this process, so that breakpoint() works.")
+    ] = False,
 ) -> None:
     """Run a job on this machine, with a process for each component."""
     job = read_job(job_file, overrides)
-    if debug and job.spec.training:  # Before NumPy is imported, so that it computes as a component would.
+    if debug and job.spec.training:
+        # These must be set before NumPy is imported, so that it computes as it would in a component.
         os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(job.spec.training.threads)))
     from rollcast.launcher.launch import launch
 
@@ -50,37 +51,10 @@ def run(
         status, out = launch(job, job_file, out, redis, in_process=debug)
     except (UnfixableError, JobError) as error:
         fail(str(error))
-    _conclude(status, out, time.monotonic() - start, logs=not debug)
+    _print_outcome(status, out, time.monotonic() - start, logs=not debug)
 
 
-def scale(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a running job.")],
-    actors: Annotated[int, typer.Option(metavar="N", help="How many actors it should have.", show_default=False)],
-) -> None:
-    """Change the number of actors of a local run. On a cluster, use kubectl scale."""
-    from rollcast.local.folder import RunFolder
-    from rollcast.local.runner import with_actors
-    from rollcast.spec.loader import load_job
-
-    folder = RunFolder(directory)
-    if not folder.in_use():
-        fail(f"no job is running in {directory}")
-    try:
-        job = with_actors(load_job(directory / filenames.JOB), actors)
-    except JobError as error:
-        fail(str(error))
-    for warning in warnings(job):
-        warn(warning)
-    deadline = time.monotonic() + _SCALE_SECONDS
-    while load_job(directory / filenames.JOB).spec.actor.replicas != actors or folder.requested_actors() != actors:
-        if not folder.in_use() or time.monotonic() > deadline:
-            fail(f"the job in {directory} ended, or did not answer, before it was scaled", EXIT_FAILED)
-        folder.request_actors(actors)
-        time.sleep(0.1)
-    print(f"{job.metadata.name} now has {pluralize(actors, 'actor')}")
-
-
-def _conclude(status: Status, out: Path, seconds: float, *, logs: bool) -> None:
+def _print_outcome(status: Status, out: Path, seconds: float, *, logs: bool) -> None:
     from rollcast.storage.checkpoints import checkpoint_paths
 
     progress, quoted = status.progress, shlex.quote(str(out))

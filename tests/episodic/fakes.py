@@ -10,7 +10,7 @@ from examples.episodic.meeting import Meeting, walkers
 from rollcast import RolloutMode, SimpleActor
 
 
-class Fixed:
+class ConstantAgent:
     """Always plays one action."""
 
     def __init__(self, action=0):
@@ -21,7 +21,7 @@ class Fixed:
         return self.action
 
 
-class Pooled:
+class BufferedAgent:
     """In the manner of MARO 0.2. Its model is how often it was trained."""
 
     def __init__(self, model=0):
@@ -52,7 +52,7 @@ class Pooled:
         self.pool = state
 
 
-class Echo:
+class EchoActor:
     """Its performance is its request. `epsilon_dict` can tell it, by its name, to misbehave."""
 
     def roll_out(self, mode, models=None, epsilon_dict=None, seed=None):
@@ -69,7 +69,7 @@ class Echo:
         return {"mode": mode, "models": models, "epsilon": epsilon_dict, "seed": seed}, experience
 
 
-class Gated(SimpleActor):
+class PausableActor(SimpleActor):
     """The example's actor. It prints each seed, and holds the episode of seed N while the file gate-N exists."""
 
     def __init__(self):

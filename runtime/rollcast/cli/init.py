@@ -1,6 +1,5 @@
-"""The commands that start a project."""
+"""`rollcast init`: writes a new project from the templates in `project/`."""
 
-import json
 import re
 from importlib.resources import files
 from pathlib import Path
@@ -10,8 +9,8 @@ from typing import Annotated
 import typer
 
 from rollcast.cli.common import fail
+from rollcast.cli.schema import schema_text
 from rollcast.spec.job import MAX_NAME_LENGTH
-from rollcast.spec.json_schema import job_schema
 from rollcast.version import __version__
 
 _TEMPLATES = {
@@ -26,13 +25,15 @@ _TEMPLATES = {
 
 
 def init(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder, or one with no such files.")] = Path(),
+    directory: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The folder to write to. No existing file is overwritten.")
+    ] = Path(),
 ) -> None:
-    """Write a working project: an environment, a job file and a Dockerfile."""
+    """Create a working project with an environment, a job file and a Dockerfile."""
     words = re.findall(r"[a-z0-9]+", re.sub(r"^[^a-z]*", "", directory.resolve().name.lower()))
     name = "-".join(words)[:MAX_NAME_LENGTH].rstrip("-") or "project"
     texts = {target: (files("rollcast.cli") / "project" / source).read_text() for target, source in _TEMPLATES.items()}
-    texts["job.schema.json"] = _schema_text()
+    texts["job.schema.json"] = schema_text()
     try:
         if taken := [target for target in texts if (directory / target).exists() and not target.endswith("ignore")]:
             fail(f"{directory} already has {', '.join(taken)}; nothing was written")
@@ -44,12 +45,3 @@ def init(
         fail(f"cannot write in {directory}: {'it is not a folder' if directory.is_file() else error.strerror}")
     print(f"Wrote the project {name} in {directory}. To train it:\n")
     print(f"  cd {quote(str(directory))}\n" * (directory != Path()) + "  rollcast run job.yaml --out runs/first")
-
-
-def schema() -> None:
-    """Print the JSON Schema of job files, for an editor's completion."""
-    print(_schema_text(), end="")
-
-
-def _schema_text() -> str:
-    return json.dumps(job_schema(), indent=1) + "\n"

@@ -1,4 +1,4 @@
-"""The commands that turn run folders into something else: a picture, or an ONNX model."""
+"""`rollcast plot`: draws the learning curves of several runs."""
 
 import os
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from rollcast.cli.common import EXIT_FAILED, Best, RunLocation, fail, new_file, read_team
+from rollcast.cli.common import atomic_file, fail
 from rollcast.errors import UnfixableError
 from rollcast.extras import require
 from rollcast.launcher.console import warn
@@ -16,64 +16,54 @@ from rollcast.spec.loader import load_job
 from rollcast.spec.problems import JobError
 from rollcast.storage import filenames
 
-_PICTURES = (".png", ".svg", ".pdf")
-
-
-def export(
-    location: RunLocation,
-    onnx: Annotated[Path, typer.Option(metavar="FILE", help="The ONNX file to write.", show_default=False)],
-    best: Best = False,
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help="With several policies: whose.")] = None,
-) -> None:
-    """Write a policy as an ONNX model, with its normalizer and its action scaling."""
-    require("onnx", "torch", "onnx", "onnxruntime")
-    from rollcast.algorithms.onnx_model import export_onnx
-
-    team, _ = read_team(location, best=best)
-    if agent not in team and (agent is not None or len(team.policies) > 1):
-        fail(f"--agent should be one of {', '.join(list(team)[:20])}")
-    try:
-        model = export_onnx(team.policies[0] if agent is None else team[agent])
-    except UnfixableError as error:
-        fail(str(error), EXIT_FAILED)
-    with new_file(onnx) as draft:
-        draft.write_bytes(model)
-    print(f"Wrote {onnx}")
-    _print_signature(model)
+_IMAGE_FORMATS = (".png", ".svg", ".pdf")
 
 
 def plot(
-    locations: Annotated[list[str], typer.Argument(metavar="DIR...", help="Run folders, or folders of them, or URLs.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .png, .svg or .pdf.")] = Path("curves.png"),
-    figure: Annotated[str, typer.Option(metavar="NAME", help="Such as evalReturn or info/success.")] = "meanReturn",
-    against: Annotated[Literal["steps", "seconds"], typer.Option(help="The horizontal axis.")] = "steps",
+    locations: Annotated[
+        list[str],
+        typer.Argument(metavar="DIR...", help="Run folders, folders that contain run folders, or s3:// URLs."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .png, .svg or .pdf file to write.")] = Path(
+        "curves.png"
+    ),
+    metric: Annotated[
+        str,
+        typer.Option("--metric", "--figure", metavar="NAME", help="The metric, such as evalReturn or info/success."),
+    ] = "meanReturn",
+    against: Annotated[
+        Literal["steps", "seconds"], typer.Option(help="The quantity on the horizontal axis.")
+    ] = "steps",
 ) -> None:
-    """Compare runs in one picture. Runs that differ only in their seed become one line, in a band."""
-    if out.suffix.lower() not in _PICTURES:
-        fail(f"--out should end in {', '.join(_PICTURES)}")
+    """Plot a metric of several runs. Runs that differ only in their seed are drawn as one line with a band."""
+    if out.suffix.lower() not in _IMAGE_FORMATS:
+        fail(f"--out should end in {', '.join(_IMAGE_FORMATS)}")
     require("train", "matplotlib", "google_crc32c")
     from rollcast.telemetry.grouping import group_runs
     from rollcast.telemetry.plots import comparison_picture, curve_of
     from rollcast.telemetry.tensorboard_events import scalars
 
     runs = {location: _read_run(location) for location in _run_folders(locations)}
-    curves = {location: curve_of(rows, figure, against) for location, (_, _, rows) in runs.items()}
+    curves = {location: curve_of(rows, metric, against) for location, (_, _, rows) in runs.items()}
     if not (kept := [location for location, curve in curves.items() if len(curve.x)]):
         known = sorted({name for _, _, rows in runs.values() for row in rows[-1:] for name, _ in scalars(row)})
-        fail(f"no run has the figure {figure}; they have {', '.join(known) or 'none yet'}")
+        fail(f"no run has the metric {metric}; they have {', '.join(known) or 'none yet'}")
     for location in curves.keys() - kept:
-        warn(f"{location} has no {figure}, and is left out")
+        warn(f"{location} has no {metric}, and is left out")
     groups = group_runs([runs[location][:2] for location in kept])
     envs = {str(env.get("id") or env.get("factory")) for env in (runs[location][1]["env"] for location in kept)}
     lines = {label: [curves[kept[position]] for position in positions] for label, positions in groups.items()}
-    with new_file(out) as draft:
-        draft.write_bytes(comparison_picture(lines, ", ".join(sorted(envs)), figure, against, out.suffix[1:].lower()))
+    with atomic_file(out) as temporary:
+        temporary.write_bytes(
+            comparison_picture(lines, ", ".join(sorted(envs)), metric, against, out.suffix[1:].lower())
+        )
     for label, members in lines.items():
         print(f"{label}: {len(members)} run(s), ending at {', '.join(f'{curve.y[-1]:.4g}' for curve in members)}")
     print(f"Wrote {out}")
 
 
 def _run_folders(locations: list[str]) -> list[str]:
+    """Replaces each folder of run folders by those that it contains, and drops duplicates."""
     found: dict[str, str] = {}
     for location in locations:
         inside = (
@@ -85,7 +75,7 @@ def _run_folders(locations: list[str]) -> list[str]:
 
 
 def _read_run(location: str) -> tuple[str, dict[str, Any], list[dict[str, Any]]]:
-    """The job's name, its `spec.training`, and its rows."""
+    """Returns a run's job name, its `spec.training`, and the rows of its metrics."""
     from rollcast.storage.bucket import is_url, local_file
     from rollcast.telemetry.metrics_file import read_rows
 
@@ -111,12 +101,3 @@ def _reading(location: str) -> Iterator[None]:
         fail(f"the {filenames.JOB} of {location} is not a valid job: {error}")
     except (OSError, UnfixableError) as error:
         fail(str(error))
-
-
-def _print_signature(model: bytes) -> None:
-    import onnxruntime
-
-    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    for direction, values in (("input ", session.get_inputs()), ("output", session.get_outputs())):
-        for value in values:
-            print(f"  {direction} {value.name}: {value.type[7:-1]} [{', '.join(map(str, value.shape))}]")

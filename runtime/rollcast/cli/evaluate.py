@@ -1,0 +1,93 @@
+"""`rollcast evaluate`: scores a trained policy in this process."""
+
+import json
+import statistics
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rollcast.cli.common import (
+    Best,
+    RunLocation,
+    atomic_file,
+    fail,
+    read_team,
+)
+from rollcast.cli.env_options import Episodes, MaxSteps, running_user_code
+from rollcast.extras import require
+from rollcast.imports import without_users_folders
+
+if TYPE_CHECKING:
+    from rollcast.envs.factory import EnvConfig
+
+
+def evaluate(
+    location: RunLocation,
+    best: Best = False,
+    episodes: Episodes = 10,
+    seed: Annotated[int, typer.Option(metavar="S", min=0, help="The seed from which the episodes' seeds derive.")] = 0,
+    max_episode_steps: MaxSteps = 100_000,
+    as_json: Annotated[bool, typer.Option("--json", help="Print meanReturn, stdReturn and episodes as JSON.")] = False,
+    video: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Record the episodes in this .mp4, .webm or .gif file.")
+    ] = None,
+) -> None:
+    """Run a trained policy without exploration, and print its mean return."""
+    require("train", "gymnasium")
+    from rollcast.envs.episodes import run_episodes
+    from rollcast.envs.replayable import ReplayableEnv
+    from rollcast.launcher.console import format_metric
+
+    team, env_config = read_team(location, best=best)
+    with _video_recording(video, env_config) as (env_config, record_frame), running_user_code():
+
+        def on_step(env: ReplayableEnv) -> None:
+            record_frame(env)
+            team.watch(env)
+
+        limits = {"seed": seed, "episodes": episodes, "max_steps": max_episode_steps}
+        results = list(run_episodes(env_config, team.cast, team.decide, on_step=on_step, **limits))
+    returns = [result.mean_return for result in results]
+    mean, std = statistics.fmean(returns), statistics.pstdev(returns)
+    agent_returns = {agent: [result.returns[agent] for result in results if agent in result.returns] for agent in team}
+    agent_means = {
+        agent: statistics.fmean(values)
+        for agent, values in agent_returns.items()
+        if values and not team.cast.single_agent
+    }
+    if as_json:
+        score = {"meanReturn": mean, "stdReturn": std, "episodes": episodes}
+        print(json.dumps({**score, "agentReturns": agent_means} if agent_means else score))
+    else:
+        print(f"Mean return {format_metric(mean)} +/- {format_metric(std)} over {episodes} episode(s) of {env_config}")
+        for agent, value in agent_means.items():
+            print(f"  {agent}: {format_metric(value)}")
+        if video:
+            print(f"Video: {video}")
+
+
+@contextmanager
+def _video_recording(
+    video: Path | None, env_config: "EnvConfig"
+) -> "Iterator[tuple[EnvConfig, Callable[[Any], None]]]":
+    """Yields the settings of an environment that renders, and a function that records one frame of it."""
+    if video is None:
+        yield env_config, lambda _: None
+        return
+    require("video", "imageio_ffmpeg")
+    with without_users_folders():
+        from rollcast.envs.video import FORMATS, VideoRecorder
+
+    if video.suffix.lower() not in FORMATS:
+        fail(f"--video should end in {', '.join(FORMATS)}")
+    if env_config.atari and env_config.batched and env_config.id and not (env_config.kwargs or env_config.wrappers):
+        env_config = replace(
+            env_config, batched=False
+        )  # ALE's batches cannot render, and its single games look the same.
+    env_config = replace(env_config, kwargs=env_config.kwargs | {"render_mode": "rgb_array"})
+    with atomic_file(video) as temporary, closing(VideoRecorder(temporary, env_config)) as recorder:
+        yield env_config, recorder.capture
