@@ -102,3 +102,10 @@ def test_a_wheel_trains_from_another_folder(tmp_path):
     result = python(f"import rollcast; print(rollcast.__file__); {MAIN}", *arguments, **options)
     assert result.stdout.startswith(str(site))
     assert (result.returncode, "512 steps, mean return" in result.stdout) == (0, True)
+
+
+@pytest.mark.parametrize("flag", ["--metric", "--figure"])
+def test_plot_takes_the_metric_under_either_spelling(rollcast, tmp_path, flag):
+    result = rollcast("plot", ROOT / "tests/storage/format-1/ppo", flag, "valueLoss", "--out", "out.svg")
+    assert result.returncode == 0, result.stderr
+    assert "valueLoss" in (tmp_path / "out.svg").read_text()

@@ -16,7 +16,7 @@ from tests.episodic.fakes import BufferedAgent, ConstantAgent
 TRAIN, TEST = RolloutMode.TRAIN, RolloutMode.TEST
 
 
-class Relay(ParallelEnv):
+class ParallelToyEnv(ParallelEnv):
     """Agent a ends after one step, and b is cut off after three. Both see one array, which is overwritten."""
 
     possible_agents, metadata, render_mode = ("a", "b"), {}, None
@@ -58,7 +58,7 @@ class Nim(AECEnv):
             self._accumulate_rewards()
 
 
-class Port:
+class EventDrivenEnv:
     """MARO's interface. Two ships ask for a decision in turn."""
 
     snapshot_list = "snapshots"
@@ -92,7 +92,9 @@ def test_a_gymnasium_episode_is_what_the_environment_gives_for_that_seed():
 
 @pytest.mark.parametrize("wrap", [lambda env: env, parallel_to_aec], ids=["parallel", "as turns"])
 def test_pettingzoo_agents_may_end_at_different_times(wrap):
-    performance, experience = SimpleActor(wrap(Relay()), {"a": ConstantAgent(5), "b": ConstantAgent(2)}).roll_out(TRAIN)
+    performance, experience = SimpleActor(
+        wrap(ParallelToyEnv()), {"a": ConstantAgent(5), "b": ConstantAgent(2)}
+    ).roll_out(TRAIN)
     a, b = experience["a"], experience["b"]
     assert performance == {"a": 5, "b": 6}
     assert (a["reward"], a["terminated"], a["truncated"]) == ([5], [True], [False])
@@ -115,7 +117,7 @@ def test_a_maro_environment_plays_through_shapers():
         action_shaper=lambda action, event, snapshots: action * 10,
         experience_shaper=lambda trajectory, _: (trajectory.get_by_key("agent_id"), trajectory[0]["metrics"]["loaded"]),
     )
-    actor = SimpleActor(env=Port(), agent_manager=agents)
+    actor = SimpleActor(env=EventDrivenEnv(), agent_manager=agents)
     assert [actor.roll_out(TEST, seed=1), actor.roll_out(TRAIN, seed=2)] == [
         ({"loaded": 30, "seed": 1}, None),
         ({"loaded": 30, "seed": 2}, (["0", "1", "0"], 10)),
@@ -165,7 +167,7 @@ def test_an_environment_that_does_not_suit_the_agents_is_named():
     with pytest.raises(ValueError, match="takes one agent"):
         SimpleActor(OldGym(), {"a": ConstantAgent(), "b": ConstantAgent()})
     with pytest.raises(TypeError, match="needs a SimpleAgentManager"):
-        SimpleActor(Port(), {"a": ConstantAgent()})
+        SimpleActor(EventDrivenEnv(), {"a": ConstantAgent()})
     with pytest.raises(TypeError, match="needs action_shaper and experience_shaper"):
         SimpleAgentManager("ships", AgentManagerMode.INFERENCE, {"a": ConstantAgent()}, state_shaper=print)
 

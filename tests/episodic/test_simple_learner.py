@@ -22,7 +22,7 @@ from tests.episodic.fakes import BufferedAgent, ConstantAgent, EchoActor
 FORMAT_1 = Path(__file__).with_name("format-1")
 
 
-class Halving:
+class HalvingExplorer:
     def __init__(self):
         self.epsilon = {"a": 1.0}
 
@@ -30,7 +30,7 @@ class Halving:
         self.epsilon = {"a": self.epsilon["a"] / 2}
 
 
-def learner_of(agent, scheduler=None, **arguments):
+def make_learner(agent, scheduler=None, **arguments):
     return SimpleLearner({"a": agent}, EchoActor(), scheduler, **{"seed": 0} | arguments)
 
 
@@ -57,7 +57,7 @@ def test_a_resumed_learner_keeps_its_schedule_its_history_and_its_agents_state(t
     def begin():
         line = {"parameter_names": ["epsilon"], "start_values": 8, "end_values": 0}
         agent, schedule = BufferedAgent(), LinearParameterScheduler(9, lambda history: len(history) == 5, **line)
-        return agent, schedule, learner_of(agent, schedule, checkpoint_dir=tmp_path)
+        return agent, schedule, make_learner(agent, schedule, checkpoint_dir=tmp_path)
 
     begin()[2].train(3)
     for _ in range(2):
@@ -68,9 +68,9 @@ def test_a_resumed_learner_keeps_its_schedule_its_history_and_its_agents_state(t
 
 
 def test_a_resumed_program_skips_its_warm_start_and_restores_its_explorer(tmp_path):
-    learner_of(BufferedAgent(100)).dump_models(tmp_path)
+    make_learner(BufferedAgent(100)).dump_models(tmp_path)
     for calls in (1, 2):
-        agents = AgentManager({"a": BufferedAgent()}, explorer=Halving())
+        agents = AgentManager({"a": BufferedAgent()}, explorer=HalvingExplorer())
         learner = SimpleLearner(agents, EchoActor(), checkpoint_dir=tmp_path)
         learner.load_models(tmp_path)
         for _ in range(calls):
@@ -80,7 +80,7 @@ def test_a_resumed_program_skips_its_warm_start_and_restores_its_explorer(tmp_pa
 
 def test_a_resumed_program_neither_plays_its_tests_again_nor_replaces_its_dumps(tmp_path):
     def program(folder, stages):
-        learner, results = learner_of(BufferedAgent(), checkpoint_dir=folder), []
+        learner, results = make_learner(BufferedAgent(), checkpoint_dir=folder), []
         for stage in range(stages):
             learner.train(2)
             results.append(learner.test())
@@ -94,21 +94,21 @@ def test_a_resumed_program_neither_plays_its_tests_again_nor_replaces_its_dumps(
 def test_a_crash_costs_only_the_episodes_since_the_checkpoint(tmp_path):
     crashing = Scheduler(9, lambda history: len(history) == 5 and 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        learner_of(BufferedAgent(), crashing, checkpoint_dir=tmp_path, checkpoint_every=2).learn()
-    assert learner_of(BufferedAgent(), checkpoint_dir=tmp_path).test()["models"] == {"a": 4}
+        make_learner(BufferedAgent(), crashing, checkpoint_dir=tmp_path, checkpoint_every=2).learn()
+    assert make_learner(BufferedAgent(), checkpoint_dir=tmp_path).test()["models"] == {"a": 4}
 
 
 def test_a_superseded_learner_cannot_write(tmp_path):
-    old = learner_of(BufferedAgent(), checkpoint_dir=tmp_path)
-    learner_of(BufferedAgent(), checkpoint_dir=tmp_path).train(1)
+    old = make_learner(BufferedAgent(), checkpoint_dir=tmp_path)
+    make_learner(BufferedAgent(), checkpoint_dir=tmp_path).train(1)
     with pytest.raises(ModelFileError, match="a later learner has taken over"):
         old.train(5)
 
 
 def test_another_runs_checkpoint_is_refused(tmp_path):
-    learner_of(BufferedAgent(), checkpoint_dir=tmp_path).train(1)
+    make_learner(BufferedAgent(), checkpoint_dir=tmp_path).train(1)
     with pytest.raises(ModelFileError, match="seed 0, not 1"):
-        learner_of(BufferedAgent(), checkpoint_dir=tmp_path, seed=1)
+        make_learner(BufferedAgent(), checkpoint_dir=tmp_path, seed=1)
     with pytest.raises(ModelFileError, match=r"agents \{'a'\}, not \{'b'\}"):
         SimpleLearner({"b": BufferedAgent()}, EchoActor(), seed=0, checkpoint_dir=tmp_path)
 
@@ -154,10 +154,10 @@ def test_exploration_parameters_reach_each_agent_in_its_own_way(caplog):
 
 def test_dumped_models_come_back_and_a_failed_dump_leaves_them(tmp_path):
     model, agent = {"big": np.arange(100_000.0), 3: ("text", None)}, BufferedAgent()
-    learner_of(BufferedAgent(model)).dump_models(tmp_path / "new")
+    make_learner(BufferedAgent(model)).dump_models(tmp_path / "new")
     with pytest.raises(CodecError, match=r"models.safetensors: it cannot hold a builtins.object$"):
-        learner_of(BufferedAgent(object())).dump_models(tmp_path / "new")
-    learner_of(agent).load_models(tmp_path / "new")
+        make_learner(BufferedAgent(object())).dump_models(tmp_path / "new")
+    make_learner(agent).load_models(tmp_path / "new")
     np.testing.assert_equal(agent.model, model)
     assert agent.model["big"].flags.writeable
     assert [path.name for path in (tmp_path / "new").iterdir()] == ["models.safetensors"]
@@ -165,10 +165,10 @@ def test_dumped_models_come_back_and_a_failed_dump_leaves_them(tmp_path):
 
 def test_files_of_format_1_are_still_read(tmp_path):
     agent = BufferedAgent()
-    learner_of(agent).load_models(FORMAT_1)
+    make_learner(agent).load_models(FORMAT_1)
     np.testing.assert_equal(agent.model, {"weights": np.eye(2), "large": np.zeros(2**16, np.uint8), 1: ("x", 0.5)})
     shutil.copy(FORMAT_1 / "learner.safetensors", tmp_path)
-    learner_of(agent, checkpoint_dir=tmp_path).train(3)
+    make_learner(agent, checkpoint_dir=tmp_path).train(3)
     assert (agent.model, agent.pool) == (3, [0, 1, 2])
 
 
@@ -184,15 +184,15 @@ def test_files_of_format_1_are_still_read(tmp_path):
 def test_an_unusable_file_names_its_cause(tmp_path, data, cause):
     (tmp_path / "models.safetensors").write_bytes(data)
     with pytest.raises(ModelFileError, match=cause):
-        learner_of(BufferedAgent()).load_models(tmp_path)
+        make_learner(BufferedAgent()).load_models(tmp_path)
 
 
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: learner_of(BufferedAgent()).learn(), r"call train\(total_episodes\)"),
-        (lambda: learner_of(BufferedAgent()).train(-1), "total_episodes should be"),
-        (lambda: learner_of(BufferedAgent(), 10), "should be a Scheduler"),
+        (lambda: make_learner(BufferedAgent()).learn(), r"call train\(total_episodes\)"),
+        (lambda: make_learner(BufferedAgent()).train(-1), "total_episodes should be"),
+        (lambda: make_learner(BufferedAgent(), 10), "should be a Scheduler"),
         (lambda: SimpleLearner([BufferedAgent()], EchoActor()), "should be an AgentManager or a dict"),
         (lambda: SimpleLearner(actor=EchoActor()), "as agent_manager or as trainable_agents"),
         (lambda: SimpleLearner({"a": BufferedAgent()}), r"actor needs a method roll_out\(\)"),

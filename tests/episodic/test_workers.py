@@ -34,11 +34,11 @@ def redis():
 
 
 @pytest.fixture
-def team(redis):
+def start_workers(redis):
     """An ActorProxy and its workers w0, w1 ..., each side naming the other as MARO 0.2 does."""
     workers, actors = [], []
 
-    def team(count, **policy):
+    def start_workers(count, **policy):
         params = {"group_name": uuid.uuid4().hex, "redis_address": redis.url, "timeout": 60}
         arguments = json.dumps(params | {"expected_peers": {"learner": 1}})
         for index in range(count):
@@ -47,7 +47,7 @@ def team(redis):
         actors.append(ActorProxy(params | policy | {"expected_peers": {"actor": count}}))
         return actors[0], workers
 
-    yield team
+    yield start_workers
     for worker in workers:
         worker.kill()
         worker.wait()
@@ -55,8 +55,8 @@ def team(redis):
         actor.proxy.close()
 
 
-def test_workers_get_the_request_with_seeds_of_their_own_and_stop_on_exit(team):
-    actor, workers = team(2)
+def test_workers_get_the_request_with_seeds_of_their_own_and_stop_on_exit(start_workers):
+    actor, workers = start_workers(2)
     assert (actor.proxy.component_type, actor.proxy.peers) == ("actor_proxy", {"actor_worker": ["w0", "w1"]})
     performance, experience = actor.roll_out(RolloutMode.TRAIN, {"a": 1}, {"a": 0.5}, seed=7)
     request = {"mode": RolloutMode.TRAIN, "models": {"a": 1}, "epsilon": {"a": 0.5}}
@@ -74,10 +74,10 @@ def test_workers_get_the_request_with_seeds_of_their_own_and_stop_on_exit(team):
     assert actor.roll_out(RolloutMode.EXIT) == (None, None)
 
 
-def test_a_workers_mistake_reaches_the_caller_and_the_worker_serves_on(team):
-    actor, _ = team(2)
+def test_a_workers_mistake_reaches_the_caller_and_the_worker_serves_on(start_workers):
+    actor, _ = start_workers(2)
     causes = {
-        "raise": r"toys\.py.*ZeroDivisionError: the simulator broke",
+        "raise": r"fakes\.py.*ZeroDivisionError: the simulator broke",
         "unsendable": "cannot send a builtins.object",
         "one value": r"should return \(performance, experience by agent\); found 3.0",
     }
@@ -87,8 +87,8 @@ def test_a_workers_mistake_reaches_the_caller_and_the_worker_serves_on(team):
     assert list(actor.roll_out(RolloutMode.TEST)[0]) == ["w0", "w1"]
 
 
-def test_without_rejoin_a_worker_killed_between_calls_is_an_error(team):
-    actor, workers = team(2)
+def test_without_rejoin_a_worker_killed_between_calls_is_an_error(start_workers):
+    actor, workers = start_workers(2)
     for index in (0, 1):
         workers[index].kill()
         wait_until(lambda name=f"w{index}": name not in actor.proxy.get_peers(), "the loss to be noticed")
@@ -98,16 +98,16 @@ def test_without_rejoin_a_worker_killed_between_calls_is_an_error(team):
         actor.roll_out(RolloutMode.TRAIN)
 
 
-def test_with_rejoin_the_others_results_are_returned_until_none_is_left(team):
-    actor, _ = team(2, enable_rejoin=True, timeout_for_minimal_peer_number=1)
+def test_with_rejoin_the_others_results_are_returned_until_none_is_left(start_workers):
+    actor, _ = start_workers(2, enable_rejoin=True, timeout_for_minimal_peer_number=1)
     performance, experience = actor.roll_out(RolloutMode.TRAIN, epsilon_dict={"w0": "die"}, seed=0)
     assert (list(performance), experience["a"]["seed"], actor.seeds_used) == (["w1"], [1], 2)
     with pytest.raises(MinimalPeersError):
         actor.roll_out(RolloutMode.TRAIN, epsilon_dict={"w1": "die"})
 
 
-def test_exit_does_not_wait_for_the_minimal_peers(team):
-    actor, workers = team(2, enable_rejoin=True, minimal_peers=2)
+def test_exit_does_not_wait_for_the_minimal_peers(start_workers):
+    actor, workers = start_workers(2, enable_rejoin=True, minimal_peers=2)
     workers[0].kill()
     wait_until(lambda: actor.proxy.shortfall, "the loss to be noticed")
     assert (actor.roll_out(RolloutMode.EXIT), workers[1].wait(60)) == ((None, None), 0)

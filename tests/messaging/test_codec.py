@@ -39,7 +39,7 @@ class Doubled:
 Point = collections.namedtuple("Point", "x y")
 
 
-def sent(value, **options):
+def round_trip(value, **options):
     body, frames = Packer(**options).pack(value)
     return unpack(body, [bytes(frame) for frame in frames], **options)
 
@@ -65,13 +65,13 @@ values = st.recursive(
 @settings(derandomize=True, deadline=None, database=None)
 @given(values)
 def test_plain_values_arrive_with_their_types(value):
-    assert typed(sent(value)) == typed(value)
+    assert typed(round_trip(value)) == typed(value)
 
 
 @settings(derandomize=True, deadline=None, database=None)
 @given(npst.arrays(npst.nested_dtypes(max_leaves=3), npst.array_shapes(min_dims=0, min_side=0, max_side=3)))
 def test_arrays_of_any_dtype_and_shape_arrive_writable(array):
-    arrived = sent(array)
+    arrived = round_trip(array)
     assert (arrived.dtype, arrived.shape, arrived.tobytes()) == (array.dtype, array.shape, array.tobytes())
     assert arrived.flags.writeable
 
@@ -82,29 +82,29 @@ def test_arrays_of_any_dtype_and_shape_arrive_writable(array):
     ids=repr,
 )
 def test_scalars_enums_and_dataclasses_keep_their_class(value):
-    assert typed(sent({value: [value]})) == typed({value: [value]})
+    assert typed(round_trip({value: [value]})) == typed({value: [value]})
 
 
 def test_a_dataclass_arrives_with_all_its_attributes_and_is_not_initialized_twice():
-    assert vars(sent(Doubled(1))) == {"number": 2, "squared": 4}
+    assert vars(round_trip(Doubled(1))) == {"number": 2, "squared": 4}
 
 
 def test_any_mapping_arrives_as_a_dict():
-    assert typed(sent(collections.defaultdict(list, {1: [2]}))) == typed({1: [2]})
+    assert typed(round_trip(collections.defaultdict(list, {1: [2]}))) == typed({1: [2]})
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.bool, torch.int64, torch.complex64])
 @pytest.mark.parametrize("shape", [(), (0,), (300, 300)])
 def test_tensors_keep_their_dtype(dtype, shape):
     tensor = (torch.rand(shape) * 9).to(dtype).t()
-    arrived = sent(tensor)
+    arrived = round_trip(tensor)
     assert arrived.dtype == dtype
     assert torch.equal(arrived, tensor)
 
 
 def test_a_state_dict_loads_into_another_network():
     source, target = torch.nn.Linear(3, 2), torch.nn.Linear(3, 2)
-    target.load_state_dict(sent(source.state_dict()))
+    target.load_state_dict(round_trip(source.state_dict()))
     assert torch.equal(source.weight, target.weight)
 
 
@@ -126,7 +126,7 @@ def test_anything_else_is_refused_by_its_type(value, named):
 
 
 def test_pickle_needs_both_ends():
-    assert sent(Decimal("1.5"), allow_pickle=True) == Decimal("1.5")
+    assert round_trip(Decimal("1.5"), allow_pickle=True) == Decimal("1.5")
     with pytest.raises(CodecError, match="both ends"):
         unpack(*Packer(allow_pickle=True).pack(Decimal(1)))
 
@@ -144,7 +144,7 @@ def test_nesting_has_a_limit_that_also_stops_cycles():
     cycle.append(cycle)
     for _ in range(MAX_DEPTH):
         deep = [deep]
-    assert sent(deep) == deep
+    assert round_trip(deep) == deep
     for value in ([[[deep]]], cycle):
         with pytest.raises(CodecError, match=f"more than {MAX_DEPTH} deep"):
             Packer().pack(value)

@@ -22,7 +22,7 @@ def await_peers(proxy, *names):
     wait_until(lambda: proxy.get_peers() == list(names), f"the peers to be {names}")
 
 
-def note(proxy, name, payload):
+def notify(proxy, name, payload):
     proxy.isend(Message("note", proxy.component_name, name, payload))
 
 
@@ -175,7 +175,7 @@ def test_messages_to_an_absent_peer_are_kept_in_order_and_an_overflow_is_logged_
     await_peers(master)
     with caplog.at_level(logging.WARNING):
         for number in range(5):
-            note(master, "w", number)
+            notify(master, "w", number)
     assert (master.statistics().cached, master.statistics().dropped["overflow"]) == (3, 2)
     assert "the cache for w is full" in caplog.text
     replacement = group.spawn("w")
@@ -189,7 +189,7 @@ def test_messages_in_flight_when_a_peer_is_killed_reach_its_replacement(group):
     worker.joined().process.send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, worker.pid, os.WSTOPPED)
     for number in range(20):
-        note(master, "w", number)
+        notify(master, "w", number)
     worker.kill()
     replacement = group.spawn("w")
     wait_until(lambda: len(replacement.received) == 20, "the messages")
@@ -361,7 +361,7 @@ def test_close_flushes_to_live_peers_and_does_not_wait_for_a_dead_one(group, end
     victim.joined().process.send_signal(end)
     for name in ("victim", "steady"):
         for _ in range(5):
-            note(master, name, np.zeros(2_000_000))
+            notify(master, name, np.zeros(2_000_000))
     group.pool.submit(master.close).result(60)
     wait_until(lambda: len(steady.received) == 5, "the flushed messages")
     assert steady.received == [["note", 2_000_000]] * 5

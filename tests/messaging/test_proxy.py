@@ -23,11 +23,11 @@ from rollcast import (
 TASK = SessionType.TASK
 
 
-def one(proxy):
+def receive_one(proxy):
     return next(proxy.receive(is_continuous=False, timeout=30))
 
 
-def to(source, destination, payload=None, tag="tag", **options):
+def message_to(source, destination, payload=None, tag="tag", **options):
     return SessionMessage(tag, source.component_name, destination.component_name, payload, **options)
 
 
@@ -49,7 +49,7 @@ def test_a_type_never_comes_from_a_name_and_names_are_in_natural_order(group):
 def test_send_returns_the_reply(group):
     master, [worker] = group.master_and_workers(1)
     group.serve(worker, lambda message: (message.source, message.session_stage, message.payload * 2))
-    request = to(master, worker, np.arange(100_000))
+    request = message_to(master, worker, np.arange(100_000))
     [reply] = master.send(request)
     assert reply.payload[:2] == (master.component_name, TaskSessionStage.REQUEST)
     assert np.array_equal(reply.payload[2], np.arange(0, 200_000, 2))
@@ -62,7 +62,7 @@ def test_plain_messages_and_notifications_get_replies_too(group):
     master, [worker] = group.master_and_workers(1)
     group.serve(worker, lambda _: "ok")
     assert master.send(Message("tag", master.component_name, worker.component_name))[0].payload == "ok"
-    [reply] = master.send(to(master, worker, session_type=SessionType.NOTIFICATION))
+    [reply] = master.send(message_to(master, worker, session_type=SessionType.NOTIFICATION))
     assert reply.session_stage is NotificationSessionStage.RECEIVE
 
 
@@ -72,7 +72,7 @@ def test_scatter_returns_replies_in_the_order_of_its_payloads(group, session_id)
     names = [worker.component_name for worker in workers]
     call = group.pool.submit(master.scatter, "t", TASK, list(zip(names, "abc", strict=True)), session_id=session_id)
     for worker in reversed(workers):
-        message = one(worker)
+        message = receive_one(worker)
         worker.reply(message, payload=message.payload)
     assert [(reply.source, reply.payload) for reply in call.result()] == list(zip(names, "abc", strict=True))
     assert call.result().missing == []
@@ -90,12 +90,12 @@ def test_broadcast_can_be_for_one_type(group):
 
 def test_receive_by_id_leaves_other_messages_for_receive(group):
     master, [worker] = group.master_and_workers(1)
-    first, second = master.isend(to(master, worker, 1)), master.isend(to(master, worker, 2))
-    worker.isend(to(worker, master, "unrelated"))
-    for message in (one(worker), one(worker)):
+    first, second = master.isend(message_to(master, worker, 1)), master.isend(message_to(master, worker, 2))
+    worker.isend(message_to(worker, master, "unrelated"))
+    for message in (receive_one(worker), receive_one(worker)):
         worker.reply(message, payload=message.payload)
     assert [reply.payload for reply in master.receive_by_id(second)] == [2]
-    assert one(master).payload == "unrelated"
+    assert receive_one(master).payload == "unrelated"
     assert [reply.payload for reply in master.receive_by_id(first)] == [1]
 
 
@@ -104,15 +104,15 @@ def test_a_payload_is_sent_as_it_was_at_the_call(group):
     array = np.ones(4_000_000)
     master.ibroadcast("t", TASK, payload=array)
     array[:] = 0
-    assert one(worker).payload.sum() == 4_000_000
+    assert receive_one(worker).payload.sum() == 4_000_000
 
 
 def test_an_ack_is_not_the_final_reply(group):
     master, [worker] = group.master_and_workers(1)
-    ids = master.isend(to(master, worker))
-    request = one(worker)
+    ids = master.isend(message_to(master, worker))
+    request = receive_one(worker)
     worker.reply(request, payload="working", ack_reply=True)
-    assert one(master).session_stage is TaskSessionStage.RECEIVE
+    assert receive_one(master).session_stage is TaskSessionStage.RECEIVE
     with pytest.raises(TimeoutError):
         master.receive_by_id(ids, timeout=0.05)
     worker.reply(request, tag="result", payload="done")
@@ -123,10 +123,10 @@ def test_the_reply_to_a_forwarded_message_reaches_the_first_sender(group):
     last = group.proxy("last", {})
     middle = group.proxy("middle", {"last": 1})
     first = group.proxy("first", {"middle": 1})
-    request = to(first, middle, "payload")
+    request = message_to(first, middle, "payload")
     call = group.pool.submit(first.send, request)
-    middle.forward(one(middle), last.component_name, tag="passed on")
-    forwarded = one(last)
+    middle.forward(receive_one(middle), last.component_name, tag="passed on")
+    forwarded = receive_one(last)
     assert (forwarded.tag, forwarded.payload, forwarded.session_id) == ("passed on", "payload", request.session_id)
     last.reply(forwarded, payload="answer")
     assert [(reply.source, reply.payload) for reply in call.result(30)] == [(last.component_name, "answer")]
@@ -172,14 +172,14 @@ def test_a_request_that_the_receiver_cannot_decode_fails_at_the_sender(group):
 def test_threads_may_share_a_proxy(group):
     master, [worker] = group.master_and_workers(1)
     group.serve(worker, lambda message: message.payload)
-    replies = group.pool.map(lambda number: master.send(to(master, worker, number))[0].payload, range(500))
+    replies = group.pool.map(lambda number: master.send(message_to(master, worker, number))[0].payload, range(500))
     assert list(replies) == list(range(500))
 
 
 def test_ipc_works_like_tcp(group):
     master, [worker] = group.master_and_workers(1, driver_parameters={"protocol": "ipc"})
     group.serve(worker, lambda _: "ok")
-    assert master.send(to(master, worker))[0].payload == "ok"
+    assert master.send(message_to(master, worker))[0].payload == "ok"
 
 
 def test_in_a_job_the_arguments_come_from_the_environment(group, monkeypatch, caplog):
