@@ -3,20 +3,21 @@
 import hashlib
 import os
 import subprocess
-from importlib.metadata import version
+import tomllib
 from pathlib import Path
 
 from tests.cluster.client import CHART, ROOT
 
 IS_TEST_CLUSTER = os.environ.get("CLUSTER") == "own"
 KUBECONFIG = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube/config")
+VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 RELEASE = "rollcast-e2e"
 CARTPOLE = str(ROOT / "examples/cartpole.yaml")
 PROMETHEUS_IMAGE = "localhost/prometheus:base" if IS_TEST_CLUSTER else "docker.io/prom/prometheus:v3.5.0"
 
 
 def image(name):
-    return f"{os.environ.get('REGISTRY') or 'localhost'}/rollcast-{name}:{os.environ.get('TAG') or version('rollcast')}"
+    return f"{os.environ.get('REGISTRY') or 'localhost'}/rollcast-{name}:{os.environ.get('TAG') or VERSION}"
 
 
 def install_chart(admin, chart=CHART, image_prefix="", **job_defaults):

@@ -1,11 +1,9 @@
 """`helm upgrade` from the previous release, with that release's own chart and code."""
 
-from importlib.metadata import version
-
 import pytest
 from safetensors.numpy import load_file
 
-from e2e.helpers import image, image_of, install_chart, python_command, rollcast
+from e2e.helpers import VERSION, image, image_of, install_chart, python_command, rollcast
 from e2e.training import final_weights, resumed_step, slow_actor, submit_cartpole, wait_for_progress
 from tests.helpers.releases import RELEASED_VERSION, released_source
 
@@ -55,7 +53,7 @@ def test_a_job_of_the_previous_release_finishes_on_its_own_image(cartpole, relea
     assert TOLERATION in namespace.get("pods", "job-learner-0-2")["spec"]["tolerations"]
 
     assert namespace.wait_status("later", phase="Succeeded")["defaultImage"] == image("runtime")
-    assert rollcast(namespace, "logs", "later") == f"{version('rollcast')} False\n"
+    assert rollcast(namespace, "logs", "later") == f"{VERSION} False\n"
 
     # The actors' replacements run at full speed, with the command that the new operator gives them.
     namespace.change({"actor": {"command": None}})
