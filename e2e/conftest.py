@@ -53,8 +53,15 @@ def cartpole(admin, tmp_path_factory):
         status = namespace.wait_status("cartpole", timeout=600, phase="Succeeded")
         folder = tmp_path_factory.mktemp("cartpole")
         rollcast(namespace, "fetch", "cartpole", "--out", folder)
+        ended = time.time()
         yield SimpleNamespace(
-            namespace=namespace, pods=pods, status=status, folder=folder, prometheus=prometheus, began=began
+            namespace=namespace,
+            pods=pods,
+            status=status,
+            folder=folder,
+            prometheus=prometheus,
+            began=began,
+            ended=ended,
         )
     finally:
         prometheus.close()

@@ -27,15 +27,18 @@ def test_the_fetched_folder_is_a_run_folder(cartpole):
     assert log and (cartpole.folder / "logs/cartpole-learner-0.log").read_text() == log
 
 
-def history(cartpole, query):
-    """The values of each series since the job began."""
-    series = cartpole.prometheus.query_api("query_range", query=query, start=cartpole.began, end=time.time(), step=2)
+def history(cartpole, query, end=None):
+    """The values of each series from the job's start until `end`, or until now."""
+    series = cartpole.prometheus.query_api(
+        "query_range", query=query, start=cartpole.began, end=end or time.time(), step=2
+    )
     return [(one["metric"], [float(v) for _, v in one["values"] if v != "NaN"]) for one in series["result"]]
 
 
 def test_prometheus_scraped_the_operator_the_learner_and_the_actors(cartpole):
     def growing(metric, label):
-        return {labels[label] for labels, values in history(cartpole, metric) if values[-1] > values[0]}
+        # Other tests replace the operator's pods after the job has ended.
+        return {labels[label] for labels, values in history(cartpole, metric, cartpole.ended) if values[-1] > values[0]}
 
     ours = f'{{namespace="{cartpole.namespace.namespace}"}}'
     assert growing(f"rollcast_steps_total{ours}", "rollcast_dev_component") == {"cartpole-learner-0"}
