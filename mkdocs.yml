@@ -36,18 +36,21 @@ plugins:
             members_order: source
             merge_init_into_class: true
             separate_signature: true
+            show_attribute_values: false
             show_if_no_docstring: true
+            show_labels: false
             show_root_full_path: false
             show_root_heading: true
             show_signature_annotations: true
             show_source: false
+            show_symbol_type_heading: true
             filters: ["!^_"]
             line_length: 90
 
 nav:
   - Home: index.md
   - Getting started:
-      - tutorial.md
+      - Tutorial: tutorial.md
       - from-sb3.md
       - from-maro.md
   - Guides:
