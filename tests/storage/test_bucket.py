@@ -124,5 +124,6 @@ def test_a_store_that_refuses_says_why(server, monkeypatch):
     with pytest.raises(UnfixableError, match="the bucket of s3://nowhere/run does not exist"):
         BucketLease(Bucket("s3://nowhere/run"), "run", 1).acquire()
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
-    with pytest.raises(UnfixableError, match=r"cannot use s3://runs/a: Forbidden; check the AWS credentials"):
+    cause = "(Forbidden|The request signature .* does not match .*)"  # It depends on the version of s3fs.
+    with pytest.raises(UnfixableError, match=f"cannot use s3://runs/a: {cause}; check the AWS credentials"):
         package.load_policy("s3://runs/a")
