@@ -21,15 +21,17 @@ def start(tmp_path, brake):
         def start(spec, *arguments, fault=None, braked=False, env=None, out=tmp_path / "run"):
             if braked:
                 brake.touch()
-            toys = {BRAKE: str(brake), "TOY_DIR": str(tmp_path), "TOY_FAULT": fault or "::"}
+            variables = {BRAKE: str(brake), "TOY_DIR": str(tmp_path), "TOY_FAULT": fault or "::"}
             job = write_job(tmp_path / "job.yaml", spec)
-            return stack.enter_context(LocalRun(job, out, *arguments, env=toys | (env or {})))
+            return stack.enter_context(LocalRun(job, out, *arguments, env=variables | (env or {})))
 
         yield start
 
 
 @pytest.fixture
 def rollcast(tmp_path):
+    """Runs the `rollcast` command to its end, and captures its output."""
+
     def rollcast(*arguments, cwd=tmp_path):
         return subprocess.run([ROLLCAST, *map(str, arguments)], cwd=cwd, capture_output=True, text=True)
 

@@ -10,7 +10,7 @@ from rollcast import BaseCommander, CollectorTask, LearnerTask, NaiveCommander, 
 
 @register_commander("pairs")
 class TwoRolloutCommander(BaseCommander):
-    """Each task is two rollouts long, each update takes one rollout, and it ends the job after `updates`."""
+    """Runs each task for two rollouts, learns from one at a time, and ends the job after `updates`. It logs hooks."""
 
     @classmethod
     def default_config(cls):
@@ -44,7 +44,7 @@ class TwoRolloutCommander(BaseCommander):
 
 
 class PrintingCommander(NaiveCommander):
-    """It prints what depends on faults. While the file `slow` exists, it holds the learner up after each update."""
+    """Prints the calls of the hooks that depend on faults. While the file `slow` exists, it delays each update."""
 
     def increase_collector_task_space(self):
         super().increase_collector_task_space()
@@ -66,6 +66,8 @@ class PrintingCommander(NaiveCommander):
 
 
 class FaultyCommander(NaiveCommander):
+    """Breaks the commander's contract in the way that `config["how"]` names."""
+
     @classmethod
     def default_config(cls):
         return {"how": None}

@@ -22,7 +22,7 @@ def flat(value):
 
 
 class IrregularEncoder(nn.Module):
-    """With dropout, batch statistics, a lazy layer, a frozen one and one that is never used."""
+    """A network with dropout, batch normalization, a lazy layer, a frozen layer and a layer that is never used."""
 
     def __init__(self, space, width=16):
         super().__init__()
@@ -34,7 +34,7 @@ class IrregularEncoder(nn.Module):
 
 
 class UntraceableEncoder(nn.Linear):
-    """It branches on its input, which a trace cannot follow."""
+    """A network that branches on its batch size, which an ONNX trace cannot follow."""
 
     def __init__(self, space):
         super().__init__(flatdim(space), 8)
@@ -44,15 +44,17 @@ class UntraceableEncoder(nn.Linear):
 
 
 class FreezeAtExitEncoder(nn.Linear):
-    """While the file LINGER_FILE exists, learner 0 freezes where it would exit."""
+    """A network that makes learner 0 freeze where it would exit, while the file FREEZE_FILE exists."""
 
     def __init__(self, space):
         super().__init__(flatdim(space), 8)
-        if Path(os.environ["LINGER_FILE"]).exists() and os.environ[COMPONENT_NAME].endswith("learner-0"):
+        if Path(os.environ["FREEZE_FILE"]).exists() and os.environ[COMPONENT_NAME].endswith("learner-0"):
             os._exit = lambda _: signal.raise_signal(signal.SIGSTOP)
 
 
 class ScalarEncoder(nn.Module):
+    """A faulty network, which returns one number in place of a row of features for each observation."""
+
     def __init__(self, space):
         super().__init__()
 
@@ -85,6 +87,8 @@ class StatefulAlgorithm(rollcast.CustomAlgorithm):
 
 
 class FailingAlgorithm(rollcast.CustomAlgorithm):
+    """An algorithm whose update raises an error, or returns a loss of NaN."""
+
     def __init__(self, network, how):
         super().__init__(network)
         self.how = how

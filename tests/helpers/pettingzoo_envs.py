@@ -6,7 +6,7 @@ from pettingzoo import AECEnv, ParallelEnv
 
 
 class ScriptedParallelEnv(ParallelEnv):
-    """Everybody sees the time, and is paid it. Agent 1 leaves at time 2, when 2 arrives. At 4 the time is up."""
+    """Observations and rewards are the step's number. Agent 2 replaces agent 1 at step 2, and step 4 truncates."""
 
     possible_agents = (0, 1, 2)
 
@@ -29,12 +29,12 @@ class ScriptedParallelEnv(ParallelEnv):
         assert self._time or actions[1] == 1
         self._time += 1
         self.agents = [[0, 1], [0, 2], [0, 2], []][self._time - 1]
-        heard = sorted({*actions, *self.agents})
-        rewards = {agent: self._time * (agent in actions) for agent in heard}
-        observations = self._observe(heard)
+        reported = sorted({*actions, *self.agents})
+        rewards = {agent: self._time * (agent in actions) for agent in reported}
+        observations = self._observe(reported)
         if self._spoil:
             {"reward": rewards, "observation": observations}[self._spoil[0]][0] = np.array(self._spoil[1], float)
-        ends = {agent: agent == 1 and self._time == 2 for agent in heard}, dict.fromkeys(heard, self._time == 4)
+        ends = {agent: agent == 1 and self._time == 2 for agent in reported}, dict.fromkeys(reported, self._time == 4)
         return observations, rewards, *ends, {}
 
     def _observe(self, agents):
@@ -42,7 +42,7 @@ class ScriptedParallelEnv(ParallelEnv):
 
 
 class ScriptedAECEnv(AECEnv):
-    """The turns go a, a, b, c, a, b, and each pays everybody 1. After its turn c is out. At 6 the time is up."""
+    """The turns go a, a, b, c, a, b, and each rewards every agent with 1. c terminates after its turn."""
 
     possible_agents = ("a", "b", "c")
 

@@ -11,7 +11,7 @@ BUCKET = "runs"
 
 
 class S3Server:
-    """It can be killed and started again, with its data, on the same ports."""
+    """An S3 server that can be killed and started again, with its data, on the same ports."""
 
     def __init__(self, folder):
         self._folder = folder
@@ -52,13 +52,13 @@ class S3Server:
         command = [program("weed"), "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
         with (self._folder / "log").open("ab") as log:
             self.process = subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log)
-        wait_until(self._takes_a_file, "the S3 server", timeout=120)
+        wait_until(self._accepts_uploads, "the S3 server", timeout=120)
 
     def kill(self):
         self.process.kill()
         self.process.wait()
 
-    def _takes_a_file(self):
+    def _accepts_uploads(self):
         assert self.process.poll() is None, (self._folder / "log").read_text()[-2000:]
         try:
             if not self.files.exists(BUCKET):

@@ -1,4 +1,4 @@
-"""Small environments with nested spaces, images and batches, and networks and algorithms as a user writes them."""
+"""Small environments with nested spaces and images, and vector environments made of them."""
 
 import gymnasium
 import numpy as np
@@ -26,7 +26,7 @@ SPACES = {
 
 
 class RandomObservations(gymnasium.Env):
-    """It shows random members of any space, takes only members of another, and has episodes of three steps."""
+    """Episodes of three steps with random observations from one space. It checks that actions are in another."""
 
     def __init__(self, observations="box", actions="choice"):
         self.observation_space, self.action_space = SPACES[observations], SPACES[actions]
@@ -48,7 +48,7 @@ class RandomObservations(gymnasium.Env):
 
 
 class ContextualBandit(gymnasium.Env):
-    """One step, which pays for the right answer to what it shows."""
+    """A one-step episode whose reward depends on the observation and the action. Subclasses define both."""
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -61,7 +61,7 @@ class ContextualBandit(gymnasium.Env):
 
 
 class DictObservationBandit(ContextualBandit):
-    """The sign says whether to follow the arrow or go against it. Either alone tells nothing."""
+    """The right action is the XOR of the observation's two parts, so a policy must use both."""
 
     observation_space = Dict(arrow=Box(-1, 1, (1,)), sign=Discrete(2))
     action_space = Discrete(2)
@@ -75,7 +75,7 @@ class DictObservationBandit(ContextualBandit):
 
 
 class CompositeActionBandit(ContextualBandit):
-    """Every part of the action pays a quarter for matching the light."""
+    """Each of the action's four parts earns a quarter of the reward for matching the observation."""
 
     observation_space = Discrete(2)
     action_space = Dict(
@@ -85,13 +85,13 @@ class CompositeActionBandit(ContextualBandit):
     def sample_context(self):
         return int(self.np_random.integers(2))
 
-    def reward(self, light, action):
+    def reward(self, context, action):
         (first, second), (bit, lever) = action["dials"], action["panel"]
-        return np.mean([first == light, second == 11 + 3 * light, bit[0] != light, 1 - abs(lever[0] - light)])
+        return np.mean([first == context, second == 11 + 3 * context, bit[0] != context, 1 - abs(lever[0] - context)])
 
 
 class ImageBandit(ContextualBandit):
-    """Which half of the picture has the bright spot?"""
+    """The right action says which half of the image has the bright spot."""
 
     observation_space = Box(0, 255, (8, 8, 3), np.uint8)
 
@@ -109,7 +109,7 @@ class ImageBandit(ContextualBandit):
 
 
 class StepCounter(gymnasium.Env):
-    """It shows the steps of its episode, and pays the next number. It ends after 1 to 4: at 3 and 4 by a time limit."""
+    """The observation and the reward count the episode's steps. It terminates at 1 or 2, or is truncated at 3 or 4."""
 
     observation_space = Box(0, 4, (1,), np.float32)
     action_space = Discrete(2)

@@ -1,4 +1,4 @@
-"""What the tests share: finding programs, waiting for conditions, and a real Redis."""
+"""Helpers that find programs, wait for conditions, and run a real Redis."""
 
 import os
 import shutil
@@ -27,7 +27,7 @@ def program(name):
 
 
 def wait_until(condition, what, timeout=60):
-    """The first truthy value of `condition()`."""
+    """Polls `condition()` and returns its first truthy value. `what` names it in the error after a timeout."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         if time.monotonic() > deadline:

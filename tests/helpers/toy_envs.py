@@ -16,7 +16,7 @@ from benchmarks.braked import Braked, brake
 
 
 class Walk(gymnasium.Env):
-    """A step left or right along a line. It pays 1 for each step toward the middle, and ends at either edge."""
+    """A walk along a line. A step toward the middle has a reward of 1, and the episode terminates at either edge."""
 
     action_space = Discrete(2)
 
@@ -44,7 +44,7 @@ class Walk(gymnasium.Env):
 
 
 class ContinuousBandit(gymnasium.Env):
-    """One step. It shows one of three targets, and pays minus the squared distance of the action from it."""
+    """A one-step episode that shows one of three targets. The reward is minus the action's squared distance to it."""
 
     observation_space = Discrete(3, start=-1)
     action_space = Box(-1, 1, (1, 2), np.float32)
@@ -60,7 +60,7 @@ class ContinuousBandit(gymnasium.Env):
 
 
 class ConstantReward(gymnasium.Env):
-    """It pays 1 a step, always looks the same, and ends after five steps: by a time limit, or for good."""
+    """The reward is always 1 and the observation is constant. After five steps it is truncated, or it terminates."""
 
     observation_space = Box(0, 1, (1,), np.float32)
     action_space = Discrete(2, start=5)
@@ -79,7 +79,7 @@ class ConstantReward(gymnasium.Env):
 
 
 def braked(factory, **settings):
-    """Any other environment, slow while the brake is on."""
+    """Builds any other environment, and makes its steps slow while the test's `brake` file exists."""
     env = pkgutil.resolve_name(factory)(**settings)
     step = env.step
 
@@ -92,24 +92,30 @@ def braked(factory, **settings):
 
 
 def walk(**settings):
+    """A `Walk` whose steps are slow while the test's `brake` file exists."""
     _inject_fault("build")
     return Braked(Walk(**settings))
 
 
 def hash_dependent():
+    """A walk whose observations depend on the order of a set of strings, and so on PYTHONHASHSEED."""
     return walk(offset=[*{str(number) for number in range(5000)}].index("0") / 5000)
 
 
 def text_observations():
+    """A walk with a `Text` observation space, which Rollcast does not support."""
     env = Walk()
     env.observation_space = Dict(position=env.observation_space, words=Text(5))
     return env
 
 
 def _inject_fault(where):
-    """TOY_FAULT is `where:what:times`. The times are counted over all processes, as files in TOY_DIR."""
+    """Fails as the variable TOY_FAULT says, which is `where:what:times`. If `what` is a number, it is the reward.
+
+    The times are counted over all processes, as files in the folder TOY_DIR.
+    """
     place, what, times = os.environ.get("TOY_FAULT", "::").split(":")
-    if place != where or not any(map(_claim, range(int(times)))):
+    if place != where or not any(map(_claim_fault, range(int(times)))):
         return None
     if what == "exit":
         os._exit(3)
@@ -128,7 +134,7 @@ def _inject_fault(where):
     return float(what)
 
 
-def _claim(number):
+def _claim_fault(number):
     try:
         Path(os.environ["TOY_DIR"], f"fault-{number}").touch(exist_ok=False)
     except FileExistsError:

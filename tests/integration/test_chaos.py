@@ -1,4 +1,4 @@
-"""Kill anything, get the same model. benchmarks/chaos.py runs many more schedules."""
+"""A run under random faults ends with the weights of an undisturbed one. benchmarks/chaos.py tries many more."""
 
 from dataclasses import replace
 
@@ -20,12 +20,12 @@ pytestmark = pytest.mark.integration
         pytest.param(3, Case("CartPole-v1", policy_lag=1, normalize=True, algorithm="dqn"), marks=pytest.mark.repeat),
     ],
 )
-def test_a_run_under_every_kind_of_fault_ends_like_a_quiet_one(tmp_path, schedule, case):
+def test_a_run_under_every_kind_of_fault_ends_like_an_undisturbed_one(tmp_path, schedule, case):
     program("redis-server")
-    quiet = quiet_run(case, tmp_path / "quiet")
+    undisturbed = quiet_run(case, tmp_path / "quiet")
     run = chaotic_run(case, schedule, tmp_path / "chaos")
-    assert defects(run, quiet) == {}, run.output
-    assert run.policy == quiet.policy == final_policy(case.spec(1)["training"])
+    assert defects(run, undisturbed) == {}, run.output
+    assert run.policy == undisturbed.policy == final_policy(case.spec(1)["training"])
     assert run.policy != final_policy(replace(case, seed=2).spec(1)["training"])
     assert len(run.resumed_at) == 2
     assert min(run.resumed_at) > 0

@@ -1,4 +1,4 @@
-"""Users' own code, as processes that get killed."""
+"""Jobs with custom networks and algorithms, recurrent policies, images and code in a ConfigMap, under faults."""
 
 import json
 from pathlib import Path
@@ -14,12 +14,12 @@ from tests.algorithms.test_networks import AWKWARD, world
 from tests.helpers.docs import blocks
 from tests.helpers.reference import final_policy, walk_training
 from tests.helpers.system import RedisServer, wait_until
-from tests.integration.test_modes import OFTEN, braked, kill_an_actor_and_the_learner
+from tests.integration.test_modes import FREQUENT_CHECKPOINTS, braked, kill_an_actor_and_the_learner
 from tests.messaging.raw_peer import listed_member
 
 pytestmark = pytest.mark.integration
 
-HOARDER = {"custom": {"name": "tests.helpers.custom_models:StatefulAlgorithm"}}
+STATEFUL_ALGORITHM = {"custom": {"name": "tests.helpers.custom_models:StatefulAlgorithm"}}
 
 
 @pytest.mark.parametrize(
@@ -29,23 +29,23 @@ HOARDER = {"custom": {"name": "tests.helpers.custom_models:StatefulAlgorithm"}}
             {
                 "env": braked(world("RandomObservations", observations="cameras", actions="everything")),
                 "network": AWKWARD,
-                "algorithm": HOARDER,
+                "algorithm": STATEFUL_ALGORITHM,
             },
             id="own-network-and-algorithm",
         ),
-        pytest.param({"network": {"lstm": 8}, "policyLag": 1}, id="memory"),
+        pytest.param({"network": {"lstm": 8}, "policyLag": 1}, id="lstm"),
         pytest.param(
             {
                 "env": braked(world("vector_env", mode="NextStep")) | {"batched": True},
                 "network": {"lstm": 8},
                 "inference": "remote",
             },
-            id="batched-remote-memory",
+            id="batched-remote-lstm",
         ),
     ],
 )
-def test_it_ends_with_the_same_weights(start, brake, changes):
-    training = walk_training(checkpoint=OFTEN, steps=1920, **changes)
+def test_a_job_ends_with_the_same_weights_after_an_actor_and_the_learner_are_killed(start, brake, changes):
+    training = walk_training(checkpoint=FREQUENT_CHECKPOINTS, steps=1920, **changes)
     run = start({"training": training}, braked=True)
     kill_an_actor_and_the_learner(run, brake)
     assert (run.policy, run.status["reproducible"]) == (final_policy(training), True)

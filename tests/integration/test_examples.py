@@ -20,20 +20,21 @@ def train(rollcast, tmp_path):
     def train(example, *arguments):
         result = rollcast("run", EXAMPLES / example, "--out", tmp_path / "run", *arguments)
         assert result.returncode == 0, result.stderr
-        played = rollcast("evaluate", tmp_path / "run", "--episodes", 50, "--json", cwd=(EXAMPLES / example).parent)
-        return tmp_path / "run", json.loads(played.stdout)
+        evaluation = rollcast("evaluate", tmp_path / "run", "--episodes", 50, "--json", cwd=(EXAMPLES / example).parent)
+        return tmp_path / "run", json.loads(evaluation.stdout)
 
     return train
 
 
 @pytest.mark.parametrize(
-    ("example", "goal", "fresh"), [("dqn", 150, 100), ("apex", 150, 100), ("impala", 150, 100), ("sac", -220, -400)]
+    ("example", "goal", "least_on_new_seeds"),
+    [("dqn", 150, 100), ("apex", 150, 100), ("impala", 150, 100), ("sac", -220, -400)],
 )
-def test_an_algorithm_reaches_its_return(train, example, goal, fresh):
+def test_an_algorithm_reaches_its_return(train, example, goal, least_on_new_seeds):
     out, score = train(f"{example}.yaml", "--set", f"spec.training.evaluation.stopAtReturn={goal}")
     status = json.loads((out / "status.json").read_text())
     assert status["progress"]["evalReturn"] >= goal
-    assert score["meanReturn"] >= fresh  # At random, CartPole gives 22 and Pendulum -1,200.
+    assert score["meanReturn"] >= least_on_new_seeds  # At random, CartPole gives 22 and Pendulum -1,200.
     assert status["reproducible"] == (example in ("dqn", "sac"))
 
 

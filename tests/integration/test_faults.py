@@ -1,4 +1,4 @@
-"""Environments and components that misbehave."""
+"""Jobs whose environments crash, hang or are not deterministic, and whose components freeze."""
 
 import os
 import signal
@@ -11,7 +11,7 @@ from tests.helpers.reference import final_policy, walk_training
 
 pytestmark = pytest.mark.integration
 
-SHORT = walk_training(steps=640)
+SHORT_TRAINING = walk_training(steps=640)
 
 
 @pytest.mark.parametrize(
@@ -23,12 +23,14 @@ SHORT = walk_training(steps=640)
         ("step:hang-in-c:1", 1, "in _inject_fault"),
     ],
 )
-def test_a_passing_fault_of_the_environment_costs_only_time(start, fault, restarts, logged):
-    run = start({"training": SHORT | ({"taskTimeoutSeconds": 3} if "hang" in fault else {})}, fault=fault, braked=True)
+def test_a_transient_fault_of_the_environment_costs_only_time(start, fault, restarts, logged):
+    run = start(
+        {"training": SHORT_TRAINING | ({"taskTimeoutSeconds": 3} if "hang" in fault else {})}, fault=fault, braked=True
+    )
     assert run.finish() == 0, run.output
     assert (sum(run.status["restarts"].values()), run.status["reproducible"]) == (restarts, True)
     assert logged in run.log("actor-0") + run.log("actor-1")
-    assert run.policy == final_policy(SHORT)
+    assert run.policy == final_policy(SHORT_TRAINING)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +42,7 @@ def test_a_passing_fault_of_the_environment_costs_only_time(start, fault, restar
     ],
 )
 def test_three_failures_of_one_shards_round_fail_the_job_with_the_cause(start, tmp_path, fault, cause):
-    training = SHORT | {"shards": 1} | ({"taskTimeoutSeconds": 1} if "hang" in fault else {})
+    training = SHORT_TRAINING | {"shards": 1} | ({"taskTimeoutSeconds": 1} if "hang" in fault else {})
     run = start({"training": training}, fault=fault)
     assert (run.finish(), run.status["phase"], run.status["reason"]) == (1, "Failed", "KillAll")
     for text in (run.status["message"], run.output):
@@ -56,15 +58,15 @@ def test_three_failures_of_one_shards_round_fail_the_job_with_the_cause(start, t
         ({"factory": "tests.helpers.toy_envs:walk"}, "step:1e30:1", "the loss is NaN or infinite (valueLoss"),
     ],
 )
-def test_a_mistake_that_no_restart_can_mend_fails_the_job_at_once(start, env, fault, cause):
-    run = start({"training": SHORT | {"env": env}}, fault=fault)
+def test_a_mistake_that_no_restart_can_fix_fails_the_job_at_once(start, env, fault, cause):
+    run = start({"training": SHORT_TRAINING | {"env": env}}, fault=fault)
     assert (run.finish(), run.status["reason"], run.status["restarts"]) == (1, "NotRestartable", {})
     assert cause in run.output
     assert "Traceback" not in run.output
     assert run.checkpoints == []
 
 
-def test_a_replay_may_take_longer_than_the_task_timeout(start):
+def test_resimulating_an_episode_may_take_longer_than_the_task_timeout(start):
     env = {"factory": "tests.helpers.toy_envs:walk", "kwargs": {"length": 10**9, "edge": 10**9}}
     spec = {
         "training": walk_training(env=env, shards=1, envsPerShard=1, rolloutSteps=50, steps=1000, taskTimeoutSeconds=2)
@@ -101,7 +103,7 @@ def test_an_environment_that_depends_on_the_order_of_a_set_is_restored(start, br
 def test_an_actor_with_another_library_version_is_named(start, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import gymnasium\ngymnasium.__version__ = '1.0.0'\n")
     path = os.pathsep.join([str(tmp_path), *sys.path])
-    run = start({"training": SHORT, "actor": {"replicas": 1, "env": [{"name": "PYTHONPATH", "value": path}]}})
+    run = start({"training": SHORT_TRAINING, "actor": {"replicas": 1, "env": [{"name": "PYTHONPATH", "value": path}]}})
     assert (run.finish(), run.status["reproducible"]) == (0, False)
     assert "job-actor-0 differs from the learner in Gymnasium version (1.0.0 against" in run.output
 

@@ -1,4 +1,4 @@
-"""Several learners, as processes that get killed."""
+"""Jobs with several learners, whose processes are killed, frozen and interrupted."""
 
 import os
 import re
@@ -21,18 +21,18 @@ def job(learners=2, **changes):
     return {"training": training, "learner": {"replicas": learners}, "faultTolerance": {"peerTimeoutSeconds": 2}}
 
 
-def formations(run):
+def group_start_steps(run):
     """The steps at which the group has formed."""
     return [int(step) for step in re.findall(r"learn together from step (\d+)", run.log("learner-0"))]
 
 
-def regroups(run, fault):
-    before = len(formations(run))
+def inject_and_wait_for_a_new_group(run, fault):
+    before = len(group_start_steps(run))
     fault()
-    run.wait(lambda: len(formations(run)) > before, "the group to form again")
+    run.wait(lambda: len(group_start_steps(run)) > before, "the group to form again")
 
 
-def listeners(pid):
+def listening_addresses(pid):
     """The addresses that a process listens on, in the kernel's notation."""
     sockets = {os.path.realpath(link).rpartition("[")[2][:-1] for link in Path(f"/proc/{pid}/fd").iterdir()}
     rows = [row.split() for table in Path("/proc/net").glob("tcp*") for row in table.read_text().splitlines()]
@@ -41,20 +41,20 @@ def listeners(pid):
 
 def test_the_weights_are_those_of_an_undisturbed_run_whichever_learner_dies(start, brake, tmp_path):
     spec = job(policyLag=1, normalize={"observations": True})
-    quiet = start(spec, out=tmp_path / "quiet")
-    assert quiet.finish() == 0, quiet.output
-    assert quiet.rows[-1]["evalReturn"] > 22  # Untrained, this seed scores under 2.
-    assert "WARNING" not in quiet.log("learner-1").split("learner 0 has finished the job")[1]
+    undisturbed = start(spec, out=tmp_path / "undisturbed")
+    assert undisturbed.finish() == 0, undisturbed.output
+    assert undisturbed.rows[-1]["evalReturn"] > 22  # Untrained, this seed scores under 2.
+    assert "WARNING" not in undisturbed.log("learner-1").split("learner 0 has finished the job")[1]
 
     run = start(spec, braked=True)
     run.wait(lambda: run.checkpoints, "a checkpoint")
-    assert listeners(run.pid("learner-0")) == listeners(run.pid("learner-1")) == {"0100007F"}
-    regroups(run, lambda: kill(run, "learner-1"))
-    regroups(run, lambda: kill(run, "learner-0"))
+    assert listening_addresses(run.pid("learner-0")) == listening_addresses(run.pid("learner-1")) == {"0100007F"}
+    inject_and_wait_for_a_new_group(run, lambda: kill(run, "learner-1"))
+    inject_and_wait_for_a_new_group(run, lambda: kill(run, "learner-0"))
     brake.unlink()
     assert run.finish() == 0, run.output
-    assert min(formations(run)[1:]) > 0
-    assert (run.policy, run.status["reproducible"]) == (quiet.policy, True)
+    assert min(group_start_steps(run)[1:]) > 0
+    assert (run.policy, run.status["reproducible"]) == (undisturbed.policy, True)
     assert run.status["restarts"] == {"job-learner-0": 1, "job-learner-1": 1}
 
 
@@ -65,37 +65,37 @@ def test_a_learner_that_is_told_to_stop_waits_for_the_save_and_a_large_state_rea
     spec["faultTolerance"]["maxMessageBytes"] = limit
     run = start(spec, braked=True)
     steps = run.wait(lambda: run.steps > 256 and run.steps, "gradient steps")
-    regroups(run, lambda: os.kill(run.pid("learner-1"), signal.SIGTERM))
+    inject_and_wait_for_a_new_group(run, lambda: os.kill(run.pid("learner-1"), signal.SIGTERM))
     assert "job-learner-1 is stopping, so" in run.log("learner-0")
-    assert formations(run)[1] >= steps
+    assert group_start_steps(run)[1] >= steps
     assert run.checkpoints[-1].stat().st_size > limit
     brake.unlink()
     assert (run.finish(), run.status["reproducible"]) == (0, True), run.output
 
 
 @pytest.mark.parametrize("saved", [True, False])
-def test_a_follower_stands_by_for_a_learner_0_that_is_killed_as_it_exits(start, tmp_path, saved):
-    (linger := tmp_path / "linger").touch()
+def test_the_other_learner_waits_for_a_learner_0_that_is_killed_as_it_exits(start, tmp_path, saved):
+    (freeze_file := tmp_path / "freeze").touch()
     spec = job(
         network={"custom": {"name": "tests.helpers.custom_models:FreezeAtExitEncoder"}, "hidden": [16]}, steps=640
     )
-    run = start(spec, env={"LINGER_FILE": str(linger)})
+    run = start(spec, env={"FREEZE_FILE": str(freeze_file)})
     run.wait(lambda: "learner 0 has finished the job" in run.log("learner-1"), "the job's end")
     policy = run.policy
     (run.out / "policy.safetensors").unlink()
     if not saved:
         run.checkpoints[-1].unlink()
-    linger.unlink()
+    freeze_file.unlink()
     os.kill(run.pid("learner-0"), signal.SIGKILL)
     assert run.finish() == 0, run.output
     assert (run.policy, run.status["restarts"]) == (policy, {"job-learner-0": 1})
-    assert len(formations(run)) == (1 if saved else 2)
+    assert len(group_start_steps(run)) == (1 if saved else 2)
 
 
-def test_three_replaying_learners_outlast_a_freeze_and_an_interrupt(start, brake, tmp_path):
+def test_three_dqn_learners_survive_a_freeze_and_an_interrupt(start, brake, tmp_path):
     spec = job(3, algorithm=RAINBOW, network=AWKWARD)
-    quiet = start(spec, out=tmp_path / "quiet")
-    assert quiet.finish() == 0, quiet.output
+    undisturbed = start(spec, out=tmp_path / "undisturbed")
+    assert undisturbed.finish() == 0, undisturbed.output
 
     run = start(spec, braked=True)
     run.wait(lambda: run.steps > 256, "gradient steps")
@@ -105,7 +105,7 @@ def test_three_replaying_learners_outlast_a_freeze_and_an_interrupt(start, brake
         run.wait(lambda: "job-learner-2 was lost, so" in run.log("learner-0"), "its loss")
         os.kill(pid, signal.SIGCONT)
 
-    regroups(run, freeze)
+    inject_and_wait_for_a_new_group(run, freeze)
     run.advance()
     run.process.send_signal(signal.SIGINT)
     assert (run.finish(), run.status["restarts"]) == (130, {})
@@ -113,7 +113,7 @@ def test_three_replaying_learners_outlast_a_freeze_and_an_interrupt(start, brake
     brake.unlink()
     again = start(spec)
     assert again.finish() == 0, again.output
-    assert (again.policy, again.status["reproducible"]) == (quiet.policy, True)
+    assert (again.policy, again.status["reproducible"]) == (undisturbed.policy, True)
 
 
 def test_an_async_job_learns_with_two_and_a_sync_job_says_when_their_number_changes(start, tmp_path):

@@ -1,4 +1,4 @@
-"""Every algorithm, mode and kind of environment, as processes that get killed."""
+"""Every algorithm, mode and kind of environment, in jobs whose processes are killed or frozen."""
 
 import json
 import os
@@ -23,9 +23,9 @@ from tests.helpers.reference import (
 
 pytestmark = pytest.mark.integration
 
-OFTEN = {"everySeconds": 0.2}
-FALLING = {"dqn": RAINBOW["dqn"] | {"exploration": {"start": 1, "end": 0, "fraction": 1}}}
-WITNESS = {"name": "tests.helpers.commanders:PrintingCommander"}
+FREQUENT_CHECKPOINTS = {"everySeconds": 0.2}
+DQN_WITH_FALLING_EPSILON = {"dqn": RAINBOW["dqn"] | {"exploration": {"start": 1, "end": 0, "fraction": 1}}}
+PRINTING_COMMANDER = {"name": "tests.helpers.commanders:PrintingCommander"}
 
 
 def braked(env):
@@ -47,13 +47,13 @@ def kill_an_actor_and_the_learner(run, brake, after=256):
     [
         {"algorithm": SAC, "env": braked({"factory": "tests.helpers.toy_envs:ContinuousBandit"})},
         {"algorithm": IMPALA, "env": braked(HARBOUR), "inference": "remote", "rewardClip": {"min": -1}},
-        {"algorithm": FALLING, "env": braked(TICTACTOE), "agents": {"share": False}},
+        {"algorithm": DQN_WITH_FALLING_EPSILON, "env": braked(TICTACTOE), "agents": {"share": False}},
         CURRICULUM | {"env": braked(CURRICULUM["env"]), "policyLag": 1},
     ],
     ids=["sac", "remote-parallel-impala", "turn-based-dqn", "curriculum"],
 )
 def test_a_sync_job_ends_with_the_same_weights(start, brake, changes):
-    training = walk_training(checkpoint=OFTEN, **changes)
+    training = walk_training(checkpoint=FREQUENT_CHECKPOINTS, **changes)
     run = start({"training": training}, braked=True)
     run.advance()
     if changes.get("inference"):
@@ -76,7 +76,9 @@ def test_a_sync_job_ends_with_the_same_weights(start, brake, changes):
 )
 def test_an_async_job_still_learns(start, brake, changes):
     evaluation = {"everySeconds": 0.3, "episodes": 3}
-    training = walk_training(mode="async", seed=2, steps=6400, checkpoint=OFTEN, evaluation=evaluation, **changes)
+    training = walk_training(
+        mode="async", seed=2, steps=6400, checkpoint=FREQUENT_CHECKPOINTS, evaluation=evaluation, **changes
+    )
     run = start({"training": training, "evaluator": {"replicas": 1}}, braked=True)
     kill_an_actor_and_the_learner(run, brake)
     scores = re.findall(r"step (\d+) has a mean return of (.+)", run.log("learner-0"))
@@ -89,7 +91,7 @@ def test_an_async_job_still_learns(start, brake, changes):
 
 def test_actors_pause_for_a_slow_learner(start, tmp_path):
     (tmp_path / "slow").touch()
-    training = walk_training(mode="async", algorithm=DQN, steps=10**9, commander=WITNESS, maxQueueBytes=3000)
+    training = walk_training(mode="async", algorithm=DQN, steps=10**9, commander=PRINTING_COMMANDER, maxQueueBytes=3000)
     run = start({"training": training, "actor": {"replicas": 3}})
     sizes = set()
     while run.steps < 640:
@@ -115,8 +117,8 @@ def test_in_async_mode_nobody_waits_for_a_frozen_actor_and_its_stale_rollouts_ar
     assert max(row["policyLag"] for row in run.rows) <= 4
 
 
-def test_the_commander_hears_of_actors_and_of_failures(start, brake):
-    training = walk_training(steps=10**9, commander=WITNESS)
+def test_the_commander_is_told_of_actors_and_of_failed_rollouts(start, brake):
+    training = walk_training(steps=10**9, commander=PRINTING_COMMANDER)
     run = start({"training": training}, fault="step:raise:1", braked=True)
     run.wait(lambda: "task space 2" in run.log("learner-0"), "both actors")
     run.advance()
@@ -125,8 +127,8 @@ def test_the_commander_hears_of_actors_and_of_failures(start, brake):
     assert "collector task failed: RuntimeError: the simulator broke" in run.log("learner-0")
 
 
-def test_the_commander_hears_of_a_failed_update(start):
-    run = start({"training": walk_training(commander=WITNESS)}, fault="step:1e30:1")
+def test_the_commander_is_told_of_a_failed_update(start):
+    run = start({"training": walk_training(commander=PRINTING_COMMANDER)}, fault="step:1e30:1")
     assert run.finish() == 1
     assert "learner task failed: the loss is NaN or infinite" in run.log("learner-0")
 
@@ -161,7 +163,7 @@ def test_an_evaluator_that_cannot_import_the_environment_leaves_its_work_to_the_
     assert "No module named 'simulator'" in run.output
 
 
-def test_a_lost_evaluation_is_handed_out_again(start, brake):
+def test_a_lost_evaluation_is_assigned_again(start, brake):
     env = {"factory": "tests.helpers.toy_envs:walk", "kwargs": {"length": 200, "edge": 1000}}
     training = walk_training(env=env, steps=6400, evaluation={"everySteps": 640, "episodes": 3})
     run = start({"training": training, "evaluator": {"replicas": 1}}, braked=True)

@@ -1,4 +1,4 @@
-"""From `rollcast init` to a deployed policy, by the commands and the snippets of the manual."""
+"""From `rollcast init` to a deployed policy, by the commands and the snippets of the docs."""
 
 import json
 import os
@@ -48,14 +48,14 @@ def project(tmp_path_factory):
 
 
 @pytest.fixture
-def inside(project, monkeypatch):
+def project_as_cwd(project, monkeypatch):
     monkeypatch.chdir(project)
     monkeypatch.syspath_prepend(project)
     yield project
     sys.modules.pop("environment", None)
 
 
-def test_it_learns_to_land_and_its_figures_reach_tensorboard(project):
+def test_the_new_project_learns_and_its_metrics_reach_tensorboard(project):
     rows = [json.loads(line) for line in (project / "runs/first/metrics.jsonl").read_text().splitlines()]
     assert rows[0]["info"]["success"] < 0.5 and rows[-1]["info"]["success"] >= 0.95
     events = EventAccumulator(str(project / "runs/first/tensorboard")).Reload()
@@ -67,7 +67,7 @@ def test_it_learns_to_land_and_its_figures_reach_tensorboard(project):
         assert [event.value for event in events.Scalars(tag)] == pytest.approx(values)
 
 
-def test_its_curve_has_both_lines_and_its_video_moves(project):
+def test_the_learning_curve_has_both_lines_and_the_video_moves(project):
     pixels = (imread(project / "runs/first/curve.png")[100:, :, :3] * 255).round()
     for colour in ((31, 119, 180), (255, 127, 14)):
         assert (pixels == colour).all(axis=2).any()
@@ -75,23 +75,23 @@ def test_its_curve_has_both_lines_and_its_video_moves(project):
     assert (facts["size"], facts["fps"], len(set(frames)) > 20) == ((200, 200), 10, True)
 
 
-def test_the_manuals_snippets_land_it_with_the_policy_and_with_onnxruntime(inside):
+def test_the_docs_snippets_solve_the_task_with_the_policy_and_with_onnxruntime(project_as_cwd):
     landed = []
     for number, code in enumerate(blocks("results.md", "python")):
-        (inside / f"snippet{number}.py").write_text(code)
+        (project_as_cwd / f"snippet{number}.py").write_text(code)
         landed.append(runpy.run_path(f"snippet{number}.py"))
     assert [names["info"]["success"] for names in landed] == [True, True]
     assert landed[1]["action"] == pytest.approx(landed[0]["action"], abs=1e-4)
 
 
-def test_its_own_readme_has_the_same_commands_and_init_overwrites_nothing(project, rollcast):
+def test_the_projects_readme_has_the_same_commands_and_init_overwrites_nothing(project, rollcast):
     readme = commands((ROOT / "README.md").read_text())
     assert all(words in readme for words in commands((project / "README.md").read_text())[:3])
     again = rollcast("init", project)
     assert (again.returncode, "already has environment.py" in again.stderr) == (2, True)
 
 
-def test_a_run_from_python_starts_from_the_earlier_policy(inside):
+def test_a_run_from_python_starts_from_the_earlier_policy(project_as_cwd):
     names = {}
     exec(blocks("running.md", "python")[0], names)
     result, first = names["result"], package.load_policy("runs/first")

@@ -1,4 +1,4 @@
-"""Stopping a run, and taking it up again."""
+"""Stopping a run and resuming it."""
 
 import os
 import resource
@@ -9,11 +9,11 @@ import pytest
 
 from rollcast.storage.checkpoints import newest_checkpoint
 from tests.helpers.reference import final_policy, train, walk_training
-from tests.helpers.system import program
+from tests.helpers.system import program, unavailable
 
 pytestmark = pytest.mark.integration
 
-OFTEN = {"everySeconds": 0.01, "keep": 3}
+FREQUENT_CHECKPOINTS = {"everySeconds": 0.01, "keep": 3}
 
 
 def files(folder):
@@ -45,14 +45,14 @@ def test_an_interrupted_run_saves_first_and_resumes_to_the_same_weights_and_norm
     assert saved["algorithm/observations.count"] == 3840
     assert saved["algorithm/observations.mean"][0] == pytest.approx(1000, abs=1)
     assert all(saved[name].tobytes() == straight[name].tobytes() for name in straight)
-    for figure in ("steps", "seconds"):
-        values = [row[figure] for row in run.rows]
+    for key in ("steps", "seconds"):
+        values = [row[key] for row in run.rows]
         assert values == sorted(set(values))
     assert run.record("learner-0")["incarnation"] == 3
 
 
 def test_after_a_failure_and_a_damaged_checkpoint_the_run_goes_on_from_the_one_before(start, brake):
-    spec = {"training": walk_training(checkpoint=OFTEN), "faultTolerance": {"maxRejoinTimes": 0}}
+    spec = {"training": walk_training(checkpoint=FREQUENT_CHECKPOINTS), "faultTolerance": {"maxRejoinTimes": 0}}
     run = start(spec, braked=True)
     run.wait(lambda: len(run.checkpoints) >= 3, "three checkpoints")
     os.kill(run.pid("learner-0"), signal.SIGKILL)
@@ -70,8 +70,8 @@ def test_after_a_failure_and_a_damaged_checkpoint_the_run_goes_on_from_the_one_b
 
 
 def test_a_finished_run_refuses_what_does_not_fit_and_is_extended_by_more_steps(start):
-    ramp = {"ppo": {"epochs": 1, "learningRate": {"start": 0.001, "end": 0}}}
-    spec = {"training": walk_training(steps=640, algorithm=ramp)}
+    scheduled = {"ppo": {"epochs": 1, "learningRate": {"start": 0.001, "end": 0}}}
+    spec = {"training": walk_training(steps=640, algorithm=scheduled)}
     first = start(spec)
     assert first.finish() == 0
     before, policy = files(first.out), first.policy
@@ -120,13 +120,13 @@ def tiny_disk(tmp_path):
     disk = tmp_path / "disk"
     disk.mkdir()
     if subprocess.run([program("mount"), "-t", "tmpfs", "-o", "size=600k", "tmpfs", disk]).returncode:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("mounting a tmpfs needs root")
+        unavailable("mounting a tmpfs needs root")
     yield disk
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 def test_a_full_disk_is_a_clear_error_that_leaves_the_last_checkpoint_whole(start, tiny_disk):
-    spec = {"training": walk_training(network={"hidden": [64, 64]}, checkpoint=OFTEN | {"keep": 100})}
+    spec = {"training": walk_training(network={"hidden": [64, 64]}, checkpoint=FREQUENT_CHECKPOINTS | {"keep": 100})}
     run = start(spec, out=tiny_disk)
     assert run.finish() == 1
     assert "No space left on device; the disk is full" in run.output
@@ -152,7 +152,7 @@ def test_an_interrupt_says_when_its_checkpoint_failed(start):
 
 def test_an_old_learner_that_wakes_changes_nothing(start, brake, tmp_path):
     """Its node went silent, so its supervisor started another. Here the test is that supervisor."""
-    training = walk_training(checkpoint=OFTEN)
+    training = walk_training(checkpoint=FREQUENT_CHECKPOINTS)
     run = start({"training": training}, braked=True)
     run.wait(lambda: run.checkpoints, "a checkpoint")
     old = run.pid("learner-0")
@@ -160,7 +160,7 @@ def test_an_old_learner_that_wakes_changes_nothing(start, brake, tmp_path):
     with open(f"/proc/{old}/environ") as variables, open(f"/proc/{old}/cmdline") as words:  # noqa: PTH123
         env, command = dict(v.split("=", 1) for v in variables.read().split("\0")[:-1]), words.read().split("\0")[:-1]
     brake.unlink()
-    changes = {"ROLLCAST_INCARNATION": "2", "ROLLCAST_TERMINATION_LOG": str(tmp_path / "last-words")}
+    changes = {"ROLLCAST_INCARNATION": "2", "ROLLCAST_TERMINATION_LOG": str(tmp_path / "termination-message")}
     subprocess.run(command, env=env | changes, check=True, capture_output=True, timeout=180)
     learned = [run.out / "policy.safetensors", run.out / "metrics.jsonl", *run.checkpoints]
     before = [path.read_bytes() for path in learned]

@@ -1,4 +1,4 @@
-"""Jobs that nothing disturbs."""
+"""Whole jobs that run without faults."""
 
 import json
 import os
@@ -80,7 +80,7 @@ def test_stop_at_return_ends_the_job_with_the_first_version_that_reached_it(star
     assert json.loads(played.stdout)["meanReturn"] == scores[-1][1]
 
 
-def test_on_a_terminal_and_without_redis_a_users_environment_trains_under_a_bar(tmp_path):
+def test_on_a_terminal_and_without_redis_a_users_environment_trains_with_a_progress_bar(tmp_path):
     (tmp_path / "mine.py").write_text("import gymnasium\nmake = lambda: gymnasium.make('CartPole-v1')\n")
     (tmp_path / "json.py").write_text("raise SystemExit('a file of the user stood in for a standard module')\n")
     job = write_job(tmp_path / "job.yaml", {"training": walk_training(env={"factory": "mine:make"}, steps=10_000)})
