@@ -9,18 +9,21 @@ import argparse
 import json
 import statistics
 import subprocess
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks.local_run import ROLLCAST
-from rollcast.algorithms.policy import Team
 from rollcast.envs.episodes import run_episodes
 from rollcast.envs.factory import EnvConfig, make_env
 from rollcast.envs.spaces import Array
+from rollcast.policies.evaluation import evaluate_policy
+from rollcast.policies.policy import Team
+from rollcast.policies.policy_file import read_policy
+from rollcast.policies.weights import PolicyWeights
 from rollcast.storage import filenames
-from rollcast.training.policy_file import read_policy
 
 ROOT = Path(__file__).parent.parent
 JOBS = [ROOT / "examples/cartpole.yaml", *sorted((ROOT / "benchmarks/jobs").glob("*.yaml"))]
@@ -29,9 +32,10 @@ EPISODES, GAMES = 100, 1000
 FRESH_SEED = 1000
 
 
-def loss_rate(team: Team, recipe: EnvConfig, games: int) -> float:
-    """Of a turn-based game against a random player, in percent. The policy takes each seat in turn."""
-    env, generator, lost = make_env(recipe), np.random.default_rng(FRESH_SEED), 0
+def loss_rate(weights: PolicyWeights, env_config: EnvConfig, games: int) -> float:
+    """The percentage of turn-based games lost to a random player. The policy takes each seat in turn."""
+    team = Team(weights)
+    env, generator, lost = make_env(env_config), np.random.default_rng(FRESH_SEED), 0
     for game in range(games):
         env.reset(seed=game)
         ours = env.possible_agents[game % len(env.possible_agents)]
@@ -48,18 +52,23 @@ def loss_rate(team: Team, recipe: EnvConfig, games: int) -> float:
 
 
 def score(out: Path, *, at_random: bool = False) -> float:
-    team, recipe = read_policy(out, best=(out / filenames.BEST).exists())
-    if team.cast.kind == "turns":
-        return loss_rate(team, recipe, GAMES)
+    weights, env_config = read_policy(out, best=(out / filenames.BEST).exists())
+    env_spec = weights.spec.env_spec
+    if env_spec.kind == "turns":
+        return loss_rate(weights, env_config, GAMES)
     generator = np.random.default_rng(FRESH_SEED)
 
-    def decide(agent: str, record: Array) -> Any:
-        return generator.integers(team[agent].spaces.action.size) if at_random else team.decide(agent, record)
+    def random_action(agent: str, _: Array) -> Any:
+        return generator.integers(env_spec.agents[agent].action.size)
 
-    outcomes = run_episodes(
-        recipe, team.cast, decide, seed=FRESH_SEED, episodes=EPISODES, max_steps=100_000, on_step=team.watch
+    play = (
+        partial(run_episodes, env_config, env_spec, random_action)
+        if at_random
+        else partial(evaluate_policy, weights, env_config)
     )
-    return statistics.fmean(outcome.mean_return for outcome in outcomes)
+    return statistics.fmean(
+        episode.mean_return for episode in play(seed=FRESH_SEED, episodes=EPISODES, max_steps=100_000)
+    )
 
 
 def rows(out: Path) -> list[dict[str, Any]]:
@@ -77,7 +86,7 @@ def draw_curves(runs: dict[str, dict[int, Path]], file: Path) -> None:
         axes, turns = figure.add_subplot(lines, columns, place), False
         for seed, out in seeds.items():
             # In self-play the mean over both players is always 0.
-            turns = read_policy(out)[0].cast.kind == "turns"
+            turns = read_policy(out)[0].spec.env_spec.kind == "turns"
             known = [row for row in rows(out) if row["meanReturn"] is not None]
             returns = [row["agentReturns"][min(row["agentReturns"])] if turns else row["meanReturn"] for row in known]
             axes.plot([row["steps"] for row in known], returns, linewidth=1, label=f"seed {seed}")
@@ -101,7 +110,7 @@ def main() -> None:
             if not (out / filenames.POLICY).exists():
                 command = [ROLLCAST, "run", job, "--out", out, "--set", f"spec.training.seed={seed}"]
                 subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        scores, kind = [score(out) for out in seeds.values()], read_policy(out)[0].cast.kind
+        scores, kind = [score(out) for out in seeds.values()], read_policy(out)[0].spec.env_spec.kind
         remark = " (% of games lost)" if kind == "turns" else ""
         remark += f" (at random: {score(out, at_random=True):.1f})" if kind == "parallel" else ""
         listed = ", ".join(f"{value:.1f}" for value in scores)

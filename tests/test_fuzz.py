@@ -14,20 +14,20 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from rollcast import Message
-from rollcast.algorithms.seat import ALONE
 from rollcast.errors import UnfixableError
-from rollcast.lifecycle.reports import Report
 from rollcast.messaging import wire
 from rollcast.messaging.codec import Packer, unpack
 from rollcast.messaging.errors import CodecError
+from rollcast.models.dist_context import SINGLE_LEARNER
+from rollcast.policies.policy import Team
+from rollcast.policies.policy_file import read_policy
 from rollcast.spec.code_files import config_map_of
 from rollcast.spec.loader import dump_job, load_job
 from rollcast.spec.problems import JobError
 from rollcast.spec.validation import warnings
 from rollcast.storage.envelope import DamagedError, encode_file, read_file
 from rollcast.storage.fence import Fence
-from rollcast.training.policy_file import read_policy
-from rollcast.training.resume import resume
+from rollcast.training.learner.resume import resume
 
 ROOT = Path(__file__).parent.parent
 FORMATS = ROOT / "tests/storage"
@@ -137,7 +137,7 @@ def test_the_checkpoint_reader(tmp_path, run, data):
     fence = Fence.acquire(folder, "run", 1)
     with suppress(UnfixableError):
         training = load_job(folder / "job.yaml").spec.training
-        assert resume(training, fence, {}, Report(incarnation=1), ALONE).checkpoint()
+        assert resume(training, fence, {}, SINGLE_LEARNER, print).to_checkpoint()
     fence.close()
 
 
@@ -147,8 +147,9 @@ def test_the_checkpoint_reader(tmp_path, run, data):
 def test_the_policy_reader(tmp_path, run, data):
     (tmp_path / "policy.safetensors").write_bytes(resealed(FORMATS / run / "policy.safetensors", "policy", data))
     with suppress(DamagedError, UnfixableError):
-        for policy in read_policy(tmp_path)[0].policies:
-            policy.decide(policy.spaces.placeholder()[None])
+        weights, _ = read_policy(tmp_path)
+        for policy in Team(weights).policies:
+            policy._act_packed(policy.spaces.placeholder())
 
 
 def is_valid_job(path, text, overrides=()):

@@ -22,7 +22,7 @@ def parts() -> Scores:
     import gymnasium
 
     from rollcast.envs import gymnasium_adapter, replayable
-    from rollcast.training import loop, modes, state
+    from rollcast.training.learner import checkpointer, scheduler, trainer
 
     calls: dict[str, list[float]] = defaultdict(list)
 
@@ -38,9 +38,9 @@ def parts() -> Scores:
 
         setattr(owner, name, timed)
 
-    time_it(modes.SyncLoop, "_train", "training")
-    time_it(loop.Loop, "_save", "a checkpoint")
-    time_it(state, "shard_state_after", "keeping their actions")
+    time_it(trainer.Trainer, "_train_sync", "training")
+    time_it(checkpointer.Checkpointer, "save", "a checkpoint")
+    time_it(scheduler, "shard_state_after", "keeping their actions")
     for method in ("hash_steps", "digest"):
         time_it(gymnasium_adapter.GymnasiumAdapter, method, "hashing episodes")
     time_it(replayable, "episode_seed", "seeding each reset")

@@ -6,11 +6,12 @@ It has no code for saving or for faults: Rollcast checkpoints the network and ev
 import torch
 
 import rollcast
-from rollcast.algorithms.networks import ActorCritic
 
 
 class AWR(rollcast.CustomAlgorithm):
-    def __init__(self, network: ActorCritic, rate: float = 1e-3, temperature: float = 0.5, epochs: int = 4) -> None:
+    def __init__(
+        self, network: rollcast.ActorCritic, rate: float = 1e-3, temperature: float = 0.5, epochs: int = 4
+    ) -> None:
         """The job's `config` gives the keyword arguments."""
         super().__init__(network)
         self.optimizer = torch.optim.Adam(network.parameters(), rate)
@@ -26,7 +27,7 @@ class AWR(rollcast.CustomAlgorithm):
             # Rollcast seeds the global generators before each update, so this is the same after a crash.
             for rows in torch.split(torch.randperm(len(batch)), 128):
                 observations = batch.observations.select(rows)
-                log_probs, entropy = self.network.judge(observations, batch.actions[rows])
+                log_probs, entropy = self.network.evaluate_actions(observations, batch.actions[rows])
                 policy_loss = -(weights[rows] * log_probs).mean()
                 value_loss = (self.network.values(observations) - returns[rows]).square().mean()
                 self.optimizer.zero_grad()
@@ -34,5 +35,5 @@ class AWR(rollcast.CustomAlgorithm):
                 self.optimizer.step()
                 self.gradient_steps += 1
 
-        figures = {"policyLoss": policy_loss.item(), "valueLoss": value_loss.item(), "entropy": entropy.item()}
-        return figures | {"gradientSteps": self.gradient_steps}
+        metrics = {"policyLoss": policy_loss.item(), "valueLoss": value_loss.item(), "entropy": entropy.item()}
+        return metrics | {"gradientSteps": self.gradient_steps}

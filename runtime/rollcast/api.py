@@ -6,42 +6,54 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rollcast.algorithms.policy import Policy, Team
 from rollcast.errors import UnfixableError
 from rollcast.launcher.console import warn
 from rollcast.launcher.launch import launch
 from rollcast.lifecycle.status import Phase
+from rollcast.policies.policy import Policy, Team
+from rollcast.policies.policy_file import load_policy
 from rollcast.spec.loader import as_override, job_from, load_job
 from rollcast.spec.problems import refusal
 from rollcast.spec.validation import warnings
 from rollcast.storage import filenames
 from rollcast.telemetry.metrics_file import read_rows
-from rollcast.training.policy_file import load_policy
 
 
 @dataclass(frozen=True)
 class RunResult:
+    """The outcome of `rollcast.run`."""
+
     phase: str
-    """Succeeded or Failed."""
+    """The job's last phase: "Succeeded", or "Failed" if it was run with `check=False`."""
     message: str
+    """Why the job ended. For a failure, this has the cause."""
     folder: Path
+    """The run folder, as an absolute path."""
     steps: int
+    """The number of environment steps that were learned from."""
     mean_return: float | None
-    """Of the last 100 training episodes."""
+    """The mean return of the last 100 training episodes, or None if no episode ended."""
     eval_return: float | None
+    """The mean return of the latest evaluation, or None if there was none."""
     reproducible: bool
+    """Whether the weights are those that an undisturbed run would give."""
 
     def policy(self, *, best: bool = False) -> Policy | Team:
+        """Loads the run's final policy, or with `best` the one that scored best in an evaluation."""
         return load_policy(self.folder, best=best)
 
-    def figures(self) -> list[dict[str, Any]]:
-        """The rows of metrics.jsonl."""
+    def metrics(self) -> list[dict[str, Any]]:
+        """Returns the rows of the run's metrics.jsonl, each as a dict from a metric's name to its value."""
         path = self.folder / filenames.METRICS
         return read_rows(path) if path.exists() else []
 
+    def figures(self) -> list[dict[str, Any]]:
+        """Another name for `metrics`."""
+        return self.metrics()
+
 
 class RunFailedError(RuntimeError):
-    """The job started, and failed."""
+    """A job that `rollcast.run` started has failed. Its `result` has the cause and the run folder."""
 
     def __init__(self, result: RunResult) -> None:
         super().__init__(result)
@@ -63,8 +75,12 @@ def run(
     """Runs a job on this machine, and returns when it ends.
 
     `job` is a file's path, a whole TrainingJob as a dict, or only its `spec`. `overrides` maps paths such as
-    "spec.training.seed" to values. Raises JobError if the job cannot start, RunFailedError if it fails and `check` is
-    true, and KeyboardInterrupt once an interrupted job has saved.
+    "spec.training.seed" to values. `out` is the run folder, and a folder that has checkpoints is resumed. `redis` is
+    the URL of a Redis through which the components find each other; without it they use a folder. With `debug`, the
+    whole job runs in this process, so that a debugger sees the environment.
+
+    Raises JobError if the job cannot start, RunFailedError if it fails and `check` is true, and KeyboardInterrupt once
+    an interrupted job has saved.
     """
     changes = [as_override(path, value) for path, value in (overrides or {}).items()]
     file = None if isinstance(job, Mapping) else Path(job)
@@ -80,8 +96,8 @@ def run(
     if not status.finished:
         raise KeyboardInterrupt(f"to go on, run it again with out={str(folder)!r}")
     progress = status.progress
-    figures = progress.steps, progress.mean_return, progress.eval_return
-    result = RunResult(status.phase.value, status.message, folder.absolute(), *figures, status.reproducible)
+    numbers = progress.steps, progress.mean_return, progress.eval_return
+    result = RunResult(status.phase.value, status.message, folder.absolute(), *numbers, status.reproducible)
     if check and status.phase is Phase.FAILED:
         raise RunFailedError(result)
     return result

@@ -22,7 +22,7 @@ def test_the_example_is_short_and_learns():
 @pytest.mark.parametrize("name", ["examples.own_algorithm.awr:AWR", "tests.helpers.custom_models:StatefulAlgorithm"])
 def test_it_resumes_to_the_same_state_with_no_code_of_its_own(name, tmp_path):
     document = custom(name) | {"steps": 640}
-    straight, again = train(document).checkpoint().arrays, resumed(document, 5, tmp_path).checkpoint().arrays
+    straight, again = train(document).to_checkpoint().arrays, resumed(document, 5, tmp_path).to_checkpoint().arrays
     assert {name: a.tobytes() for name, a in straight.items()} == {name: a.tobytes() for name, a in again.items()}
 
 
@@ -44,7 +44,7 @@ def test_a_batch_has_whole_transitions():
     state = train(
         custom(f"{__name__}:Inspector") | {"env": {"factory": "tests.helpers.space_envs:StepCounter"}}, rounds=1
     )
-    assert state._algorithms[0]._own.rows == 64
+    assert state.policies.algorithms[0].instance.rows == 64
 
 
 @pytest.mark.parametrize(

@@ -1,23 +1,21 @@
-import gymnasium
+import math
+
 import numpy as np
 import pytest
 import torch
 
-from rollcast.algorithms.adam import Adam
-from rollcast.algorithms.drawing import draw
-from rollcast.algorithms.networks import ActorCritic, Seen
-from rollcast.algorithms.normalizers import Moments, RewardScaler
-from rollcast.algorithms.policy import Policy
-from rollcast.envs.gymnasium_spaces import spaces_of
-from rollcast.spec.training import Network
-from tests.algorithms.support import perturbed, policy_of, track
+from rollcast.algorithms.ppo import PPOSamples
+from rollcast.interfaces import UpdateContext
+from rollcast.models.obs_batch import ObsBatch
+from rollcast.policies.policy import Policy
+from tests.helpers.algorithms import MASKED, build, collect
 from tests.helpers.reference import mean_return, train, walk_training
 
 
 @pytest.mark.parametrize("lag", [0, 1])
 def test_it_learns_box_actions_from_discrete_observations(lag):
     training = walk_training(env={"factory": "tests.helpers.toy_envs:ContinuousBandit"}, policyLag=lag, steps=6400)
-    # With a spread as wide as the bounds, clipping makes the best mean lie beyond the target.
+    # With a standard deviation as wide as the bounds, clipping makes the best mean lie beyond the target.
     training["algorithm"]["ppo"]["initialLogStd"] = -1.5
     assert mean_return(training | {"steps": 1}) < -0.2
     assert mean_return(training) > -0.03
@@ -34,7 +32,7 @@ def test_a_time_limit_bootstraps_and_a_terminal_state_does_not(terminal, value):
     algorithm = {"ppo": {"gamma": 0.9, "gaeLambda": 0, "learningRate": 0.02, "epochs": 4}}
     env = {"factory": "tests.helpers.toy_envs:ConstantReward", "kwargs": {"terminal": terminal}}
     state = train(walk_training(env=env, algorithm=algorithm, shards=1, envsPerShard=1, rolloutSteps=10, steps=1500))
-    assert Policy(state.policy).value([1]) == pytest.approx(value, rel=0.03)
+    assert Policy(state.policies.latest).value([1]) == pytest.approx(value, rel=0.03)
 
 
 @pytest.mark.parametrize(("steps", "minibatch"), [(1, 1), (1, 64), (3, 2)])
@@ -42,70 +40,50 @@ def test_a_minibatch_of_one_gives_no_nan(steps, minibatch):
     sizes = {"shards": 1, "envsPerShard": 1, "rolloutSteps": steps, "steps": 6, "network": {"hidden": []}}
     everything = {"observations": True, "rewards": True}
     state = train(walk_training(**sizes, normalize=everything, algorithm={"ppo": {"minibatchSize": minibatch}}))
-    assert all(np.isfinite(array).all() for array in state.policy.parts[0].values())
+    assert all(np.isfinite(array).all() for array in state.policies.latest.arrays[0].values())
 
 
-@pytest.mark.parametrize("activation", ["tanh", "relu"])
-@pytest.mark.parametrize("env", ["Acrobot-v1", "BipedalWalker-v3"])
-def test_numpy_acts_as_torch_would(env, activation):
-    spaces, generator = spaces_of(gymnasium.make(env)), np.random.default_rng(0)
-    networks = perturbed(ActorCritic(spaces, Network(hidden=[9, 7], activation=activation), 0, torch.Generator()))
-    policy = policy_of(spaces, "ppo", activation, networks)
-    observations = generator.normal(size=(1, spaces.observation.size)).astype(np.float32).repeat(20_000, axis=0)
-    actions, log_probs = draw("ppo", spaces.action, policy.outputs(observations), 0, generator)
-
-    rows = torch.tensor(observations)
-    outputs, distributions = networks.policy(rows)[0], torch.distributions
-    if spaces.action.discrete:
-        expected = distributions.Categorical(logits=outputs)
-        assert np.bincount(actions) / len(actions) == pytest.approx(expected.probs.numpy(), abs=0.015)
-        assert policy.act(observations[0]) == outputs.argmax()
-    else:
-        expected = distributions.Independent(distributions.Normal(outputs, networks.log_std.exp()), 1)
-        assert actions.std(axis=0) == pytest.approx(expected.stddev.numpy(), rel=0.03)
-        assert policy.act(observations[0]) == pytest.approx(outputs.clamp(-1, 1).numpy(), abs=1e-5)
-    judged, entropy = networks.judge(Seen(rows), torch.tensor(actions))
-    assert np.allclose(log_probs, expected.log_prob(torch.tensor(actions)).numpy(), atol=1e-4)
-    assert np.allclose(log_probs, judged.numpy(), atol=1e-4)
-    assert entropy.item() == pytest.approx(expected.entropy().item(), abs=1e-4)
-    assert policy.value(observations[0]) == pytest.approx(networks.values(Seen(rows))[0].item(), abs=1e-5)
-    with pytest.raises(ValueError, match="expected one observation"):
-        policy.act(observations[:2])
+def policy_step(ratio, advantage, clip_range=0.2, progress=0):
+    """The policy loss of one transition with this probability ratio, its gradient at the action's logit, and whether
+    the transition counts as clipped. The policy is uniform over three actions."""
+    ppo = build(MASKED, {"ppo": {"clipRange": clip_range, "valueCoefficient": 0}}, network={"hidden": []})
+    old_log_prob = torch.tensor([math.log(1 / 3 / ratio)])
+    samples = PPOSamples(
+        ObsBatch(torch.zeros(1, 2)), torch.tensor([advantage]), torch.tensor([0]), old_log_prob, torch.zeros(1)
+    )
+    loss, metrics = ppo.loss(samples, UpdateContext(0, 0, 1, progress, lambda: None))
+    [gradient] = torch.autograd.grad(loss, ppo.networks.policy[0].bias)
+    assert metrics["policyLoss"] == loss
+    return loss.item(), gradient[0].item(), metrics["clipFraction"].item()
 
 
-def test_adam_steps_as_torchs_class_does():
-    ours, theirs, rows = torch.nn.Linear(3, 2), torch.nn.Linear(3, 2), torch.randn(5, 3)
-    theirs.load_state_dict(ours.state_dict())
-    adam, reference = Adam(ours), torch.optim.Adam(theirs.parameters(), 0.1, eps=1e-5)
-    for _ in range(5):
-        adam.descend(ours(rows).square().sum(), 0.1, max_norm=0.5)
-        reference.zero_grad()
-        theirs(rows).square().sum().backward()
-        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
-        reference.step()
-    assert torch.allclose(ours.weight, theirs.weight, atol=1e-5)
+# Where it is not clipped, the gradient is -advantage x ratio x (1 - 1/3).
+@pytest.mark.parametrize(
+    ("ratio", "advantage", "loss", "gradient", "clipped"),
+    [
+        pytest.param(1.1, 2.0, -2.2, -2.2 * 2 / 3, 0, id="within the range"),
+        pytest.param(0.9, -2.0, 1.8, 1.8 * 2 / 3, 0, id="within the range, bad action"),
+        pytest.param(1.5, 2.0, -2.4, 0, 1, id="a good action is already likelier"),
+        pytest.param(0.5, -2.0, 1.6, 0, 1, id="a bad action is already rarer"),
+        pytest.param(0.5, 2.0, -1.0, -1.0 * 2 / 3, 1, id="a good action has become rarer"),
+        pytest.param(1.5, -2.0, 3.0, 3.0 * 2 / 3, 1, id="a bad action has become likelier"),
+    ],
+)
+def test_the_clip_stops_the_gradient_only_beyond_the_range_in_the_direction_of_the_advantage(
+    ratio, advantage, loss, gradient, clipped
+):
+    assert policy_step(ratio, advantage) == pytest.approx((loss, gradient, clipped), abs=1e-5)
 
 
-def test_the_moments_of_a_weight_that_gets_no_more_gradient_never_become_subnormal():
-    layer = torch.nn.Linear(1, 1, bias=False)
-    adam = Adam(layer)
-    adam.descend(layer.weight.sum() * 1e-17, 0.1)
-    for _ in range(1000):
-        adam.descend(layer.weight.sum() * 0, 0.1)
-    assert [float(adam.tensors()[f"{part}.weight"]) for part in ("mean", "square", "steps")] == [0, 0, 1001]
+@pytest.mark.parametrize(("progress", "loss"), [(0, -1.4), (0.5, -1.25), (1, -1.1)])
+def test_the_clip_range_follows_its_schedule(progress, loss):
+    assert policy_step(2, 1.0, {"start": 0.4, "end": 0.1}, progress) == pytest.approx((loss, 0, 1), abs=1e-5)
 
 
-def test_moments_equal_those_of_all_rows_at_once():
-    rows, moments = np.random.default_rng(0).normal(1e6, 0.01, (1000, 2)), Moments(2)
-    for part in np.split(rows, [1, 10, 500]):
-        moments.update(part)
-    assert moments.state["mean"] == pytest.approx(rows.mean(axis=0), abs=1e-7)
-    assert moments.state["variance"] == pytest.approx(rows.var(axis=0), rel=1e-6)
+def test_many_epochs_move_the_policy_far_less_with_the_clip_than_without():
+    def divergence(clip_range):
+        settings = {"clipRange": clip_range, "epochs": 60, "learningRate": 0.003}
+        state = train(walk_training(algorithm={"ppo": settings}), rounds=0)
+        return state.policies.update([collect(state, steps=32)])["approximateKl"]
 
-
-def test_the_discounted_return_stops_at_an_episodes_end_and_at_a_gap():
-    scaler = RewardScaler(4)
-    scaler.follow(track(rewards=[[1, 1, 1, 1]], ended=[[0, 1, 0, 0]]), gamma=0.5)
-    scaler.follow(track(rewards=[[1, 1, 1, 0]], restarted=[0, 0, 1, 0], lengths=[1, 1, 1, 0]), gamma=0.5)
-    assert scaler.state["running"].tolist() == [1.5, 1, 1, 1]
-    assert scaler.scale(np.ones(1)) == pytest.approx(1 / np.std([1, 1, 1, 1, 1.5, 1, 1]), rel=1e-5)
+    assert divergence(0.05) < divergence(100) / 10

@@ -60,7 +60,7 @@ def test_the_commander_of_the_manual_trains(tmp_path, monkeypatch):
     (tmp_path / "gravity.py").write_text(blocks("commander.md", "python")[0])
     monkeypatch.syspath_prepend(tmp_path)
     state = train(walk_training(steps=64, **yaml.safe_load(blocks("commander.md", "yaml")[0])))
-    assert state.carries[0][0].env_kwargs == '{"g": 2}'
+    assert state.to_checkpoint().state["settings"] == ['{"g": 2}']
 
 
 def test_the_network_of_the_manual_learns(tmp_path, monkeypatch):
@@ -75,7 +75,9 @@ def test_the_network_of_the_manual_learns(tmp_path, monkeypatch):
     env = {"factory": "rollcast.cli.project.environment:Landing", "wrappers": [limit]}
     algorithm = {"ppo": {"epochs": 2, "learningRate": 0.02, "gamma": 0.8}}
     assert (
-        train(walk_training(env=env, algorithm=algorithm, rolloutSteps=32, steps=10_000, **network)).infos["success"]
+        train(walk_training(env=env, algorithm=algorithm, rolloutSteps=32, steps=10_000, **network)).episodes.infos[
+            "success"
+        ]
         >= 0.8
     )
 

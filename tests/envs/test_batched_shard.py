@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rollcast.algorithms.replay import Replay
+from rollcast.algorithms.replay_buffer import ReplayBuffer
 from rollcast.envs.determinism import check_determinism
 from rollcast.envs.factory import EnvConfig
 from rollcast.errors import UnfixableError
@@ -24,11 +24,11 @@ def step_counters(mode, **kwargs):
 def test_no_stored_transition_crosses_a_reset(mode, nested, steps):
     runner = ShardRunner(step_counters(mode, nested=nested), num_envs=3, steps=steps)
     spaces, rollouts = runner.env_spec.groups[0].spaces, runner.collect(runner.new_shard(), range(42 // steps))[0]
-    replay = Replay(spaces, 1000, 3, prioritized=False)
+    replay = ReplayBuffer(spaces, 1000, 3, prioritized=False)
     for rollout in rollouts:
         replay.add(rollout.trajectories[0])
-    one, whole = (replay.sample(np.arange(len(replay)), n, 1.0) for n in (1, 9))
-    before, after = (spaces.flatten(packed)[:, 0] for packed in (one.observations, one.following))
+    one, whole = (replay.read(np.arange(len(replay)), n, 1.0) for n in (1, 9))
+    before, after = (spaces.flatten(packed)[:, 0] for packed in (one.observations, one.next_observations))
     not_terminal = one.discounts > 0
     assert len(replay) == 126 if mode != "NextStep" else 80 < len(replay) < 126
     assert (one.rewards[:, 0] == before + 1).all()

@@ -5,12 +5,12 @@ from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rollcast.algorithms.drawing import best_actions, draw
 from rollcast.envs import nesting
 from rollcast.envs.factory import EnvConfig
 from rollcast.envs.gymnasium_spaces import spaces_of
 from rollcast.errors import UnfixableError
 from rollcast.messaging.codec import Packer, unpack
+from rollcast.policies.heads import stochastic_head
 from tests.envs.shard_runner import ShardRunner
 from tests.helpers.space_envs import IMAGE_SPACE, NESTED_SPACE
 
@@ -46,12 +46,12 @@ def convert(observations=NESTED_SPACE, actions=NESTED_SPACE):
 def test_every_action_is_a_member_of_its_space(space):
     converted, generator = convert(actions=space).action, np.random.default_rng(0)
     outputs = generator.normal(0, 5, (8, converted.size + converted.continuous)).astype(np.float32)
-    actions, log_probs = draw("ppo", converted, outputs, 0, generator)
+    actions, log_probs = stochastic_head(converted).sample(outputs, 0, generator)
     assert log_probs.shape == (8,) and np.isfinite(log_probs).all()
     assert all(
         map(
             space.contains,
-            [*converted.to_env_actions(actions), *converted.to_env_actions(best_actions("ppo", converted, outputs))],
+            [*converted.to_env_actions(actions), *converted.to_env_actions(stochastic_head(converted).mode(outputs))],
         )
     )
 

@@ -1,23 +1,20 @@
-"""A job in one plain loop, with no processes and no messages: what a distributed run must equal."""
+"""A job in one plain loop, with no trainer, processes or messages. A distributed run must give the same bytes."""
 
 import statistics
+from dataclasses import replace
 
 import torch
 
-from rollcast.algorithms.policy import Team
-from rollcast.algorithms.seat import ALONE
-from rollcast.envs.episodes import run_episodes
-from rollcast.envs.factory import EnvConfig, describe_env
-from rollcast.envs.shards import ShardConfig
-from rollcast.envs.spec import group_agents
+from rollcast.envs.factory import describe_env
+from rollcast.models.dist_context import SINGLE_LEARNER
+from rollcast.policies.evaluation import evaluate_policy
+from rollcast.policies.policy_file import encode_policy
 from rollcast.spec.training import Training
 from rollcast.storage.checkpoints import newest_checkpoint, save_checkpoint
 from rollcast.storage.fence import Fence
-from rollcast.training.agenda import Agenda, Delivery
-from rollcast.training.orders import Collect
-from rollcast.training.policy_file import policy_bytes
-from rollcast.training.state import TrainingState
-from rollcast.training.workbench import Timesheet, Workbench
+from rollcast.training.actor.worker import RolloutWorker
+from rollcast.training.learner.learner import initial_state, shard_config
+from rollcast.training.learner.state import TrainingState
 
 DQN = {"dqn": {"learningStarts": 128, "updatesPerStep": 0.1, "gamma": 0.5, "learningRate": 0.01, "batchSize": 32}}
 RAINBOW = {"dqn": DQN["dqn"] | {"dueling": True, "prioritized": True, "bufferSize": 200, "targetUpdateSteps": 100}}
@@ -49,61 +46,65 @@ def walk_training(**changes):
     return training | changes
 
 
-def train(document, *, rounds=None, checkpoint=None, seat=ALONE):
-    """A sync job, or its first `rounds`."""
+def env_config_of(state):
+    return shard_config(state.training).env
+
+
+def train(document, *, rounds=None, checkpoint=None, dist=SINGLE_LEARNER):
+    """Trains a sync job, or its first `rounds`, and returns its TrainingState. Evaluations are left pending."""
     torch.set_num_threads(1)
     training = Training.model_validate(document)
-    recipe = EnvConfig(**training.env.model_dump())
+    config = shard_config(training)
     if checkpoint:
-        state = TrainingState.restore(training, checkpoint, seat)
+        state = TrainingState.from_checkpoint(training, checkpoint, {}, dist)
     else:
-        policies = [(policy.name, policy.agents) for policy in training.agents.policies]
-        state = TrainingState(
-            training, group_agents(describe_env(recipe), policies, share=training.agents.share), {}, seat
-        )
-    layout = ShardConfig(recipe, training.seed, training.envs_per_shard, training.rollout_steps)
-    agenda, bench, built = Agenda(state), Workbench(layout, Timesheet(), lambda: None, None), set()
+        state = initial_state(training, describe_env(config.env), {}, dist)
+    policies, scheduler, worker, built = state.policies, state.scheduler, RolloutWorker(config), set()
+    scheduler.start()
     every_shard = range(training.shards)
-
-    while not state.finished and state.counters.updates != rounds:
-        policy = state.lagged or state.policy
-        for errand in sorted(state.out.values() or agenda.hand_out(every_shard), key=lambda errand: errand.shard):
-            carry = None if errand.shard in built else state.carries[errand.shard]
-            built.add(errand.shard)
-            work = Collect(errand.shard, errand.round, errand.epsilon, errand.settings, carry, policy)
-            rollout, inexact = bench.carry_out(work)
-            assert not inexact
-            agenda.receive(errand.shard, Delivery(rollout, policy.updates))
+    while not state.finished and policies.updates != rounds:
+        weights = policies.lagged or policies.latest
+        for task in sorted(scheduler.in_flight.values() or scheduler.next_rollouts(every_shard), key=lambda t: t.shard):
+            result = worker.run(replace(task, shard_state=None) if task.shard in built else task, weights)
+            built.add(task.shard)
+            assert not result.restore_error
+            scheduler.receive(task, replace(result, policy_version=weights.updates))
         if training.policy_lag:
-            state.lagged = state.policy
-            agenda.hand_out(every_shard)
-        while task := agenda.learner_task():
-            agenda.learn(task)
-    agenda.checkpoint()  # Which puts the commander's state with the rest.
+            policies.hold_lagged()
+            scheduler.next_rollouts(every_shard)
+        while update := scheduler.next_update():
+            learn(state, update)
+    state.to_checkpoint()  # Like a real job, it fails if its state cannot be saved.
     return state
 
 
+def learn(state, update):
+    """Makes one update from the queue, and returns its policy lag."""
+    policies, steps_before, batch = state.policies, state.policies.steps, state.scheduler.take_rollouts(update)
+    lag = policies.updates - min(queued.policy_version for queued in batch)
+    state.scheduler.update_finished(update, policies.update([queued.rollout for queued in batch]), lag)
+    state.evaluations.start_if_due(policies.latest, steps_before, 0, 0, final=state.finished)
+    return lag
+
+
 def resumed(document, rounds, folder):
-    """The job, through a checkpoint in `folder` after `rounds`."""
-    save_checkpoint(Fence.acquire(folder, "run", 1), train(document, rounds=rounds).checkpoint(), keep=1)
+    """Trains the job, through a checkpoint in `folder` after `rounds`."""
+    save_checkpoint(Fence.acquire(folder, "run", 1), train(document, rounds=rounds).to_checkpoint(), keep=1)
     return train(document, checkpoint=newest_checkpoint(folder)[0])
 
 
 def final_policy(document):
-    """The bytes of the job's policy.safetensors."""
-    return policy_bytes(train(document).policy, EnvConfig(**Training.model_validate(document).env.model_dump()))
+    """Returns the bytes of the job's policy.safetensors."""
+    state = train(document)
+    return encode_policy(state.policies.latest, env_config_of(state))
 
 
 def returns_of(document, rounds=None):
-    """Trains the job, and gives each agent's mean return with the final policy."""
-    team, recipe = (
-        Team(train(document, rounds=rounds).policy),
-        EnvConfig(**Training.model_validate(document).env.model_dump()),
-    )
-    outcomes = list(
-        run_episodes(recipe, team.cast, team.decide, seed=0, episodes=20, max_steps=100, on_step=team.watch)
-    )
-    return {agent: statistics.fmean(outcome.returns[agent] for outcome in outcomes) for agent in team}
+    """Trains the job, and returns each agent's mean return with the final policy."""
+    state = train(document, rounds=rounds)
+    episodes = evaluate_policy(state.policies.latest, env_config_of(state), seed=0, episodes=20, max_steps=100)
+    agents = state.policies.spec.env_spec.agents
+    return {agent: statistics.fmean(episode.returns[agent] for episode in episodes) for agent in agents}
 
 
 def mean_return(document, rounds=None):

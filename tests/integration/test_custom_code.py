@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 
 import pytest
+from tests.algorithms.test_networks import AWKWARD, world
 
 from benchmarks import pong
 from rollcast.messaging import wire
 from rollcast.messaging.security import Security
 from rollcast.messaging.transport import Transport
 from rollcast.spec.loader import load_job
-from tests.algorithms.test_networks import AWKWARD, world
 from tests.helpers.docs import blocks
 from tests.helpers.reference import final_policy, walk_training
 from tests.helpers.system import RedisServer, wait_until

@@ -9,7 +9,7 @@ import pytest
 import rollcast as package
 from benchmarks.scores import loss_rate
 from examples.many_agents.harbour import Harbour
-from rollcast.training.policy_file import read_policy
+from rollcast.policies.policy_file import read_policy
 
 pytestmark = pytest.mark.learning
 EXAMPLES = Path(__file__).parents[2] / "examples"

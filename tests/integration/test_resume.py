@@ -41,7 +41,7 @@ def test_an_interrupted_run_saves_first_and_resumes_to_the_same_weights_and_norm
     assert run.finish() == 0
     assert run.resumed_at == stops
     assert run.policy == final_policy(training)
-    saved, straight = newest_checkpoint(run.out)[0].arrays, train(training).checkpoint().arrays
+    saved, straight = newest_checkpoint(run.out)[0].arrays, train(training).to_checkpoint().arrays
     assert saved["algorithm/observations.count"] == 3840
     assert saved["algorithm/observations.mean"][0] == pytest.approx(1000, abs=1)
     assert all(saved[name].tobytes() == straight[name].tobytes() for name in straight)

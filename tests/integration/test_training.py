@@ -74,7 +74,7 @@ def test_stop_at_return_ends_the_job_with_the_first_version_that_reached_it(star
     assert [steps for steps, _ in scores] == list(range(64, scores[-1][0] + 1, 64))
     assert max([0, *(score for _, score in scores[:-1])]) < 24 <= scores[-1][1]
     policy, expected = package.load_policy(run.out), train(training, rounds=scores[-1][0] // 64)
-    assert policy.value([0.5, 0.5]) == type(policy)(expected.policy).value([0.5, 0.5])
+    assert policy.value([0.5, 0.5]) == type(policy)(expected.policies.latest).value([0.5, 0.5])
     assert run.policy == (run.out / "best.safetensors").read_bytes()
     played = rollcast("evaluate", run.out, "--best", "--seed", 1, "--episodes", 5, "--json", cwd=ROOT)
     assert json.loads(played.stdout)["meanReturn"] == scores[-1][1]

@@ -99,7 +99,7 @@ def test_a_learner_that_is_superseded_at_any_moment_of_an_upload_changes_nothing
 
 def test_a_checkpoint_that_the_last_learner_did_not_upload_follows_at_once(server, tmp_path):
     state, fence = train(walk_training(), rounds=1), Fence.acquire(tmp_path, "run", 1)
-    save_checkpoint(fence, state.checkpoint(), keep=1)
+    save_checkpoint(fence, state.to_checkpoint(), keep=1)
     with closing(Mirror("s3://runs/behind", fence, "run", 1, print)) as mirror:
         mirror.open(state.training)
         wait_until(lambda: mirror.up_to_date, "the upload")

@@ -8,11 +8,13 @@ import pytest
 
 import rollcast
 from benchmarks.local_run import LocalRun
-from rollcast.algorithms.policy import Team
-from rollcast.algorithms.trunk_plan import TrunkPlan
 from rollcast.envs.factory import EnvConfig, describe_env
 from rollcast.envs.spec import EnvSpec
 from rollcast.local.folder import RunFolder
+from rollcast.policies.network import InferenceNetwork
+from rollcast.policies.policy import Team
+from rollcast.policies.policy_file import read_policy
+from rollcast.policies.weights import TrunkSpec
 from rollcast.storage.checkpoints import checkpoint_paths
 
 FORMAT_1 = Path(__file__).with_name("format-1")
@@ -43,8 +45,12 @@ def test_a_policy_of_format_1_acts_as_it_did(run, best, steps, action, value):
 
 
 def outputs(folder):
-    policy = rollcast.load_policy(folder)
-    return policy.outputs(np.ones((1, *policy.spaces.packed_shape), policy.spaces.observation.dtype))[0, [0, 1, -1]]
+    network = InferenceNetwork(read_policy(folder)[0])
+    spaces, size = network.spaces, network.spec.trunk.recurrent_size
+    packed, state = np.ones((1, *spaces.packed_shape), spaces.observation.dtype), np.zeros((1, size), "f4")
+    return np.concatenate([array for array in network.forward(packed, state) if array is not None], axis=1)[
+        0, [0, 1, -1]
+    ]
 
 
 @pytest.mark.parametrize(
@@ -67,7 +73,7 @@ def test_a_policy_of_format_1_that_took_an_image_as_numbers_still_fits_its_envir
         del document["parts"][0]["spaces"]["observation"][field]
     then = EnvSpec.from_document(document)
     assert (then.difference(now), then.groups[0].spaces.observation.size) == (None, 8 * 8 * 3)
-    assert not TrunkPlan().applies_to(then.groups[0].spaces)
+    assert not TrunkSpec().is_needed_for(then.groups[0].spaces)
 
 
 @pytest.mark.integration

@@ -254,6 +254,12 @@ spec:
                             minimum: 0
                             type: number
                             default: 0.99
+                          initialLogStd:
+                            description: The initial log standard deviation of Box actions.
+                            maximum: 5
+                            minimum: -20
+                            type: number
+                            default: 0
                           learningRate:
                             description: 'Adam''s step size: a number, or {start, end}.'
                             default: 0.0003
@@ -298,12 +304,6 @@ spec:
                             default: 0.5
                             minimum: 0
                             exclusiveMinimum: true
-                          initialLogStd:
-                            description: The initial log standard deviation of Box actions.
-                            maximum: 5
-                            minimum: -20
-                            type: number
-                            default: 0
                       impala:
                         description: IMPALA, with V-trace.
                         type: object
@@ -314,6 +314,12 @@ spec:
                             minimum: 0
                             type: number
                             default: 0.99
+                          initialLogStd:
+                            description: The initial log standard deviation of Box actions.
+                            maximum: 5
+                            minimum: -20
+                            type: number
+                            default: 0
                           learningRate:
                             description: 'Adam''s step size: a number, or {start, end}.'
                             default: 0.001
@@ -355,12 +361,6 @@ spec:
                             default: 40
                             minimum: 0
                             exclusiveMinimum: true
-                          initialLogStd:
-                            description: The initial log standard deviation of Box actions.
-                            maximum: 5
-                            minimum: -20
-                            type: number
-                            default: 0
                       dqn:
                         description: Deep Q-learning, and Ape-X.
                         type: object
@@ -535,6 +535,12 @@ spec:
                             minimum: 0
                             type: number
                             default: 0.99
+                          initialLogStd:
+                            description: The initial log standard deviation of Box actions.
+                            maximum: 5
+                            minimum: -20
+                            type: number
+                            default: 0
                           name:
                             description: module:Class, a subclass of `rollcast.CustomAlgorithm`.
                             maxLength: 1024
@@ -544,12 +550,6 @@ spec:
                             description: Keyword arguments for the class.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
-                          initialLogStd:
-                            description: The initial log standard deviation of Box actions.
-                            maximum: 5
-                            minimum: -20
-                            type: number
-                            default: 0
                     x-kubernetes-validations:
                     - rule: '(has(self.ppo) ? 1 : 0) + (has(self.impala) ? 1 : 0) + (has(self.dqn) ? 1 : 0) + (has(self.sac)
                         ? 1 : 0) + (has(self.custom) ? 1 : 0) == 1'

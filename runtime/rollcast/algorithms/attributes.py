@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from rollcast.algorithms.policy import Arrays
-from rollcast.algorithms.seat import CPU, array_of
+from rollcast.interfaces import Arrays
+from rollcast.models.devices import CPU, to_numpy
 
 MAX_DEPTH = 32
 _OUTLINE = "outline"
@@ -17,10 +17,11 @@ _SEQUENCES = {"list": list, "tuple": tuple}
 
 
 class UnsavableError(TypeError):
-    """Its message names the attribute."""
+    """A user's object cannot go into a checkpoint, or come out of one. The message names the attribute."""
 
 
 def save_attributes(attributes: Mapping[str, Any]) -> Arrays:
+    """Returns every array and tensor among the attributes, and one more array with JSON that says where they go."""
     arrays: Arrays = {}
 
     def keep(array: Any) -> str:
@@ -35,7 +36,7 @@ def save_attributes(attributes: Mapping[str, Any]) -> Arrays:
         if value is None or type(value) in (bool, int, float, str):
             return ["plain", value]
         if isinstance(value, torch.Tensor):
-            return ["tensor", keep(array_of(value)), value.device == CPU]
+            return ["tensor", keep(to_numpy(value)), value.device == CPU]
         if isinstance(value, np.random.Generator):
             return ["generator", outline(value.bit_generator.state, where, depth + 1)]
         if hasattr(value, "state_dict") and hasattr(value, "load_state_dict"):
@@ -54,7 +55,10 @@ def save_attributes(attributes: Mapping[str, Any]) -> Arrays:
 
 
 def load_attributes(attributes: dict[str, Any], arrays: Arrays, device: torch.device = CPU) -> None:
-    """What the constructor made is filled in place where others may refer to it, as an optimizer does to a tensor."""
+    """Restores what `save_attributes` returned.
+
+    What the constructor made is filled in place where other objects may refer to it, as an optimizer does to a tensor.
+    """
 
     def rebuild(node: Any, made: Any) -> Any:
         kind = node[0]

@@ -1,162 +1,151 @@
-"""What every algorithm does alike: it prepares experience, and gives up its state as named arrays."""
+"""The base class of the algorithms that learn with torch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rollcast.algorithms.batch import join
-from rollcast.algorithms.normalizers import Moments, RewardScaler
-from rollcast.algorithms.policy import Arrays, features
-from rollcast.algorithms.seat import ALONE, Seat, array_of, seed_torch
-from rollcast.algorithms.seen import Seen
+from rollcast.algorithms.normalizers import Normalizer
 from rollcast.envs.seeds import Purpose, stream
 from rollcast.envs.spaces import Array
 from rollcast.envs.spec import PolicyGroup
 from rollcast.envs.trajectory import Trajectory
 from rollcast.errors import UnfixableError
-from rollcast.spec.training import RewardClip, Training
+from rollcast.interfaces import Arrays, Metrics, State, UpdateContext
+from rollcast.models.devices import seed_torch, to_numpy
+from rollcast.models.dist_context import SINGLE_LEARNER, DistContext
+from rollcast.models.obs_batch import ObsBatch
+from rollcast.policies.preprocessing import preprocess
+from rollcast.spec.algorithms import AlgorithmSettings
+from rollcast.spec.training import Training
 
-Figures = dict[str, float]
+TensorGroups = Mapping[str, Mapping[str, Tensor]]
+"""Several `state_dict`s, by the prefix that each has in a checkpoint."""
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """One update's place in the job."""
+class AlgorithmConfig:
+    """All that an algorithm is built from. A job has one algorithm instance for each of its policies."""
 
-    update: int
-    steps_before: int
-    steps_after: int
-    progress: float
-    """From 0 to 1, before it."""
-    breathe: Callable[[], None]
-    """To be called between gradient steps, so that actors who wait for the learner get their answers."""
+    training: Training
+    """The job's `spec.training`."""
+    group: PolicyGroup
+    """The agents that act with this policy, and their spaces."""
+    index: int = 0
+    """The policy's number among the job's policies."""
+    dist: DistContext = SINGLE_LEARNER
+
+    @property
+    def columns(self) -> int:
+        """The number of agents that act with this policy, over all the job's environments."""
+        return self.training.shards * self.training.envs_per_shard * len(self.group.agents)
 
 
-def clipped(rewards: Array, clip: RewardClip | None) -> Array:
-    if clip is None:
-        return rewards
-    return np.asarray(np.sign(rewards) if clip.sign else np.clip(rewards, clip.min, clip.max))
+class TorchAlgorithm(ABC):
+    """Implements `rollcast.interfaces.Algorithm`, apart from the learning itself.
 
-
-class Algorithm(ABC):
-    """Trains the policy of one part of the cast.
-
-    Several learners have the same state and get the same tracks. Each computes the gradient of its own rows.
+    A subclass builds `networks` in its constructor, learns in `train`, and names its other tensors in `extra_tensors`.
+    With several learners, all have the same state and get the same trajectories, and each computes the gradient of
+    its own rows.
     """
 
+    settings: AlgorithmSettings
+    """The algorithm's part of the job file."""
     networks: nn.Module
-    """Those that a policy's file holds."""
+    """The networks that go into the policy file."""
 
-    def __init__(self, training: Training, part: PolicyGroup, index: int, seat: Seat = ALONE) -> None:
-        self._training, self._spaces, self._index, self._seat = training, part.spaces, index, seat
-        self._observations = Moments(part.spaces.observation.size)
-        self._columns = training.shards * training.envs_per_shard * len(part.agents)
-        self._rewards = RewardScaler(self._columns)
-        self._initializer = torch.Generator().manual_seed(int(self._stream(Purpose.WEIGHTS).integers(2**63)))
+    def __init__(self, config: AlgorithmConfig) -> None:
+        self.config, self.spaces, self.dist = config, config.group.spaces, config.dist
+        self.settings = config.training.algorithm.settings
+        self.normalizer = Normalizer(config.training, self.spaces, config.columns)
+        self.init_generator = torch.Generator().manual_seed(int(self.rng(Purpose.WEIGHTS).integers(2**63)))
+        """Draws the initial weights."""
 
-    def learn(self, tracks: Sequence[Trajectory], lesson: Lesson) -> Figures:
-        """One update. Returns its figures, as means over its gradient steps."""
-        if clip := self._training.effective_reward_clip:
-            tracks = [replace(track, rewards=clipped(track.rewards, clip)) for track in tracks]
-        if self._training.network.custom:  # For its dropout.
-            seed = self._stream(Purpose.GLOBAL_GENERATORS, 2, lesson.update).integers(2**63)
-            seed_torch(int(seed) + self._seat.rank, self._seat.device)
-        self._remember(tracks)
-        figures = self._learn([track for track in tracks if len(track.rewards)], lesson)
-        if self._training.network.custom:  # Its batch statistics have followed each learner's own rows.
-            for value in self._tensors().values():
-                self._seat.take_first(value)
-        faults = [name for name, value in figures.items() if not np.isfinite(value)]
-        if faults or not all(parameter.isfinite().all() for parameter in self.networks.parameters()):
-            raise UnfixableError(
-                f"the loss is NaN or infinite ({', '.join(faults) or 'its gradient'}) at step {lesson.steps_after}; "
-                "try a lower learningRate, or normalize"
-            )
-        return figures
+    @abstractmethod
+    def train(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:
+        """Takes the gradient steps of one update. Rewards are already clipped.
 
-    def policy(self) -> Arrays:
-        """The weights and the observation normalizer, as they are now."""
-        weights = {name: array_of(value).copy() for name, value in self.networks.state_dict().items()}
-        return weights | self._normalizer()
+        A trajectory has no steps if this policy's agents had no turn in its rollout.
+        """
 
-    def state(self) -> Arrays:
-        """Everything that learning has changed."""
-        arrays = {name: array_of(value) for name, value in self._tensors().items()}
-        for prefix, moments in self._moments().items():
-            arrays |= {f"{prefix}.{name}": array for name, array in moments.state.items()}
-        return arrays
+    def extra_tensors(self) -> TensorGroups:
+        """Returns the tensors beside `networks` that a checkpoint must hold, such as optimizers and target networks.
 
-    def load(self, state: Arrays) -> None:
-        for name, value in self._tensors().items():
-            if (saved := state[name].shape if name in state else "absent") != value.shape:
+        They must be the tensors themselves, because `load_state_dict` copies into them.
+        """
+        return {}
+
+    @property
+    def replay_size(self) -> int:
+        return 0
+
+    def update(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:
+        user_network = self.config.training.network.custom
+        if user_network:  # It may draw from the global generator, as dropout does.
+            seed = self.rng(Purpose.GLOBAL_GENERATORS, 2, context.update).integers(2**63)
+            seed_torch(int(seed) + self.dist.rank, self.dist.device)
+        metrics = self.train(self.normalizer.clip_rewards(trajectories), context)
+        if user_network:  # Its batch statistics have followed each learner's own rows.
+            for tensor in self._tensors().values():
+                self.dist.broadcast(tensor)
+        self._check_finite(metrics, context)
+        return metrics
+
+    def weights(self) -> Arrays:
+        weights = {name: to_numpy(tensor).copy() for name, tensor in self.networks.state_dict().items()}
+        return weights | self.normalizer.weights()
+
+    def load_weights(self, weights: Arrays, steps: int) -> None:
+        self.networks.load_state_dict({name: torch.tensor(weights[name]) for name in self.networks.state_dict()})
+        self.normalizer.load_weights(weights, steps)
+
+    def state_dict(self) -> State:
+        tensors = {name: to_numpy(tensor) for name, tensor in self._tensors().items()}
+        return State(arrays=tensors | self.normalizer.state_dict().arrays)
+
+    def load_state_dict(self, state: State) -> None:
+        for name, tensor in self._tensors().items():
+            if (saved := state.arrays[name].shape if name in state.arrays else "absent") != tensor.shape:
                 raise UnfixableError(
-                    f"the network has changed: {name} is {saved} in the checkpoint, and now {(*value.shape,)}"
+                    f"the network has changed: {name} is {saved} in the checkpoint, and now {(*tensor.shape,)}"
                 )
-            value.copy_(torch.tensor(state[name]))
-        for prefix, moments in self._moments().items():
-            moments.state = {name: state[f"{prefix}.{name}"].copy() for name in moments.state}
+            tensor.copy_(torch.tensor(state.arrays[name]))
+        self.normalizer.load_state_dict(state)
 
-    def adopt(self, policy: Arrays, steps: int) -> None:
-        """Starts from a policy with the same arrays as `policy()`, whose normalizer has seen `steps` observations."""
-        self.networks.load_state_dict({name: torch.tensor(policy[name]) for name in self.networks.state_dict()})
-        if self._training.normalize.observations:
-            self._observations.assume(steps, policy["normalizer.mean"], policy["normalizer.std"])
+    def rng(self, purpose: Purpose, *counters: int) -> np.random.Generator:
+        """Returns a new generator that depends only on the job's seed and these arguments, so it needs no saving."""
+        index = self.config.index
+        return stream(self.config.training.seed, purpose, *counters, *([index] if index else []))
 
-    def _remember(self, tracks: Sequence[Trajectory]) -> None:  # noqa: B027
-        """Sees every track before `_learn`, the empty ones too."""
+    def obs_batch(self, packed: Array) -> ObsBatch:
+        """Normalizes packed observations `[B, ...]`, and moves them to the learner's device."""
+        dist, allowed = self.dist, self.spaces.action_mask(packed)
+        rows = dist.tensor(preprocess(self.spaces, self.normalizer.weights(), packed))
+        images = tuple(dist.to_device(torch.from_numpy(image)) for image in self.spaces.images(packed))
+        return ObsBatch(rows, None if allowed is None else dist.to_device(torch.from_numpy(allowed)), images)
 
-    @abstractmethod
-    def _learn(self, tracks: list[Trajectory], lesson: Lesson) -> Figures:
-        """`tracks` may be empty, if this part's agents had no turn."""
+    def mean_metrics(self, steps: Sequence[Mapping[str, Tensor]], shares: Sequence[float]) -> Metrics:
+        """Averages the metrics of some gradient steps over them and over all learners.
 
-    @abstractmethod
-    def _other_tensors(self) -> Mapping[str, Mapping[str, Tensor]]:
-        """The state beside `networks`, in named groups."""
-
-    def _stream(self, purpose: Purpose, *counters: int) -> np.random.Generator:
-        return stream(self._training.seed, purpose, *counters, *([self._index] if self._index else []))
-
-    def _take_in(self, tracks: Sequence[Trajectory]) -> None:
-        """Moves the normalizers."""
-        normalize = self._training.normalize
-        if not (normalize.observations or normalize.rewards):
-            return
-        track = join(tracks)
-        if normalize.observations:
-            self._observations.update(self._spaces.flatten(track.observations[:-1][track.valid]))
-        if normalize.rewards:
-            self._rewards.follow(track, self._training.algorithm.settings.gamma)
-
-    def _scaled(self, rewards: Array) -> Array:
-        return self._rewards.scale(rewards) if self._training.normalize.rewards else rewards
-
-    def _seen(self, records: Array) -> Seen:
-        seat, allowed = self._seat, self._spaces.action_mask(records)
-        forbidden = None if allowed is None else ~allowed
-        rows = seat.tensor(features(self._spaces, self._normalizer(), records))
-        images = tuple(seat.put(torch.from_numpy(image)) for image in self._spaces.images(records))
-        return Seen(rows, None if forbidden is None else seat.put(torch.from_numpy(forbidden)), images)
-
-    def _means(self, names: Sequence[str], rows: Sequence[Sequence[Tensor]], shares: Sequence[float]) -> Figures:
-        """Of each figure over the gradient steps, if there were any. `shares` are this learner's, of each step."""
-        if not rows:
+        `shares` has this learner's part of each step's rows.
+        """
+        if not steps:
             return {}
-        table = array_of(torch.stack([value for row in rows for value in row])).reshape(len(rows), -1)
-        means = self._seat.total((table * np.array(shares, float)[:, None]).mean(axis=0))
-        return dict(zip(names, means.tolist(), strict=True))
-
-    def _normalizer(self) -> Arrays:
-        if not self._training.normalize.observations:
-            return {}
-        return {"normalizer.mean": self._observations.state["mean"], "normalizer.std": self._observations.std}
+        table = to_numpy(torch.stack([value for step in steps for value in step.values()])).reshape(len(steps), -1)
+        means = self.dist.all_reduce_array((table * np.array(shares, float)[:, None]).mean(axis=0))
+        return dict(zip(steps[0], means.tolist(), strict=True))
 
     def _tensors(self) -> dict[str, Tensor]:
-        groups = {"weights": self.networks.state_dict(), **self._other_tensors()}
-        return {f"{prefix}.{name}": value for prefix, group in groups.items() for name, value in group.items()}
+        groups = {"weights": self.networks.state_dict(), **self.extra_tensors()}
+        return {f"{prefix}.{name}": tensor for prefix, group in groups.items() for name, tensor in group.items()}
 
-    def _moments(self) -> dict[str, Moments]:
-        return {"observations": self._observations, "rewards": self._rewards}
+    def _check_finite(self, metrics: Metrics, context: UpdateContext) -> None:
+        names = [name for name, value in metrics.items() if not np.isfinite(value)]
+        if names or not all(parameter.isfinite().all() for parameter in self.networks.parameters()):
+            raise UnfixableError(
+                f"the loss is NaN or infinite ({', '.join(names) or 'its gradient'}) at step {context.steps_after}; "
+                "try a lower learningRate, or normalize"
+            )

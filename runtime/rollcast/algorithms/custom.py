@@ -7,40 +7,52 @@ from typing import SupportsFloat
 
 from torch import Tensor
 
-from rollcast.algorithms.networks import ActorCritic
-from rollcast.algorithms.seen import Seen
+from rollcast.models.networks import ActorCritic
+from rollcast.models.obs_batch import ObsBatch
 
 
 @dataclass(frozen=True)
 class Batch:
-    """The transitions of one update, a row each. They are in order of time, and none crosses a reset."""
+    """The B transitions that `CustomAlgorithm.learn` gets for one update. `len(batch)` is B.
 
-    observations: Seen
-    """For the network's methods. `select(indices)` takes some of them."""
+    The rows are in order of time, with the environments of one time step side by side. No transition crosses a reset.
+    """
+
+    observations: ObsBatch
+    """The observations, for the network's methods. `observations.select(indices)` takes some of the rows."""
     actions: Tensor
+    """`[B]` for a Discrete space, and `[B, values]` for any other, as the policy sampled them before any clipping."""
     log_probs: Tensor
-    """Of the actions, under the policy that drew them."""
+    """`[B]`: the log probability of each action under the policy that sampled it."""
     rewards: Tensor
-    """After the job's clipping and normalization."""
-    next_observations: Seen
+    """`[B]`: the rewards, after the job's clipping and normalization."""
+    next_observations: ObsBatch
+    """Where each step led. After a terminal state the row means nothing."""
     terminated: Tensor
+    """`[B]`, true where the step reached a terminal state."""
     truncated: Tensor
+    """`[B]`, true where a time limit ended the episode, so that its value should be bootstrapped."""
     progress: float
-    """From 0 to 1, before this update."""
+    """The share of the job that was done before this update, from 0 to 1. Use it for schedules."""
     advantages: Callable[[float], tuple[Tensor, Tensor]]
-    """From a lambda to generalized advantage estimates and the critic's targets, by the critic as it was."""
+    """Call it with a lambda to get generalized advantage estimates `[B]` and the critic's targets `[B]`. They use the
+    critic as it was before this update."""
 
     def __len__(self) -> int:
         return len(self.rewards)
 
 
 class CustomAlgorithm(ABC):
-    """A subclass's constructor takes the network and then the job's `config`. Its attributes go into checkpoints."""
+    """The base class of your own algorithm, which a job names as `algorithm.custom`.
+
+    A subclass's constructor takes the network, and then the job's `config` as keyword arguments. Make every module
+    and optimizer there. All attributes go into checkpoints, so the class needs no code for saving.
+    """
 
     def __init__(self, network: ActorCritic) -> None:
         self.network = network
-        """Actors draw their actions from it: train it in place."""
+        """The network from which actors sample their actions. Train it in place."""
 
     @abstractmethod
     def learn(self, batch: Batch) -> Mapping[str, SupportsFloat] | None:
-        """One update. What it returns appears among the run's figures."""
+        """Makes one update. The numbers that it returns become the run's metrics, and a NaN fails the job."""

@@ -1,68 +1,98 @@
-"""Deep Q-learning (Mnih et al., 2015), with double, dueling, n-step and prioritized forms."""
+"""Deep Q-learning (Mnih et al., 2015), with its double, dueling, n-step and prioritized forms."""
 
-import copy
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from rollcast.algorithms.adam import Adam
-from rollcast.algorithms.base import Figures, Lesson
-from rollcast.algorithms.networks import QNetwork
-from rollcast.algorithms.off_policy import Minibatch, OffPolicy
-from rollcast.algorithms.policy import Arrays
-from rollcast.algorithms.seat import ALONE, Seat, array_of
-from rollcast.envs.spec import PolicyGroup
+from rollcast.algorithms.base import AlgorithmConfig, TensorGroups
+from rollcast.algorithms.off_policy import OffPolicyAlgorithm, ReplayBatch
+from rollcast.envs.spaces import Spaces
 from rollcast.envs.trajectory import Trajectory
 from rollcast.errors import UnfixableError
-from rollcast.spec.algorithms import value_at
-from rollcast.spec.training import Training
+from rollcast.interfaces import Arrays, Metrics, UpdateContext
+from rollcast.models.devices import to_numpy
+from rollcast.models.mlp import MLP
+from rollcast.models.networks import feature_size, make_trunk
+from rollcast.models.obs_batch import ObsBatch
+from rollcast.models.optimizer import Adam
+from rollcast.models.target_network import TargetNetwork
+from rollcast.models.trunk import encode
+from rollcast.spec.algorithms import DQNSettings, value_at
+from rollcast.spec.training import Network
 
 
-class DQN(OffPolicy):
-    FIGURES = ("valueLoss", "meanQ")
+class QNetwork(nn.Module):
+    """Gives the Q value of each discrete action.
+
+    If it is dueling, `policy` gives the advantages and `critic` the state's value. Either way, `policy` alone acts.
+    """
+
+    def __init__(self, spaces: Spaces, network: Network, dueling: bool, generator: torch.Generator) -> None:
+        super().__init__()
+        self.trunk = make_trunk(spaces, network, generator)
+        self.policy = MLP(feature_size(spaces, self.trunk), network, spaces.action.size, None, generator)
+        self.critic = MLP(feature_size(spaces, self.trunk), network, 1, None, generator) if dueling else None
+
+    def forward(self, observations: ObsBatch) -> Tensor:
+        """Returns Q values `[B, actions]`. Those of masked actions are very low."""
+        features = encode(self.trunk, observations).rows
+        q_values = self.policy.forward(features)
+        if self.critic is not None:
+            q_values = self.critic.forward(features) + q_values - q_values.mean(1, keepdim=True)
+        return observations.masked(q_values)
+
+
+class DQN(OffPolicyAlgorithm):
+    """Fits Q values to n-step targets with the Huber loss, and copies the target network at fixed steps."""
+
+    settings: DQNSettings
     networks: QNetwork
 
-    def __init__(self, training: Training, part: PolicyGroup, index: int, seat: Seat = ALONE) -> None:
-        assert training.algorithm.dqn
-        self._settings = settings = training.algorithm.dqn
-        if not part.spaces.action.discrete:
-            raise UnfixableError(f"dqn needs Discrete actions; {part.name} has {part.spaces.action}. Try sac or ppo")
-        super().__init__(training, part, index, seat, settings, settings.n_step, settings.prioritized)
-        self.networks = QNetwork(part.spaces, training.network, settings.dueling, self._initializer).to(seat.device)
-        self.target = copy.deepcopy(self.networks)
-        self._adam = Adam(self.networks, seat)
+    def __init__(self, config: AlgorithmConfig) -> None:
+        group, settings = config.group, config.training.algorithm.settings
+        if not group.spaces.action.discrete:
+            raise UnfixableError(f"dqn needs Discrete actions; {group.name} has {group.spaces.action}. Try sac or ppo")
+        assert isinstance(settings, DQNSettings)
+        super().__init__(config, n_step=settings.n_step, prioritized=settings.prioritized)
+        q_network = QNetwork(self.spaces, config.training.network, settings.dueling, self.init_generator)
+        self.networks = q_network.to(self.dist.device)
+        self.target = TargetNetwork(self.networks)
+        self.optimizer = Adam(self.networks, self.dist)
 
-    def adopt(self, policy: Arrays, steps: int) -> None:
-        super().adopt(policy, steps)
-        self.target.load_state_dict(self.networks.state_dict())
+    def train(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:
+        every = self.settings.target_update_steps
+        if context.steps_after // every > context.steps_before // every:
+            self.target.hard_update()
+        return super().train(trajectories, context)
 
-    def targets(self, batch: Minibatch) -> Tensor:
-        with torch.no_grad():
-            values = self.target.forward(batch.following)
-            chooser = self.networks.forward(batch.following) if self._settings.double else values
-            return batch.returns + batch.discounts * values.gather(1, chooser.argmax(1, keepdim=True)).squeeze(1)
-
-    def _learn(self, tracks: list[Trajectory], lesson: Lesson) -> Figures:
-        every = self._settings.target_update_steps
-        if lesson.steps_after // every > lesson.steps_before // every:
-            self.target.load_state_dict(self.networks.state_dict())
-        return super()._learn(tracks, lesson)
-
-    def _step(self, batch: Minibatch, rate: float, lesson: Lesson, generator: np.random.Generator) -> list[Tensor]:
-        settings, tensor, targets = self._settings, self._seat.tensor, self.targets(batch)
-        values = self.networks.forward(batch.seen).gather(1, tensor(batch.actions)[:, None]).squeeze(1)
-        losses = torch.nn.functional.smooth_l1_loss(values, targets, reduction="none")
+    def gradient_step(
+        self, batch: ReplayBatch, learning_rate: float, context: UpdateContext, rng: np.random.Generator
+    ) -> dict[str, Tensor]:
+        settings, tensor, targets = self.settings, self.dist.tensor, self.td_targets(batch)
+        q_values = self.networks.forward(batch.observations).gather(1, tensor(batch.actions)[:, None]).squeeze(1)
+        losses = nn.functional.smooth_l1_loss(q_values, targets, reduction="none")
         if priorities := self.replay.priorities:
-            beta = min(value_at(settings.importance_exponent, lesson.progress), 1)
-            losses = losses * tensor(priorities.weights(batch.slots, beta)[batch.rows])
-            errors = np.zeros(len(batch.slots))
-            errors[batch.rows] = array_of(values.detach() - targets) if batch.share else 0
-            priorities.learn(batch.slots, self._seat.total(errors), settings.priority_exponent)
+            beta = min(value_at(settings.importance_exponent, context.progress), 1)
+            losses = losses * tensor(priorities.importance_weights(batch.slots, beta)[batch.rows])
+            td_errors = np.zeros(len(batch.slots))
+            td_errors[batch.rows] = to_numpy(q_values.detach() - targets) if batch.share else 0
+            priorities.update(batch.slots, self.dist.all_reduce_array(td_errors), settings.priority_exponent)
         loss = losses.mean()
-        self._adam.descend(loss, rate, settings.max_grad_norm, batch.share)
-        return [loss.detach(), values.detach().mean()]
+        self.optimizer.minimize(loss, learning_rate, settings.max_grad_norm, batch.share)
+        return {"valueLoss": loss.detach(), "meanQ": q_values.detach().mean()}
 
-    def _other_tensors(self) -> Mapping[str, Mapping[str, Tensor]]:
-        return {"adam": self._adam.tensors(), "target": self.target.state_dict()}
+    def td_targets(self, batch: ReplayBatch) -> Tensor:
+        """Returns the target `[B]` of each transition's Q value."""
+        with torch.no_grad():
+            next_q = self.target.module.forward(batch.next_observations)
+            choosing_q = self.networks.forward(batch.next_observations) if self.settings.double else next_q
+            return batch.returns + batch.discounts * next_q.gather(1, choosing_q.argmax(1, keepdim=True)).squeeze(1)
+
+    def load_weights(self, weights: Arrays, steps: int) -> None:
+        super().load_weights(weights, steps)
+        self.target.hard_update()
+
+    def extra_tensors(self) -> TensorGroups:
+        return {"adam": self.optimizer.state_dict(), "target": self.target.module.state_dict()}

@@ -1,46 +1,62 @@
-"""IMPALA (Espeholt et al., 2018): one gradient step for each batch of rollouts, with V-trace targets."""
+"""IMPALA (Espeholt et al., 2018): an actor-critic whose V-trace targets correct for older policy versions."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from rollcast.algorithms.base import Figures, Lesson
-from rollcast.algorithms.batch import v_trace
-from rollcast.algorithms.on_policy import OnPolicy
-from rollcast.algorithms.seat import ALONE, Seat, array_of
-from rollcast.envs.spec import PolicyGroup
+from rollcast.algorithms.base import AlgorithmConfig, TensorGroups
+from rollcast.algorithms.on_policy import OnPolicyAlgorithm, OnPolicyBatch
+from rollcast.algorithms.returns import v_trace
+from rollcast.algorithms.trajectories import non_empty
 from rollcast.envs.trajectory import Trajectory
-from rollcast.spec.algorithms import value_at
-from rollcast.spec.training import Training
+from rollcast.interfaces import Metrics, UpdateContext
+from rollcast.models.devices import to_numpy
+from rollcast.models.optimizer import Adam
+from rollcast.spec.algorithms import IMPALASettings, value_at
 
-FIGURES = ("policyLoss", "valueLoss", "entropy")
-# Any ratio beyond it is clipped anyway, and its exponential could overflow.
+# A ratio beyond this is clipped anyway, and its exponential could overflow.
 _MAX_LOG_RATIO = 80.0
 
 
-class IMPALA(OnPolicy):
-    def __init__(self, training: Training, part: PolicyGroup, index: int, seat: Seat = ALONE) -> None:
-        assert training.algorithm.impala
-        self._settings = training.algorithm.impala
-        super().__init__(training, part, index, seat, self._settings.initial_log_std)
+class IMPALA(OnPolicyAlgorithm):
+    """Each update takes one gradient step for every `batchShards` rollouts."""
 
-    def _learn(self, tracks: list[Trajectory], lesson: Lesson) -> Figures:
-        settings, tensor, figures, shares = self._settings, self._seat.tensor, [], []
-        learning_rate = value_at(settings.learning_rate, lesson.progress)
-        entropy_coefficient = value_at(settings.entropy_coefficient, lesson.progress)
+    settings: IMPALASettings
 
-        for start in range(0, len(tracks), settings.batch_shards):
-            track, seen, values, final_values, share = self._appraise(tracks[start : start + settings.batch_shards])
-            seen = self.networks.encode(seen)
-            valid, ratios = track.valid, np.ones_like(track.rewards)
-            log_probs, entropy = self.networks.judge(seen, tensor(track.actions[valid]))
-            ratios[valid] = np.exp(np.minimum(array_of(log_probs) - track.log_probs[valid], _MAX_LOG_RATIO))
-            clips = settings.rho_clip, settings.c_clip
-            targets, advantage = v_trace(track, values, final_values, ratios, settings.gamma, *clips)
-            policy_loss = -(log_probs * tensor(advantage[valid])).mean()
-            value_loss = torch.nn.functional.mse_loss(self.networks.values(seen), tensor(targets[valid]))
-            loss = policy_loss + settings.value_coefficient * value_loss - entropy_coefficient * entropy
-            self._adam.descend(loss, learning_rate, settings.max_grad_norm, share)
-            shares.append(share)
-            figures.append([policy_loss.detach(), value_loss.detach(), entropy.detach()])
-            lesson.breathe()
-        return self._means(FIGURES, figures, shares) | {"learningRate": learning_rate}
+    def __init__(self, config: AlgorithmConfig) -> None:
+        super().__init__(config)
+        self.optimizer = Adam(self.networks, self.dist)
+
+    def train(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:
+        settings, trajectories, metrics, shares = self.settings, non_empty(trajectories), [], []
+        learning_rate = value_at(settings.learning_rate, context.progress)
+        for start in range(0, len(trajectories), settings.batch_shards):
+            batch = self.make_batch(trajectories[start : start + settings.batch_shards])
+            loss, step_metrics = self.loss(batch, context)
+            self.optimizer.minimize(loss, learning_rate, settings.max_grad_norm, batch.share)
+            metrics.append(step_metrics)
+            shares.append(batch.share)
+            context.on_gradient_step()
+        return self.mean_metrics(metrics, shares) | {"learningRate": learning_rate}
+
+    def loss(self, batch: OnPolicyBatch, context: UpdateContext) -> tuple[Tensor, dict[str, Tensor]]:
+        """Returns the loss of one batch of rollouts, and its metrics."""
+        settings, tensor, trajectory, valid = self.settings, self.dist.tensor, batch.trajectory, batch.trajectory.valid
+        entropy_coefficient = value_at(settings.entropy_coefficient, context.progress)
+
+        observations = self.networks.encode(batch.observations)
+        log_probs, entropy = self.networks.evaluate_actions(observations, tensor(trajectory.actions[valid]))
+        ratios = np.ones_like(trajectory.rewards)
+        ratios[valid] = np.exp(np.minimum(to_numpy(log_probs) - trajectory.log_probs[valid], _MAX_LOG_RATIO))
+        targets, advantages = v_trace(
+            trajectory, batch.values, batch.final_values, ratios, settings.gamma, settings.rho_clip, settings.c_clip
+        )
+        policy_loss = -(log_probs * tensor(advantages[valid])).mean()
+        value_loss = torch.nn.functional.mse_loss(self.networks.values(observations), tensor(targets[valid]))
+        loss = policy_loss + settings.value_coefficient * value_loss - entropy_coefficient * entropy
+        return loss, {"policyLoss": policy_loss.detach(), "valueLoss": value_loss.detach(), "entropy": entropy.detach()}
+
+    def extra_tensors(self) -> TensorGroups:
+        return {"adam": self.optimizer.state_dict()}

@@ -1,4 +1,4 @@
-"""One epoch of PPO's minibatches, as one learner has them."""
+"""Shuffles an on-policy batch into the minibatches of one epoch, and standardizes each one's advantages."""
 
 import math
 from collections.abc import Iterator
@@ -6,43 +6,48 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rollcast.algorithms.seat import Seat
-from rollcast.algorithms.threads import whole_threads
+from rollcast.algorithms.sequences import sequence_minibatches
 from rollcast.envs.spaces import Array
+from rollcast.models.dist_context import DistContext
 
 
-class Hand(NamedTuple):
-    """One learner's rows of a minibatch."""
+class Minibatch(NamedTuple):
+    """One learner's part of a minibatch."""
 
     rows: Array
+    """`[B]`: the indices of its transitions in this learner's batch."""
     advantages: Array
-    """Standardized over the whole minibatch."""
+    """`[B]`: their advantages, standardized over all learners' parts together."""
     share: float
-    """Of the whole minibatch. With 0, the rows are borrowed."""
+    """Its part of all learners' rows. With 0 they count for nothing, and only let the learner join the all-reduce."""
 
 
-def deal(
+def minibatches(
     advantages: Array,
-    threads: Array | None,
+    sequence: Array | None,
     size: int,
-    steps: int,
+    total_rows: int,
     share: float,
-    seat: Seat,
-    generator: np.random.Generator,
-) -> Iterator[Hand]:
-    """All learners together have `steps` rows, and `size` in a minibatch. This one has `share` of each."""
+    dist: DistContext,
+    rng: np.random.Generator,
+) -> Iterator[Minibatch]:
+    """Yields one epoch's minibatches of this learner's rows, whose advantages are `advantages`.
+
+    All learners together have `total_rows` rows, and `size` in a minibatch; this one has `share` of each. For a
+    recurrent policy, `sequence` has the number of each row's sequence, and a minibatch holds whole sequences.
+    """
     own_size = max(math.ceil(size * share), 1)
-    if threads is None:
-        hands = np.split(generator.permutation(len(advantages)), range(own_size, len(advantages), own_size))
+    if sequence is None:
+        parts = np.split(rng.permutation(len(advantages)), range(own_size, len(advantages), own_size))
     else:
-        hands = whole_threads(threads, own_size, generator)
-    sums = np.zeros((-(-steps // size), 3))
-    for index, rows in enumerate(hands if share else ()):
+        parts = sequence_minibatches(sequence, own_size, rng)
+    sums = np.zeros((-(-total_rows // size), 3))
+    for index, rows in enumerate(parts if share else ()):
         sums[index] = len(rows), advantages[rows].sum(), np.square(advantages[rows]).sum()
-    for index, (count, total, squares) in enumerate(seat.total(sums).tolist()):
+    for index, (count, total, squares) in enumerate(dist.all_reduce_array(sums).tolist()):
         if count:
-            rows = hands[min(index, len(hands) - 1)]
+            rows = parts[min(index, len(parts) - 1)]
             own = advantages[rows]
             if count > 1:
                 own = (own - total / count) / (math.sqrt(max(squares - total * total / count, 0) / (count - 1)) + 1e-8)
-            yield Hand(rows, own, sums[index, 0] / count)
+            yield Minibatch(rows, own, sums[index, 0] / count)

@@ -1,4 +1,4 @@
-"""What DQN and SAC share: tracks go into a replay buffer, and gradient steps keep pace with environment steps."""
+"""What DQN and SAC share: transitions go into a replay buffer, and gradient steps keep pace with environment steps."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -8,97 +8,112 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from rollcast.algorithms.base import Algorithm, Figures, Lesson
-from rollcast.algorithms.policy import Arrays
-from rollcast.algorithms.replay import Replay
-from rollcast.algorithms.seat import Seat
-from rollcast.algorithms.seen import Seen
+from rollcast.algorithms.base import AlgorithmConfig, TorchAlgorithm
+from rollcast.algorithms.replay_buffer import ReplayBuffer
+from rollcast.algorithms.replay_segments import ReplaySegments
+from rollcast.algorithms.trajectories import non_empty
 from rollcast.envs.seeds import Purpose
 from rollcast.envs.spaces import Array
-from rollcast.envs.spec import PolicyGroup
 from rollcast.envs.trajectory import Trajectory
 from rollcast.errors import UnfixableError
-from rollcast.spec import algorithms
-from rollcast.spec.training import Training
+from rollcast.interfaces import Metrics, State, UpdateContext
+from rollcast.models.obs_batch import ObsBatch
+from rollcast.policies.weights import add_prefix, strip_prefix
+from rollcast.spec.algorithms import OffPolicySettings, value_at
 
-Settings = algorithms.OffPolicySettings
 
+class ReplayBatch(NamedTuple):
+    """The B transitions that one learner has of a gradient step. The target is `returns + discounts * next value`."""
 
-class Minibatch(NamedTuple):
-    slots: Array
-    """Of the whole minibatch. The other arrays have only this learner's `rows` of it."""
-    seen: Seen
+    observations: ObsBatch
     actions: Array
+    """`[B]` for a Discrete space, and `[B, values]`, within the environment's bounds, for a Box."""
     returns: Tensor
-    following: Seen
+    """`[B]`: the discounted sum of up to n rewards, clipped and scaled as the job says."""
+    next_observations: ObsBatch
+    """Where those steps led."""
     discounts: Tensor
+    """`[B]`: gamma to the power of the number of steps, or 0 if they led to a terminal state."""
+    slots: Array
+    """`[batchSize]`: where the transitions of all learners lie in the buffer."""
     rows: slice = slice(None)
+    """Which of `slots` are this learner's."""
     share: float = 1
-    """With 0, the rows are borrowed."""
+    """This learner's part of the rows. With 0 they count for nothing, and only let it join the all-reduce."""
 
 
-def gradient_steps(settings: Settings, steps: int) -> int:
-    """How many are due after that many environment steps. In exact fractions, so that none is lost to rounding."""
+def gradient_steps_due(settings: OffPolicySettings, steps: int) -> int:
+    """Returns the gradient steps of a job's first `steps`. Exact fractions keep rounding from losing any."""
     return int(Fraction(str(settings.updates_per_step)) * max(steps - settings.learning_starts, 0))
 
 
-class OffPolicy(Algorithm):
-    FIGURES: tuple[str, ...]
+class OffPolicyAlgorithm(TorchAlgorithm):
+    """The base of algorithms with a replay buffer. A subclass builds its networks, and writes `gradient_step`."""
 
-    def __init__(
-        self,
-        training: Training,
-        part: PolicyGroup,
-        index: int,
-        seat: Seat,
-        settings: Settings,
-        n_step: int = 1,
-        prioritized: bool = False,
-    ) -> None:
-        super().__init__(training, part, index, seat)
-        self._pace, self._n_step = settings, n_step
-        self._gradient_steps = 0
-        self._share = len(seat.own(range(settings.batch_size))) / settings.batch_size
+    settings: OffPolicySettings
+
+    def __init__(self, config: AlgorithmConfig, *, n_step: int = 1, prioritized: bool = False) -> None:
+        super().__init__(config)
         try:
-            self.replay = Replay(part.spaces, settings.buffer_size, self._columns, prioritized=prioritized)
+            self.replay = ReplayBuffer(self.spaces, self.settings.buffer_size, config.columns, prioritized=prioritized)
         except MemoryError as error:
             raise UnfixableError(f"bufferSize is more than the learner's memory holds: {error}") from None
-
-    def state(self) -> Arrays:
-        replay = {f"replay.{name}": array for name, array in self.replay.state().items()}
-        return super().state() | replay | {"gradient_steps": np.array([self._gradient_steps])}
-
-    def load(self, state: Arrays) -> None:
-        """The buffer is loaded apart, with its segments."""
-        super().load(state)
-        self._gradient_steps = int(state["gradient_steps"][0])
-
-    def _remember(self, tracks: Sequence[Trajectory]) -> None:
-        for track in tracks:  # Without the empty ones, their rounds would look lost.
-            self.replay.add(track)
-
-    def _learn(self, tracks: list[Trajectory], lesson: Lesson) -> Figures:
-        settings = self._pace
-        if tracks:
-            self._take_in(tracks)
-        owed = gradient_steps(settings, lesson.steps_after) - gradient_steps(settings, lesson.steps_before)
-        learning_rate = algorithms.value_at(settings.learning_rate, lesson.progress)
-        generator, figures = self._stream(Purpose.REPLAY, lesson.update), []
-        for _ in range(owed if len(self.replay) else 0):
-            figures.append(self._step(self._minibatch(generator), learning_rate, lesson, generator))
-            lesson.breathe()
-        self._gradient_steps += len(figures)
-        means = self._means(self.FIGURES, figures, [self._share] * len(figures))
-        return means | {"learningRate": learning_rate, "gradientSteps": self._gradient_steps}
+        self.gradient_steps = 0
+        """The number of gradient steps that the job has taken before the present one."""
+        self._n_step, self._segments = n_step, ReplaySegments(self.replay, config.index)
+        self._share = len(self.dist.local_part(range(self.settings.batch_size))) / self.settings.batch_size
 
     @abstractmethod
-    def _step(self, batch: Minibatch, rate: float, lesson: Lesson, generator: np.random.Generator) -> list[Tensor]:
-        """One gradient step. Returns its FIGURES."""
+    def gradient_step(
+        self, batch: ReplayBatch, learning_rate: float, context: UpdateContext, rng: np.random.Generator
+    ) -> dict[str, Tensor]:
+        """Learns from one batch. Returns detached scalar metrics, under the same names every time.
 
-    def _minibatch(self, generator: np.random.Generator) -> Minibatch:
-        slots, gamma = self.replay.draw(self._pace.batch_size, generator), self._pace.gamma
-        rows, tensor = slice(self._seat.rank if self._share else 0, None, self._seat.size), self._seat.tensor
-        observations, actions, rewards, following, discounts = self.replay.sample(slots[rows], self._n_step, gamma)
-        returns = (self._scaled(rewards) * gamma ** np.arange(self._n_step)).sum(axis=1)
-        seen, after = self._seen(observations), self._seen(following)
-        return Minibatch(slots, seen, actions, tensor(returns), after, tensor(discounts), rows, self._share)
+        Draw any noise from `rng`, so that a resumed run draws the same.
+        """
+
+    def train(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:
+        for trajectory in trajectories:  # The empty ones too, or their rounds would look lost.
+            self.replay.add(trajectory)
+        self.normalizer.update(non_empty(trajectories))
+
+        settings, rng, metrics = self.settings, self.rng(Purpose.REPLAY, context.update), []
+        due = gradient_steps_due(settings, context.steps_after) - gradient_steps_due(settings, context.steps_before)
+        learning_rate = value_at(settings.learning_rate, context.progress)
+        for _ in range(due if len(self.replay) else 0):
+            metrics.append(self.gradient_step(self._sample(rng), learning_rate, context, rng))
+            self.gradient_steps += 1
+            context.on_gradient_step()
+        means = self.mean_metrics(metrics, [self._share] * len(metrics))
+        return means | {"learningRate": learning_rate, "gradientSteps": self.gradient_steps}
+
+    @property
+    def replay_size(self) -> int:
+        return len(self.replay)
+
+    def state_dict(self) -> State:
+        own = add_prefix("replay.", self.replay.bookkeeping()) | {"gradient_steps": np.array([self.gradient_steps])}
+        return State(arrays=super().state_dict().arrays | own, segments=self._segments.cut())
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self.gradient_steps = int(state.arrays["gradient_steps"][0])
+        self._segments.load(strip_prefix("replay.", state.arrays), state.segments)
+
+    def _sample(self, rng: np.random.Generator) -> ReplayBatch:
+        """Every learner samples the same slots, and reads only its own rows of them."""
+        dist, gamma = self.dist, self.settings.gamma
+        slots = self.replay.sample_slots(self.settings.batch_size, rng)
+        rows = slice(dist.rank if self._share else 0, None, dist.world_size)
+        transitions = self.replay.read(slots[rows], self._n_step, gamma)
+        returns = (self.normalizer.scale_rewards(transitions.rewards) * gamma ** np.arange(self._n_step)).sum(axis=1)
+        return ReplayBatch(
+            self.obs_batch(transitions.observations),
+            transitions.actions,
+            dist.tensor(returns),
+            self.obs_batch(transitions.next_observations),
+            dist.tensor(transitions.discounts),
+            slots,
+            rows,
+            self._share,
+        )

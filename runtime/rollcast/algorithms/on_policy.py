@@ -1,68 +1,64 @@
-"""What PPO, IMPALA and a user's own algorithm share: an actor and a critic that learn from fresh tracks."""
+"""What PPO, IMPALA and a user's own algorithm share: an actor-critic that learns from fresh trajectories."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from rollcast.algorithms.adam import Adam
-from rollcast.algorithms.base import Algorithm
-from rollcast.algorithms.batch import join, steps_in
-from rollcast.algorithms.networks import ActorCritic
-from rollcast.algorithms.seat import Seat, array_of
-from rollcast.algorithms.seen import Seen, Threads
-from rollcast.algorithms.threads import threads_of
+from rollcast.algorithms.base import AlgorithmConfig, TorchAlgorithm
+from rollcast.algorithms.sequences import split_sequences
+from rollcast.algorithms.trajectories import concatenate, count_transitions
 from rollcast.envs.spaces import Array
-from rollcast.envs.spec import PolicyGroup
 from rollcast.envs.trajectory import Trajectory
-from rollcast.spec.training import Training
+from rollcast.models.devices import to_numpy
+from rollcast.models.networks import ActorCritic
+from rollcast.models.obs_batch import ObsBatch, Sequences
+from rollcast.spec.algorithms import OnPolicySettings
 
 
-class Appraised(NamedTuple):
-    track: Trajectory
-    """With its rewards as training sees them."""
-    seen: Seen
-    """A row for each of its valid steps."""
+class OnPolicyBatch(NamedTuple):
+    """One learner's trajectories, joined, with the critic's values of their observations."""
+
+    trajectory: Trajectory
+    """Its rewards are clipped and scaled as the job says."""
+    observations: ObsBatch
+    """A row for each transition, in the order of `trajectory.actions[trajectory.valid]`."""
     values: Array
+    """`[T + 1, B]`: the value of each of `trajectory.observations`."""
     final_values: Array
+    """The value of each of `trajectory.final_observations`."""
     share: float
-    """Its part of all learners' steps. With 0, it is borrowed, so that this learner can go through the motions."""
+    """Its part of all learners' transitions. With 0 it counts for nothing, and only lets the learner join in."""
 
 
-class ActorCriticAlgorithm(Algorithm):
+class OnPolicyAlgorithm(TorchAlgorithm):
+    """The base of algorithms that train an `ActorCritic`. A subclass's `train` starts from `make_batch`."""
+
+    settings: OnPolicySettings
     networks: ActorCritic
 
-    def __init__(self, training: Training, part: PolicyGroup, index: int, seat: Seat, initial_log_std: float) -> None:
-        super().__init__(training, part, index, seat)
-        self.networks = ActorCritic(part.spaces, training.network, initial_log_std, self._initializer).to(seat.device)
+    def __init__(self, config: AlgorithmConfig) -> None:
+        super().__init__(config)
+        network, log_std = config.training.network, self.settings.initial_log_std
+        self.networks = ActorCritic(self.spaces, network, log_std, self.init_generator).to(self.dist.device)
 
-    def _appraise(self, tracks: Sequence[Trajectory]) -> Appraised:
-        """This learner's own of these tracks."""
-        self._take_in(tracks)
-        seat, own = self._seat, self._seat.own(tracks)
-        track = join(own or tracks[:1])
-        records = track.observations.reshape(-1, *self._spaces.packed_shape)
-        seen = self._seen(np.concatenate([records, track.final_observations]))
-        if track.recurrent_state is not None:
-            seen = seen._replace(threads=Threads(*map(seat.tensor, threads_of(track))))
+    def make_batch(self, trajectories: Sequence[Trajectory]) -> OnPolicyBatch:
+        """Updates the normalizer with all the trajectories, and returns those that fall to this learner as a batch."""
+        self.normalizer.update(trajectories)
+        dist, own = self.dist, self.dist.local_part(trajectories)
+        trajectory = concatenate(own or trajectories[:1])
+        packed = trajectory.observations.reshape(-1, *self.spaces.packed_shape)
+        observations = self.obs_batch(np.concatenate([packed, trajectory.final_observations]))
+        if trajectory.recurrent_state is not None:
+            observations = observations._replace(sequences=Sequences(*map(dist.tensor, split_sequences(trajectory))))
         with torch.no_grad():
-            values, final_values = np.split(array_of(self.networks.values(seen)).astype(float), [len(records)])
-        return Appraised(
-            replace(track, rewards=self._scaled(track.rewards)),
-            seen.select(seat.tensor(np.flatnonzero(track.valid))),
-            values.reshape(track.observations.shape[:2]),
+            values, final_values = np.split(to_numpy(self.networks.values(observations)).astype(float), [len(packed)])
+        return OnPolicyBatch(
+            replace(trajectory, rewards=self.normalizer.scale_rewards(trajectory.rewards)),
+            observations.select(dist.tensor(np.flatnonzero(trajectory.valid))),
+            values.reshape(trajectory.observations.shape[:2]),
             final_values,
-            steps_in(own) / steps_in(tracks),
+            count_transitions(own) / count_transitions(trajectories),
         )
-
-
-class OnPolicy(ActorCriticAlgorithm):
-    def __init__(self, training: Training, part: PolicyGroup, index: int, seat: Seat, initial_log_std: float) -> None:
-        super().__init__(training, part, index, seat, initial_log_std)
-        self._adam = Adam(self.networks, seat)
-
-    def _other_tensors(self) -> Mapping[str, Mapping[str, Tensor]]:
-        return {"adam": self._adam.tensors()}

@@ -1,78 +1,117 @@
-"""Soft actor-critic (Haarnoja et al., 2018), with twin critics and a learned entropy weight."""
+"""Soft actor-critic (Haarnoja et al., 2018), with twin critics and a learned entropy coefficient."""
 
-import copy
-from collections.abc import Mapping
+import math
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rollcast.algorithms.adam import Adam
-from rollcast.algorithms.base import Lesson
-from rollcast.algorithms.drawing import unscaled
-from rollcast.algorithms.networks import SquashedGaussian, TwinCritics, trunk_of
-from rollcast.algorithms.off_policy import Minibatch, OffPolicy
-from rollcast.algorithms.policy import Arrays
-from rollcast.algorithms.seat import ALONE, Seat
-from rollcast.envs.spec import PolicyGroup
+from rollcast.algorithms.base import AlgorithmConfig, TensorGroups
+from rollcast.algorithms.off_policy import OffPolicyAlgorithm, ReplayBatch
+from rollcast.envs.spaces import Spaces
 from rollcast.errors import UnfixableError
-from rollcast.spec.training import Training
+from rollcast.interfaces import Arrays, UpdateContext
+from rollcast.models.mlp import MLP
+from rollcast.models.networks import TwinCritics, feature_size, make_trunk
+from rollcast.models.obs_batch import ObsBatch
+from rollcast.models.optimizer import Adam
+from rollcast.models.target_network import TargetNetwork
+from rollcast.models.trunk import Trunk
+from rollcast.policies.heads import LOG_STD_BOUNDS, unscale_actions
+from rollcast.spec.algorithms import SACSettings
+from rollcast.spec.training import Network
 
 
-class SAC(OffPolicy):
-    FIGURES = ("policyLoss", "valueLoss", "entropy", "entropyCoefficient", "meanQ")
+class SquashedGaussianActor(nn.Module):
+    """Gives actions from -1 to 1: the tanh of a Gaussian whose mean and deviation depend on the observation."""
 
-    def __init__(self, training: Training, part: PolicyGroup, index: int, seat: Seat = ALONE) -> None:
-        assert training.algorithm.sac
-        self._settings, spaces = training.algorithm.sac, part.spaces
+    def __init__(
+        self, spaces: Spaces, network: Network, generator: torch.Generator, trunk: Trunk | None = None
+    ) -> None:
+        """It takes the features of the critics' `trunk`, and does not train it (Yarats et al., 2019)."""
+        super().__init__()
+        self.policy = MLP(feature_size(spaces, trunk), network, 2 * spaces.action.size, None, generator)
+
+    def forward(self, encoded: ObsBatch, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """From standard normal noise `[B, values]`, returns actions `[B, values]` and their log probabilities `[B]`."""
+        means, log_std = self.policy.forward(encoded.rows).chunk(2, 1)
+        log_std = log_std.clamp(*LOG_STD_BOUNDS)
+        unsquashed = torch.addcmul(means, noise, log_std.exp())
+        # The slope of tanh is 4 / (2 cosh)^2. This is half of log(2 cosh), computed without overflow.
+        half_log_cosh = torch.sub(nn.functional.softplus(unsquashed, beta=2), unsquashed, alpha=0.5)
+        constant = noise.square().mul_(0.5).add_(0.5 * math.log(2 * math.pi) + math.log(4))
+        return unsquashed.tanh(), -torch.sub(log_std + constant, half_log_cosh, alpha=4).sum(1)
+
+
+class SAC(OffPolicyAlgorithm):
+    """Each gradient step trains the critics, the actor and the entropy coefficient, and then moves the targets."""
+
+    settings: SACSettings
+
+    def __init__(self, config: AlgorithmConfig) -> None:
+        spaces, network, device = config.group.spaces, config.training.network, config.dist.device
         if not spaces.action.bounded:
             found = "an infinite bound" if spaces.action.kind == "Box" else spaces.action
-            raise UnfixableError(f"sac needs Box actions with finite bounds; {part.name} has {found}. Try ppo")
-        super().__init__(training, part, index, seat, self._settings)
-        trunk = trunk_of(spaces, training.network, self._initializer)
-        self._actor = SquashedGaussian(spaces, training.network, self._initializer, trunk).to(seat.device)
-        self._critics = TwinCritics(spaces, training.network, self._initializer, trunk).to(seat.device)
-        self._targets = copy.deepcopy(self._critics)
-        self._pairs = list(zip(self._targets.parameters(), self._critics.parameters(), strict=True))
-        self._temperature = nn.ParameterDict({"log": nn.Parameter(torch.zeros(1))}).to(seat.device)
-        self.networks = nn.ModuleDict(dict([*self._actor.named_children(), *self._critics.named_children()]))
-        learned = {"actor": self._actor, "critics": self._critics, "weight": self._temperature}
-        self._adams = {name: Adam(module, seat) for name, module in learned.items()}
+            raise UnfixableError(f"sac needs Box actions with finite bounds; {config.group.name} has {found}. Try ppo")
+        super().__init__(config)
+        trunk = make_trunk(spaces, network, self.init_generator)
+        self.actor = SquashedGaussianActor(spaces, network, self.init_generator, trunk).to(device)
+        self.critics = TwinCritics(spaces, network, self.init_generator, trunk).to(device)
+        self.target = TargetNetwork(self.critics)
+        self.temperature = nn.ParameterDict({"log": nn.Parameter(torch.zeros(1))}).to(device)
+        """The logarithm of alpha, the entropy coefficient."""
+        self.networks = nn.ModuleDict(dict([*self.actor.named_children(), *self.critics.named_children()]))
+        self.actor_optimizer = Adam(self.actor, self.dist)
+        self.critic_optimizer = Adam(self.critics, self.dist)
+        self.temperature_optimizer = Adam(self.temperature, self.dist)
 
-    def adopt(self, policy: Arrays, steps: int) -> None:
-        super().adopt(policy, steps)
-        self._targets.load_state_dict(self._critics.state_dict())
+    def gradient_step(
+        self, batch: ReplayBatch, learning_rate: float, context: UpdateContext, rng: np.random.Generator
+    ) -> dict[str, Tensor]:
+        space, tensor = self.spaces.action, self.dist.tensor
+        noise, next_noise = tensor(rng.standard_normal((2, len(batch.slots), space.size), np.float32)[:, batch.rows])
+        alpha = self.temperature["log"].detach().exp().squeeze()
 
-    def _step(self, batch: Minibatch, rate: float, lesson: Lesson, generator: np.random.Generator) -> list[Tensor]:
-        space, tensor, log_weight = self._spaces.action, self._seat.tensor, self._temperature["log"]
-        noises = generator.standard_normal((2, len(batch.slots), space.size), np.float32)
-        noise, next_noise = tensor(noises[:, batch.rows])
+        targets = self.td_targets(batch, alpha, next_noise)
+        encoded = self.critics.encode(batch.observations)
+        q_values = self.critics.forward(encoded, tensor(unscale_actions(space, batch.actions)))
+        value_loss = (q_values - targets[:, None]).square().mean()
+        self.critic_optimizer.minimize(value_loss, learning_rate, share=batch.share)
+
+        encoded = encoded.detached()
+        actions, log_probs = self.actor.forward(encoded, noise)
+        policy_loss = (alpha * log_probs - self.critics.forward(encoded, actions, frozen=True).amin(1)).mean()
+        self.actor_optimizer.minimize(policy_loss, learning_rate, share=batch.share)
+
+        # The gradient of log alpha is the entropy less its target, which is -1 for each dimension of the action.
+        entropy = -log_probs.detach().mean()
+        self.temperature_optimizer.step((entropy + space.size).reshape(1), learning_rate, share=batch.share)
+
+        self.target.soft_update(self.settings.tau)
+        return {
+            "policyLoss": policy_loss.detach(),
+            "valueLoss": value_loss.detach(),
+            "entropy": entropy,
+            "entropyCoefficient": alpha,
+            "meanQ": q_values.detach().mean(),
+        }
+
+    def td_targets(self, batch: ReplayBatch, alpha: Tensor, noise: Tensor) -> Tensor:
+        """Returns the target `[B]` of both critics. `noise` is `[B, values]`, and samples the next actions."""
         with torch.no_grad():
-            weight = log_weight.exp().squeeze()
-            next_actions, next_log_probs = self._actor.forward(self._critics.encode(batch.following), next_noise)
-            soft_values = self._targets.forward(batch.following, next_actions).amin(1) - weight * next_log_probs
-            targets = batch.returns + batch.discounts * soft_values
+            next_actions, next_log_probs = self.actor.forward(self.critics.encode(batch.next_observations), noise)
+            next_q = self.target.module.forward(batch.next_observations, next_actions).amin(1)
+            return batch.returns + batch.discounts * (next_q - alpha * next_log_probs)
 
-        seen = self._critics.encode(batch.seen)
-        values = self._critics.forward(seen, tensor(unscaled(space, batch.actions)))
-        value_loss = (values - targets[:, None]).square().mean()
-        self._adams["critics"].descend(value_loss, rate, share=batch.share)
+    def load_weights(self, weights: Arrays, steps: int) -> None:
+        super().load_weights(weights, steps)
+        self.target.hard_update()
 
-        seen = seen.detached()
-        actions, log_probs = self._actor.forward(seen, noise)
-        policy_loss = (weight * log_probs - self._critics.forward(seen, actions, fixed=True).amin(1)).mean()
-        self._adams["actor"].descend(policy_loss, rate, share=batch.share)
-
-        entropy = -log_probs.detach().mean()  # Its target is -1 for each dimension of the action.
-        self._adams["weight"].step((entropy + space.size).reshape(1), rate, share=batch.share)
-        with torch.no_grad():
-            for target, critic in self._pairs:
-                target.lerp_(critic, self._settings.tau)
-            if self._critics.trunk:
-                for theirs, ours in zip(self._targets.buffers(), self._critics.buffers(), strict=True):
-                    theirs.copy_(ours)
-        return [policy_loss.detach(), value_loss.detach(), entropy, weight, values.detach().mean()]
-
-    def _other_tensors(self) -> Mapping[str, Mapping[str, Tensor]]:
-        adams = {f"adam.{name}": adam.tensors() for name, adam in self._adams.items()}
-        return {"target": self._targets.state_dict(), "temperature": self._temperature.state_dict(), **adams}
+    def extra_tensors(self) -> TensorGroups:
+        return {
+            "target": self.target.module.state_dict(),
+            "temperature": self.temperature.state_dict(),
+            "adam.actor": self.actor_optimizer.state_dict(),
+            "adam.critics": self.critic_optimizer.state_dict(),
+            "adam.weight": self.temperature_optimizer.state_dict(),
+        }

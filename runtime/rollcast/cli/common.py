@@ -21,8 +21,8 @@ from rollcast.spec.validation import warnings
 from rollcast.storage import filenames
 
 if TYPE_CHECKING:
-    from rollcast.algorithms.policy import Team
     from rollcast.envs.factory import EnvConfig
+    from rollcast.policies.weights import PolicyWeights
 
 EXIT_FAILED = 1
 EXIT_BAD_INPUT = 2
@@ -57,14 +57,14 @@ def read_job(path: Path, overrides: Sequence[str] | None) -> TrainingJob:
     return job
 
 
-def read_team(location: str, *, best: bool) -> "tuple[Team, EnvConfig]":
-    """Returns a run's policies and the settings of its environment.
+def open_policy(location: str, *, best: bool) -> "tuple[PolicyWeights, EnvConfig]":
+    """Returns the weights of a run's policies, and the settings of its environment.
 
     It also puts the user's modules on the import path, because a policy may name a network of theirs.
     """
     from rollcast.envs.factory import import_from_working_directory
+    from rollcast.policies.policy_file import read_policy
     from rollcast.storage.envelope import DamagedError
-    from rollcast.training.policy_file import read_policy
 
     if (code := Path(location, filenames.CODE)).is_dir():
         import_from(code.absolute())

@@ -10,13 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rollcast.cli.common import (
-    Best,
-    RunLocation,
-    atomic_file,
-    fail,
-    read_team,
-)
+from rollcast.cli.common import Best, RunLocation, atomic_file, fail, open_policy
 from rollcast.cli.env_options import Episodes, MaxSteps, running_user_code
 from rollcast.extras import require
 from rollcast.imports import without_users_folders
@@ -38,27 +32,18 @@ def evaluate(
 ) -> None:
     """Run a trained policy without exploration, and print its mean return."""
     require("train", "gymnasium")
-    from rollcast.envs.episodes import run_episodes
-    from rollcast.envs.replayable import ReplayableEnv
     from rollcast.launcher.console import format_metric
+    from rollcast.policies.evaluation import evaluate_policy
 
-    team, env_config = read_team(location, best=best)
+    weights, env_config = open_policy(location, best=best)
     with _video_recording(video, env_config) as (env_config, record_frame), running_user_code():
-
-        def on_step(env: ReplayableEnv) -> None:
-            record_frame(env)
-            team.watch(env)
-
         limits = {"seed": seed, "episodes": episodes, "max_steps": max_episode_steps}
-        results = list(run_episodes(env_config, team.cast, team.decide, on_step=on_step, **limits))
+        results = evaluate_policy(weights, env_config, on_step=record_frame, **limits)
     returns = [result.mean_return for result in results]
     mean, std = statistics.fmean(returns), statistics.pstdev(returns)
-    agent_returns = {agent: [result.returns[agent] for result in results if agent in result.returns] for agent in team}
-    agent_means = {
-        agent: statistics.fmean(values)
-        for agent, values in agent_returns.items()
-        if values and not team.cast.single_agent
-    }
+    agents = () if weights.spec.env_spec.single_agent else weights.spec.env_spec.agents
+    by_agent = {agent: [result.returns[agent] for result in results if agent in result.returns] for agent in agents}
+    agent_means = {agent: statistics.fmean(values) for agent, values in by_agent.items() if values}
     if as_json:
         score = {"meanReturn": mean, "stdReturn": std, "episodes": episodes}
         print(json.dumps({**score, "agentReturns": agent_means} if agent_means else score))
@@ -85,9 +70,8 @@ def _video_recording(
     if video.suffix.lower() not in FORMATS:
         fail(f"--video should end in {', '.join(FORMATS)}")
     if env_config.atari and env_config.batched and env_config.id and not (env_config.kwargs or env_config.wrappers):
-        env_config = replace(
-            env_config, batched=False
-        )  # ALE's batches cannot render, and its single games look the same.
+        # ALE's batches cannot render, and its single games look the same.
+        env_config = replace(env_config, batched=False)
     env_config = replace(env_config, kwargs=env_config.kwargs | {"render_mode": "rgb_array"})
     with atomic_file(video) as temporary, closing(VideoRecorder(temporary, env_config)) as recorder:
         yield env_config, recorder.capture

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rollcast.cli.common import EXIT_FAILED, Best, RunLocation, atomic_file, fail, read_team
+from rollcast.cli.common import EXIT_FAILED, Best, RunLocation, atomic_file, fail, open_policy
 from rollcast.errors import UnfixableError
 from rollcast.extras import require
 
@@ -20,13 +20,15 @@ def export(
 ) -> None:
     """Write a policy as an ONNX model that includes its observation normalization and action scaling."""
     require("onnx", "torch", "onnx", "onnxruntime")
-    from rollcast.algorithms.onnx_model import export_onnx
+    from rollcast.models.onnx_export import export_onnx
 
-    team, _ = read_team(location, best=best)
-    if agent not in team and (agent is not None or len(team.policies) > 1):
-        fail(f"--agent should be one of {', '.join(list(team)[:20])}")
+    weights, _ = open_policy(location, best=best)
+    groups = weights.spec.env_spec.groups
+    group_of = {name: index for index, group in enumerate(groups) for name in group.agents}
+    if agent not in group_of and (agent is not None or len(groups) > 1):
+        fail(f"--agent should be one of {', '.join(list(group_of)[:20])}")
     try:
-        model = export_onnx(team.policies[0] if agent is None else team[agent])
+        model = export_onnx(weights, 0 if agent is None else group_of[agent])
     except UnfixableError as error:
         fail(str(error), EXIT_FAILED)
     with atomic_file(onnx) as temporary:

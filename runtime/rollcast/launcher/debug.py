@@ -27,9 +27,9 @@ def debug(job: TrainingJob, workdir: Path, folder: RunFolder) -> Status:
     folder.save_status(status)
     try:
         with chdir(workdir), _component_environment(job):
-            from rollcast.training.inline import run_inline
+            from rollcast.training.learner.debug import run_in_process
 
-            if run_inline(job, folder.path, group_name(job, secrets.token_hex()), report) == 0:
+            if run_in_process(job, folder.path, group_name(job, secrets.token_hex()), report) == 0:
                 outcome = Phase.SUCCEEDED, "Completed", ""
     except (bdb.BdbQuit, KeyboardInterrupt):
         pass

@@ -17,7 +17,6 @@ Positive = Annotated[float, Field(gt=0, le=LARGEST)]
 Steps = Annotated[int, Field(ge=0, le=INT32_MAX)]
 BatchSize = Annotated[int, Field(ge=1, le=2**20)]
 UpdatesPerStep = Annotated[float, Field(gt=0, le=1024)]
-LogStd = Annotated[float, Field(ge=-20, le=5)]
 
 
 class LinearSchedule(Model):
@@ -92,7 +91,14 @@ class AlgorithmSettings(Model):
         return "schedules stretch" if moving else None
 
 
-class PPOSettings(AlgorithmSettings):
+class OnPolicySettings(AlgorithmSettings):
+    """The settings that all algorithms with an `ActorCritic` network have."""
+
+    initial_log_std: Annotated[float, Field(ge=-20, le=5)] = 0.0
+    """The initial log standard deviation of Box actions."""
+
+
+class PPOSettings(OnPolicySettings):
     """Proximal policy optimization with a clipped objective."""
 
     implementation = "rollcast.algorithms.ppo:PPO"
@@ -115,11 +121,9 @@ class PPOSettings(AlgorithmSettings):
     """The weight of the value loss."""
     max_grad_norm: Positive = 0.5
     """Gradients are scaled down to at most this norm."""
-    initial_log_std: LogStd = 0.0
-    """The initial log standard deviation of Box actions."""
 
 
-class IMPALASettings(AlgorithmSettings):
+class IMPALASettings(OnPolicySettings):
     """An actor-critic whose V-trace targets correct for data from older policy versions."""
 
     implementation = "rollcast.algorithms.impala:IMPALA"
@@ -138,8 +142,6 @@ class IMPALASettings(AlgorithmSettings):
     """The weight of the value loss."""
     max_grad_norm: Positive = 40.0
     """Gradients are scaled down to at most this norm."""
-    initial_log_std: LogStd = 0.0
-    """The initial log standard deviation of Box actions."""
 
     @property
     def rollouts_per_update(self) -> int:
@@ -152,7 +154,7 @@ class IMPALASettings(AlgorithmSettings):
 class OffPolicySettings(AlgorithmSettings):
     """The settings that all algorithms with a replay buffer have. A subclass may change their defaults."""
 
-    fixed_on_resume = ("bufferSize",)
+    fixed_on_resume: ClassVar[tuple[str, ...]] = ("bufferSize",)
 
     learning_rate: Schedule = 3e-4
     """Adam's step size: a number, or {start, end}."""
@@ -244,7 +246,7 @@ class SACSettings(OffPolicySettings):
     """How far the target critics move toward the critics at each gradient step."""
 
 
-class CustomSettings(AlgorithmSettings):
+class CustomSettings(OnPolicySettings):
     """Your own algorithm."""
 
     implementation = "rollcast.algorithms.custom_adapter:CustomAdapter"
@@ -257,8 +259,6 @@ class CustomSettings(AlgorithmSettings):
     """Keyword arguments for the class."""
     gamma: Fraction = 0.99
     """The discount factor that `Batch.advantages` and `normalize.rewards` use."""
-    initial_log_std: LogStd = 0.0
-    """The initial log standard deviation of Box actions."""
 
     @property
     def user_class(self) -> str | None:

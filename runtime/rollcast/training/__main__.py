@@ -1,4 +1,4 @@
-"""The program of a built-in component. Its supervisor tells it everything through the environment."""
+"""The entry point of every built-in component. Its supervisor tells it everything through environment variables."""
 
 import faulthandler
 import gc
@@ -17,13 +17,14 @@ from rollcast.lifecycle import variables
 from rollcast.lifecycle.exit_codes import NON_RESTART_EXIT_CODE, STOP_SIGNALS, TERMINATED_EXIT_CODE
 from rollcast.lifecycle.reports import Report
 from rollcast.messaging.errors import FatalError
-from rollcast.training.last_words import leave_last_words
+from rollcast.training.termination import write_termination_message
 
 log = logging.getLogger("rollcast")
 
 
 def main() -> NoReturn:
-    # Until a role has something to save or close. As a container's first process, it would otherwise ignore them.
+    """Runs the role that the supervisor has named, and turns its outcome into an exit code."""
+    # These hold until the role has something to save or close. A container's first process would otherwise ignore them.
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: os._exit(TERMINATED_EXIT_CODE))
     faulthandler.enable()
@@ -40,7 +41,7 @@ def main() -> NoReturn:
         code, report.error = 1, traceback.format_exc().strip()
     if report.error:
         log.error("%s", report.error)
-    leave_last_words(report)
+    write_termination_message(report)
     with suppress(OSError):
         sys.stdout.flush()
     # A thread that an environment left behind must not keep the process alive.
@@ -48,7 +49,7 @@ def main() -> NoReturn:
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
+def _without_garbage_collection() -> Iterator[None]:
     """Imports make little garbage, and looking for it among torch's objects would slow every restart."""
     gc.disable()
     yield
@@ -59,14 +60,14 @@ def _without_collection() -> Iterator[None]:
 def _run(role: str | None, report: Report) -> int:
     if role == "learner":
         require("train", "torch", "gymnasium", "google_crc32c")
-        with _without_collection():
-            from rollcast.training.learner import run_learner
+        with _without_garbage_collection():
+            from rollcast.training.learner.process import run_learner
 
         return run_learner(report)
     if role in ("actor", "evaluator"):
         require("train", "gymnasium")
-        with _without_collection():
-            from rollcast.training.actor import run_actor
+        with _without_garbage_collection():
+            from rollcast.training.actor.process import run_actor
 
         return run_actor(report)
     raise UnfixableError("this program is one component of a job: start it with `rollcast run` or the operator")

@@ -1,6 +1,6 @@
 """The commander: a plug-in, inside the learner, that says what is collected and when the learner learns.
 
-Which actor runs a task, and what happens when that actor dies, is the dispatcher's business.
+It does not choose which actor runs a task, nor retry a task whose actor dies: the dispatcher does that.
 """
 
 from abc import ABC, abstractmethod
@@ -8,109 +8,125 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
-if TYPE_CHECKING:  # `from rollcast import *` stays light.
+if TYPE_CHECKING:  # Importing it would make `from rollcast import *` load pydantic.
     from rollcast.spec.training import Training
 
 TASKS_PER_ACTOR = 2
-"""In async mode: one that it works on, and one so that it need not wait for the learner."""
+"""In async mode an actor has one task to work on, and one more so that it need not wait for the learner."""
 
 
 @dataclass(frozen=True)
 class CollectorTask:
-    """One rollout of one shard."""
+    """A commander's request for one rollout of one shard."""
 
     shard: int
+    """The shard to run. It must be one of `board.idle_shards`."""
     env_kwargs: Mapping[str, Any] = field(default_factory=dict)
-    """They go over the job's `env.kwargs`, in each episode that begins during this task."""
+    """JSON values that override the job's `env.kwargs`, in each episode that begins during this task."""
     epsilon: float | None = None
     """For DQN and SAC, the share of random actions. None leaves it to the algorithm."""
 
 
 @dataclass(frozen=True)
 class CollectorResult:
+    """What a commander is told about one rollout."""
+
     steps: int
+    """The number of environment steps in the rollout."""
     returns: Sequence[float]
-    """Of the episodes that ended. With several agents, the mean of theirs."""
+    """The return of each episode that ended in it. With several agents, that is the mean of their returns."""
     agent_returns: Mapping[str, Sequence[float]]
+    """The same for each agent of a PettingZoo environment. It is empty for a Gymnasium environment."""
 
 
 @dataclass(frozen=True)
 class LearnerTask:
-    """One update, from the oldest rollouts in the queue."""
+    """A commander's request for one update."""
 
     rollouts: int
+    """How many rollouts to learn from. They are the oldest in the queue."""
 
 
 @dataclass
 class Board:
-    """Where the job stands. It is brought up to date before each hook."""
+    """The job's progress, as a commander reads it from `self.board`. It is brought up to date before each hook."""
 
     training: "Training"
+    """The job's `spec.training`, with its field names in snake case."""
     steps: int = 0
+    """The number of environment steps that have been learned from."""
     updates: int = 0
+    """The number of updates so far."""
     mean_return: float | None = None
-    """Of the last 100 training episodes."""
+    """The mean return of the last 100 training episodes, or None before the first has ended."""
     idle_shards: Sequence[int] = ()
-    """Those that can take a task now, the best first."""
+    """The shards that can take a task now, the best first."""
     collecting: int = 0
-    """Collector tasks that are out."""
+    """The number of collector tasks whose rollouts have not arrived yet."""
     queued: int = 0
-    """Rollouts that wait for the learner."""
+    """The number of rollouts that wait for the learner."""
     batch: int = 1
-    """The rollouts that the algorithm would take for its next update."""
+    """The number of rollouts that the algorithm would take for its next update."""
 
 
 class BaseCommander(ABC):
-    """Keep whatever must survive a restart in `self.state`, as JSON values. It is part of every checkpoint."""
+    """The base class of a commander, which decides what is collected and when the learner learns.
+
+    Its hooks have DI-engine's names. Keep whatever must survive a restart in `self.state`.
+    """
 
     def __init__(self, config: Mapping[str, Any], board: Board) -> None:
-        self.config, self.board = config, board
+        self.config = config
+        """`default_config()`, overridden by the job's `commander.config`."""
+        self.board = board
+        """The job's progress."""
         self.state: dict[str, Any] = {}
+        """JSON values, of at most 1 MiB, that go into every checkpoint and come back when the learner resumes."""
         self.collector_task_space = 0
-        """How many actors are ready."""
+        """The number of actors that are ready for tasks."""
 
     @classmethod
     def default_config(cls) -> dict[str, Any]:
-        """Every setting that the job's `commander.config` may give, with its default."""
+        """Returns every setting that the job's `commander.config` may give, with its default."""
         return {}
 
     @abstractmethod
     def get_collector_task(self) -> CollectorTask | None:
-        """A task for one of `board.idle_shards`, or None when the task space is full."""
+        """Returns a task for one of `board.idle_shards`, or None to hand out no more for now."""
 
     @abstractmethod
     def get_learner_task(self) -> LearnerTask | None:
-        """A task for some of `board.queued`, or None to wait for more."""
+        """Returns a task for some of the `board.queued` rollouts, or None to wait for more."""
 
     def judge_collector_finish(self, task: CollectorTask, result: CollectorResult) -> bool:
-        """Called for each rollout. False runs the same task again, for the shard's next one."""
+        """Is called for each rollout. Return False to run the same task again, for the shard's next rollout."""
         return True
 
     def finish_collector_task(self, task: CollectorTask, result: CollectorResult) -> None:
-        """Called with the task's last rollout."""
+        """Is called with a task's last rollout, after `judge_collector_finish` has returned True."""
 
     def notify_fail_collector_task(self, task: CollectorTask, cause: str) -> None:
-        """The task raised an error, or its actor was lost. It is handed out again by itself."""
+        """Is called when a task has raised an error or lost its actor. The task is retried without your help."""
 
     def update_learner_info(self, task: LearnerTask, info: Mapping[str, float]) -> None:
-        """Called after each update, with its figures."""
+        """Is called after each update. `info` has `steps`, `updates`, `policyLag` and the algorithm's metrics."""
 
     def finish_learner_task(self, task: LearnerTask, info: Mapping[str, float]) -> None:
-        """Called next."""
+        """Is called after `update_learner_info`, with the same arguments."""
 
     def judge_learner_finish(self, task: LearnerTask, info: Mapping[str, float]) -> bool:
-        """Called last. True ends the job before its `steps`, with the policy as it is."""
+        """Is called last after each update. Return True to end the job before its `steps`, with the policy as it is."""
         return False
 
     def notify_fail_learner_task(self, task: LearnerTask, cause: str) -> None:
-        """The update raised an error, with which the learner is about to exit."""
+        """Is called when an update has raised an error, with which the learner is about to exit."""
 
     def increase_collector_task_space(self) -> None:
-        """An actor has become ready."""
+        """Is called when an actor has become ready, and counts it."""
         self.collector_task_space += 1
 
     def decrease_collector_task_space(self) -> None:
-        """An actor has gone."""
+        """Is called when an actor has gone, and counts that."""
         self.collector_task_space -= 1
 
 
@@ -119,7 +135,10 @@ REGISTERED: dict[str, type[BaseCommander]] = {}
 
 
 def register_commander(name: str) -> Callable[[_Class], _Class]:
-    """A class decorator, after which a job file can give `name` as `commander.name`."""
+    """Returns a class decorator, after which a job file can give `name` as `commander.name`.
+
+    List the class's module in `commander.imports`, so that the learner imports it.
+    """
     if not isinstance(name, str):
         raise TypeError('register_commander takes a name: @register_commander("mine")')
 
@@ -135,7 +154,11 @@ def register_commander(name: str) -> Callable[[_Class], _Class]:
 
 @register_commander("naive")
 class NaiveCommander(BaseCommander):
-    """In sync mode, every shard in every round. In async mode, enough to keep both the actors and the learner busy."""
+    """The default commander. Subclass it to change a part of what it does.
+
+    In sync mode it runs every shard in every round. In async mode it collects enough to keep both the actors and the
+    learner busy.
+    """
 
     def get_collector_task(self) -> CollectorTask | None:
         board, actors = self.board, self.collector_task_space

@@ -1,4 +1,7 @@
-"""A sample of this process's arithmetic. Processes whose samples differ may compute different weights."""
+"""A fingerprint is a sample of a process's arithmetic. Processes whose fingerprints differ may get other weights.
+
+Checkpoints store the learner's, so the keys and the samples must not change.
+"""
 
 import math
 from collections.abc import Mapping
@@ -9,10 +12,9 @@ import gymnasium
 import numpy as np
 
 
-def acting_fingerprint() -> dict[str, str]:
-    """What environments and NumPy policies depend on."""
-    generator = np.random.default_rng(0)
-    rows, weights = generator.standard_normal((2, 67, 67), np.float32)
+def numpy_fingerprint() -> dict[str, str]:
+    """Returns the fingerprint of what environments and NumPy policies compute with."""
+    rows, weights = np.random.default_rng(0).standard_normal((2, 67, 67), np.float32)
     products = [rows[:batch] @ weights for batch in (1, 4, 67)]
     curves = [f(np.abs(r)) for f in (np.tanh, np.exp, np.log, np.sin) for r in (rows, rows.astype(np.float64))]
     scalars = [f(x) for f in (math.sin, math.cos, math.exp, math.atan) for x in rows[:8].ravel().tolist()]
@@ -24,7 +26,8 @@ def acting_fingerprint() -> dict[str, str]:
     }
 
 
-def difference(theirs: Mapping[str, str], ours: Mapping[str, str]) -> str | None:
+def describe_difference(theirs: Mapping[str, str], ours: Mapping[str, str]) -> str | None:
+    """Says in what two fingerprints differ, or returns None. Keys that only one of them has do not count."""
     parts = [
         f"{name} ({theirs[name]} against {ours[name]})" for name in ours if theirs.get(name, ours[name]) != ours[name]
     ]
@@ -32,4 +35,5 @@ def difference(theirs: Mapping[str, str], ours: Mapping[str, str]) -> str | None
 
 
 def short_hash(*arrays: Any) -> str:
+    """Returns eight hexadecimal digits that depend on every bit of the arrays."""
     return sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:8]

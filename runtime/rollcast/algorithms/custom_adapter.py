@@ -1,0 +1,106 @@
+"""Runs a user's `CustomAlgorithm` as one of ours. A mistake in it ends the job with its cause."""
+
+import copy
+import random
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from rollcast.algorithms.attributes import UnsavableError, load_attributes, save_attributes
+from rollcast.algorithms.base import AlgorithmConfig
+from rollcast.algorithms.custom import Batch, CustomAlgorithm
+from rollcast.algorithms.on_policy import OnPolicyAlgorithm, OnPolicyBatch
+from rollcast.algorithms.returns import gae
+from rollcast.algorithms.trajectories import next_observations, non_empty
+from rollcast.envs.seeds import Purpose
+from rollcast.envs.trajectory import Trajectory
+from rollcast.errors import UnfixableError
+from rollcast.imports import find_callable
+from rollcast.interfaces import Arrays, Metrics, State, UpdateContext
+from rollcast.models.devices import seed_torch
+from rollcast.policies.weights import add_prefix, strip_prefix
+from rollcast.spec.algorithms import CustomSettings
+
+
+class CustomAdapter(OnPolicyAlgorithm):
+    """Gives the user's instance its batches, seeds the global generators for it, and saves its attributes."""
+
+    settings: CustomSettings
+
+    def __init__(self, config: AlgorithmConfig) -> None:
+        super().__init__(config)
+        self.networks.policy.fused = self.networks.critic.fused = False  # A user may need any feature of autograd.
+        self.instance = self._make_instance()
+
+    def train(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:
+        if not (trajectories := non_empty(trajectories)):
+            return {}
+        batch = self._user_batch(self.make_batch(trajectories), context.progress)
+        self._seed_global_generators(1, context.update)
+        with self._explain_errors("failed in learn"):
+            metrics: Mapping[Any, Any] = self.instance.learn(batch) or {}
+            return {str(name): float(v.detach() if isinstance(v, Tensor) else v) for name, v in metrics.items()}
+
+    def load_weights(self, weights: Arrays, steps: int) -> None:
+        super().load_weights(weights, steps)
+        self.instance = self._make_instance()  # Its constructor may have copied the network.
+
+    def state_dict(self) -> State:
+        with self._explain_errors("cannot be saved"):
+            own = save_attributes({name: v for name, v in vars(self.instance).items() if v is not self.networks})
+        return State(arrays=super().state_dict().arrays | add_prefix("custom.", own))
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        with self._explain_errors("cannot be restored"):
+            load_attributes(vars(self.instance), strip_prefix("custom.", state.arrays), self.dist.device)
+
+    def _make_instance(self) -> CustomAlgorithm:
+        self._seed_global_generators(0, 0)
+        with self._explain_errors("could not be made"):
+            cls = find_callable(self.settings.name)
+            if not (isinstance(cls, type) and issubclass(cls, CustomAlgorithm)):
+                raise UnsavableError("it should be a subclass of rollcast.CustomAlgorithm")
+            return cls(self.networks, **copy.deepcopy(self.settings.config))
+
+    def _user_batch(self, batch: OnPolicyBatch, progress: float) -> Batch:
+        trajectory, valid, tensor = batch.trajectory, batch.trajectory.valid, self.dist.tensor
+
+        def advantages(lambda_: float) -> tuple[Tensor, Tensor]:
+            estimates = gae(trajectory, batch.values, batch.final_values, self.settings.gamma, lambda_)
+            return tensor(estimates[valid]), tensor((estimates + batch.values[:-1])[valid])
+
+        return Batch(
+            observations=batch.observations,
+            actions=tensor(trajectory.actions[valid]),
+            log_probs=tensor(trajectory.log_probs[valid]),
+            rewards=tensor(trajectory.rewards[valid]),
+            next_observations=self.obs_batch(next_observations(trajectory)[valid]),
+            terminated=tensor((trajectory.done & ~trajectory.truncated)[valid]).bool(),
+            truncated=tensor(trajectory.truncated[valid]).bool(),
+            progress=progress,
+            advantages=advantages,
+        )
+
+    def _seed_global_generators(self, *counters: int) -> None:
+        """The user's code may then draw from them, and their state needs no saving."""
+        seed = int(self.rng(Purpose.GLOBAL_GENERATORS, *counters).integers(2**32))
+        random.seed(seed)
+        np.random.seed(seed)
+        seed_torch(seed, self.dist.device)
+
+    @contextmanager
+    def _explain_errors(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except UnfixableError:
+            raise
+        except (UnsavableError, ImportError) as error:
+            raise UnfixableError(f"the algorithm {self.settings.name} {what}: {error}") from None
+        except (Exception, SystemExit):
+            cause = traceback.format_exc().strip()
+            raise UnfixableError(f"the algorithm {self.settings.name} {what}:\n{cause}") from None

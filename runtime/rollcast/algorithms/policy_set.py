@@ -1,0 +1,119 @@
+"""A job's policies on the learner: one algorithm instance for each group of agents that shares a policy."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from rollcast.algorithms.base import AlgorithmConfig
+from rollcast.envs.spec import EnvSpec
+from rollcast.envs.trajectory import Rollout
+from rollcast.errors import UnfixableError
+from rollcast.imports import find_callable, without_users_folders
+from rollcast.interfaces import Algorithm, Metrics, State, UpdateContext
+from rollcast.models.dist_context import SINGLE_LEARNER, DistContext
+from rollcast.models.networks import trunk_spec_of
+from rollcast.policies.weights import PolicySpec, PolicyWeights, from_checkpoint, to_checkpoint
+from rollcast.spec.training import Training
+
+
+def make_algorithm(config: AlgorithmConfig) -> Algorithm:
+    """Builds the algorithm that the job names. Its settings class in `spec/algorithms.py` gives the class."""
+    with without_users_folders():
+        cls = find_callable(config.training.algorithm.settings.implementation)
+    algorithm: Algorithm = cls(config)
+    return algorithm
+
+
+@dataclass
+class _Saved:
+    """This class's keys in a checkpoint."""
+
+    cast: dict[str, Any]
+    """The EnvSpec."""
+    steps: int = 0
+    updates: int = 0
+    lagged: tuple[int, int] | None = None
+    """The steps and the updates of the lagged version."""
+
+
+class PolicySet:
+    """Updates all of a job's policies together. It owns their algorithms, and the counts of steps and updates."""
+
+    def __init__(self, training: Training, env_spec: EnvSpec, dist: DistContext = SINGLE_LEARNER) -> None:
+        if training.network.lstm and not env_spec.single_agent:
+            raise UnfixableError("network.lstm is for Gymnasium environments, and this one has several agents")
+        self._training, chosen, network = training, training.algorithm, training.network
+        self.spec = PolicySpec(
+            env_spec, chosen.name, chosen.settings.action_head, network.activation, trunk_spec_of(network)
+        )
+        configs = (AlgorithmConfig(training, group, index, dist) for index, group in enumerate(env_spec.groups))
+        self.algorithms = [make_algorithm(config) for config in configs]
+        self.steps = 0
+        """The number of environment steps that have been learned from."""
+        self.updates = 0
+        self.latest = self._copy_weights()
+        """The newest version of the weights."""
+        self.lagged: PolicyWeights | None = None
+        """With `policyLag: 1`, the older version that collects the round in progress."""
+
+    @classmethod
+    def from_state(cls, training: Training, state: State, dist: DistContext = SINGLE_LEARNER) -> "PolicySet":
+        """Builds the policies that `state_dict` saved. The state names the spaces, so this needs no environment."""
+        policies = cls(training, EnvSpec.from_document(state.values["cast"]), dist)
+        policies.load_state_dict(state)
+        return policies
+
+    @property
+    def replay_size(self) -> int:
+        """The number of transitions in all replay buffers."""
+        return sum(algorithm.replay_size for algorithm in self.algorithms)
+
+    def update(self, rollouts: Sequence[Rollout], on_gradient_step: Callable[[], None] = lambda: None) -> Metrics:
+        """Makes one update of every policy, and so the next version. Returns the metrics' means over the policies."""
+        after = self.steps + len(rollouts) * self._training.shard_steps
+        progress = self.steps / self._training.total_steps
+        context, metrics = UpdateContext(self.updates, self.steps, after, progress, on_gradient_step), defaultdict(list)
+        for index, algorithm in enumerate(self.algorithms):
+            for name, value in algorithm.update([rollout.trajectories[index] for rollout in rollouts], context).items():
+                metrics[name].append(value)
+        self.steps, self.updates = after, self.updates + 1
+        self.latest = self._copy_weights()
+        return {name: statistics.mean(values) for name, values in metrics.items()}
+
+    def hold_lagged(self) -> PolicyWeights:
+        """Keeps the latest version as the one that collects the next round, whatever updates follow, and returns it."""
+        self.lagged = self.latest
+        return self.lagged
+
+    def load_weights(self, weights: PolicyWeights) -> None:
+        """Starts from an earlier run's weights, before the first update. They must have the shapes of `latest`."""
+        for algorithm, arrays in zip(self.algorithms, weights.arrays, strict=True):
+            algorithm.load_weights(arrays, weights.steps)
+        self.latest = self._copy_weights()
+
+    def state_dict(self) -> State:
+        states, lagged = [algorithm.state_dict() for algorithm in self.algorithms], self.lagged
+        arrays = to_checkpoint("algorithm", self.spec, [state.arrays for state in states])
+        arrays |= to_checkpoint("lagged", self.spec, lagged.arrays) if lagged else {}
+        version = (lagged.steps, lagged.updates) if lagged else None
+        saved = _Saved(self.spec.env_spec.to_document(), self.steps, self.updates, version)
+        segments = {name: read for state in states for name, read in state.segments.items()}
+        return State(msgspec.to_builtins(saved), arrays, segments)
+
+    def load_state_dict(self, state: State) -> None:
+        saved = msgspec.convert(state.values, _Saved)
+        for algorithm, arrays in zip(
+            self.algorithms, from_checkpoint("algorithm", self.spec, state.arrays), strict=True
+        ):
+            algorithm.load_state_dict(State(arrays=arrays, segments=state.segments))
+        self.steps, self.updates, self.lagged = saved.steps, saved.updates, None
+        self.latest = self._copy_weights()
+        if saved.lagged:
+            self.lagged = PolicyWeights(*saved.lagged, self.spec, from_checkpoint("lagged", self.spec, state.arrays))
+
+    def _copy_weights(self) -> PolicyWeights:
+        return PolicyWeights(self.steps, self.updates, self.spec, [one.weights() for one in self.algorithms])

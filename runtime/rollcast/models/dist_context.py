@@ -1,0 +1,59 @@
+"""What an algorithm knows of where it runs: its device, and its rank among the job's learners."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from rollcast.envs.spaces import Array
+from rollcast.models.devices import CPU, to_numpy
+
+T = TypeVar("T")
+
+
+class DistContext:
+    """One learner's device and rank, with the collectives that data-parallel learning needs.
+
+    This class is for a job's only learner, so its collectives do nothing. `training/parallel/group.py` has the
+    subclass for one learner among several.
+    """
+
+    rank, world_size = 0, 1
+
+    def __init__(self, device: torch.device = CPU) -> None:
+        self.device = device
+
+    def to_device(self, tensor: Tensor) -> Tensor:
+        """Moves a tensor to the learner's device. From pinned memory, the CPU can work on while a GPU copies it."""
+        if self.device == CPU:
+            return tensor
+        return (tensor.pin_memory() if self.device.type == "cuda" else tensor).to(self.device, non_blocking=True)
+
+    def tensor(self, array: Array) -> Tensor:
+        """Copies an array to the device, as float32 or int64.
+
+        It always copies, because torch's results differ for memory that lies where a file or a message left it.
+        """
+        return self.to_device(torch.tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else torch.int64))
+
+    def local_part(self, items: Sequence[T]) -> Sequence[T]:
+        """Returns the items that fall to this learner when all learners take them in turn."""
+        return items[self.rank :: self.world_size]
+
+    def all_reduce(self, tensor: Tensor) -> None:
+        """Replaces a tensor with its sum over all learners, who all get the same bits."""
+
+    def broadcast(self, tensor: Tensor) -> None:
+        """Replaces a tensor with learner 0's."""
+
+    def all_reduce_array(self, array: Array) -> Array:
+        """Returns an array's sum over all learners."""
+        if self.world_size == 1:
+            return array
+        self.all_reduce(tensor := self.to_device(torch.tensor(array)))
+        return to_numpy(tensor)
+
+
+SINGLE_LEARNER = DistContext()
+"""The context of a job's only learner, on the CPU."""

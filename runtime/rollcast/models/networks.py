@@ -1,0 +1,121 @@
+"""The networks that several algorithms share. A network that only one algorithm has is in that algorithm's file.
+
+A policy file names its arrays after the modules' attributes, and actors look for these: `trunk`, `policy`, `log_std`,
+`critic` and `critic2`.
+"""
+
+import json
+import math
+
+import torch
+from torch import Tensor, nn
+
+from rollcast.envs.spaces import Spaces
+from rollcast.models.mlp import MLP
+from rollcast.models.obs_batch import MASKED_LOGIT, ObsBatch
+from rollcast.models.trunk import Trunk, encode
+from rollcast.policies.heads import logit_columns
+from rollcast.policies.weights import TrunkSpec
+from rollcast.spec.training import Network
+
+
+def trunk_spec_of(network: Network) -> TrunkSpec:
+    """Returns the part of the job's `network` that describes the trunk."""
+    layers, custom = network.convolutions, network.custom
+    return TrunkSpec(
+        convolutions=None if layers is None else tuple((c.channels, c.kernel, c.stride) for c in layers),
+        image_features=network.image_features,
+        custom=custom.name if custom else None,
+        custom_kwargs=json.dumps(custom.kwargs if custom else {}, sort_keys=True),
+        lstm=network.lstm or 0,
+    )
+
+
+def make_trunk(spaces: Spaces, network: Network, generator: torch.Generator) -> Trunk | None:
+    """Returns a new trunk, or None if the MLPs can take the flattened observation directly."""
+    spec = trunk_spec_of(network)
+    return Trunk(spaces, spec, generator) if spec.is_needed_for(spaces) else None
+
+
+def feature_size(spaces: Spaces, trunk: Trunk | None) -> int:
+    """Returns the number of inputs of an MLP that follows `trunk`."""
+    return trunk.width if trunk else spaces.observation.size
+
+
+class ActorCritic(nn.Module):
+    """The network of PPO, IMPALA and a `CustomAlgorithm`: a policy MLP and a critic MLP, after a shared trunk if any.
+
+    The parts of an action are independent. Discrete parts have a softmax. Box parts are Gaussian, with a learned
+    standard deviation that does not depend on the observation. Rollcast makes the instance.
+    """
+
+    def __init__(self, spaces: Spaces, network: Network, initial_log_std: float, generator: torch.Generator) -> None:
+        super().__init__()
+        self._space = space = spaces.action
+        self.trunk = make_trunk(spaces, network, generator)
+        """The convolutions, LSTM or user's network that both MLPs follow, or None."""
+        self.policy = MLP(feature_size(spaces, self.trunk), network, space.size, 0.01, generator)
+        """The MLP that gives the logits of discrete actions and the means of continuous ones."""
+        self.critic = MLP(feature_size(spaces, self.trunk), network, 1, 1.0, generator)
+        """The MLP that gives the state's value."""
+        log_std = torch.full((space.continuous,), float(initial_log_std))
+        self.log_std = nn.Parameter(log_std) if space.continuous else None
+        """The log standard deviation of each continuous action, or None if there are none."""
+
+    def encode(self, seen: ObsBatch) -> ObsBatch:
+        """Runs the trunk. Pass the result to both `values` and `evaluate_actions`, and it runs only once."""
+        return encode(self.trunk, seen)
+
+    def values(self, seen: ObsBatch) -> Tensor:
+        """Returns the critic's value `[B]` of each observation."""
+        return self.critic.forward(self.encode(seen).rows).squeeze(1)
+
+    def evaluate_actions(self, observations: ObsBatch, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the log probability `[B]` of each action, and the policy's mean entropy over the batch.
+
+        `actions` is `[B]` for a Discrete space and `[B, values]` for any other, as `Batch.actions` has them.
+        """
+        outputs, counts = self.policy.forward(self.encode(observations).rows), self._space.counts
+        if self._space.discrete:
+            log_probs = observations.masked(outputs).log_softmax(1)
+            return log_probs.gather(1, actions[:, None]).squeeze(1), -(log_probs.exp() * log_probs).sum(1).mean()
+        if not counts:
+            return self._evaluate_gaussian(outputs, actions)
+        logits = nn.functional.pad(outputs[:, : sum(counts)], (0, 1), value=MASKED_LOGIT)
+        log_probs = logits[:, torch.tensor(logit_columns(counts), device=logits.device)].log_softmax(2)
+        chosen = log_probs.gather(2, actions[:, : len(counts), None].long()).sum((1, 2))
+        entropy = -(log_probs.exp() * log_probs).sum((1, 2)).mean()
+        if self.log_std is None:
+            return chosen, entropy
+        densities, gaussian_entropy = self._evaluate_gaussian(outputs[:, sum(counts) :], actions[:, len(counts) :])
+        return chosen + densities, entropy + gaussian_entropy
+
+    def judge(self, seen: ObsBatch, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """Another name for `evaluate_actions`."""
+        return self.evaluate_actions(seen, actions)
+
+    def _evaluate_gaussian(self, means: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        assert self.log_std is not None
+        noise = (values - means) * (-self.log_std).exp()
+        log_scale = (self.log_std + 0.5 * math.log(2 * math.pi)).sum()
+        return -0.5 * noise.square().sum(1) - log_scale, log_scale + 0.5 * len(self.log_std)
+
+
+class TwinCritics(nn.Module):
+    """Two MLPs that each give the Q value of an observation and a continuous action, after a shared trunk if any."""
+
+    def __init__(
+        self, spaces: Spaces, network: Network, generator: torch.Generator, trunk: Trunk | None = None
+    ) -> None:
+        super().__init__()
+        self.trunk, inputs = trunk, feature_size(spaces, trunk) + spaces.action.size
+        self.critic, self.critic2 = (MLP(inputs, network, 1, None, generator) for _ in range(2))
+
+    def encode(self, observations: ObsBatch) -> ObsBatch:
+        """Runs the trunk, so that the actor and the critics can share its features."""
+        return encode(self.trunk, observations)
+
+    def forward(self, observations: ObsBatch, actions: Tensor, *, frozen: bool = False) -> Tensor:
+        """From actions `[B, values]` between -1 and 1, returns Q values `[B, 2]`. `MLP.forward` explains `frozen`."""
+        inputs = torch.cat([self.encode(observations).rows, actions], 1)
+        return torch.cat([critic.forward(inputs, frozen=frozen) for critic in (self.critic, self.critic2)], 1)

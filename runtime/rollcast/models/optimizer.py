@@ -1,0 +1,71 @@
+"""The Adam optimizer, with gradient clipping, the all-reduce between learners, and its state as named tensors.
+
+It calls torch's function and not its class, whose first use imports the compiler and doubles a learner's start-up.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from rollcast.models.dist_context import SINGLE_LEARNER, DistContext
+
+# The moments of a weight without a gradient, as behind a dead ReLU, decay into subnormal numbers and stay there.
+# Intel CPUs compute with those many times slower. So moments that are too small to move a weight are set to zero.
+_NEGLIGIBLE_MOMENT, _STEPS_BETWEEN_FLUSHES = 1e-25, 32
+
+
+class Adam:
+    """Optimizes one module. Its weights become views of one vector, so a step takes a few calls for any network."""
+
+    def __init__(self, module: nn.Module, dist: DistContext = SINGLE_LEARNER) -> None:
+        self._parameters = {name: p for name, p in module.named_parameters() if p.requires_grad}
+        self._dist = dist
+        self._weights = torch.cat([parameter.detach().reshape(-1) for parameter in self._parameters.values()])
+        for name, view in self._views(self._weights).items():
+            self._parameters[name].data = view
+        self._means, self._squares = torch.zeros_like(self._weights), torch.zeros_like(self._weights)
+        self._steps = self._weights.new_zeros(())
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Returns the moments and the step count themselves, not copies: copy into them to restore the optimizer."""
+        steps = dict.fromkeys(self._parameters, self._steps)
+        parts = {"mean": self._views(self._means), "square": self._views(self._squares), "steps": steps}
+        return {f"{part}.{name}": value for part, named in parts.items() for name, value in named.items()}
+
+    def minimize(self, loss: Tensor, learning_rate: float, max_norm: float | None = None, share: float = 1) -> None:
+        """Takes one gradient step on `loss`, with the gradient's norm clipped to `max_norm`.
+
+        With several learners, `loss` is a mean over this learner's rows, and `share` is their part of all the rows.
+        """
+        gradients = torch.autograd.grad(loss, list(self._parameters.values()), materialize_grads=True)
+        self.step(torch.cat([one.reshape(-1) for one in gradients]), learning_rate, max_norm, share)
+
+    def step(self, gradient: Tensor, learning_rate: float, max_norm: float | None = None, share: float = 1) -> None:
+        """Like `minimize`, but takes the gradient of all the weights as one vector, which it overwrites."""
+        if self._dist.world_size > 1:
+            self._dist.all_reduce(gradient.mul_(share))
+        if max_norm is not None:
+            gradient.mul_((max_norm / (torch.linalg.vector_norm(gradient) + 1e-6)).clamp_(max=1))
+        adam(
+            [self._weights],
+            [gradient],
+            [self._means],
+            [self._squares],
+            [],
+            [self._steps],
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=learning_rate,
+            weight_decay=0,
+            eps=1e-5,
+            maximize=False,
+        )
+        if self._dist.device.type == "cpu" and int(self._steps) % _STEPS_BETWEEN_FLUSHES == 0:
+            for moments in (self._means, self._squares):
+                moments.masked_fill_(moments.abs() < _NEGLIGIBLE_MOMENT, 0)
+
+    def _views(self, vector: Tensor) -> dict[str, Tensor]:
+        parts = torch.split(vector, [parameter.numel() for parameter in self._parameters.values()])
+        return {name: part.view(p.shape) for (name, p), part in zip(self._parameters.items(), parts, strict=True)}

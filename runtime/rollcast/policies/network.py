@@ -1,0 +1,80 @@
+"""A policy's networks for acting. The MLPs run in NumPy; `rollcast.models` has the same in torch, for learning."""
+
+from importlib import import_module
+from itertools import count, takewhile
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rollcast.envs.spaces import Array
+from rollcast.extras import require
+from rollcast.imports import without_users_folders
+from rollcast.policies.preprocessing import preprocess
+from rollcast.policies.weights import PolicyWeights, strip_prefix
+
+if TYPE_CHECKING:
+    from rollcast.models.trunk import InferenceTrunk
+
+TRUNK_MODULE = "rollcast.models.trunk"
+"""It imports torch, so it is imported only for a policy that has a trunk."""
+
+
+class InferenceNetwork:
+    """One version of one policy's networks, from packed observations to the outputs that an action head takes."""
+
+    def __init__(self, weights: PolicyWeights, group: int = 0) -> None:
+        self.spec, arrays = weights.spec, weights.arrays[group]
+        self.spaces = self.spec.env_spec.groups[group].spaces
+        self._tanh = self.spec.activation == "tanh"
+        # They are copied, because the last bits of a product depend on where in memory its factors lie.
+        self.arrays = {name: array.copy() for name, array in arrays.items() if not name.startswith("trunk.")}
+        """The arrays that are neither in `mlps` nor in the trunk: the normalizer, and `log_std`."""
+        self.mlps = {name: self._take_layers(name) for name in ("policy", "critic", "critic2")}
+        """Each layer's weight `[inputs, outputs]` and bias. An MLP that the policy lacks has no layers."""
+        self.trunk: InferenceTrunk | None = None
+        if self.spec.trunk.is_needed_for(self.spaces):
+            require("train", "torch")
+            with without_users_folders():
+                module = import_module(TRUNK_MODULE)
+            self.trunk = module.InferenceTrunk(self.spaces, self.spec.trunk, strip_prefix("trunk.", arrays))
+
+    def forward(self, packed: Array, recurrent_state: Array | None = None) -> tuple[Array, Array | None]:
+        """From packed observations `[B, ...]`, returns the outputs `[B, outputs]` and the next recurrent state.
+
+        The recurrent state is `[B, recurrent_size]`, or None for a policy without an LSTM.
+        """
+        features, recurrent_state = self.encode(packed, recurrent_state)
+        return self.head_inputs(packed, self.mlp("policy", features)), recurrent_state
+
+    def encode(self, packed: Array, recurrent_state: Array | None) -> tuple[Array, Array | None]:
+        """Returns the features `[B, features]` that the MLPs take, and the next recurrent state."""
+        rows = preprocess(self.spaces, self.arrays, packed)
+        if self.trunk is None:
+            return rows, None
+        return self.trunk.step(rows, self.spaces.images(packed), recurrent_state)
+
+    def mlp(self, name: str, features: Array) -> Array:
+        """Runs one of `mlps` on features `[B, features]`."""
+        for index, (weight, bias) in enumerate(self.mlps[name]):
+            if index:
+                np.tanh(features, out=features) if self._tanh else np.maximum(features, 0, out=features)
+            features = features.dot(weight)
+            features += bias
+        return features
+
+    def head_inputs(self, packed: Array, outputs: Array) -> Array:
+        """Completes the policy MLP's outputs: masked actions get -inf, and any `log_std` is appended to each row."""
+        if (allowed := self.spaces.action_mask(packed)) is not None:
+            outputs[~allowed] = -np.inf
+        if "log_std" in self.arrays:
+            outputs = np.concatenate([outputs, self.arrays["log_std"][None].repeat(len(outputs), axis=0)], axis=1)
+        return outputs
+
+    def _take_layers(self, mlp: str) -> list[tuple[Array, Array]]:
+        names = takewhile(lambda name: f"{name}.bias" in self.arrays, (f"{mlp}.{index}" for index in count()))
+        return [(self.arrays.pop(f"{name}.weight").T.copy(), self.arrays.pop(f"{name}.bias")) for name in names]
+
+
+def inference_networks(weights: PolicyWeights) -> list[InferenceNetwork]:
+    """Returns the network of each policy that `weights` has arrays for."""
+    return [InferenceNetwork(weights, group) for group in range(len(weights.arrays))]

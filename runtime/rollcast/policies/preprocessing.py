@@ -1,0 +1,25 @@
+"""Turns packed observations into a network's input. Actors and the learner both use it, so they cannot disagree."""
+
+import numpy as np
+
+from rollcast.envs.spaces import Array, Spaces
+from rollcast.interfaces import Arrays
+
+CLIP = 10.0
+"""A normalized observation or reward is clipped to this many standard deviations."""
+
+
+def standardize(values: Array, mean: Array, std: Array) -> Array:
+    """Centres and scales `values`, and clips the result to `CLIP`."""
+    return np.asarray(np.minimum(np.maximum((values - mean) / std, -CLIP), CLIP))
+
+
+def preprocess(spaces: Spaces, weights: Arrays, packed: Array) -> Array:
+    """From packed observations `[B, ...]` to float32 rows `[B, obs]`, without images.
+
+    The rows are normalized if `weights` has a normalizer.
+    """
+    rows = spaces.flatten(packed)
+    if "normalizer.mean" in weights:
+        rows = standardize(rows, weights["normalizer.mean"], weights["normalizer.std"])
+    return rows.astype(np.float32)

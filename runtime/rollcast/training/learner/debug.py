@@ -1,0 +1,25 @@
+"""`--debug`: a whole job in this one process, with the same trainer and so the same weights."""
+
+from contextlib import closing
+from pathlib import Path
+
+from rollcast.envs.factory import describe_env, import_from_working_directory
+from rollcast.lifecycle.reports import Report
+from rollcast.models.dist_context import DistContext
+from rollcast.spec.job import TrainingJob
+from rollcast.telemetry.prometheus import PrometheusExporter
+from rollcast.training.learner.learner import Learner, shard_config
+from rollcast.training.learner.reporter import Reporter
+from rollcast.training.learner.setup import set_up_torch
+from rollcast.training.parallel.leader import Followers
+from rollcast.training.pool.inline import InlineActorPool
+
+
+def run_in_process(job: TrainingJob, folder: Path, group: str, report: Report) -> int:
+    """Returns the learner's exit code. The environment's errors pass through, for the debugger."""
+    assert job.spec.training
+    dist, config = DistContext(set_up_torch(job.spec.training)), shard_config(job.spec.training)
+    with Learner.open(job, folder, group, Reporter(report), dist) as learner:
+        import_from_working_directory()
+        with closing(InlineActorPool(config)) as pool:
+            return learner.train(pool, describe_env(config.env), Followers(), PrometheusExporter())

@@ -1,0 +1,41 @@
+"""Restores the training state from the run folder's newest whole checkpoint."""
+
+import logging
+from collections.abc import Callable
+
+from rollcast.models.dist_context import DistContext
+from rollcast.spec.training import Training
+from rollcast.storage import filenames
+from rollcast.storage.checkpoints import set_aside
+from rollcast.storage.fence import Fence
+from rollcast.storage.resume_point import explain_unusable, find_resume_point
+from rollcast.training.learner.state import TrainingState
+
+log = logging.getLogger(__name__)
+
+
+def resume(
+    training: Training, fence: Fence, fingerprint: dict[str, str], dist: DistContext, warn: Callable[[str], None]
+) -> TrainingState | None:
+    """Returns the saved state, or None if there is no checkpoint. A job that does not fit it changes no file."""
+    found = find_resume_point(fence.folder, training)
+    checkpoint = found.checkpoint
+    for path, cause in found.damaged.items():
+        set_aside(fence, path)
+        warn(f"{cause}; going back to step {checkpoint.steps if checkpoint else 0}")
+    if checkpoint is None:
+        if (fence.folder / filenames.BEST).exists():  # It is not this run's.
+            fence.rename(filenames.BEST, f"{filenames.BEST}.earlier")
+        return None
+
+    log.info("resuming from the checkpoint at step %d", checkpoint.steps)
+    with explain_unusable(checkpoint):
+        state = TrainingState.from_checkpoint(training, checkpoint, fingerprint, dist)
+    if found.divergence:
+        state.reproducibility.lose(found.divergence)
+    if state.policies.steps < training.total_steps:
+        state.reproducibility.check_resume(checkpoint.steps)
+    if checkpoint.missing_segments:
+        warn(checkpoint.missing_segments)
+        state.reproducibility.lose(checkpoint.missing_segments)
+    return state

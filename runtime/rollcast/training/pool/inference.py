@@ -1,0 +1,50 @@
+"""Remote inference: the learner runs the policy for actors that have no weights."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from rollcast.envs.spaces import Array
+from rollcast.models.device_network import DeviceNetwork
+from rollcast.models.devices import CPU
+from rollcast.models.dist_context import SINGLE_LEARNER, DistContext
+from rollcast.policies.network import InferenceNetwork, inference_networks
+from rollcast.policies.weights import PolicyWeights
+from rollcast.training.protocol import InferenceRequest
+
+Outputs = tuple[Array, Array | None]
+"""A policy's outputs `[B, outputs]`, and its next recurrent state if it has one."""
+
+
+class InferenceServer:
+    """Computes the policy's outputs for the actors' requests, on the learner's device."""
+
+    def __init__(self, dist: DistContext = SINGLE_LEARNER, *, merge: bool) -> None:
+        """`merge` joins several shards' batches. That is faster, but a row's last bits then depend on the others."""
+        self._dist, self._merge = dist, merge
+        self._version = -1
+        self._networks: Sequence[InferenceNetwork | DeviceNetwork] = ()
+
+    def forward(self, weights: PolicyWeights, requests: Sequence[InferenceRequest]) -> list[Outputs]:
+        """Returns the outputs for each request."""
+        if self._version != weights.updates:
+            self._version, networks = weights.updates, inference_networks(weights)
+            self._networks = networks if self._dist.device == CPU else [DeviceNetwork(n, self._dist) for n in networks]
+        batches: dict[int, list[int]] = {}
+        for index, request in enumerate(requests):
+            batches.setdefault(request.group if self._merge else index, []).append(index)
+        started = [self._start([requests[index] for index in indices]) for indices in batches.values()]
+        answers: dict[int, Outputs] = {}
+        for indices, finish in zip(batches.values(), started, strict=True):
+            outputs, state = finish()
+            ends = np.cumsum([len(requests[index].observations) for index in indices])
+            answers.update((i, (part, state)) for i, part in zip(indices, np.split(outputs, ends[:-1]), strict=True))
+        return [answers[index] for index in range(len(requests))]
+
+    def _start(self, batch: Sequence[InferenceRequest]) -> Callable[[], Outputs]:
+        network, observations = self._networks[batch[0].group], np.concatenate([one.observations for one in batch])
+        state = batch[0].recurrent_state  # A recurrent policy runs only in sync mode, where batches are never merged.
+        if isinstance(network, DeviceNetwork):
+            return network.start(observations, state)
+        return partial(network.forward, observations, state)

@@ -1,0 +1,55 @@
+"""The pool of `--debug`: the learner runs the tasks itself, so that a debugger sees the environment."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import replace
+
+from rollcast.envs.shards import ShardConfig
+from rollcast.policies.weights import PolicyWeights
+from rollcast.training.actor.worker import RolloutWorker
+from rollcast.training.protocol import RolloutTask, Task, TaskResult
+
+
+class InlineActorPool:
+    """Implements `rollcast.interfaces.ActorPool` with one worker in this process. Each `poll` runs one task.
+
+    Nothing is retried: an environment's error passes through to the caller.
+    """
+
+    actors, evaluators, shortfall = 1, 0, None
+    _weights: PolicyWeights
+
+    def __init__(self, config: ShardConfig) -> None:
+        self._worker = RolloutWorker(config)
+        self._queue: deque[tuple[Task, PolicyWeights | None]] = deque()
+        self._built: set[int] = set()
+
+    def publish(self, weights: PolicyWeights, consumed_from: Iterable[str] = ()) -> None:
+        self._weights = weights.without_critics()
+
+    def rebalance(self) -> None:
+        """Does nothing, because the one worker has every shard."""
+
+    def available_shards(self, idle: Iterable[int]) -> list[int]:
+        return list(idle)
+
+    def submit(self, tasks: Iterable[Task]) -> None:
+        self._queue += [(task, self._weights if isinstance(task, RolloutTask) else None) for task in tasks]
+
+    def poll(self, timeout: float) -> list[tuple[Task, TaskResult]]:
+        if not self._queue:
+            return []
+        task, weights = self._queue.popleft()
+        to_run = task
+        if isinstance(task, RolloutTask):
+            to_run = replace(task, shard_state=None) if task.shard in self._built else task
+            self._built.add(task.shard)
+        result = self._worker.run(to_run, weights)
+        return [(task, replace(result, worker="the learner", policy_version=weights.updates if weights else 0))]
+
+    def serve_inference(self) -> None:
+        """Does nothing, because the worker always has the weights."""
+
+    def close(self) -> None:
+        """Closes every environment."""
+        self._worker.close()
