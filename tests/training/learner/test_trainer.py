@@ -205,7 +205,7 @@ def test_the_async_loop_learns_without_waiting_for_a_slow_shard_and_drops_its_st
 
     def choose(tasks):
         if slow in tasks:
-            return slow if job.state.policies.updates == 5 else next((task for task in tasks if task != slow), None)
+            return next((task for task in tasks if (task == slow) == (job.state.policies.updates == 5)), None)
         return tasks[0]
 
     job.pool.choose = choose
