@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import pytest
-from tests.algorithms.test_networks import AWKWARD, world
 
 from benchmarks import pong
 from rollcast.messaging import wire
@@ -12,13 +11,19 @@ from rollcast.messaging.security import Security
 from rollcast.messaging.transport import Transport
 from rollcast.spec.loader import load_job
 from tests.helpers.docs import blocks
+from tests.helpers.faults import FREQUENT_CHECKPOINTS, braked, kill_an_actor_and_the_learner
 from tests.helpers.reference import final_policy, walk_training
 from tests.helpers.system import RedisServer, wait_until
-from tests.integration.test_modes import FREQUENT_CHECKPOINTS, braked, kill_an_actor_and_the_learner
 from tests.messaging.raw_peer import listed_member
 
 pytestmark = pytest.mark.integration
 
+NESTED_ENV = {
+    "factory": "tests.helpers.space_envs:RandomObservations",
+    "kwargs": {"observations": "cameras", "actions": "everything"},
+}
+VECTOR_ENV = {"factory": "tests.helpers.space_envs:vector_env", "kwargs": {"mode": "NextStep"}}
+IRREGULAR_NETWORK = {"custom": {"name": "tests.helpers.custom_models:IrregularEncoder"}, "hidden": [16]}
 STATEFUL_ALGORITHM = {"custom": {"name": "tests.helpers.custom_models:StatefulAlgorithm"}}
 
 
@@ -27,8 +32,8 @@ STATEFUL_ALGORITHM = {"custom": {"name": "tests.helpers.custom_models:StatefulAl
     [
         pytest.param(
             {
-                "env": braked(world("RandomObservations", observations="cameras", actions="everything")),
-                "network": AWKWARD,
+                "env": braked(NESTED_ENV),
+                "network": IRREGULAR_NETWORK,
                 "algorithm": STATEFUL_ALGORITHM,
             },
             id="own-network-and-algorithm",
@@ -36,7 +41,7 @@ STATEFUL_ALGORITHM = {"custom": {"name": "tests.helpers.custom_models:StatefulAl
         pytest.param({"network": {"lstm": 8}, "policyLag": 1}, id="lstm"),
         pytest.param(
             {
-                "env": braked(world("vector_env", mode="NextStep")) | {"batched": True},
+                "env": braked(VECTOR_ENV) | {"batched": True},
                 "network": {"lstm": 8},
                 "inference": "remote",
             },

@@ -12,7 +12,7 @@ from tests.helpers.reference import IMPALA, RAINBOW, walk_training
 
 pytestmark = pytest.mark.integration
 
-AWKWARD = {"custom": {"name": "tests.helpers.custom_models:IrregularEncoder"}, "hidden": [16]}
+IRREGULAR_NETWORK = {"custom": {"name": "tests.helpers.custom_models:IrregularEncoder"}, "hidden": [16]}
 
 
 def job(learners=2, **changes):
@@ -93,7 +93,7 @@ def test_the_other_learner_waits_for_a_learner_0_that_is_killed_as_it_exits(star
 
 
 def test_three_dqn_learners_survive_a_freeze_and_an_interrupt(start, brake, tmp_path):
-    spec = job(3, algorithm=RAINBOW, network=AWKWARD)
+    spec = job(3, algorithm=RAINBOW, network=IRREGULAR_NETWORK)
     undisturbed = start(spec, out=tmp_path / "undisturbed")
     assert undisturbed.finish() == 0, undisturbed.output
 

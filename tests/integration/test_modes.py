@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks.faults import kill
 from rollcast.storage.checkpoints import newest_checkpoint
+from tests.helpers.faults import FREQUENT_CHECKPOINTS, braked, kill_an_actor_and_the_learner
 from tests.helpers.reference import (
     CURRICULUM,
     DQN,
@@ -23,23 +24,8 @@ from tests.helpers.reference import (
 
 pytestmark = pytest.mark.integration
 
-FREQUENT_CHECKPOINTS = {"everySeconds": 0.2}
 DQN_WITH_FALLING_EPSILON = {"dqn": RAINBOW["dqn"] | {"exploration": {"start": 1, "end": 0, "fraction": 1}}}
 PRINTING_COMMANDER = {"name": "tests.helpers.commanders:PrintingCommander"}
-
-
-def braked(env):
-    return {"factory": "tests.helpers.toy_envs:braked", "kwargs": env.get("kwargs", {}) | {"factory": env["factory"]}}
-
-
-def kill_an_actor_and_the_learner(run, brake, after=256):
-    run.wait(lambda: run.checkpoints and int(run.checkpoints[-1].stem) >= after, "a checkpoint")
-    kill(run, "actor-0")
-    run.advance()
-    kill(run, "learner-0")
-    brake.unlink()
-    assert run.finish() == 0, run.output
-    assert run.resumed_at[0] >= after
 
 
 @pytest.mark.parametrize(
