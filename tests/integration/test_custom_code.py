@@ -66,7 +66,7 @@ def test_bad_messages_are_dropped_and_counted_and_the_job_goes_on(start, brake):
         variables = Path(f"/proc/{run.pid('actor-0')}/environ").read_text().split("\0")
         variables = dict(variable.split("=", 1) for variable in variables if variable)
         learner = listed_member(redis, type("Group", (), {"name": variables["ROLLCAST_GROUP"]}), "learner")
-        transport = Transport("stray", "tcp", "127.0.0.1", Security(variables["ROLLCAST_TOKEN"], False), 10)
+        transport = Transport.open("stray", "tcp", "127.0.0.1", Security(variables["ROLLCAST_TOKEN"], False), 10)
         try:
             link = transport.dial(learner.name, learner.address, learner.instance)
             link.send(wire.encode(wire.Hello("stray", wire.Member("stray", "stray", transport.address, "stray"), 1)))

@@ -147,7 +147,7 @@ def test_different_releases_with_the_same_protocol_work_together(group):
 def transports():
     """Makes bare transports with a given token, and closes them after the test."""
     made = []
-    yield lambda token: made.append(Transport("raw", "tcp", "127.0.0.1", Security(token), 10)) or made[-1]
+    yield lambda token: made.append(Transport.open("raw", "tcp", "127.0.0.1", Security(token), 10)) or made[-1]
     for transport in made:
         transport.close()
 

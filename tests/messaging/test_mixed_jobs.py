@@ -76,3 +76,14 @@ def test_a_job_whose_second_learner_is_of_the_released_one_fails_at_once_and_say
     run = start({"training": TRAINING, "learner": {"replicas": 2}}, env={"PYTHONPATH": f"{tmp_path}:{ROOT}"})
     assert (run.finish(), run.status["phase"], run.status["restarts"]) == (1, "Failed", {}), run.output
     assert names_both(run.status["message"], "0.1.0")
+
+
+def test_a_users_learner_that_expects_every_actor_goes_on_without_a_stray_one(start):
+    joining = "from rollcast import Proxy; proxy = Proxy(); print(proxy.get_peers())"
+    actor = shlex.join([sys.executable, "-c", f"{joining}; next(proxy.receive())"])
+    released = shlex.quote(released_environment()["PYTHONPATH"])
+    script = f"case $COMPONENT_NAME in *-1) export PYTHONPATH={released};; esac; exec {actor}"
+    learner = {"command": [sys.executable, "-c", joining]}
+    run = start({"learner": learner, "actor": {"replicas": 2, "command": ["sh", "-c", script]}})
+    assert (run.finish(), run.log("learner-0").splitlines()[-1]) == (0, "['job-actor-0']")
+    assert names_both(run.record("actor-1")["lastExit"]["error"], "0.1.0")

@@ -22,7 +22,7 @@ from tests.messaging.raw_peer import listed_member
 
 def deliver(member, security, payload, address=None):
     """Says hello and sends one message, as a proxy would, without the registry. Returns whether it connected."""
-    transport = Transport("caller", "tcp", "127.0.0.1", security, 10)
+    transport = Transport.open("caller", "tcp", "127.0.0.1", security, 10)
     link = transport.dial(member.name, address or member.address, member.instance)
     link.send(wire.encode(wire.Hello("caller", wire.Member("caller", "worker", transport.address, "caller"), 1)))
     link.send(wire.encode(wire.encode_message(Message("t", "caller", member.name, payload), "caller", Packer())[0]))
@@ -53,7 +53,7 @@ def test_a_transport_that_was_never_closed_does_not_hang_the_garbage_collector()
     code = f"""
 import gc
 from {Transport.__module__} import Security, Transport
-cycle = [Transport("lost", "tcp", "127.0.0.1", Security("", False), 10)]
+cycle = [Transport.open("lost", "tcp", "127.0.0.1", Security("", False), 10)]
 cycle[0].dial("peer", "tcp://127.0.0.1:{free_port()}", "peer").send(b"unsent")
 cycle.append(cycle)
 del cycle
@@ -65,7 +65,7 @@ __import__("os")._exit(0)
 
 
 def test_closing_does_not_wait_for_messages_that_a_broken_connection_left_unsent():
-    transport = Transport("caller", "tcp", "127.0.0.1", Security(), 10)
+    transport = Transport.open("caller", "tcp", "127.0.0.1", Security(), 10)
     with socket.create_server(("127.0.0.1", 0)) as server:
         link = transport.dial("peer", f"tcp://127.0.0.1:{server.getsockname()[1]}", "peer")
         link.send(b"unsent")

@@ -58,6 +58,7 @@ def launch(
             return debug(job, workdir, folder), out
         echoed = folder.log_of(components(job)[0].name) if own_learner else None
         view = ProgressView(training.total_steps if training and not own_learner else None, echoed)
+        view.start()
         runner = Runner(job, workdir, folder, stack.enter_context(closing(view)), redis)
         _stop_on_signals(runner)
         return runner.run(), out

@@ -33,13 +33,12 @@ class ProgressView:
 
     def __init__(self, total_steps: int | None, echoed_log: Path | None) -> None:
         self._total, self._log = total_steps, echoed_log
-        self._log_position = echoed_log.stat().st_size if echoed_log and echoed_log.exists() else 0
+        self._log_position = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._console = Console(highlight=False)
         self._live = None
         if total_steps and self._console.is_terminal and not self._console.is_dumb_terminal:
             self._live = Live(console=self._console, auto_refresh=False, transient=True)
-            self._live.start()
         self._last = Status()
         self._line, self._shown_at = "", 0.0
         self._latest = self._last
@@ -47,6 +46,13 @@ class ProgressView:
         self._closed = threading.Event()
         # A thread prints, so that a paused terminal or a full pipe does not hold up the supervisor.
         self._thread = threading.Thread(target=self._run, name="rollcast-progress", daemon=True)
+
+    def start(self) -> None:
+        """Starts to print. What the echoed log holds from an earlier run is skipped."""
+        if self._log and self._log.exists():
+            self._log_position = self._log.stat().st_size
+        if self._live:
+            self._live.start()
         self._thread.start()
 
     def show(self, status: Status) -> None:

@@ -67,7 +67,7 @@ class Discovery:
         """Lists the proxy and starts the thread. It lists at once, because a proxy may have nobody to wait for."""
         with suppress(RegistryError):
             self._refresh(loop)
-        self._thread = threading.Thread(target=self._run, args=(loop,), name="rollcast-registrar", daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(loop,), name="rollcast-discovery", daemon=True)
         self._thread.start()
 
     def close(self) -> None:

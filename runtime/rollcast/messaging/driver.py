@@ -55,7 +55,7 @@ class DriverParameters:
     def listen(self, instance: str, host: str, security: Security, lifetime: float) -> Transport:
         """Binds an inbox on `host`, and returns its transport. Raises `ProxyConfigError` if it cannot."""
         try:
-            return Transport(instance, self.protocol, host, security, lifetime)
+            return Transport.open(instance, self.protocol, host, security, lifetime)
         except zmq.ZMQError as error:
             raise ProxyConfigError(f"cannot listen on {host} by {self.protocol}: {error}") from None
 

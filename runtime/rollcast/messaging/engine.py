@@ -145,6 +145,9 @@ class ProtocolEngine:
         peer = self._table.by_instance.get(packet.sender) if packet else None
         if isinstance(packet, Data) and peer and peer.member:
             self._accept(peer, peer.member, packet, frames)
+        elif isinstance(packet, wire.Receipt):
+            if peer:
+                self._caches[peer].unconfirmed.pop(packet.key, None)
         elif packet is None:
             self.traffic.dropped["malformed"] += 1
         elif isinstance(packet, wire.Hello):
@@ -157,8 +160,6 @@ class ProtocolEngine:
             self.traffic.dropped["superseded"] += isinstance(packet, Data)
         elif isinstance(packet, wire.Bye):
             self.members.on_bye(peer)
-        elif isinstance(packet, wire.Receipt):
-            self._caches[peer].unconfirmed.pop(packet.key, None)
         elif request := self.tracker.requests.get(packet.key):
             if isinstance(packet, wire.Refused):
                 request.refusal = f"{peer.name} could not decode the message: {packet.cause}"

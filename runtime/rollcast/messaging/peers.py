@@ -165,9 +165,9 @@ class PeerTable:
         return f"{text}. {next(reversed(self.refusals.values())).reason}" if self.refusals else text
 
     @property
-    def satisfied(self) -> bool:
-        """Whether the proxy has joined, and has the minimal number of peers of every type."""
-        return self._joined and not self.shortfall
+    def has_minimal_peers(self) -> bool:
+        """Whether the minimal number of peers of every type is alive."""
+        return all(len(self._live[kind]) >= minimum for kind, minimum in (self._policy.minimal_peers or {}).items())
 
     def mark_joined(self) -> None:
         """Records that the first wait is over. From now on, the minimal peers apply instead of the expected ones."""
@@ -183,8 +183,10 @@ class PeerTable:
     def _blocks(self, refusal: Refusal) -> bool:
         if self.is_job_learner and is_learner_name(refusal.member.name):
             return True  # The learners of a job all need each other, although they wait outside the constructor.
-        kind = refusal.member.type
-        needed = ((self._policy.minimal_peers or {}) if self._joined else self._expected).get(kind, 0)
+        kind, minimal = refusal.member.type, self._policy.minimal_peers or {}
+        # A job's learner stops waiting for an actor once that has exited, so it never needs more than the minimum.
+        minimum_applies = self._joined or (self.is_job_learner and kind in minimal)
+        needed = (minimal if minimum_applies else self._expected).get(kind, 0)
         if len(self._live.get(kind, ())) >= needed:
             return False
         usable = {p.name for p in self.peers.values() if p.member and p.member.type == kind and (p.live or p.epoch)}

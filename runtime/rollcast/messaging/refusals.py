@@ -56,7 +56,7 @@ class RefusedPeers:
             self._table.review_refusals()
         # They would wait for a learner for ever, and the job might wait for them. Their own error misstates the cause,
         # so a learner that has too few other actors leaves them alone, and fails the job with its own error instead.
-        while self._to_stop and self._table.satisfied:
+        while self._to_stop and self._table.has_minimal_peers:
             member = self._to_stop.pop()
             self._links[member].send(wire.encode(legacy.stop(self._me, member)))
 

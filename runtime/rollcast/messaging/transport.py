@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import zmq
 import zmq.backend
@@ -79,12 +79,12 @@ _OPEN: set["Transport"] = set()
 
 
 class Transport:
-    """The sockets of one proxy. Creating it binds the inbox.
+    """The sockets of one proxy. Create one with `Transport.open`.
 
     One thread at a time may call `receive`, and one may call `watch`. The caller must serialize all other calls.
     """
 
-    def __init__(self, instance: str, protocol: str, host: str, security: Security, lifetime: float) -> None:
+    def __init__(self, instance: str, security: Security, lifetime: float) -> None:
         self.refused = 0
         """The number of connections that were refused because they lacked the token."""
         self._instance, self._security, self._lifetime = instance, security, lifetime
@@ -95,6 +95,18 @@ class Transport:
         self._new_links: list[Link] = []
         self._links: dict[zmq.Socket[Any], Link] = {}
         self._wait_ms = -1
+        self._path: Path | None = None
+        self.address = ""
+        """The endpoint of the inbox, which peers connect to."""
+
+    @classmethod
+    def open(cls, instance: str, protocol: str, host: str, security: Security, lifetime: float) -> Self:
+        """Returns a transport that listens on `host` by "tcp" or "ipc". Raises `zmq.ZMQError` if it cannot."""
+        transport = cls(instance, security, lifetime)
+        transport._bind(protocol, host)
+        return transport
+
+    def _bind(self, protocol: str, host: str) -> None:
         _OPEN.add(self)
         _keep_freed_memory()
 
@@ -107,8 +119,8 @@ class Transport:
         options = {zmq.RCVHWM: 0, zmq.MAXMSGSIZE: MAX_FRAME_BYTES, zmq.BACKLOG: 4096, zmq.IPV6: int(":" in host)}
         for option, value in (options | {zmq.TCP_KEEPALIVE: 1, zmq.TCP_KEEPALIVE_IDLE: 60}).items():
             self._inbox.setsockopt(option, value)
-        security.configure_server(self._inbox, instance)
-        self._path = Path(tempfile.gettempdir(), f"rollcast-{instance}") if protocol == "ipc" else None
+        self._security.configure_server(self._inbox, self._instance)
+        self._path = Path(tempfile.gettempdir(), f"rollcast-{self._instance}") if protocol == "ipc" else None
         try:
             self._inbox.bind(f"ipc://{self._path}" if self._path else f"tcp://{f'[{host}]' if ':' in host else host}:*")
         except zmq.ZMQError:
