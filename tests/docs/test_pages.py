@@ -142,3 +142,14 @@ def test_each_table_of_contents_lists_every_page(contents):
 def test_the_api_page_lists_every_export_once():
     listed = re.findall(r"(?m)^::: rollcast\.(\w+)$", (ROOT / "docs/api.md").read_text())
     assert sorted(listed) == dir(rollcast)
+
+
+def test_each_error_that_troubleshooting_quotes_is_in_the_source():
+    source = "\n".join(path.read_text() for path in ROOT.glob("runtime/**/*.py"))
+    table = (ROOT / "docs/troubleshooting.md").read_text().partition("## Other problems")[0]
+    quotes = re.findall("`([^`]+)`", " ".join(re.findall(r"(?m)^\| (`.*?) \|", table)))
+    # Python and the job supply these parts of a message.
+    variable = r"\.\.\.|No module named|s3://|__main__:"
+    parts = {part.strip(" ,") for quote in quotes for part in re.split(variable, quote)}
+    assert quotes
+    assert [part for part in parts if part not in source] == []
