@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.cluster.client import ROOT, Client, programs, training_job
+from tests.cluster.client import ROOT, Client, custom_program_spec, training_job
 from tests.cluster.control_plane import ControlPlane, Operator
 
 RELEASE = "rollcast"
@@ -46,7 +46,7 @@ class Bench:
 
     def create(self, jobs: int, actors: int) -> Cost:
         """The time from the first job's submission to the last pod. The rest also counts the settling after that."""
-        documents = [training_job(f"job{number}", programs(actors, storage={})) for number in range(jobs)]
+        documents = [training_job(f"job{number}", custom_program_spec(actors, storage={})) for number in range(jobs)]
         cpu, requests, began = self._cpu(), len(self._requests()), time.monotonic()
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda document: self._client.create("trainingjobs", document), documents))

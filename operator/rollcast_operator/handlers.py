@@ -60,10 +60,10 @@ async def login(memo: Memo, **_: Any) -> kopf.AiohttpSession:
 @kopf.on.event(*JOBS)
 async def on_job_event(event: kopf.RawEvent, memo: Memo, **_: Any) -> None:
     """Queues a job that was created, edited or deleted."""
-    meta = event["object"]["metadata"]
+    meta: Any = event["object"]["metadata"]  # kopf's type for it lacks `generation`.
     # An event that leaves the generation unchanged is usually the echo of the operator's own status write.
-    if event["type"] == "DELETED" or meta.get("generation") != memo.queued_generation:
-        memo.queued_generation = meta.get("generation")  # type: ignore[assignment]
+    if event["type"] == "DELETED" or meta["generation"] != memo.queued_generation:
+        memo.queued_generation = meta["generation"]
         memo.queue.add(JobKey(meta["namespace"], meta["name"]))
 
 

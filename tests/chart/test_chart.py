@@ -9,7 +9,7 @@ import yaml
 from scripts import generate
 from tests.cluster.client import CHART, ROOT
 from tests.helpers.system import program
-from tests.operator.builders import TRAINING, pod_of, render, stored
+from tests.operator.builders import TRAINING, pod_of, render, stored_job
 
 ALERT_TESTS = Path(__file__).with_name("alerts_test.yaml")
 MONITORING = {name: {"enabled": True} for name in ("serviceMonitor", "podMonitor", "prometheusRule", "dashboard")}
@@ -52,7 +52,7 @@ def test_the_monitors_select_the_ports_that_serve_metrics():
     )
     assert services["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert services["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
-    pod = pod_of(stored({"training": TRAINING}))
+    pod = pod_of(stored_job({"training": TRAINING}))
     assert pods["spec"]["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
     assert set(pods["spec"]["podTargetLabels"]) <= pod["metadata"]["labels"].keys()
     assert pods["spec"]["podMetricsEndpoints"][0]["port"] == pod["spec"]["containers"][0]["ports"][0]["name"]

@@ -30,7 +30,7 @@ class RefusedError(Exception):
 
 
 class Client:
-    """For one namespace, or with none, for all."""
+    """A client for one namespace, or for the whole cluster if none is given."""
 
     def __init__(self, kubeconfig: str, namespace: str = "") -> None:
         self.kubeconfig = kubeconfig
@@ -51,7 +51,7 @@ class Client:
         return {item["metadata"]["name"]: item for item in items}
 
     def count(self, plural: str) -> int:
-        """Without listing them."""
+        """Counts objects without listing them."""
         page = self._request("GET", plural, "?limit=1")
         return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))
 
@@ -59,7 +59,7 @@ class Client:
         return self._request("POST", plural, "?fieldValidation=Strict" + "&dryRun=All" * dry_run, item)
 
     def patch(self, plural: str, name: str, changes: Json) -> Json:
-        """`name` may end in /status."""
+        """Applies a merge patch. `name` may end in /status."""
         return self._request("PATCH", plural, f"/{name}", changes)
 
     def delete(self, plural: str, name: str) -> None:
@@ -95,7 +95,7 @@ def training_job(name: str, spec: Json) -> Json:
     return {"apiVersion": "rollcast.dev/v1alpha1", "kind": "TrainingJob", "metadata": {"name": name}, "spec": spec}
 
 
-def programs(actors: int = 2, **fields: Any) -> Json:
+def custom_program_spec(actors: int = 2, **fields: Any) -> Json:
     """The spec of a job whose pods are never run."""
     spec: Json = {"learner": {"command": ["learn"]}, "actor": {"command": ["act"], "replicas": actors}}
     return spec | {name: spec[name] | value if name in spec else value for name, value in fields.items()}

@@ -8,11 +8,11 @@ from tests.cluster.client import Client, training_job
 
 TRAINING = {"training": {"env": {"id": "CartPole-v1"}, "steps": 1000, "algorithm": {"ppo": {}}}}
 # The pods of a new job with two actors.
-FIRST = ("redis-1", "learner-0-1", "actor-0-1", "actor-1-1")
+INITIAL_PODS = ("redis-1", "learner-0-1", "actor-0-1", "actor-1-1")
 
 
 class Namespace(Client):
-    """It enforces the `restricted` level, so every pod of every test is held to that."""
+    """A new namespace that enforces the `restricted` Pod Security level, which every test's pods must then pass."""
 
     def __init__(self, kubeconfig, name=None, timeout=60, pause=0.05):
         super().__init__(kubeconfig, name or f"test-{secrets.token_hex(4)}")

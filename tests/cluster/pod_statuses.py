@@ -20,5 +20,5 @@ def waiting(reason, message=""):
     return {"phase": "Pending", "containerStatuses": [container(waiting={"reason": reason, "message": message})]}
 
 
-def write(namespace, pod, status):
+def set_pod_status(namespace, pod, status):
     namespace.patch("pods", f"{pod}/status", {"status": status})

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster.client import ROOT, programs
-from tests.cluster.pod_statuses import exited, write
+from tests.cluster.client import ROOT, custom_program_spec
+from tests.cluster.pod_statuses import exited, set_pod_status
 
 pytestmark = pytest.mark.usefixtures("operator")
 
@@ -45,9 +45,9 @@ def test_a_sweep_over_seeds(rollcast, namespace):
 
 
 def test_the_status_of_a_failed_job_has_its_error_as_plain_text(rollcast, namespace, tmp_path):
-    namespace.submit(programs(actors=0))
+    namespace.submit(custom_program_spec(actors=0))
     namespace.wait_pods("redis-1", "learner-0-1")
-    write(namespace, "job-learner-0-1", exited(64, "[bold]no such\x1b[2J file"))
+    set_pod_status(namespace, "job-learner-0-1", exited(64, "[bold]no such\x1b[2J file"))
     status = namespace.wait_status(phase="Failed")
     assert rollcast("status", "job").splitlines()[:2] == [
         "job: Failed (NotRestartable)",
@@ -61,7 +61,7 @@ def test_the_status_of_a_failed_job_has_its_error_as_plain_text(rollcast, namesp
 
 
 def test_a_reader_that_does_not_start_leaves_nothing_behind(rollcast, namespace, tmp_path):
-    namespace.submit(programs(storage={}, suspend=True))
+    namespace.submit(custom_program_spec(storage={}, suspend=True))
     namespace.wait_status(phase="Suspended")
     assert "did not start" in rollcast("fetch", "job", "--timeout=1", "--out=copy", code=1)
     assert (namespace.find("pods"), list(tmp_path.iterdir())) == ({}, [])

@@ -36,7 +36,7 @@ def settings(**values):
     return Settings.model_validate_json(deployment["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"])
 
 
-def stored(spec, status=None, name="job", uid="0123abcd-0000", namespace="team"):
+def stored_job(spec, status=None, name="job", uid="0123abcd-0000", namespace="team"):
     document = training_job(name, spec) | {"status": status.document() if status else {}}
     document["metadata"] |= {"namespace": namespace, "uid": uid, "generation": 1, "creationTimestamp": CREATED}
     return StoredJob.read(document)

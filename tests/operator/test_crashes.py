@@ -10,9 +10,9 @@ from rollcast_operator.api import KubernetesApi, load_credentials
 from rollcast_operator.reconciler import Reconciler
 from rollcast_operator.settings import Settings
 from rollcast_operator.work_queue import JobKey
-from tests.cluster.client import programs
+from tests.cluster.client import custom_program_spec
 from tests.cluster.namespace import TRAINING
-from tests.cluster.pod_statuses import exited, write
+from tests.cluster.pod_statuses import exited, set_pod_status
 
 
 class Crash(BaseException):
@@ -58,17 +58,17 @@ def test_no_spare_pod_and_no_restart_counted_twice(control_plane, namespace, mon
         def pods():
             return {pod.removeprefix(f"{name}-") for pod in namespace.pods(name)}
 
-        namespace.submit(programs(storage={}), name)
+        namespace.submit(custom_program_spec(storage={}), name)
         crashes = [await crash_and_recover(api, name, calls)]
         assert pods() == {"redis-1", "learner-0-1", "actor-0-1", "actor-1-1"}
 
-        write(namespace, f"{name}-actor-0-1", exited(1))
+        set_pod_status(namespace, f"{name}-actor-0-1", exited(1))
         namespace.delete("pods", f"{name}-actor-1-1")
         crashes.append(await crash_and_recover(api, name, calls))
         assert pods() == {"redis-1", "learner-0-1", "actor-0-1", "actor-0-2", "actor-1-2"}
         assert namespace.status(name)["restarts"] == {f"{name}-actor-0": 1}
 
-        write(namespace, f"{name}-learner-0-1", exited(0))
+        set_pod_status(namespace, f"{name}-learner-0-1", exited(0))
         crashes.append(await crash_and_recover(api, name, calls))
         assert pods() == {"learner-0-1", "actor-0-1"}
         status = namespace.status(name)
@@ -104,7 +104,7 @@ def test_a_pass_that_read_an_old_status_does_nothing(control_plane, namespace, m
         await api.close()
         return requeue_after
 
-    namespace.submit(programs())
+    namespace.submit(custom_program_spec())
     assert asyncio.run(one_pass()) == 0
     assert (namespace.status(), namespace.pods()) == ({}, {})
 
@@ -128,7 +128,7 @@ def reconcile(control_plane, namespace, monkeypatch):
 
 
 def test_a_namespace_can_be_deleted_while_no_operator_runs(namespace, reconcile):
-    namespace.submit(programs(storage={}))
+    namespace.submit(custom_program_spec(storage={}))
     reconcile()
     assert len(namespace.pods()) == 4
     namespace.delete("namespaces", namespace.namespace)
@@ -158,7 +158,7 @@ def test_a_started_job_that_no_longer_parses_says_so_and_is_not_failed(namespace
 
 
 def test_an_operator_with_a_new_default_image_replaces_a_pod_with_the_pinned_one(namespace, reconcile):
-    namespace.submit(programs())
+    namespace.submit(custom_program_spec())
     pinned = reconcile()["defaultImage"]
     for name in namespace.pods():
         namespace.delete("pods", name)

@@ -6,13 +6,13 @@ from rollcast.lifecycle.exits import Exit
 from rollcast.lifecycle.status import ExitCause
 from rollcast.lifecycle.supervision import Observation, advance
 from rollcast_operator.events import events_between, restarts_between
-from tests.cluster.client import programs
-from tests.operator.builders import stored
+from tests.cluster.client import custom_program_spec
+from tests.operator.builders import stored_job
 
 
 def statuses_around(exit):
     """A job's status before and after its only actor ends in this way."""
-    job = stored(programs(actors=1))
+    job = stored_job(custom_program_spec(actors=1))
     running = dict.fromkeys(("job-learner-0", "job-actor-0"), Observation())
     before = advance(job.model, advance(job.model, job.status, {}, 0), running, 1)
     return before, advance(job.model, before, running | {"job-actor-0": Observation(False, exit)}, 2)
@@ -46,7 +46,7 @@ def test_an_exit_that_was_saved_without_a_cause_is_not_reported_again():
     """Release 0.1.0 saved none."""
     document = statuses_around(Exit(1))[1].document()
     del document["components"]["job-actor-0"]["lastExit"]["cause"]
-    job = stored(programs(actors=1))
+    job = stored_job(custom_program_spec(actors=1))
     before = job.status.model_validate(document)
     after = advance(job.model, before, dict.fromkeys(before.components, Observation()), 3)
     assert (list(events_between(before, after)), list(restarts_between(before, after))) == ([], [])

@@ -12,7 +12,7 @@ from rollcast_operator.manifests.pods import component_pod, redis_pod
 from rollcast_operator.observe import observe
 from rollcast_operator.plan import plan
 from tests.cluster.pod_statuses import exited, running, waiting
-from tests.operator.builders import CREATED, TRAINING, settings, stored
+from tests.operator.builders import CREATED, TRAINING, settings, stored_job
 
 # The status and pods that release 0.1.0's operator made for this spec. It is never regenerated.
 STARTED_BY_0_1_0 = Path(__file__).with_name("job-started-by-0.1.0.json")
@@ -32,7 +32,7 @@ class FakeCluster:
         """Edits the spec and makes one pass. Returns the image of each pod that the pass created."""
         self.spec = self.spec | changes
         chart, pods = settings(jobDefaults=self.defaults), [observe(pod) for pod in self.pods.values()]
-        planned = plan(stored(self.spec, self.status), pods, seconds_of(CREATED) + 10, chart)
+        planned = plan(stored_job(self.spec, self.status), pods, seconds_of(CREATED) + 10, chart)
         self.status = planned.status
         self.warnings += planned.warnings
         created = [redis_pod(planned.job, planned.start_redis, chart)] if planned.start_redis else []

@@ -11,13 +11,13 @@ import redis
 from rollcast.lifecycle import variables
 from rollcast_operator.manifests.dependencies import dependencies
 from tests.helpers.system import free_port, program, wait_until
-from tests.operator.builders import TRAINING, settings, stored
+from tests.operator.builders import TRAINING, settings, stored_job
 
 SERVE = "from rollcast.telemetry.prometheus import PrometheusExporter as P; P().serve(); print(flush=True); input()"
 
 
 def test_a_jobs_redis_answers(tmp_path):
-    secret = dependencies(stored({"training": TRAINING}), settings(), password="word", token="token")[0]
+    secret = dependencies(stored_job({"training": TRAINING}), settings(), password="word", token="token")[0]
     (tmp_path / "redis.conf").write_text(secret["stringData"]["redis.conf"])
     port = free_port()
 

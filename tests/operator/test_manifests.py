@@ -11,7 +11,7 @@ from rollcast.spec.roles import MAX_REPLICAS
 from rollcast.spec.validation import parse_job
 from rollcast_operator.manifests.dependencies import dependencies
 from rollcast_operator.manifests.pods import component_pod, reader_pod, redis_pod
-from tests.operator.builders import TRAINING, pod_of, settings, stored
+from tests.operator.builders import TRAINING, pod_of, settings, stored_job
 
 
 def main(pod):
@@ -23,11 +23,11 @@ def variables(pod):
 
 
 def actor(**role):
-    return pod_of(stored({"training": TRAINING, "actor": role}))
+    return pod_of(stored_job({"training": TRAINING, "actor": role}))
 
 
 def test_only_the_learner_has_the_claim_and_the_job():
-    job = stored({"training": TRAINING, "evaluator": {"replicas": 1}})
+    job = stored_job({"training": TRAINING, "evaluator": {"replicas": 1}})
     learner = pod_of(job, "learner")
     assert parse_job(json.loads(learner["metadata"]["annotations"]["rollcast.dev/job-file"])) == job.model
     mount = next(m for m in main(learner)["volumeMounts"] if m["mountPath"] == variables(learner)["ROLLCAST_RUN_DIR"])
@@ -38,7 +38,7 @@ def test_only_the_learner_has_the_claim_and_the_job():
 
 
 def test_a_second_learner_has_the_job_but_no_run_folder():
-    job = stored({"training": TRAINING, "learner": {"replicas": 2}})
+    job = stored_job({"training": TRAINING, "learner": {"replicas": 2}})
     pod = component_pod(job, Component(job.name, Role.LEARNER, 1), 1, settings())
     assert {"ROLLCAST_JOB_FILE", "ROLLCAST_RUN_DIR"} & variables(pod).keys() == {"ROLLCAST_JOB_FILE"}
     assert "persistentVolumeClaim" not in json.dumps(pod)
@@ -48,7 +48,9 @@ def test_a_job_with_a_bucket_has_no_claim_and_only_its_learner_has_the_credentia
     own = {
         "template": {"spec": {"containers": [{"name": "rollcast", "envFrom": [{"configMapRef": {"name": "mine"}}]}]}}
     }
-    job = stored({"training": TRAINING, "learner": own, "storage": {"url": "s3://a/b", "credentialsSecret": "keys"}})
+    job = stored_job(
+        {"training": TRAINING, "learner": own, "storage": {"url": "s3://a/b", "credentialsSecret": "keys"}}
+    )
     learner = pod_of(job, "learner")
     assert main(learner)["envFrom"] == [{"configMapRef": {"name": "mine"}}, {"secretRef": {"name": "keys"}}]
     assert {"name": "rollcast-run", "emptyDir": {}} in learner["spec"]["volumes"]
@@ -87,7 +89,7 @@ def test_every_field_of_a_template_reaches_the_pod():
     }
 
 
-def test_a_template_cannot_change_who_a_pod_is():
+def test_a_template_cannot_change_a_pods_identity():
     env = [{"name": name, "value": "64"} for name in ("COMPONENT_NAME", "ROLLCAST_TOKEN", "OMP_NUM_THREADS")]
     spec = {"restartPolicy": "Always", "containers": [{"name": "rollcast", "env": env}]}
     pod = actor(template={"metadata": {"labels": {"rollcast.dev/job-uid": "other"}}, "spec": spec})
@@ -95,7 +97,7 @@ def test_a_template_cannot_change_who_a_pod_is():
     assert (pod["spec"]["restartPolicy"], pod["metadata"]["labels"]) == ("Never", actor()["metadata"]["labels"])
 
 
-def test_the_roles_image_beats_the_templates_and_that_the_jobs_and_that_the_charts():
+def test_an_image_comes_from_the_role_then_the_template_then_the_job_then_the_chart():
     template = {"spec": {"containers": [{"name": "rollcast", "image": "template"}]}}
     specs = [
         {"image": "job", "actor": {"image": "role", "template": template}},
@@ -103,7 +105,7 @@ def test_the_roles_image_beats_the_templates_and_that_the_jobs_and_that_the_char
         {"image": "job"},
         {},
     ]
-    pods = [pod_of(stored({"training": TRAINING} | spec), jobDefaults={"image": "chart"}) for spec in specs]
+    pods = [pod_of(stored_job({"training": TRAINING} | spec), jobDefaults={"image": "chart"}) for spec in specs]
     assert [main(pod)["image"] for pod in pods] == ["role", "template", "job", "chart"]
 
 
@@ -111,7 +113,7 @@ def test_the_charts_defaults_reach_every_pod():
     defaults = {"imagePullSecrets": [{"name": "chart"}], "tolerations": [{"key": "spot", "operator": "Exists"}]}
     defaults |= {"resources": {"requests": {"cpu": "2"}}, "podSecurityContext": {"runAsUser": None}}
     gpu = {"limits": {"nvidia.com/gpu": 1, "cpu": "1"}}
-    job = stored({"training": TRAINING, "imagePullSecrets": [{"name": "job"}], "learner": {"resources": gpu}})
+    job = stored_job({"training": TRAINING, "imagePullSecrets": [{"name": "job"}], "learner": {"resources": gpu}})
     chosen = settings(jobDefaults=defaults)
     learner, worker = (pod_of(job, role, jobDefaults=defaults) for role in ("learner", "actor"))
     assert (main(learner)["resources"], main(worker)["resources"]) == (gpu, defaults["resources"])
@@ -131,12 +133,12 @@ def test_a_lost_node_is_given_up_early_unless_the_template_says_otherwise():
 
 
 def test_encryption_is_one_field():
-    job = stored({"training": TRAINING, "encryption": "curve"})
+    job = stored_job({"training": TRAINING, "encryption": "curve"})
     assert [variables(pod)["ROLLCAST_ENCRYPTION"] for pod in (pod_of(job), actor())] == ["curve", "none"]
 
 
 def test_the_longest_names_fit():
-    job = stored({"training": TRAINING}, name="n" * MAX_NAME_LENGTH)
+    job = stored_job({"training": TRAINING}, name="n" * MAX_NAME_LENGTH)
     pod = component_pod(job, Component(job.name, Role.EVALUATOR, MAX_REPLICAS - 1), 9_999_999, settings())
     for item in (pod, *dependencies(job, settings(), password="p", token="t")):
         assert max(map(len, [item["metadata"]["name"], *item["metadata"]["labels"].values()])) <= 63
@@ -146,7 +148,7 @@ def test_the_longest_names_fit():
     ("chart", "own", "expected"), [("", None, None), ("a", None, "a"), ("a", "b", "b"), ("a", "", "")]
 )
 def test_the_class_of_a_new_claim(chart, own, expected):
-    job = stored({"training": TRAINING, "storage": {"storageClassName": own}})
+    job = stored_job({"training": TRAINING, "storage": {"storageClassName": own}})
     claim = dependencies(job, settings(jobDefaults={"storage": {"storageClassName": chart}}), password="p", token="t")[
         -1
     ]
@@ -167,7 +169,7 @@ OURS = st.dictionaries(KEYS, JUNK, max_size=3).map(lambda fields: {"containers":
 @given(st.dictionaries(KEYS, JUNK, max_size=3) | OURS)
 @hypothesis_settings(derandomize=True, deadline=None, max_examples=300)
 def test_a_template_of_any_shape_is_left_for_the_api_server_to_judge(spec):
-    job = stored({"training": TRAINING, "learner": {"template": {"spec": spec}}})
+    job = stored_job({"training": TRAINING, "learner": {"template": {"spec": spec}}})
     before = job.model.document()
     assert pod_of(job, "learner")["metadata"]["name"] == "job-learner-0-1"
     assert reader_pod(job, settings())["containers"][0]["name"] == "rollcast"
@@ -175,14 +177,14 @@ def test_a_template_of_any_shape_is_left_for_the_api_server_to_judge(spec):
 
 
 def test_the_learners_job_file_leaves_out_the_defaults_that_an_older_image_might_not_know():
-    annotations = pod_of(stored({"training": TRAINING}), "learner")["metadata"]["annotations"]
+    annotations = pod_of(stored_job({"training": TRAINING}), "learner")["metadata"]["annotations"]
     assert json.loads(annotations["rollcast.dev/job-file"])["spec"] == {"training": TRAINING}
 
 
 def test_your_own_program_keeps_its_command_and_gets_one_thread_unless_it_asks_for_more():
     ours = {"name": "rollcast", "command": ["other"], "env": [{"name": "MKL_NUM_THREADS", "value": "3"}]}
     role = {"command": ["mine"], "env": [{"name": "OMP_NUM_THREADS", "value": "2"}]}
-    job = stored({"learner": role, "actor": role | {"template": {"spec": {"containers": [ours]}}}})
+    job = stored_job({"learner": role, "actor": role | {"template": {"spec": {"containers": [ours]}}}})
     [container] = pod_of(job)["spec"]["containers"]
     values = {variable["name"]: variable.get("value") for variable in container["env"]}
     assert [values[f"{library}_NUM_THREADS"] for library in ("OMP", "MKL", "OPENBLAS")] == ["2", "3", "1"]

@@ -6,7 +6,7 @@ import pytest
 
 from rollcast_operator.manifests.dependencies import dependencies
 from rollcast_operator.manifests.pods import METRICS_PORT, REDIS_PORT, redis_pod
-from tests.operator.builders import TRAINING, pod_of, render, settings, stored
+from tests.operator.builders import TRAINING, pod_of, render, settings, stored_job
 
 ZEROMQ_PORT = 40123
 
@@ -48,15 +48,15 @@ def policies(job, **values):
 @pytest.mark.parametrize("scraped", [True, False])
 def test_only_its_own_pods_the_operator_and_prometheus_get_in(scraped):
     spec = {"training": TRAINING}
-    job = stored(spec)
+    job = stored_job(spec)
     (policy,) = policies(job, networkPolicy={} if scraped else {"prometheus": []})
     own = pods_of(job)
     operator = render("Deployment")[0]["spec"]["template"]["metadata"]["labels"]
     others = {
         "operator": ("system", operator),
         "prometheus": ("monitoring", {"app.kubernetes.io/name": "prometheus"}),
-        "another job": pods_of(stored(spec, name="other", uid="2"))["actor"],
-        "an earlier job of this name": pods_of(stored(spec, uid="3"))["actor"],
+        "another job": pods_of(stored_job(spec, name="other", uid="2"))["actor"],
+        "an earlier job of this name": pods_of(stored_job(spec, uid="3"))["actor"],
         "our labels in another namespace": ("elsewhere", own["actor"][1]),
         "the operator's labels in our namespace": ("team", operator),
         "a bare pod": ("team", {}),
@@ -71,4 +71,4 @@ def test_only_its_own_pods_the_operator_and_prometheus_get_in(scraped):
 
 
 def test_it_can_be_turned_off():
-    assert policies(stored({"training": TRAINING}), networkPolicy={"enabled": False}) == []
+    assert policies(stored_job({"training": TRAINING}), networkPolicy={"enabled": False}) == []

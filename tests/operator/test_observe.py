@@ -4,7 +4,7 @@ from rollcast.lifecycle.exits import Exit
 from rollcast.lifecycle.reports import Report, encode_report
 from rollcast_operator.observe import observe
 from tests.cluster.pod_statuses import container, exited, running, waiting
-from tests.operator.builders import CREATED, TRAINING, pod_of, stored
+from tests.operator.builders import CREATED, TRAINING, pod_of, stored_job
 
 PREEMPTED = {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}]}
 BAD_INIT = {
@@ -14,8 +14,8 @@ BAD_INIT = {
 NEVER_RAN = {"exitCode": 128, "startedAt": "1970-01-01T00:00:00Z", "finishedAt": CREATED, "message": "not found"}
 
 
-def seen(status, **metadata):
-    pod = pod_of(stored({"training": TRAINING})) | {"status": status}
+def observe_status(status, **metadata):
+    pod = pod_of(stored_job({"training": TRAINING})) | {"status": status}
     pod["metadata"] |= {"uid": "1", "creationTimestamp": CREATED, **metadata}
     return observe(pod)
 
@@ -41,17 +41,17 @@ def seen(status, **metadata):
     ],
 )
 def test_how_a_pod_ended(status, exit):
-    assert seen(status).exit == exit
+    assert observe_status(status).exit == exit
 
 
 @pytest.mark.parametrize("status", [running(), exited(0), exited(65)])
 def test_a_deleted_pod_is_never_judged_by_its_code(status):
-    assert seen(status, deletionTimestamp=CREATED).exit.disruption == "deleted"
+    assert observe_status(status, deletionTimestamp=CREATED).exit.disruption == "deleted"
 
 
-def test_a_pod_on_its_way_is_no_obstacle_and_a_long_message_is_cut():
-    assert seen(waiting("ContainerCreating")).blocked is None
-    blocked = seen(waiting("CreateContainerConfigError", "x" * 50_000)).blocked
+def test_a_starting_pod_is_not_blocked_and_a_long_message_is_cut():
+    assert observe_status(waiting("ContainerCreating")).blocked is None
+    blocked = observe_status(waiting("CreateContainerConfigError", "x" * 50_000)).blocked
     assert blocked.reason == "CreateContainerConfigError" and len(blocked.message) < 1100
 
 
@@ -66,4 +66,4 @@ def test_a_pod_on_its_way_is_no_obstacle_and_a_long_message_is_cut():
 )
 def test_why_a_pod_has_no_node(message, reason):
     condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
-    assert seen({"conditions": [condition]}).blocked.reason == reason
+    assert observe_status({"conditions": [condition]}).blocked.reason == reason

@@ -8,9 +8,9 @@ import pytest
 import redis
 
 from rollcast.lifecycle.reports import Report, decode_exit_records, encode_report, exit_records_key, report_key
-from tests.cluster.client import programs
+from tests.cluster.client import custom_program_spec
 from tests.cluster.namespace import TRAINING
-from tests.cluster.pod_statuses import exited, running, write
+from tests.cluster.pod_statuses import exited, running, set_pod_status
 from tests.helpers.system import RedisServer, free_port, program, wait_until
 
 pytestmark = pytest.mark.usefixtures("operator")
@@ -31,7 +31,7 @@ def submit(namespace, url, name="job"):
     return f"{name}-{job['metadata']['uid'][:8]}"
 
 
-def test_reports_come_in_and_endings_go_out(namespace, server):
+def test_the_operator_reads_reports_and_writes_exit_records(namespace, server):
     group = submit(namespace, server.url)
     assert namespace.find("services") == {}
     report = Report(incarnation=1, started=True, steps=256, mean_return=21.123456789, warnings=["disk is slow"])
@@ -40,10 +40,12 @@ def test_reports_come_in_and_endings_go_out(namespace, server):
     assert (progress["steps"], progress["meanReturn"]) == (256, 21.1235)
     assert namespace.until(lambda: namespace.events("JobWarning"), "an Event") == ["disk is slow"]
 
-    write(namespace, "job-actor-0-1", exited(64))
+    set_pod_status(namespace, "job-actor-0-1", exited(64))
     for _ in ("before Redis restarts empty", "and after"):
-        endings = wait_until(lambda: decode_exit_records(server.client.get(exit_records_key(group))), "the endings")
-        assert endings["job-actor-0"].final
+        records = wait_until(
+            lambda: decode_exit_records(server.client.get(exit_records_key(group))), "the exit records"
+        )
+        assert records["job-actor-0"].final
         assert server.client.ttl(exit_records_key(group)) > 0
         server.kill()
         server.start()
@@ -69,7 +71,7 @@ def test_ipv6_with_a_user_a_password_and_a_database(namespace, operator):
 
 def test_each_job_has_its_own_secrets_and_they_are_nowhere_else(namespace, operator):
     for name in ("one", "two"):
-        namespace.submit(programs(actors=0), name)
+        namespace.submit(custom_program_spec(actors=0), name)
         namespace.wait_pods("redis-1", "learner-0-1", name=name)
     words = set()
     for secret in namespace.find("secrets").values():
@@ -89,6 +91,6 @@ def test_jobs_whose_redis_never_answers_hold_up_no_other(namespace, server):
         group = submit(namespace, server.url)
         server.client.set(report_key(group), encode_report(Report(incarnation=1, started=True)))
         namespace.wait_status(phase="Running")
-        write(namespace, "stuck0-learner-0-1", running())
+        set_pod_status(namespace, "stuck0-learner-0-1", running())
         status = namespace.wait_status("stuck0", reason="RedisUnreachable")
     assert status["message"] == "the operator cannot use the job's Redis: it gave no answer within 3 s"

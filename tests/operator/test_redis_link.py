@@ -23,10 +23,10 @@ def test_an_address_does_not_show_its_password():
     assert "hunter" not in repr(address)
 
 
-async def first_news(port, login=()):
-    news = asyncio.Event()
-    link = RedisLink.open(RedisAddress("127.0.0.1", port, False, 0, login), "group", 1, news.set)
-    await asyncio.wait_for(news.wait(), 60)
+async def first_change(port, login=()):
+    changed = asyncio.Event()
+    link = RedisLink.open(RedisAddress("127.0.0.1", port, False, 0, login), "group", 1, changed.set)
+    await asyncio.wait_for(changed.wait(), 60)
     link.close()
     return link
 
@@ -53,7 +53,7 @@ def test_a_reply_that_is_too_long_or_not_redis_is_dropped_unread(monkeypatch, re
 
     async def listen():
         async with await asyncio.start_server(answer, "127.0.0.1") as server:
-            return await first_news(server.sockets[0].getsockname()[1], ("password",))
+            return await first_change(server.sockets[0].getsockname()[1], ("password",))
 
     assert asyncio.run(listen()).blocked.message == f"the operator cannot use the job's Redis: {why}"
 
@@ -63,7 +63,7 @@ def test_a_huge_value_in_a_real_redis_is_not_fetched_and_is_no_report():
     key = report_key("group")
 
     async def listen():
-        waiting = asyncio.create_task(first_news(server.port))
+        waiting = asyncio.create_task(first_change(server.port))
         while "cmdstat_getrange" not in server.client.info("commandstats"):
             await asyncio.sleep(0.02)
         server.client.set(key, encode_report(Report(incarnation=2)))

@@ -6,10 +6,10 @@ import signal
 
 import pytest
 
-from tests.cluster.client import CHART, Client, programs
+from tests.cluster.client import CHART, Client, custom_program_spec
 from tests.cluster.control_plane import Operator
-from tests.cluster.namespace import FIRST
-from tests.cluster.pod_statuses import exited, write
+from tests.cluster.namespace import INITIAL_PODS
+from tests.cluster.pod_statuses import exited, set_pod_status
 from tests.helpers.system import wait_until
 
 WRITES = ("create", "update", "patch", "delete")
@@ -36,13 +36,13 @@ def start(control_plane, namespace):
 def test_a_standby_takes_over_from_a_frozen_leader_and_the_count_of_restarts_goes_on(start, namespace):
     leader, standby = start(2, leaseSeconds=6)
     assert not standby.is_leader() and standby.metric("rollcast_operator_jobs") is None
-    namespace.submit(programs(faultTolerance={"maxRejoinTimes": 1}))
-    namespace.wait_pods(*FIRST)
-    write(namespace, "job-learner-0-1", exited(1))
-    namespace.wait_pods(*FIRST, "learner-0-2")
+    namespace.submit(custom_program_spec(faultTolerance={"maxRejoinTimes": 1}))
+    namespace.wait_pods(*INITIAL_PODS)
+    set_pod_status(namespace, "job-learner-0-1", exited(1))
+    namespace.wait_pods(*INITIAL_PODS, "learner-0-2")
 
     leader.process.send_signal(signal.SIGSTOP)
-    write(namespace, "job-learner-0-2", exited(1))
+    set_pod_status(namespace, "job-learner-0-2", exited(1))
     assert namespace.wait_status(phase="Failed", reason="RestartLimit")["restarts"] == {"job-learner-0": 1}
     assert standby.is_leader()
     leader.process.send_signal(signal.SIGCONT)
@@ -72,8 +72,8 @@ def test_it_uses_every_right_that_it_has_and_writes_nothing_while_nothing_change
     elsewhere = Client(control_plane.kubeconfig, "default")
     elsewhere.kubectl("apply", "-f", str(CHART.parents[1] / "examples/cartpole.yaml"))
     template = {"spec": {"containers": [{"name": "sidecar", "image": "sidecar"}]}}
-    namespace.submit(programs(storage={}, ttlSecondsAfterFinished=0, learner={"template": template}))
-    namespace.wait_pods(*FIRST)
+    namespace.submit(custom_program_spec(storage={}, ttlSecondsAfterFinished=0, learner={"template": template}))
+    namespace.wait_pods(*INITIAL_PODS)
 
     def writes_after(passes):
         goal = operator.metric("rollcast_operator_reconcile_seconds_count") + passes
@@ -83,7 +83,7 @@ def test_it_uses_every_right_that_it_has_and_writes_nothing_while_nothing_change
         ]
 
     assert writes_after(2) == writes_after(3)
-    write(namespace, "job-learner-0-1", exited(0) | {"phase": "Running"})
+    set_pod_status(namespace, "job-learner-0-1", exited(0) | {"phase": "Running"})
     namespace.until(lambda: not namespace.find("trainingjobs"), "the job to go")
     assert "status" not in elsewhere.get("trainingjobs", "cartpole")
     elsewhere.delete("trainingjobs", "cartpole")
@@ -105,7 +105,7 @@ def test_the_operators_own_pod_is_restricted(control_plane, namespace):
 
 
 def test_an_upgrade_updates_the_crd_and_an_uninstall_deletes_no_job(control_plane, namespace, tmp_path):
-    namespace.submit(programs())
+    namespace.submit(custom_program_spec())
     values = control_plane.admin.helm("get", "values", "rollcast", "-n", "rollcast", "-o", "json")
     newer = shutil.copytree(CHART, tmp_path / "rollcast")
     crd = newer / "files/crd.yaml"

@@ -10,7 +10,7 @@ from rollcast.spec.cluster_status import ClusterStatus
 from rollcast.spec.loader import load_job
 from rollcast.spec.problems import JobError
 from rollcast.spec.validation import parse_job
-from tests.cluster.client import ROOT, RefusedError, programs, training_job
+from tests.cluster.client import ROOT, RefusedError, custom_program_spec, training_job
 from tests.cluster.namespace import Namespace
 
 STORED = Path(__file__).with_name("stored-job-v1alpha1.json")
@@ -138,7 +138,7 @@ def test_an_example_means_the_same_to_kubectl(namespace, path):
     assert parse_job(stored).spec == load_job(path).spec
 
 
-@pytest.mark.parametrize("document", [JOB, training_job("job", programs(actors=0))])
+@pytest.mark.parametrize("document", [JOB, training_job("job", custom_program_spec(actors=0))])
 def test_the_servers_defaults_are_the_models(namespace, document):
     stored = namespace.create("trainingjobs", changed(document, "metadata.name", "other"), dry_run=True)
     assert stored["spec"]["faultTolerance"]["maxRejoinTimes"] == 5

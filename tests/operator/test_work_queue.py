@@ -4,7 +4,7 @@ from rollcast_operator.work_queue import JobKey, WorkQueue
 
 
 def test_one_namespace_cannot_hold_every_worker():
-    async def story():
+    async def scenario():
         queue = WorkQueue(per_namespace=2)
         for key in (*(JobKey("stalled", name) for name in "abc"), JobKey("healthy", "a")):
             queue.add(key)
@@ -13,4 +13,4 @@ def test_one_namespace_cannot_hold_every_worker():
         queue.done(JobKey("stalled", "a"), requeue_after=None)
         assert (str(await queue.take()), len(queue)) == ("stalled/c", 0)
 
-    asyncio.run(story())
+    asyncio.run(scenario())
