@@ -16,7 +16,8 @@ ROOT = Path(__file__).parent.parent
 # Code is matched too, and first, so that text inside it is never taken for a link.
 _CODE_OR_LINK = re.compile(r"(?s)(`+).*?\1|\]\((?![a-z]+:)(?P<path>[^)#\s]+)(?P<anchor>#[^)\s]*)?\)")
 _LANGUAGES = {".py": "python", ".yaml": "yaml", ".yml": "yaml", ".json": "json", ".toml": "toml"}
-_NOT_SEARCHED = "---\nsearch: {exclude: true}\n---\n"
+# Source files would crowd the docs out of search results, and their long lines need the page's full width.
+_FRONT_MATTER = "---\nsearch: {exclude: true}\nhide: [toc]\n---\n"
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
@@ -68,9 +69,9 @@ def page_for(path: str) -> str:
         try:
             text = file.read_text(encoding="utf-8")
         except UnicodeDecodeError:
-            return f"{_NOT_SEARCHED}# `{path}`\n\nThis file is not text. Open it in a clone of the repository.\n"
+            return f"{_FRONT_MATTER}# `{path}`\n\nThis file is not text. Open it in a clone of the repository.\n"
         if file.suffix == ".md":
             return text
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
         body = f"{fence}{_LANGUAGES.get(file.suffix, 'text')}\n{text.rstrip()}\n{fence}\n"
-    return f"{_NOT_SEARCHED}# `{path}`\n\n{body}"
+    return f"{_FRONT_MATTER}# `{path}`\n\n{body}"
