@@ -14,6 +14,8 @@ from tests.interface.listing import REQUIRED, Item
 
 PROTOCOL_METHODS = {f"__{name}__" for name in ("call", "contains", "enter", "exit", "getitem", "iter", "len", "next")}
 DOCUMENTED_PATHS = ["rollcast.algorithms.networks.ActorCritic"]
+# Rollcast makes the instances of these, so their constructors are not part of the interface.
+NOT_CONSTRUCTED_BY_USERS = ("ActorCritic", "ObsBatch", "Policy", "Team")
 PROGRAMS = ["rollcast.training", "rollcast_operator"]
 
 
@@ -51,7 +53,7 @@ def _export(name, value):
         bases = [base for base in value.__mro__[1:] if base.__name__ in dir(rollcast) or base.__module__ == "builtins"]
         extends = [f"extends {base.__name__}" for base in bases if base not in (object, BaseException)]
         yield Item(f"python {name}", ("class", *extends))
-        if not issubclass(value, enum.Enum) and (signature := _constructor(value)):
+        if name not in NOT_CONSTRUCTED_BY_USERS and (signature := _constructor(value)):
             yield from _arguments(name, signature.parameters.values())
         yield from _members(name, value)
     elif callable(value):
@@ -62,6 +64,8 @@ def _export(name, value):
 
 
 def _constructor(cls):
+    if issubclass(cls, enum.Enum):
+        return None
     try:
         return inspect.signature(cls)
     except ValueError:  # An exception that keeps the built-in constructor.
