@@ -70,6 +70,7 @@ nav:
       - troubleshooting.md
   - Concepts:
       - architecture.md
+      - tour.md
       - faults.md
       - glossary.md
   - Reference:

@@ -6,7 +6,7 @@ To add an algorithm, write its file in `rollcast/algorithms/`, give it a setting
 
 from typing import Annotated, Any, ClassVar, get_args
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import ConfigDict, Discriminator, Field, Tag
 
 from rollcast.spec.base import INT32_MAX, Count, Fraction, ImportPath, Model
 
@@ -270,6 +270,8 @@ class CustomSettings(OnPolicySettings):
 
 class AlgorithmRegistry(Model):
     """Exactly one algorithm, with its settings."""
+
+    model_config = ConfigDict(alias_generator=str)  # The usual camel case would turn a2c into a2C.
 
     # One line for each algorithm. The field's name is the algorithm's name in a job file.
     ppo: PPOSettings | None = None
