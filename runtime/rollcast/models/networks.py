@@ -62,12 +62,12 @@ class ActorCritic(nn.Module):
         self.log_std = nn.Parameter(log_std) if space.continuous else None
         """The log standard deviation of each continuous action, or None if there are none."""
 
-    def encode(self, seen: ObsBatch) -> ObsBatch:
+    def encode(self, observations: ObsBatch) -> ObsBatch:
         """Runs the trunk. Pass the result to both `values` and `evaluate_actions`, and it runs only once."""
-        return encode(self.trunk, seen)
+        return encode(self.trunk, observations)
 
     def values(self, seen: ObsBatch) -> Tensor:
-        """Returns the critic's value `[B]` of each observation."""
+        """Returns the critic's value `[B]` of each observation in the batch `seen`."""
         return self.critic.forward(self.encode(seen).rows).squeeze(1)
 
     def evaluate_actions(self, observations: ObsBatch, actions: Tensor) -> tuple[Tensor, Tensor]:
