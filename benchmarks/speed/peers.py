@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from benchmarks.speed.contest import Scores
-from benchmarks.speed.workload import ENV, ENVS, EPOCHS, MINIBATCH, ROUND, ROUNDS, STEPS, perceptron
+from benchmarks.speed.workload import ENV, ENVS, EPOCHS, MINIBATCH, ROUND, ROUNDS, STEPS, mlp
 
 # They are slower, so fewer rounds take as long.
 PEER_ROUNDS = ROUNDS // 4
@@ -37,12 +37,12 @@ def torchrl() -> Scores:
     batch = gymnasium.make_vec(ENV, ENVS, "sync", {"autoreset_mode": "SameStep"})
     env = envs.GymWrapper(batch, categorical_action_encoding=True)
     actor = modules.ProbabilisticActor(
-        keyed(perceptron(2), ["observation"], ["logits"]),
+        keyed(mlp(2), ["observation"], ["logits"]),
         ["logits"],
         distribution_class=torch.distributions.Categorical,
         return_log_prob=True,
     )
-    critic = modules.ValueOperator(perceptron(1), ["observation"])
+    critic = modules.ValueOperator(mlp(1), ["observation"])
     estimate = objectives.value.GAE(gamma=0.99, lmbda=0.95, value_network=critic)
     loss = objectives.ClipPPOLoss(actor, critic, entropy_bonus=False, normalize_advantage=True)
     optimizer = torch.optim.Adam(loss.parameters(), 3e-4)

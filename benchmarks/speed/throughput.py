@@ -14,7 +14,7 @@ from benchmarks.speed.workload import (
     ROUNDS,
     STEPS,
     TRAINING,
-    perceptron,
+    mlp,
     steps_per_second,
 )
 
@@ -51,7 +51,7 @@ def bare_update() -> Scores:
     import torch
     from torch import nn
 
-    policy, critic = networks = nn.ModuleList([perceptron(2), perceptron(1)])
+    policy, critic = networks = nn.ModuleList([mlp(2), perceptron(1)])
     optimizer = torch.optim.Adam(networks.parameters(), fused=True)
     rows, actions, (old, advantages, targets) = (
         torch.randn(ROUND, 4),

@@ -21,7 +21,7 @@ TRAINING: dict[str, Any] = {
 }
 
 
-def perceptron(outputs: int) -> Any:
+def mlp(outputs: int) -> Any:
     from torch import nn
 
     return nn.Sequential(nn.Linear(4, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, outputs))

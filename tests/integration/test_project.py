@@ -17,6 +17,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import rollcast as package
 from benchmarks.local_run import ROLLCAST, write_job
+from rollcast.policies.policy_file import read_weights
 from tests.helpers.docs import blocks
 from tests.helpers.reference import final_policy, walk_training
 from tests.helpers.system import ROOT
@@ -94,10 +95,12 @@ def test_the_projects_readme_has_the_same_commands_and_init_overwrites_nothing(p
 def test_a_run_from_python_starts_from_the_earlier_policy(project_as_cwd):
     names = {}
     exec(blocks("running.md", "python")[0], names)
-    result, first = names["result"], package.load_policy("runs/first")
+    result, first = names["result"], read_weights("runs/first")[0].arrays[0]
     assert (result.phase, result.steps, result.policy().steps) == ("Succeeded", 2048, 2048)
-    assert result.figures()[0]["info"]["success"] >= 0.9
-    assert result.policy().arrays["normalizer.std"] == pytest.approx(first.arrays["normalizer.std"], rel=0.05)
+    assert result.metrics()[0]["info"]["success"] >= 0.9
+    assert result.figures() == result.metrics()
+    second = read_weights(result.folder)[0].arrays[0]
+    assert second["normalizer.std"] == pytest.approx(first["normalizer.std"], rel=0.05)
 
     with pytest.raises(package.RunFailedError, match=r"runs/first does not fit this job: .*critic\.0\.bias is \(64,\)"):
         changes = {"spec.training.initialPolicy": "runs/first", "spec.training.network.hidden": [8]}

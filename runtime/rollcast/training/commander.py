@@ -161,6 +161,7 @@ class NaiveCommander(BaseCommander):
     """
 
     def get_collector_task(self) -> CollectorTask | None:
+        """Returns a task for the first idle shard. In async mode it returns None once the actors have enough."""
         board, actors = self.board, self.collector_task_space
         if board.training.mode == "async" and (
             board.collecting >= TASKS_PER_ACTOR * actors or board.queued >= max(2 * board.batch, actors)
@@ -169,4 +170,5 @@ class NaiveCommander(BaseCommander):
         return CollectorTask(board.idle_shards[0]) if board.idle_shards else None
 
     def get_learner_task(self) -> LearnerTask | None:
+        """Returns a task for `board.batch` rollouts, once that many are queued."""
         return LearnerTask(self.board.batch) if self.board.queued >= self.board.batch else None

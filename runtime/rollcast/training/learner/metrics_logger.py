@@ -34,7 +34,10 @@ class MetricsLogger:
         self._recent_steps.append((now, self._state.policies.steps))
         while len(self._recent_steps) > 2 and self._recent_steps[1][0] < now - RATE_SECONDS:
             self._recent_steps.popleft()
-        self.write_row() if now - self._row_at >= ROW_SECONDS else self.report_progress()
+        if now - self._row_at >= ROW_SECONDS:
+            self.write_row()
+        else:
+            self.report_progress()
 
     def report_progress(self) -> None:
         """Brings the progress in the job's status up to date."""

@@ -55,7 +55,8 @@ class Trainer:
         self._pool.submit(self._evaluations.pending_tasks())  # After a resume, some may be unfinished.
 
         if not self._state.finished:
-            self._train_sync() if self._state.training.mode == "sync" else self._train_async()
+            train = self._train_sync if self._state.training.mode == "sync" else self._train_async
+            train()
 
         while self._evaluations.pending and not self._evaluations.winner:
             self._poll(POLL_SECONDS)
@@ -110,7 +111,8 @@ class Trainer:
                 pool.submit(scheduler.next_rollouts(pool.available_shards(scheduler.idle_shards)))
 
             # 2. Learn and 3. evaluate, if enough rollouts are queued.
-            if update := None if self._evaluations.backlog_is_full else scheduler.next_update():
+            update = None if self._evaluations.backlog_is_full else scheduler.next_update()
+            if update:
                 actors = self._learn(update)
                 pool.publish(self._policies.latest, consumed_from=actors)
                 self._evaluate_if_due(update)
