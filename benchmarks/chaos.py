@@ -15,14 +15,14 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from benchmarks.braked import BRAKE
 from benchmarks.faults import FAULTS, kill_actor
 from benchmarks.local_run import HangError, LocalRun, write_job
+from benchmarks.throttle import THROTTLE
 from rollcast.storage.checkpoints import newest_checkpoint
 
 ENVIRONMENTS = ("CartPole-v1", "Pendulum-v1", "LunarLander-v3", "BipedalWalker-v3")
 ROUNDS, ROUND_STEPS = 100, 128
-# Each takes one gradient step in a round. The buffers are small, so that they wrap around.
+# Each algorithm takes one gradient step in a round. The buffers are small, so that they wrap around.
 _REPLAY = {"learningStarts": 0, "updatesPerStep": 1 / ROUND_STEPS, "bufferSize": 1000}
 ALGORITHMS: dict[str, dict[str, Any]] = {
     "ppo": {"epochs": 1, "minibatchSize": ROUND_STEPS},
@@ -43,7 +43,7 @@ class Case:
     def spec(self, actors: int) -> dict[str, Any]:
         training = {
             # BipedalWalker keeps its physics world from one episode to the next.
-            "env": {"factory": "benchmarks.braked:make", "kwargs": {"id": self.env}}
+            "env": {"factory": "benchmarks.throttle:make", "kwargs": {"id": self.env}}
             | {"freshEachEpisode": self.env.startswith("Bipedal")},
             "steps": ROUNDS * ROUND_STEPS,
             "seed": self.seed,
@@ -70,17 +70,17 @@ def quiet_run(case: Case, folder: Path) -> LocalRun:
 
 
 def chaotic_run(case: Case, schedule: int, folder: Path) -> LocalRun:
-    """Every kind of fault, and one more killed actor, in an order that `schedule` seeds. Raises HangError."""
+    """Injects every kind of fault, and kills one more actor, in an order seeded by `schedule`. Raises HangError."""
     folder.mkdir()
-    random, brake = Random(schedule), folder / "brake"
-    brake.touch()
-    with LocalRun(write_job(folder / "job.yaml", case.spec(3)), folder / "run", env={BRAKE: str(brake)}) as run:
+    random, throttle = Random(schedule), folder / "throttle"
+    throttle.touch()
+    with LocalRun(write_job(folder / "job.yaml", case.spec(3)), folder / "run", env={THROTTLE: str(throttle)}) as run:
         run.wait(lambda: run.checkpoints, "the first checkpoint")
         for fault in random.sample([*FAULTS, kill_actor], len(FAULTS) + 1):
             fault(run, random)
             if random.random() < 0.5:  # Otherwise the next fault strikes during the recovery.
                 run.advance()
-        brake.unlink()
+        throttle.unlink()
         run.finish()
     return run
 

@@ -1,4 +1,4 @@
-"""Things that go wrong in a local run. Each returns once the run has noticed."""
+"""Injects faults into a local run. Each function returns once the run has noticed its fault."""
 
 import os
 import signal
@@ -84,7 +84,7 @@ def _actors(run: LocalRun) -> list[str]:
 
 
 def _an_actor(run: LocalRun, random: Random) -> str:
-    """One that the learner is working with."""
+    """Returns a random actor among those that the learner is working with."""
     actors = _actors(run)
     run.wait(lambda: run.metrics("learner-0").get("rollcast_live_peers:actor") == len(actors), "every actor to join")
     return random.choice(actors)

@@ -30,7 +30,7 @@ def write_job(path: Path, spec: Mapping[str, Any]) -> Path:
 
 
 class LocalRun:
-    """Components go by their short names, such as "learner-0"."""
+    """A `rollcast run` process and its run folder. Components go by their short names, such as "learner-0"."""
 
     def __init__(
         self, job: Path, out: Path, *arguments: str, env: Mapping[str, str] | None = None, prefix: Sequence[str] = ()
@@ -95,7 +95,7 @@ class LocalRun:
         return int(re.findall(r"pid=(\d+)", (self.out / "logs" / "redis.log").read_text())[-1])
 
     def metrics(self, component: str) -> dict[str, float]:
-        """By name, followed by the values of its labels."""
+        """Scrapes a component's Prometheus metrics. A key is the name and the label values, joined by ":"."""
         url = re.findall(r"metrics at (\S+)", self.log(component))[-1]
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=30) as response:
             families = text_string_to_metric_families(response.read().decode())

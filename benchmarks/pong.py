@@ -14,7 +14,7 @@ EXAMPLE = Path(__file__).parent.parent / "examples/pong.yaml"
 
 
 def interrupted_run(folder: Path, steps: int) -> LocalRun:
-    """Its second part, once that has ended."""
+    """Interrupts a run and resumes it. Returns the resumed run, once that has ended."""
     spec = load_job(EXAMPLE, [f"spec.training.steps={steps}"]).spec.document()
     job = write_job(folder / "job.yaml", spec)
     with LocalRun(job, folder / "run") as run:

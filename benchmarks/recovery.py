@@ -30,7 +30,7 @@ SPEC = {
 
 
 def updates(run: LocalRun) -> float:
-    """From the learner's own metrics, which are fresher than the status. -1 while there are none."""
+    """Returns the updates in the learner's metrics, which are fresher than the status, or -1 without them."""
     with suppress(OSError, IndexError):
         return run.metrics("learner-0").get("rollcast_updates_total", -1)
     return -1
@@ -42,14 +42,14 @@ def seconds_until_update(run: LocalRun, number: float, since: float) -> float:
 
 
 def trial(folder: Path) -> dict[str, float]:
-    """A new job for each trial, as a second failure in a row would wait out a backoff."""
+    """Each trial starts a new job, because a second failure in a row would wait out a backoff."""
     start = time.monotonic()
     with LocalRun(write_job(folder / "job.yaml", SPEC), folder / "run") as run:
         seconds = {"launch to first update": seconds_until_update(run, 1, start)}
         seconds_until_update(run, 50, start)
         seconds["two updates, undisturbed"] = seconds_until_update(run, updates(run) + 2, time.monotonic())
 
-        # Two, because the next one may have had its rollouts before the kill.
+        # It waits for two updates, because the next one may have had its rollouts before the kill.
         pid, start = run.pid("actor-0"), time.monotonic()
         os.kill(pid, signal.SIGKILL)
         seconds["actor killed, to two more updates"] = seconds_until_update(run, updates(run) + 2, start)

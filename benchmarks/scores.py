@@ -28,12 +28,12 @@ from rollcast.storage import filenames
 ROOT = Path(__file__).parent.parent
 JOBS = [ROOT / "examples/cartpole.yaml", *sorted((ROOT / "benchmarks/jobs").glob("*.yaml"))]
 EPISODES, GAMES = 100, 1000
-# No run trains or picks its best version with this one.
+# No run trains or picks its best version with this seed.
 FRESH_SEED = 1000
 
 
 def loss_rate(weights: PolicyWeights, env_config: EnvConfig, games: int) -> float:
-    """The percentage of turn-based games lost to a random player. The policy takes each seat in turn."""
+    """The percentage of turn-based games lost to a random player. The policy plays each side in turn."""
     team = Team(weights)
     env, generator, lost = make_env(env_config), np.random.default_rng(FRESH_SEED), 0
     for game in range(games):

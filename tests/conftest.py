@@ -3,25 +3,25 @@ from contextlib import ExitStack
 
 import pytest
 
-from benchmarks.braked import BRAKE
 from benchmarks.local_run import ROLLCAST, LocalRun, write_job
+from benchmarks.throttle import THROTTLE
 
 
 @pytest.fixture
-def brake(tmp_path):
+def throttle(tmp_path):
     """While this file exists, the toy environments are slow."""
-    return tmp_path / "brake"
+    return tmp_path / "throttle"
 
 
 @pytest.fixture
-def start(tmp_path, brake):
+def start(tmp_path, throttle):
     """Starts `rollcast run` on a job's spec, always in the same run folder."""
     with ExitStack() as stack:
 
-        def start(spec, *arguments, fault=None, braked=False, env=None, out=tmp_path / "run"):
-            if braked:
-                brake.touch()
-            variables = {BRAKE: str(brake), "TOY_DIR": str(tmp_path), "TOY_FAULT": fault or "::"}
+        def start(spec, *arguments, fault=None, throttled=False, env=None, out=tmp_path / "run"):
+            if throttled:
+                throttle.touch()
+            variables = {THROTTLE: str(throttle), "TOY_DIR": str(tmp_path), "TOY_FAULT": fault or "::"}
             job = write_job(tmp_path / "job.yaml", spec)
             return stack.enter_context(LocalRun(job, out, *arguments, env=variables | (env or {})))
 

@@ -6,28 +6,28 @@ python -m benchmarks.speed [throughput] [launch] [messages] [actors] [exactness]
 import argparse
 
 from benchmarks.speed import actors, exactness, launch, messages, scaling, throughput
-from benchmarks.speed.contest import hold
+from benchmarks.speed.trials import run_trials
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("contests", nargs="*")
+    parser.add_argument("benchmarks", nargs="*")
     parser.add_argument("--trials", type=int, default=3)
     parser.add_argument("--share", type=float, default=1, help="of the Zoo's steps, for launch's two long tasks")
     options = parser.parse_args()
-    contests = {
-        "throughput": throughput.CONTEST,
-        "launch": launch.contest(options.share),
-        "messages": messages.CONTEST,
-        "actors": actors.CONTEST,
-        "exactness": exactness.CONTEST,
-        "scaling": scaling.CONTEST,
+    benchmarks = {
+        "throughput": throughput.BENCHMARK,
+        "launch": launch.benchmark(options.share),
+        "messages": messages.BENCHMARK,
+        "actors": actors.BENCHMARK,
+        "exactness": exactness.BENCHMARK,
+        "scaling": scaling.BENCHMARK,
     }
-    if unknown := set(options.contests) - contests.keys():
-        parser.error(f"{min(unknown)} is not one of {', '.join(contests)}")
-    for name in options.contests or contests:
+    if unknown := set(options.benchmarks) - benchmarks.keys():
+        parser.error(f"{min(unknown)} is not one of {', '.join(benchmarks)}")
+    for name in options.benchmarks or benchmarks:
         print(f"\n{name}", flush=True)
-        hold(contests[name], options.trials)
+        run_trials(benchmarks[name], options.trials)
 
 
 if __name__ == "__main__":

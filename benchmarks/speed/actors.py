@@ -7,23 +7,23 @@ from functools import partial
 from typing import Any
 
 from benchmarks.faults import kill
-from benchmarks.speed.contest import Contest, Scores
+from benchmarks.speed.trials import Benchmark, Results
 from benchmarks.speed.workload import running, steps_per_second
 
 MANY, STEP_SECONDS, ROUNDS, ROUND_STEPS = 64, 0.01, 8, 128
-# The default, and the worst case, in which the policy runs for every single step.
+# Environments in a shard: the default, and the worst case, in which the policy runs for every single step.
 ENVS_PER_SHARD = (4, 1)
 _ANNOUNCEMENT = r"first step after (\S+) s"
 _BARE = """
-from benchmarks.speed.sleeper import Announcer
-Announcer(0).step(0)
+from benchmarks.speed.sleeping_env import StartTimingEnv
+StartTimingEnv(0).step(0)
 print(open("/proc/self/status").read())
 """
 
 
 def sleeping(environment: str, shards: int, seconds: float = STEP_SECONDS) -> dict[str, Any]:
     return {
-        "env": {"factory": f"benchmarks.speed.sleeper:{environment}", "kwargs": {"seconds": seconds}},
+        "env": {"factory": f"benchmarks.speed.sleeping_env:{environment}", "kwargs": {"seconds": seconds}},
         "steps": 10**9,
         "shards": shards,
         "envsPerShard": 1,
@@ -33,9 +33,9 @@ def sleeping(environment: str, shards: int, seconds: float = STEP_SECONDS) -> di
     }
 
 
-def one_actor() -> Scores:
-    """It replaces a killed one, so the learner is already there."""
-    with running(sleeping("Announcer", 1) | {"rolloutSteps": 8}, 1) as run:
+def one_actor() -> Results:
+    """Measures an actor's start and memory. It replaces a killed actor, so the learner is already there."""
+    with running(sleeping("StartTimingEnv", 1) | {"rolloutSteps": 8}, 1) as run:
         run.advance()
         kill(run, "actor-0")
         [seconds] = run.wait(lambda: re.findall(_ANNOUNCEMENT, run.log("actor-0"))[1:], "the first step", pause=0.2)
@@ -44,31 +44,31 @@ def one_actor() -> Scores:
     return {"an actor, ms to its first step": float(seconds) * 1000, "an actor, MB": size / 1e6}
 
 
-def bare_gymnasium() -> Scores:
+def bare_gymnasium() -> Results:
     output = subprocess.check_output([sys.executable, "-c", _BARE], text=True)
     [seconds], [kibibytes] = re.findall(_ANNOUNCEMENT, output), re.findall(r"VmRSS:\s*(\d+)", output)
     return {"Gymnasium, ms to its first step": float(seconds) * 1000, "Gymnasium, MB": int(kibibytes) * 1024 / 1e6}
 
 
-def sleepers(count: int, envs: int) -> Scores:
+def sleeping_actors(count: int, envs: int) -> Results:
     size = {"envsPerShard": envs, "rolloutSteps": ROUND_STEPS // envs, "steps": ROUNDS * count * ROUND_STEPS}
-    return {_crowd(count, envs): steps_per_second(sleeping("Sleeper", count) | size, count)}
+    return {_label(count, envs): steps_per_second(sleeping("SleepingEnv", count) | size, count)}
 
 
-def _crowd(count: int, envs: int) -> str:
+def _label(count: int, envs: int) -> str:
     return f"{count} sleeping, {envs} env(s) each, steps/s"
 
 
-def ratios(scores: Scores) -> Scores:
+def ratios(measured: Results) -> Results:
     found = {
-        f"an actor over bare Gymnasium, {what}": scores[f"an actor, {what}"] / scores[f"Gymnasium, {what}"]
+        f"an actor over bare Gymnasium, {what}": measured[f"an actor, {what}"] / measured[f"Gymnasium, {what}"]
         for what in ("ms to its first step", "MB")
     }
     for envs in ENVS_PER_SHARD:
-        share = scores[_crowd(MANY, envs)] / (MANY * scores[_crowd(1, envs)])
+        share = measured[_label(MANY, envs)] / (MANY * measured[_label(1, envs)])
         found[f"{MANY} sleeping, {envs} env(s) each, over {MANY} times one"] = share
     return found
 
 
-_CROWDS = [partial(sleepers, count, envs) for envs in ENVS_PER_SHARD for count in (1, MANY)]
-CONTEST = Contest("", [one_actor, bare_gymnasium, *_CROWDS], ratios)
+_SLEEPING = [partial(sleeping_actors, count, envs) for envs in ENVS_PER_SHARD for count in (1, MANY)]
+BENCHMARK = Benchmark("", [one_actor, bare_gymnasium, *_SLEEPING], ratios)

@@ -11,14 +11,14 @@ from typing import Any
 
 import rollcast
 from benchmarks.local_run import write_job
-from benchmarks.speed.contest import Contest, Scores
+from benchmarks.speed.trials import Benchmark, Results
 from benchmarks.speed.workload import TRAINING
 from rollcast.spec.training import Checkpoint
 
 _RECOVERY = ("hashing episodes", "keeping their actions", "seeding each reset")
 
 
-def parts() -> Scores:
+def parts() -> Results:
     import gymnasium
 
     from rollcast.envs import gymnasium_adapter, replayable
@@ -50,10 +50,10 @@ def parts() -> Scores:
     return {part: sum(calls[part]) for part in ("training", *_RECOVERY)} | {"a checkpoint": max(calls["a checkpoint"])}
 
 
-def ratios(scores: Scores) -> Scores:
-    recovery = sum(scores[part] for part in _RECOVERY) / scores["training"]
-    checkpoints = scores["a checkpoint"] / (1000 * Checkpoint().every_seconds)
+def ratios(measured: Results) -> Results:
+    recovery = sum(measured[part] for part in _RECOVERY) / measured["training"]
+    checkpoints = measured["a checkpoint"] / (1000 * Checkpoint().every_seconds)
     return {"exact recovery and a checkpoint a minute, % of the work": 100 * (recovery + checkpoints)}
 
 
-CONTEST = Contest("ms", [parts], ratios, ratio_unit="")
+BENCHMARK = Benchmark("ms", [parts], ratios, ratio_unit="")

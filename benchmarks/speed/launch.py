@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.speed.contest import Contest, Scores
+from benchmarks.speed.trials import Benchmark, Results
 from benchmarks.speed.workload import finished, running
 from rollcast.spec.loader import load_job
 
@@ -30,7 +30,7 @@ class Task(NamedTuple):
     job: str
     envs: int
     theirs: dict[str, Any]
-    """A number in a list falls to 0."""
+    """A value in a list is a schedule that falls from that value to 0."""
     changes: tuple[str, ...] = ()
     long: bool = False
 
@@ -62,7 +62,7 @@ TASKS = {
 }
 
 
-def both(name: str, share: float) -> Scores:
+def both(name: str, share: float) -> Results:
     task = TASKS[name]
     training = load_job(ROOT / task.job, task.changes).spec.training
     assert training
@@ -78,13 +78,13 @@ def both(name: str, share: float) -> Scores:
     return {f"{name}, Rollcast": middle - start, f"{name}, Stable-Baselines3": time.perf_counter() - middle}
 
 
-def ratios(scores: Scores) -> Scores:
+def ratios(measured: Results) -> Results:
     return {
-        f"{name}: our speed over theirs": scores[f"{name}, Stable-Baselines3"] / scores[f"{name}, Rollcast"]
+        f"{name}: our speed over theirs": measured[f"{name}, Stable-Baselines3"] / measured[f"{name}, Rollcast"]
         for name in TASKS
     }
 
 
-def contest(share: float) -> Contest:
-    """The long tasks get that share of the Zoo's steps."""
-    return Contest("s", [partial(both, name, share) for name in TASKS], ratios)
+def benchmark(share: float) -> Benchmark:
+    """The long tasks are run for only this share of the Zoo's steps."""
+    return Benchmark("s", [partial(both, name, share) for name in TASKS], ratios)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import zmq
 
-from benchmarks.speed.contest import Contest, Scores
+from benchmarks.speed.trials import Benchmark, Results
 from rollcast import Proxy, SessionMessage, SessionType
 
 WORKERS, MEGABYTE, SECONDS = 4, 2**20, 1.5
@@ -31,7 +31,7 @@ def microseconds(call: Callable[[], object]) -> float:
 
 def measure(
     who: str, small: Callable[[], object], scatter: Callable[..., object], broadcast: Callable[..., object]
-) -> Scores:
+) -> Results:
     medium, large = ([np.ones(size * MEGABYTE, np.uint8) for _ in range(WORKERS)] for size in (1, 16))
     calls: list[Callable[[], object]] = [small, partial(scatter, medium), partial(scatter, large)]
     calls.append(partial(broadcast, large[0]))
@@ -57,7 +57,7 @@ def proxy_worker(registry: str) -> None:
             proxy.reply(message, payload=message.payload if message.tag == "echo" else None)
 
 
-def through_the_proxy() -> Scores:
+def through_the_proxy() -> Results:
     with tempfile.TemporaryDirectory() as scratch:
         registry = Path(scratch).as_uri()
         with (
@@ -86,8 +86,8 @@ def bare_worker(address: str) -> None:
             socket.send(b"")
 
 
-def through_pyzmq() -> Scores:
-    """It too copies each distinct array once, so that the caller may change it after the call."""
+def through_pyzmq() -> Results:
+    """Like the Proxy, it copies each distinct array once, so that the caller may change it after the call."""
     context: zmq.Context[zmq.Socket[Any]] = zmq.Context()
     sockets = [context.socket(zmq.PAIR) for _ in range(WORKERS)]
     addresses = [f"tcp://127.0.0.1:{socket.bind_to_random_port('tcp://127.0.0.1')}" for socket in sockets]
@@ -106,7 +106,7 @@ def through_pyzmq() -> Scores:
 
     def broadcast(array: Any) -> object:
         snapshot = array.copy()
-        snapshot[0] = 0  # Which asks for no echo.
+        snapshot[0] = 0  # A first byte of 0 asks for no echo.
         for socket in sockets:
             socket.send(snapshot, copy=False)
         return gather()
@@ -118,10 +118,11 @@ def through_pyzmq() -> Scores:
         context.destroy(linger=0)
 
 
-def ratios(scores: Scores) -> Scores:
+def ratios(measured: Results) -> Results:
     return {
-        f"{name}: the Proxy's time over pyzmq's": scores[f"{name}, Proxy"] / scores[f"{name}, pyzmq"] for name in CALLS
+        f"{name}: the Proxy's time over pyzmq's": measured[f"{name}, Proxy"] / measured[f"{name}, pyzmq"]
+        for name in CALLS
     }
 
 
-CONTEST = Contest("us", [through_the_proxy, through_pyzmq], ratios)
+BENCHMARK = Benchmark("us", [through_the_proxy, through_pyzmq], ratios)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from benchmarks.speed.contest import Scores
+from benchmarks.speed.trials import Results
 from benchmarks.speed.workload import ENV, ENVS, EPOCHS, MINIBATCH, ROUND, ROUNDS, STEPS, mlp
 
 # They are slower, so fewer rounds take as long.
@@ -20,7 +20,7 @@ def rate(one_round: Callable[[], object]) -> float:
     return PEER_ROUNDS * ROUND / (time.perf_counter() - start)
 
 
-def stable_baselines3() -> Scores:
+def stable_baselines3() -> Results:
     envs = import_module("stable_baselines3.common.env_util").make_vec_env(ENV, ENVS)
     model = import_module("stable_baselines3").PPO(
         "MlpPolicy", envs, n_steps=STEPS, n_epochs=EPOCHS, batch_size=MINIBATCH, device="cpu", seed=0
@@ -28,7 +28,7 @@ def stable_baselines3() -> Scores:
     return {"Stable-Baselines3": rate(lambda: model.learn(ROUND, reset_num_timesteps=False))}
 
 
-def torchrl() -> Scores:
+def torchrl() -> Results:
     import gymnasium
     import torch
 
@@ -63,7 +63,7 @@ def torchrl() -> Scores:
     return {"TorchRL": rate(one_round)}
 
 
-def tianshou() -> Scores:
+def tianshou() -> Results:
     import gymnasium
     import torch
 

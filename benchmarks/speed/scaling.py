@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from benchmarks.speed.actors import sleeping
-from benchmarks.speed.contest import Contest, Scores
+from benchmarks.speed.trials import Benchmark, Results
 from benchmarks.speed.workload import running
 
 SECONDS, FEW = 4, 5
@@ -20,9 +20,9 @@ CASES: dict[str, tuple[int, dict[str, Any]]] = {
 }
 
 
-def round_cost(name: str) -> Scores:
+def round_cost(name: str) -> Results:
     actors, changes = CASES[name]
-    with running(sleeping("Sleeper", actors, 0) | changes, actors) as run:
+    with running(sleeping("SleepingEnv", actors, 0) | changes, actors) as run:
         run.advance()
         run.advance()
         first = run.metrics("learner-0")
@@ -32,8 +32,8 @@ def round_cost(name: str) -> Scores:
     return {f"a round of {name}": seconds / rounds * 1000}
 
 
-def ratios(scores: Scores) -> Scores:
-    few, many, small, long, wide = scores.values()
+def ratios(measured: Results) -> Results:
+    few, many, small, long, wide = measured.values()
     return {
         "10 times the actors, times the cost": many / few,
         "10 times the steps, times the cost": long / small,
@@ -43,4 +43,4 @@ def ratios(scores: Scores) -> Scores:
     }
 
 
-CONTEST = Contest("ms", [partial(round_cost, name) for name in CASES], ratios, ratio_unit="")
+BENCHMARK = Benchmark("ms", [partial(round_cost, name) for name in CASES], ratios, ratio_unit="")

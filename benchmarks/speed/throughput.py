@@ -4,7 +4,7 @@ import time
 from functools import partial
 
 from benchmarks.speed import peers
-from benchmarks.speed.contest import Contest, Scores
+from benchmarks.speed.trials import Benchmark, Results
 from benchmarks.speed.workload import (
     ENV,
     ENVS,
@@ -21,15 +21,15 @@ from benchmarks.speed.workload import (
 _STEPPING, _UPDATE = "bare stepping", "bare update"
 
 
-def rollcast(lag: int, *, batched: bool = False) -> Scores:
-    """A busy process for each of two cores: with a lag, the learner is one of them."""
+def rollcast(lag: int, *, batched: bool = False) -> Results:
+    """Runs with one busy process for each of two cores. With a policy lag, the learner is one of the two."""
     actors = 2 - lag
     training = TRAINING | {"policyLag": lag, "shards": actors, "envsPerShard": ENVS // actors}
     training["env"] = {"id": ENV, "batched": batched}
     return {f"policyLag {lag}{', batched' * batched}": steps_per_second(training, actors)}
 
 
-def bare_stepping() -> Scores:
+def bare_stepping() -> Results:
     import gymnasium
     import numpy as np
 
@@ -46,12 +46,12 @@ def bare_stepping() -> Scores:
     return {_STEPPING: ROUNDS * ROUND / (time.perf_counter() - start)}
 
 
-def bare_update() -> Scores:
-    """The gradient steps alone, in plain torch with fused Adam."""
+def bare_update() -> Results:
+    """Times the gradient steps alone, in plain torch with fused Adam."""
     import torch
     from torch import nn
 
-    policy, critic = networks = nn.ModuleList([mlp(2), perceptron(1)])
+    policy, critic = networks = nn.ModuleList([mlp(2), mlp(1)])
     optimizer = torch.optim.Adam(networks.parameters(), fused=True)
     rows, actions, (old, advantages, targets) = (
         torch.randn(ROUND, 4),
@@ -71,19 +71,19 @@ def bare_update() -> Scores:
     return {_UPDATE: ROUNDS * ROUND / (time.perf_counter() - start)}
 
 
-def ratios(scores: Scores) -> Scores:
-    peer = max(scores[name] for name in ("Stable-Baselines3", "TorchRL", "Tianshou"))
+def ratios(measured: Results) -> Results:
+    peer = max(measured[name] for name in ("Stable-Baselines3", "TorchRL", "Tianshou"))
     return {
-        "policyLag 1, against the fastest peer": scores["policyLag 1"] / peer,
-        "policyLag 0, against the fastest peer": scores["policyLag 0"] / peer,
-        "policyLag 1, batched, against the fastest peer": scores["policyLag 1, batched"] / peer,
-        "policyLag 1, against the slower of the two bare parts": scores["policyLag 1"]
-        / min(scores[_STEPPING], scores[_UPDATE]),
+        "policyLag 1, against the fastest peer": measured["policyLag 1"] / peer,
+        "policyLag 0, against the fastest peer": measured["policyLag 0"] / peer,
+        "policyLag 1, batched, against the fastest peer": measured["policyLag 1, batched"] / peer,
+        "policyLag 1, against the slower of the two bare parts": measured["policyLag 1"]
+        / min(measured[_STEPPING], measured[_UPDATE]),
     }
 
 
-# Ours run next to the fastest peer, so that the machine has drifted least between them.
-CONTEST = Contest(
+# Rollcast runs next to the fastest peer, so that the machine has drifted least between them.
+BENCHMARK = Benchmark(
     "steps/s",
     [
         bare_stepping,

@@ -36,14 +36,14 @@ def running(training: Mapping[str, Any], actors: int = 2) -> Iterator[LocalRun]:
 
 
 def finished(run: LocalRun) -> LocalRun:
-    """It waits without polling, which would take time from the run."""
+    """Waits for the run's end without polling, which would take time from the run."""
     if run.process.wait():
         raise RuntimeError(run.output)
     return run
 
 
 def steps_per_second(training: Mapping[str, Any], actors: int = 2) -> float:
-    """From the job's first update to its last."""
+    """Returns the rate of steps from the job's first update to its last."""
     with running(training, actors) as run:
         first, *_, last = finished(run).rows
     return float((last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"]))

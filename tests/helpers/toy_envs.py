@@ -12,7 +12,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, Text
 
-from benchmarks.braked import Braked, brake
+from benchmarks.throttle import Throttled, throttle
 
 
 class Walk(gymnasium.Env):
@@ -78,13 +78,13 @@ class ConstantReward(gymnasium.Env):
         return np.ones(1, np.float32), 1, self._time == 5 and self._terminal, self._time == 5, {}
 
 
-def braked(factory, **settings):
-    """Builds any other environment, and makes its steps slow while the test's `brake` file exists."""
+def throttled(factory, **settings):
+    """Builds any other environment, and makes its steps slow while the test's `throttle` file exists."""
     env = pkgutil.resolve_name(factory)(**settings)
     step = env.step
 
     def slow_step(action):
-        brake()
+        throttle()
         return step(action)
 
     env.step = slow_step
@@ -92,9 +92,9 @@ def braked(factory, **settings):
 
 
 def walk(**settings):
-    """A `Walk` whose steps are slow while the test's `brake` file exists."""
+    """A `Walk` whose steps are slow while the test's `throttle` file exists."""
     _inject_fault("build")
-    return Braked(Walk(**settings))
+    return Throttled(Walk(**settings))
 
 
 def hash_dependent():

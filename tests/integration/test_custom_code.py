@@ -11,7 +11,7 @@ from rollcast.messaging.security import Security
 from rollcast.messaging.transport import Transport
 from rollcast.spec.loader import load_job
 from tests.helpers.docs import blocks
-from tests.helpers.faults import FREQUENT_CHECKPOINTS, braked, kill_an_actor_and_the_learner
+from tests.helpers.faults import FREQUENT_CHECKPOINTS, kill_an_actor_and_the_learner, throttled
 from tests.helpers.reference import final_policy, walk_training
 from tests.helpers.system import RedisServer, wait_until
 from tests.messaging.raw_peer import listed_member
@@ -32,7 +32,7 @@ STATEFUL_ALGORITHM = {"custom": {"name": "tests.helpers.custom_models:StatefulAl
     [
         pytest.param(
             {
-                "env": braked(NESTED_ENV),
+                "env": throttled(NESTED_ENV),
                 "network": IRREGULAR_NETWORK,
                 "algorithm": STATEFUL_ALGORITHM,
             },
@@ -41,7 +41,7 @@ STATEFUL_ALGORITHM = {"custom": {"name": "tests.helpers.custom_models:StatefulAl
         pytest.param({"network": {"lstm": 8}, "policyLag": 1}, id="lstm"),
         pytest.param(
             {
-                "env": braked(VECTOR_ENV) | {"batched": True},
+                "env": throttled(VECTOR_ENV) | {"batched": True},
                 "network": {"lstm": 8},
                 "inference": "remote",
             },
@@ -49,18 +49,18 @@ STATEFUL_ALGORITHM = {"custom": {"name": "tests.helpers.custom_models:StatefulAl
         ),
     ],
 )
-def test_a_job_ends_with_the_same_weights_after_an_actor_and_the_learner_are_killed(start, brake, changes):
+def test_a_job_ends_with_the_same_weights_after_an_actor_and_the_learner_are_killed(start, throttle, changes):
     training = walk_training(checkpoint=FREQUENT_CHECKPOINTS, steps=1920, **changes)
-    run = start({"training": training}, braked=True)
-    kill_an_actor_and_the_learner(run, brake)
+    run = start({"training": training}, throttled=True)
+    kill_an_actor_and_the_learner(run, throttle)
     assert (run.policy, run.status["reproducible"]) == (final_policy(training), True)
 
 
-def test_bad_messages_are_dropped_and_counted_and_the_job_goes_on(start, brake):
+def test_bad_messages_are_dropped_and_counted_and_the_job_goes_on(start, throttle):
     redis, training = RedisServer(), walk_training(steps=1280)
     try:
         run = start(
-            {"training": training, "faultTolerance": {"maxMessageBytes": 2**20}}, "--redis", redis.url, braked=True
+            {"training": training, "faultTolerance": {"maxMessageBytes": 2**20}}, "--redis", redis.url, throttled=True
         )
         run.advance()
         variables = Path(f"/proc/{run.pid('actor-0')}/environ").read_text().split("\0")
@@ -82,7 +82,7 @@ def test_bad_messages_are_dropped_and_counted_and_the_job_goes_on(start, brake):
             wait_until(lambda: dropped() == [2, 1], "the three to be counted")
         finally:
             transport.close()
-        brake.unlink()
+        throttle.unlink()
         assert run.finish() == 0, run.output
         assert (run.policy, run.status["restarts"]) == (final_policy(training), {})
     finally:

@@ -25,7 +25,9 @@ SHORT_TRAINING = walk_training(steps=640)
 )
 def test_a_transient_fault_of_the_environment_costs_only_time(start, fault, restarts, logged):
     run = start(
-        {"training": SHORT_TRAINING | ({"taskTimeoutSeconds": 3} if "hang" in fault else {})}, fault=fault, braked=True
+        {"training": SHORT_TRAINING | ({"taskTimeoutSeconds": 3} if "hang" in fault else {})},
+        fault=fault,
+        throttled=True,
     )
     assert run.finish() == 0, run.output
     assert (sum(run.status["restarts"].values()), run.status["reproducible"]) == (restarts, True)
@@ -72,31 +74,31 @@ def test_resimulating_an_episode_may_take_longer_than_the_task_timeout(start):
         "training": walk_training(env=env, shards=1, envsPerShard=1, rolloutSteps=50, steps=1000, taskTimeoutSeconds=2)
     }
     assert start(spec).finish() == 0
-    run = start(spec, "--set", "spec.training.steps=1050", braked=True)  # 1,000 steps of at least 4 ms
+    run = start(spec, "--set", "spec.training.steps=1050", throttled=True)  # 1,000 steps of at least 4 ms
     assert (run.finish(), run.status["restarts"], run.status["reproducible"]) == (0, {}, True)
 
 
 @pytest.mark.parametrize("victim", ["actor-0", "learner-0"])
-def test_an_environment_with_unseeded_randomness_finishes_after_a_kill_and_says_so(start, brake, victim):
+def test_an_environment_with_unseeded_randomness_finishes_after_a_kill_and_says_so(start, throttle, victim):
     env = {"factory": "tests.helpers.toy_envs:walk", "kwargs": {"unseeded": True}}
-    run = start({"training": walk_training(env=env), "actor": {"replicas": 1}}, braked=True)
+    run = start({"training": walk_training(env=env), "actor": {"replicas": 1}}, throttled=True)
     run.wait(lambda: run.checkpoints and run.steps, "the first update")
     assert run.status["reproducible"]
     kill(run, victim)
-    brake.unlink()
+    throttle.unlink()
     assert (run.finish(), run.steps, run.status["reproducible"]) == (0, 3840, False)
     assert "has randomness that reset(seed) does not set" in run.status["reproducibleReason"]
     assert "env.freshEachEpisode" in run.output
 
 
-def test_an_environment_that_depends_on_the_order_of_a_set_is_restored(start, brake):
+def test_an_environment_that_depends_on_the_order_of_a_set_is_restored(start, throttle):
     run = start(
         {"training": walk_training(env={"factory": "tests.helpers.toy_envs:hash_dependent"}), "actor": {"replicas": 1}},
-        braked=True,
+        throttled=True,
     )
     run.advance()
     kill(run, "actor-0")
-    brake.unlink()
+    throttle.unlink()
     assert (run.finish(), run.status["reproducible"]) == (0, True)
 
 
@@ -108,10 +110,10 @@ def test_an_actor_with_another_library_version_is_named(start, tmp_path):
     assert "job-actor-0 differs from the learner in Gymnasium version (1.0.0 against" in run.output
 
 
-def test_actors_carry_on_after_a_learner_that_paused_for_longer_than_every_timeout(start, brake):
+def test_actors_carry_on_after_a_learner_that_paused_for_longer_than_every_timeout(start, throttle):
     training = walk_training(taskTimeoutSeconds=4, policyLag=1)
     timeouts = {"peerTimeoutSeconds": 2, "timeoutForMinimalPeersSeconds": 4}
-    run = start({"training": training, "faultTolerance": timeouts}, braked=True)
+    run = start({"training": training, "faultTolerance": timeouts}, throttled=True)
     run.advance()
     pids = [run.pid(name) for name in ("learner-0", "actor-0", "actor-1")]
     os.kill(pids[0], signal.SIGSTOP)
@@ -121,7 +123,7 @@ def test_actors_carry_on_after_a_learner_that_paused_for_longer_than_every_timeo
     os.kill(pids[0], signal.SIGCONT)
     run.advance()
     assert [run.pid(name) for name in ("learner-0", "actor-0", "actor-1")] == pids
-    brake.unlink()
+    throttle.unlink()
     assert (run.finish(), run.status["restarts"]) == (0, {})
     assert run.policy == final_policy(training)
 

@@ -39,37 +39,37 @@ def listening_addresses(pid):
     return {row[1].partition(":")[0] for row in rows if row[3] == "0A" and row[9] in sockets}
 
 
-def test_the_weights_are_those_of_an_undisturbed_run_whichever_learner_dies(start, brake, tmp_path):
+def test_the_weights_are_those_of_an_undisturbed_run_whichever_learner_dies(start, throttle, tmp_path):
     spec = job(policyLag=1, normalize={"observations": True})
     undisturbed = start(spec, out=tmp_path / "undisturbed")
     assert undisturbed.finish() == 0, undisturbed.output
     assert undisturbed.rows[-1]["evalReturn"] > 22  # Untrained, this seed scores under 2.
     assert "WARNING" not in undisturbed.log("learner-1").split("learner 0 has finished the job")[1]
 
-    run = start(spec, braked=True)
+    run = start(spec, throttled=True)
     run.wait(lambda: run.checkpoints, "a checkpoint")
     assert listening_addresses(run.pid("learner-0")) == listening_addresses(run.pid("learner-1")) == {"0100007F"}
     inject_and_wait_for_a_new_group(run, lambda: kill(run, "learner-1"))
     inject_and_wait_for_a_new_group(run, lambda: kill(run, "learner-0"))
-    brake.unlink()
+    throttle.unlink()
     assert run.finish() == 0, run.output
     assert min(group_start_steps(run)[1:]) > 0
     assert (run.policy, run.status["reproducible"]) == (undisturbed.policy, True)
     assert run.status["restarts"] == {"job-learner-0": 1, "job-learner-1": 1}
 
 
-def test_a_learner_that_is_told_to_stop_waits_for_the_save_and_a_large_state_reaches_the_next(start, brake):
+def test_a_learner_that_is_told_to_stop_waits_for_the_save_and_a_large_state_reaches_the_next(start, throttle):
     limit = 2**20
     spec = job(algorithm=RAINBOW, network={"hidden": [300, 300]}, steps=1280)
     spec["training"]["checkpoint"] = {"everySeconds": 3600}
     spec["faultTolerance"]["maxMessageBytes"] = limit
-    run = start(spec, braked=True)
+    run = start(spec, throttled=True)
     steps = run.wait(lambda: run.steps > 256 and run.steps, "gradient steps")
     inject_and_wait_for_a_new_group(run, lambda: os.kill(run.pid("learner-1"), signal.SIGTERM))
     assert "job-learner-1 is stopping, so" in run.log("learner-0")
     assert group_start_steps(run)[1] >= steps
     assert run.checkpoints[-1].stat().st_size > limit
-    brake.unlink()
+    throttle.unlink()
     assert (run.finish(), run.status["reproducible"]) == (0, True), run.output
 
 
@@ -92,12 +92,12 @@ def test_the_other_learner_waits_for_a_learner_0_that_is_killed_as_it_exits(star
     assert len(group_start_steps(run)) == (1 if saved else 2)
 
 
-def test_three_dqn_learners_survive_a_freeze_and_an_interrupt(start, brake, tmp_path):
+def test_three_dqn_learners_survive_a_freeze_and_an_interrupt(start, throttle, tmp_path):
     spec = job(3, algorithm=RAINBOW, network=IRREGULAR_NETWORK)
     undisturbed = start(spec, out=tmp_path / "undisturbed")
     assert undisturbed.finish() == 0, undisturbed.output
 
-    run = start(spec, braked=True)
+    run = start(spec, throttled=True)
     run.wait(lambda: run.steps > 256, "gradient steps")
 
     def freeze():
@@ -110,7 +110,7 @@ def test_three_dqn_learners_survive_a_freeze_and_an_interrupt(start, brake, tmp_
     run.process.send_signal(signal.SIGINT)
     assert (run.finish(), run.status["restarts"]) == (130, {})
     assert int(run.checkpoints[-1].stem) == run.steps < 3840
-    brake.unlink()
+    throttle.unlink()
     again = start(spec)
     assert again.finish() == 0, again.output
     assert (again.policy, again.status["reproducible"]) == (undisturbed.policy, True)

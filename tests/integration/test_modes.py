@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.faults import kill
 from rollcast.storage.checkpoints import newest_checkpoint
-from tests.helpers.faults import FREQUENT_CHECKPOINTS, braked, kill_an_actor_and_the_learner
+from tests.helpers.faults import FREQUENT_CHECKPOINTS, kill_an_actor_and_the_learner, throttled
 from tests.helpers.reference import (
     CURRICULUM,
     DQN,
@@ -31,21 +31,21 @@ PRINTING_COMMANDER = {"name": "tests.helpers.commanders:PrintingCommander"}
 @pytest.mark.parametrize(
     "changes",
     [
-        {"algorithm": SAC, "env": braked({"factory": "tests.helpers.toy_envs:ContinuousBandit"})},
-        {"algorithm": IMPALA, "env": braked(HARBOUR), "inference": "remote", "rewardClip": {"min": -1}},
-        {"algorithm": DQN_WITH_FALLING_EPSILON, "env": braked(TICTACTOE), "agents": {"share": False}},
-        CURRICULUM | {"env": braked(CURRICULUM["env"]), "policyLag": 1},
+        {"algorithm": SAC, "env": throttled({"factory": "tests.helpers.toy_envs:ContinuousBandit"})},
+        {"algorithm": IMPALA, "env": throttled(HARBOUR), "inference": "remote", "rewardClip": {"min": -1}},
+        {"algorithm": DQN_WITH_FALLING_EPSILON, "env": throttled(TICTACTOE), "agents": {"share": False}},
+        CURRICULUM | {"env": throttled(CURRICULUM["env"]), "policyLag": 1},
     ],
     ids=["sac", "remote-parallel-impala", "turn-based-dqn", "curriculum"],
 )
-def test_a_sync_job_ends_with_the_same_weights(start, brake, changes):
+def test_a_sync_job_ends_with_the_same_weights(start, throttle, changes):
     training = walk_training(checkpoint=FREQUENT_CHECKPOINTS, **changes)
-    run = start({"training": training}, braked=True)
+    run = start({"training": training}, throttled=True)
     run.advance()
     if changes.get("inference"):
         run.wait(lambda: "rollcast_agent_return:keeper" in run.metrics("learner-0"), "an episode's end")
         assert run.metrics("learner-0")["rollcast_models_sent_total"] == 0
-    kill_an_actor_and_the_learner(run, brake)
+    kill_an_actor_and_the_learner(run, throttle)
     assert (run.policy, run.status["reproducible"]) == (final_policy(training), True)
     if "dqn" in training["algorithm"]:  # Epsilon goes on after the resume.
         assert [row["epsilon"] for row in run.rows] == pytest.approx([1 - (r["steps"] - 64) / 3840 for r in run.rows])
@@ -60,13 +60,13 @@ def test_a_sync_job_ends_with_the_same_weights(start, brake, changes):
     ],
     ids=["ape-x", "remote-impala"],
 )
-def test_an_async_job_still_learns(start, brake, changes):
+def test_an_async_job_still_learns(start, throttle, changes):
     evaluation = {"everySeconds": 0.3, "episodes": 3}
     training = walk_training(
         mode="async", seed=2, steps=6400, checkpoint=FREQUENT_CHECKPOINTS, evaluation=evaluation, **changes
     )
-    run = start({"training": training, "evaluator": {"replicas": 1}}, braked=True)
-    kill_an_actor_and_the_learner(run, brake)
+    run = start({"training": training, "evaluator": {"replicas": 1}}, throttled=True)
+    kill_an_actor_and_the_learner(run, throttle)
     scores = re.findall(r"step (\d+) has a mean return of (.+)", run.log("learner-0"))
     assert max(float(score) for _, score in scores) > 22  # Untrained, this seed scores under 2.
     assert (run.steps, run.rows[-1]["evalSteps"], run.status["reproducible"]) == (6400, 6400, False)
@@ -103,9 +103,9 @@ def test_in_async_mode_nobody_waits_for_a_frozen_actor_and_its_stale_rollouts_ar
     assert max(row["policyLag"] for row in run.rows) <= 4
 
 
-def test_the_commander_is_told_of_actors_and_of_failed_rollouts(start, brake):
+def test_the_commander_is_told_of_actors_and_of_failed_rollouts(start, throttle):
     training = walk_training(steps=10**9, commander=PRINTING_COMMANDER)
-    run = start({"training": training}, fault="step:raise:1", braked=True)
+    run = start({"training": training}, fault="step:raise:1", throttled=True)
     run.wait(lambda: "task space 2" in run.log("learner-0"), "both actors")
     run.advance()
     kill(run, "actor-0")
@@ -139,26 +139,26 @@ def test_a_failure_to_build_is_reported_with_its_cause(start, failures, code):
     assert ("building the environment failed 3 times in a row" in json.dumps(run.status)) == bool(code)
 
 
-def test_an_evaluator_that_cannot_import_the_environment_leaves_its_work_to_the_actors(start, brake):
+def test_an_evaluator_that_cannot_import_the_environment_leaves_its_work_to_the_actors(start, throttle):
     training = walk_training(evaluation={"everySteps": 640, "episodes": 1})
     evaluator = {"replicas": 1, "env": [{"name": "TOY_FAULT", "value": "build:import:100"}]}
-    run = start({"training": training, "evaluator": evaluator}, braked=True)
+    run = start({"training": training, "evaluator": evaluator}, throttled=True)
     run.wait(lambda: "job-evaluator-0 could not build the environment" in run.output, "the warning")
-    brake.unlink()
+    throttle.unlink()
     assert (run.finish(), run.rows[-1]["evalSteps"]) == (0, 3840)
     assert "No module named 'simulator'" in run.output
 
 
-def test_a_lost_evaluation_is_assigned_again(start, brake):
+def test_a_lost_evaluation_is_assigned_again(start, throttle):
     env = {"factory": "tests.helpers.toy_envs:walk", "kwargs": {"length": 200, "edge": 1000}}
     training = walk_training(env=env, steps=6400, evaluation={"everySteps": 640, "episodes": 3})
-    run = start({"training": training, "evaluator": {"replicas": 1}}, braked=True)
+    run = start({"training": training, "evaluator": {"replicas": 1}}, throttled=True)
     run.wait(lambda: "metrics at" in run.log("evaluator-0"), "the evaluator")
     run.wait(lambda: run.metrics("evaluator-0")["rollcast_actor_seconds_total:evaluating"], "its first evaluation")
     os.kill(run.pid("evaluator-0"), signal.SIGSTOP)
     steps = run.steps
     run.wait(lambda: run.steps > steps + 640, "another to be handed to it")
     kill(run, "evaluator-0")
-    brake.unlink()
+    throttle.unlink()
     assert run.finish() == 0
     assert re.findall(r"step (\d+) has a mean", run.log("learner-0")) == [str(s) for s in range(640, 6401, 640)]

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from benchmarks.braked import BRAKE
 from benchmarks.local_run import write_job
+from benchmarks.throttle import THROTTLE
 from rollcast.storage.checkpoints import checkpoint_paths
 from tests.helpers.reference import CURRICULUM, HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, final_policy, walk_training
 from tests.helpers.releases import RELEASED_ROLLCAST, released_environment, released_rollcast
@@ -66,16 +66,16 @@ def test_a_new_run_and_a_resumed_run_of_the_release_end_with_the_releases_policy
             assert (out / file).read_bytes() == (old / file).read_bytes(), file
 
 
-def test_a_run_of_the_release_that_was_interrupted_resumes_to_the_same_policy(start, tmp_path, brake):
+def test_a_run_of_the_release_that_was_interrupted_resumes_to_the_same_policy(start, tmp_path, throttle):
     spec, out = {"training": walk_training(algorithm=RAINBOW, policyLag=1, steps=12_800)}, tmp_path / "run"
-    brake.touch()
+    throttle.touch()
     command = [*RELEASED_ROLLCAST, "run", write_job(tmp_path / "old.yaml", spec), "--out", out]
-    with subprocess.Popen(command, env=released_environment(**{BRAKE: os.fspath(brake)})) as old:
+    with subprocess.Popen(command, env=released_environment(**{THROTTLE: os.fspath(throttle)})) as old:
         try:
             wait_until(lambda: checkpoint_paths(out), "a checkpoint", timeout=180)
         finally:
             old.send_signal(signal.SIGINT)
-    brake.unlink()
+    throttle.unlink()
     run = start(spec)
     assert run.finish() == 0, run.output
     assert 0 < run.resumed_at[0] < 12_800

@@ -20,12 +20,12 @@ def files(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_an_interrupted_run_saves_first_and_resumes_to_the_same_weights_and_normalizer(start, brake):
+def test_an_interrupted_run_saves_first_and_resumes_to_the_same_weights_and_normalizer(start, throttle):
     env = {"factory": "tests.helpers.toy_envs:walk", "kwargs": {"offset": 1000}}
     training = walk_training(env=env, policyLag=1, normalize={"observations": True, "rewards": True})
     stops = []
     for number in (signal.SIGINT, signal.SIGTERM):
-        run = start({"training": training}, braked=True)
+        run = start({"training": training}, throttled=True)
         run.wait(lambda run=run: run.status.get("phase") == "Running", "the run to start")
         run.advance()
         run.process.send_signal(number)
@@ -36,7 +36,7 @@ def test_an_interrupted_run_saves_first_and_resumes_to_the_same_weights_and_norm
         assert int(run.checkpoints[-1].stem) == run.steps > 0
         assert f"Interrupted, with a checkpoint at step {run.steps:,}" in run.output
 
-    brake.unlink()
+    throttle.unlink()
     run = start({"training": training}, "--set", "spec.actor.replicas=1")
     assert run.finish() == 0
     assert run.resumed_at == stops
@@ -51,16 +51,16 @@ def test_an_interrupted_run_saves_first_and_resumes_to_the_same_weights_and_norm
     assert run.record("learner-0")["incarnation"] == 3
 
 
-def test_after_a_failure_and_a_damaged_checkpoint_the_run_goes_on_from_the_one_before(start, brake):
+def test_after_a_failure_and_a_damaged_checkpoint_the_run_goes_on_from_the_one_before(start, throttle):
     spec = {"training": walk_training(checkpoint=FREQUENT_CHECKPOINTS), "faultTolerance": {"maxRejoinTimes": 0}}
-    run = start(spec, braked=True)
+    run = start(spec, throttled=True)
     run.wait(lambda: len(run.checkpoints) >= 3, "three checkpoints")
     os.kill(run.pid("learner-0"), signal.SIGKILL)
     assert (run.finish(), run.status["reason"]) == (1, "RestartLimit")
     *_, before, newest = run.checkpoints
     newest.write_bytes(newest.read_bytes()[:-1] + b"\xaa")
 
-    brake.unlink()
+    throttle.unlink()
     run = start(spec)
     assert run.finish() == 0
     assert f"warning: {newest} is damaged" in run.output
@@ -150,16 +150,16 @@ def test_an_interrupt_says_when_its_checkpoint_failed(start):
     assert "File too large\nInterrupted, with a checkpoint at step 64." in run.output
 
 
-def test_an_old_learner_that_wakes_changes_nothing(start, brake, tmp_path):
+def test_an_old_learner_that_wakes_changes_nothing(start, throttle, tmp_path):
     """Its node went silent, so its supervisor started another. Here the test is that supervisor."""
     training = walk_training(checkpoint=FREQUENT_CHECKPOINTS)
-    run = start({"training": training}, braked=True)
+    run = start({"training": training}, throttled=True)
     run.wait(lambda: run.checkpoints, "a checkpoint")
     old = run.pid("learner-0")
     os.kill(old, signal.SIGSTOP)
     with open(f"/proc/{old}/environ") as variables, open(f"/proc/{old}/cmdline") as words:  # noqa: PTH123
         env, command = dict(v.split("=", 1) for v in variables.read().split("\0")[:-1]), words.read().split("\0")[:-1]
-    brake.unlink()
+    throttle.unlink()
     changes = {"ROLLCAST_INCARNATION": "2", "ROLLCAST_TERMINATION_LOG": str(tmp_path / "termination-message")}
     subprocess.run(command, env=env | changes, check=True, capture_output=True, timeout=180)
     learned = [run.out / "policy.safetensors", run.out / "metrics.jsonl", *run.checkpoints]

@@ -42,16 +42,16 @@ def test_the_cartpole_example_is_solved(rollcast, tmp_path):
     assert status["progress"]["evalReturn"] >= 475
 
 
-def test_actors_and_evaluators_serve_metrics_stay_free_of_torch_and_leave_the_result_alone(start, brake):
+def test_actors_and_evaluators_serve_metrics_stay_free_of_torch_and_leave_the_result_alone(start, throttle):
     training = walk_training(evaluation={"everySteps": 64, "episodes": 1})
-    run = start({"training": training, "actor": {"replicas": 3}, "evaluator": {"replicas": 1}}, braked=True)
+    run = start({"training": training, "actor": {"replicas": 3}, "evaluator": {"replicas": 1}}, throttled=True)
     run.wait(lambda: run.status["progress"].get("evalReturn") is not None, "an evaluation")
     run.wait(lambda: run.metrics("actor-2")["rollcast_actor_steps_total"], "the last actor to work")
     run.wait(lambda: run.metrics("evaluator-0")["rollcast_actor_seconds_total:evaluating"], "the evaluator to work")
     learner, actor = run.metrics("learner-0"), run.metrics("actor-2")
     libraries = {name: Path(f"/proc/{run.pid(name)}/maps").read_text() for name in ("learner-0", "actor-2")}
     assert run.metrics("evaluator-0")["rollcast_actor_steps_total"] == 0
-    brake.unlink()
+    throttle.unlink()
 
     served = {name.partition(":")[0] for name in learner | actor if name.startswith("rollcast_")}
     # These are for several agents, for an environment with numbers in its info, and for a bucket.

@@ -36,10 +36,10 @@ def server(shared_server, monkeypatch):
     return shared_server
 
 
-def test_a_run_outlives_its_disk_and_an_outage_of_the_store(server, start, brake, rollcast, tmp_path, monkeypatch):
+def test_a_run_outlives_its_disk_and_an_outage_of_the_store(server, start, throttle, rollcast, tmp_path, monkeypatch):
     training, url = walk_training(algorithm=RAINBOW, checkpoint={"everySeconds": 0.2, "keep": 2}), "s3://runs/team/a"
     spec, bucket = {"training": training, "storage": {"url": url}}, Bucket(url)
-    run = start(spec, braked=True, out=tmp_path / "first")
+    run = start(spec, throttled=True, out=tmp_path / "first")
     run.wait(lambda: any(int(name[:12]) >= 256 for name in bucket.names("checkpoints")), "an upload", pause=0.2)
     kill(run, "learner-0")
     run.process.kill()
@@ -52,7 +52,7 @@ def test_a_run_outlives_its_disk_and_an_outage_of_the_store(server, start, brake
     try:
         run.wait(lambda: "Training goes on" in run.output, "the warning")
         assert run.metrics("learner-0")["rollcast_upload_lag_seconds"] > 0
-        brake.unlink()
+        throttle.unlink()
         run.wait(lambda: "uploading the run folder: cannot reach" in run.status["message"], "the end of training")
     finally:
         server.start()

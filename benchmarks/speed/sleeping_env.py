@@ -1,4 +1,4 @@
-"""Environments for the benchmarks of actors. It imports no more than Gymnasium, as its importer's start is timed."""
+"""Environments for the benchmarks of actors. It imports only Gymnasium, because an actor's start is timed."""
 
 import os
 import time
@@ -9,8 +9,8 @@ import gymnasium
 import numpy as np
 
 
-class Sleeper(gymnasium.Env[Any, Any]):
-    """Like a simulator on another machine: a step takes time, and no CPU."""
+class SleepingEnv(gymnasium.Env[Any, Any]):
+    """An environment whose steps take time but no CPU, like a simulator on another machine."""
 
     def __init__(self, seconds: float) -> None:
         self.observation_space, self.action_space = gymnasium.spaces.Box(-1, 1, (4,)), gymnasium.spaces.Discrete(2)
@@ -26,14 +26,14 @@ class Sleeper(gymnasium.Env[Any, Any]):
         return self._observation, 1.0, False, self._steps == 100, {}
 
 
-class Announcer(Sleeper):
-    """At its first step, it prints the age of its process."""
+class StartTimingEnv(SleepingEnv):
+    """An environment that, at its first step, prints the age of its process."""
 
     announced = False
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if not Announcer.announced:
-            Announcer.announced = True
+        if not StartTimingEnv.announced:
+            StartTimingEnv.announced = True
             born = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
             print(f"first step after {time.clock_gettime(time.CLOCK_BOOTTIME) - born:.3f} s", flush=True)
         return super().step(action)
