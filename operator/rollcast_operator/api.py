@@ -133,17 +133,17 @@ class KubernetesApi:
         # Without a prefix, the client would look for a core kind in every API group of the cluster.
         prefix = "apis" if "/" in kind.api_version else "api"
         async with self._discovery_lock:
+            if kind in self._resources:  # Another call has asked meanwhile.
+                return self._resources[kind]
             try:
-                if self._dynamic is None:
-                    self._dynamic = await DynamicClient(self._client, _NO_CACHE_FILE)  # type: ignore[no-untyped-call]
-                resource = await self._dynamic.resources.get(
-                    prefix=prefix, api_version=kind.api_version, kind=kind.name
-                )
+                # Each lookup has a new client, because one that fails leaves its client's cache unusable.
+                dynamic = await DynamicClient(self._client, _NO_CACHE_FILE)  # type: ignore[no-untyped-call]
+                resource = await dynamic.resources.get(prefix=prefix, api_version=kind.api_version, kind=kind.name)
             except (ResourceNotFoundError, NotFoundError):
                 # Not 404, which callers would take to mean that one object is gone.
                 raise ApiError(0, f"the API server does not serve {kind.name} in {kind.api_version}") from None
-        self._resources[kind] = resource
-        return resource
+            self._dynamic, self._resources[kind] = dynamic, resource
+            return resource
 
     async def _authorize(
         self, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType

@@ -47,7 +47,7 @@ def _recover_default_image(job: StoredJob, pods: Sequence[Pod]) -> str | None:
     if image := next((pod.image for pod in candidates if pod.spec_hash == hashes[pod.role]), None):
         # An admission webhook may have moved the pod's image to a mirror, and would move it again if it were pinned in
         # that form. The reader's spec has never been through admission.
-        return reader_image if reader_image and _name_and_tag(reader_image) == _name_and_tag(image) else image
+        return reader_image if reader_image and _is_rewrite_of(image, reader_image) else image
     return reader_image or next((pod.image for pod in candidates if pod.started), None)
 
 
@@ -55,6 +55,14 @@ def _reader_image(job: StoredJob) -> str | None:
     """The image in `status.readerPod`, which is the one that the previous operator would have given the learner."""
     image = main_container(json.loads(job.status.reader_pod or "{}")).get("image")
     return image if isinstance(image, str) else None
+
+
+def _is_rewrite_of(image: str, original: str) -> bool:
+    """Whether `image` may be `original` in another registry, or with its tag resolved to a digest."""
+    return _name_and_tag(image) == _name_and_tag(original) and original.partition("@")[2] in (
+        "",
+        image.partition("@")[2],
+    )
 
 
 def _name_and_tag(image: str) -> str:

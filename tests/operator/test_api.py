@@ -14,16 +14,17 @@ def call(control_plane, monkeypatch):
     """Runs `function(api)` with a new client, and returns its result."""
     monkeypatch.setenv("KUBECONFIG", control_plane.account_of("rollcast")[0])
 
-    async def run(function, host):
+    async def run(function, host, session_options):
         configuration = await load_credentials()
         configuration.host = host or configuration.host
+        configuration.client_session_kwargs |= session_options
         api = KubernetesApi(configuration)
         try:
             return await function(api)
         finally:
             await api.close()
 
-    return lambda function, host=None: asyncio.run(run(function, host))
+    return lambda function, host=None, **session_options: asyncio.run(run(function, host, session_options))
 
 
 def test_it_needs_no_temporary_folder_and_ignores_proxy_variables(call, monkeypatch):
@@ -51,3 +52,23 @@ def test_a_server_that_does_not_answer_has_status_0(call):
     with pytest.raises(ApiError, match="no answer from the API server") as caught:
         call(lambda api: api.find(POD, "default"), host=f"https://127.0.0.1:{free_port()}")
     assert caught.value.status == 0
+
+
+def test_an_outage_while_a_kind_is_looked_up_leaves_the_client_usable(call):
+    down = False
+
+    async def outage(request, handler):
+        response = await handler(request)
+        response.status = 503 if down else response.status
+        return response
+
+    async def scenario(api):
+        nonlocal down
+        await api.find(TRAINING_JOB, "default")
+        down = True
+        with pytest.raises(ApiError):
+            await api.find(POD, "default")
+        down = False
+        return await api.find(POD, "default")
+
+    assert call(scenario, middlewares=(outage,)) == []

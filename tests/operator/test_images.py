@@ -134,6 +134,16 @@ def test_an_image_that_a_webhook_rewrote_is_pinned_as_it_was_before(rewritten):
     assert cluster.status.default_image == OLD
 
 
+def test_the_digest_that_the_pods_run_wins_over_a_later_one_of_the_same_name():
+    cluster = started_by_0_1_0()
+    cluster.set_image("runtime@sha256:aaaa", "learner-0-1", "actor-0-1", "evaluator-0-1")
+    reader = cluster.status.reader_pod.replace(OLD, "runtime@sha256:bbbb")
+    cluster.status = cluster.status.model_copy(update={"reader_pod": reader})
+    assert cluster.reader_image() == "runtime@sha256:bbbb"
+    cluster.reconcile()
+    assert cluster.status.default_image == "runtime@sha256:aaaa"
+
+
 @pytest.mark.parametrize(
     "learner", [{"image": "own"}, {"template": {"spec": {"containers": [{"name": "rollcast", "image": "own"}]}}}]
 )
