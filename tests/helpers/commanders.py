@@ -1,6 +1,7 @@
 """Commanders as users would write them."""
 
 import os
+import signal
 import time
 from collections import Counter
 from pathlib import Path
@@ -85,3 +86,15 @@ class FaultyCommander(NaiveCommander):
 
     def get_learner_task(self):
         return {"greedy": LearnerTask(99), "idle": None}.get(self.config["how"], super().get_learner_task())
+
+
+class SignalResettingCommander(NaiveCommander):
+    """Resets SIGTERM's handler as it is built, as some libraries do, and sends that signal after the third update."""
+
+    def __init__(self, config, board):
+        super().__init__(config, board)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def finish_learner_task(self, task, info):
+        if info["updates"] == 3:
+            signal.raise_signal(signal.SIGTERM)

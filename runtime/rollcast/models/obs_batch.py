@@ -39,6 +39,11 @@ class ObsBatch(NamedTuple):
     encoded: bool = False
     """Whether `rows` are already the trunk's features."""
 
+    @property
+    def forbidden(self) -> Tensor | None:
+        """The opposite of `action_mask`: true where an action is not allowed."""
+        return None if self.action_mask is None else ~self.action_mask
+
     def select(self, chosen: Tensor) -> "ObsBatch":
         """Returns the rows with the indices `chosen`. With an LSTM, a row needs the earlier rows of its sequence."""
         return ObsBatch(
@@ -51,7 +56,7 @@ class ObsBatch(NamedTuple):
 
     def masked(self, scores: Tensor) -> Tensor:
         """Returns logits or Q values `[B, actions]`, with a very low one for each action that is not allowed."""
-        return scores if self.action_mask is None else scores.masked_fill(~self.action_mask, MASKED_LOGIT)
+        return scores if (forbidden := self.forbidden) is None else scores.masked_fill(forbidden, MASKED_LOGIT)
 
     def detached(self) -> "ObsBatch":
         """Returns the same batch, from which no gradient flows back into the trunk."""

@@ -45,6 +45,7 @@ def start(tmp_path):
             learner = stack.enter_context(Learner.open(job, tmp_path, "run", reporter, SINGLE_LEARNER))
             config = shard_config(training)
             state = learner.resumed or initial_state(training, describe_env(config.env), learner.fingerprint)
+            state.scheduler.start()
             logger, pool = MetricsLogger(state, learner.metrics_file, reporter), FakePool(config)
             checkpointer = Checkpointer(state, learner.storage, logger)
             job = SimpleNamespace(document=document, state=state, pool=pool, report=report, stop=lambda: False)
@@ -111,6 +112,14 @@ def test_it_saves_before_it_passes_on_the_pools_failure(start, changes):
 
     job.pool.before_poll = fail
     with pytest.raises(JobFailedError, match="too few actors"):
+        job.run()
+    assert job.saved() == [ROUND, 2 * ROUND]
+
+
+def test_told_to_stop_as_a_rounds_last_rollout_arrives_it_starts_no_update(start):
+    job = start()
+    job.stop = lambda: job.state.policies.updates == 2 and not job.pool.waiting
+    with pytest.raises(StoppedError):
         job.run()
     assert job.saved() == [ROUND, 2 * ROUND]
 

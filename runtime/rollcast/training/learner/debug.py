@@ -21,5 +21,5 @@ def run_in_process(job: TrainingJob, folder: Path, group: str, report: Report) -
     dist, config = DistContext(set_up_torch(job.spec.training)), shard_config(job.spec.training)
     with Learner.open(job, folder, group, Reporter(report), dist) as learner:
         import_from_working_directory()
-        with closing(InlineActorPool(config)) as pool:
+        with closing(InlineActorPool(config, all_at_once=job.spec.training.mode == "async")) as pool:
             return learner.train(pool, describe_env(config.env), Followers(), PrometheusExporter())

@@ -86,6 +86,8 @@ class Learner:
             for name, fingerprint in followers.gather(state.policies, reporter.set_note).items():
                 state.reproducibility.check_follower(name, fingerprint)
 
+        # It runs the user's code, so it comes before our signal handlers, which must win over any that this sets.
+        state.scheduler.start()
         state.stopwatch.start()
         logger = MetricsLogger(state, self.metrics_file, reporter)
         checkpointer = Checkpointer(state, storage, logger)

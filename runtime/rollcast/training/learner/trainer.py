@@ -49,7 +49,6 @@ class Trainer:
 
     def run(self) -> PolicyWeights:
         """Trains until the job is finished, and returns the final policy. Raises StoppedError if told to stop first."""
-        self._scheduler.start()
         self._scheduler.set_actors(self._pool.actors)
         self._checkpointer.write_best_policy()
         self._pool.submit(self._evaluations.pending_tasks())  # After a resume, some may be unfinished.
@@ -77,6 +76,7 @@ class Trainer:
                 arrived += self._poll(POLL_SECONDS)
                 if state.finished:  # An evaluation has reached stopAtReturn.
                     return
+            self._check_health()  # An update may be long, and cannot be interrupted.
             for task, result in sorted(arrived, key=lambda pair: pair[0].shard):
                 scheduler.receive(task, result)
             if state.training.policy_lag:  # The actors collect the next round while this one is learned from.
@@ -158,8 +158,8 @@ class Trainer:
 
     def _poll(self, timeout: float, note: str = "") -> list[tuple[RolloutTask, TaskResult]]:
         """Waits for results. It deals with evaluations and failures itself, and returns the rollouts."""
+        self._check_health(note)
         with self._saving_before_exit():
-            self._check_health(note)
             results = self._pool.poll(timeout)
         self._scheduler.set_actors(self._pool.actors)
         rollouts = []
@@ -177,9 +177,10 @@ class Trainer:
             self._logger.report_progress()
         return rollouts
 
-    def _check_health(self, note: str) -> None:
+    def _check_health(self, note: str = "") -> None:
         """Stops if the learner is told to or has been replaced, and saves while actors or learners are missing."""
         if self._stop_requested():
+            self._checkpointer.save()
             raise StoppedError
         self._checkpointer.raise_if_replaced()
         if self._followers.broken and not self._state.finished:
@@ -214,6 +215,6 @@ class Trainer:
         """Saves if the block ends the job. Use it only between updates, where the state is consistent."""
         try:
             yield
-        except (StoppedError, JobFailedError, MinimalPeersError, TaskRefusedError):
+        except (JobFailedError, MinimalPeersError, TaskRefusedError):
             self._checkpointer.save()
             raise

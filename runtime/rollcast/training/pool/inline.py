@@ -11,7 +11,7 @@ from rollcast.training.protocol import RolloutTask, Task, TaskResult
 
 
 class InlineActorPool:
-    """Implements `rollcast.interfaces.ActorPool` with one worker in this process. Each `poll` runs one task.
+    """Implements `rollcast.interfaces.ActorPool` with one worker in this process. `poll` runs the tasks.
 
     Nothing is retried: an environment's error passes through to the caller.
     """
@@ -19,8 +19,9 @@ class InlineActorPool:
     actors, evaluators, shortfall = 1, 0, None
     _weights: PolicyWeights
 
-    def __init__(self, config: ShardConfig) -> None:
-        self._worker = RolloutWorker(config)
+    def __init__(self, config: ShardConfig, *, all_at_once: bool) -> None:
+        """With `all_at_once`, `poll` runs every waiting task. Otherwise it runs one, to answer Ctrl-C sooner."""
+        self._worker, self._all_at_once = RolloutWorker(config), all_at_once
         self._queue: deque[tuple[Task, PolicyWeights | None]] = deque()
         self._built: set[int] = set()
 
@@ -37,15 +38,8 @@ class InlineActorPool:
         self._queue += [(task, self._weights if isinstance(task, RolloutTask) else None) for task in tasks]
 
     def poll(self, timeout: float) -> list[tuple[Task, TaskResult]]:
-        if not self._queue:
-            return []
-        task, weights = self._queue.popleft()
-        to_run = task
-        if isinstance(task, RolloutTask):
-            to_run = replace(task, shard_state=None) if task.shard in self._built else task
-            self._built.add(task.shard)
-        result = self._worker.run(to_run, weights)
-        return [(task, replace(result, worker="the learner", policy_version=weights.updates if weights else 0))]
+        count = len(self._queue) if self._all_at_once else min(len(self._queue), 1)
+        return [self._run(*self._queue.popleft()) for _ in range(count)]
 
     def serve_inference(self) -> None:
         """Does nothing, because the worker always has the weights."""
@@ -53,3 +47,11 @@ class InlineActorPool:
     def close(self) -> None:
         """Closes every environment."""
         self._worker.close()
+
+    def _run(self, task: Task, weights: PolicyWeights | None) -> tuple[Task, TaskResult]:
+        to_run = task
+        if isinstance(task, RolloutTask):
+            to_run = replace(task, shard_state=None) if task.shard in self._built else task
+            self._built.add(task.shard)
+        result = self._worker.run(to_run, weights)
+        return task, replace(result, worker="the learner", policy_version=weights.updates if weights else 0)
