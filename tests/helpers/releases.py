@@ -59,6 +59,10 @@ def _unpack(tree):
     staging = Path(tempfile.mkdtemp(dir=tree.parent))
     try:
         subprocess.run(["tar", "-x", "-C", staging], input=archive.stdout, check=True)
+        # That release reads its version from the installed metadata, which would otherwise be the current release's.
+        metadata = staging / "runtime" / f"rollcast-{RELEASED_VERSION}.dist-info" / "METADATA"
+        metadata.parent.mkdir()
+        metadata.write_text(f"Metadata-Version: 2.1\nName: rollcast\nVersion: {RELEASED_VERSION}\n")
         try:
             staging.rename(tree)  # Atomic, so a parallel test sees the whole tree or none of it.
         except OSError:
