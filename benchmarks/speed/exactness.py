@@ -13,7 +13,7 @@ import rollcast
 from benchmarks.local_run import write_job
 from benchmarks.speed.trials import Benchmark, Results
 from benchmarks.speed.workload import TRAINING
-from rollcast.spec.training import Checkpoint
+from rollcast.spec.training import CheckpointSettings
 
 _RECOVERY = ("hashing episodes", "keeping their actions", "seeding each reset")
 
@@ -52,7 +52,7 @@ def parts() -> Results:
 
 def ratios(measured: Results) -> Results:
     recovery = sum(measured[part] for part in _RECOVERY) / measured["training"]
-    checkpoints = measured["a checkpoint"] / (1000 * Checkpoint().every_seconds)
+    checkpoints = measured["a checkpoint"] / (1000 * CheckpointSettings().every_seconds)
     return {"exact recovery and a checkpoint a minute, % of the work": 100 * (recovery + checkpoints)}
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice
 
 from rollcast.lifecycle.reports import shorten
-from rollcast.lifecycle.status import State
+from rollcast.lifecycle.status import ComponentState
 from rollcast.lifecycle.supervision import BlockedReason
 from rollcast.spec import labels
 from rollcast.spec.cluster_status import ClusterStatus
@@ -144,4 +144,6 @@ async def _check_folder_is_free(api: KubernetesApi, job: StoredJob) -> None:
 
 
 def _has_started(status: ClusterStatus) -> bool:
-    return any(r.last_exit or r.state in (State.CREATED, State.RUNNING) for r in status.components.values())
+    return any(
+        r.last_exit or r.state in (ComponentState.CREATED, ComponentState.RUNNING) for r in status.components.values()
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rollcast.lifecycle.reports import shorten
-from rollcast.lifecycle.status import ExitCause, LastExit, Phase, State, Status, timestamp
+from rollcast.lifecycle.status import ComponentState, ExitCause, LastExit, Phase, Status, timestamp
 from rollcast_operator.observe import MAX_MESSAGE_LENGTH
 from rollcast_operator.settings import Json
 
@@ -48,7 +48,7 @@ def events_between(old: Status, new: Status) -> Iterator[Event]:
     """The Events for new exits, for a loss of reproducibility, and for a change of phase or reason."""
     for name, last in _new_exits(old, new)[:MAX_EXIT_EVENTS]:
         message = f"{name} {last.how}" + (f": {last.error}" if last.error else "")
-        if new.components[name].state is State.FINISHED:
+        if new.components[name].state is ComponentState.FINISHED:
             yield Event("ComponentFinished", message, warning=False)
         elif last.cause is ExitCause.DISRUPTION:
             yield Event("ComponentDisrupted", message, warning=True)
@@ -65,7 +65,7 @@ def restarts_between(old: Status, new: Status) -> Iterator[tuple[str, ExitCause]
     """The role and the cause of each new exit after which the component is started again."""
     for name, last in _new_exits(old, new):
         record = new.components[name]
-        if last.cause and (record.active or record.state is State.WAITING):
+        if last.cause and (record.active or record.state is ComponentState.WAITING):
             yield name.split("-")[-2], last.cause
 
 

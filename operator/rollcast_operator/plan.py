@@ -9,8 +9,8 @@ from typing import cast
 from rollcast.lifecycle.components import Component, Role, components
 from rollcast.lifecycle.exits import Exit
 from rollcast.lifecycle.reports import Report
-from rollcast.lifecycle.status import Phase, State, seconds_of
-from rollcast.lifecycle.supervision import BlockedReason, Observation, advance, next_deadline
+from rollcast.lifecycle.status import ComponentState, Phase, seconds_of
+from rollcast.lifecycle.supervision import BlockedReason, ObservedState, advance, next_deadline
 from rollcast.spec import labels
 from rollcast.spec.cluster_status import ClusterStatus
 from rollcast_operator.images import choose_default_image
@@ -154,13 +154,13 @@ def _is_outdated(pod: Pod, hashes: Mapping[str, str]) -> bool:
     return not pod.started and pod.spec_hash != hashes.get(pod.role)
 
 
-def _observation(job: StoredJob, pod: Pod, hashes: Mapping[str, str], now: float) -> Observation:
+def _observation(job: StoredJob, pod: Pod, hashes: Mapping[str, str], now: float) -> ObservedState:
     if _just_rejected(pod, now):
-        return Observation(running=False)
+        return ObservedState(running=False)
     # Without rejoin, replacing the pod would fail the job.
     if not pod.exit and _is_outdated(pod, hashes) and job.model.spec.fault_tolerance.enable_rejoin:
-        return Observation(exit=Exit(disruption="the job changed before it started"))
-    return Observation(running=pod.started, exit=pod.exit)
+        return ObservedState(exit=Exit(disruption="the job changed before it started"))
+    return ObservedState(running=pod.started, exit=pod.exit)
 
 
 def _skip_taken_names(status: ClusterStatus, taken_names: Collection[str]) -> ClusterStatus:
@@ -168,7 +168,7 @@ def _skip_taken_names(status: ClusterStatus, taken_names: Collection[str]) -> Cl
     records = {
         name: record.model_copy(update={"incarnation": _first_free(name, record.incarnation, taken_names)})
         for name, record in status.components.items()
-        if taken_names and record.state is State.STARTING
+        if taken_names and record.state is ComponentState.STARTING
     }
     return status.model_copy(update={"components": status.components | records})
 
@@ -186,7 +186,7 @@ def _missing_components(
     status: ClusterStatus, wanted: list[Component], pod_names: Collection[str]
 ) -> list[tuple[Component, int]]:
     """The active components that have no pod yet, each with its incarnation."""
-    if (learner := status.components.get(wanted[0].name)) and learner.state is State.WAITING:
+    if (learner := status.components.get(wanted[0].name)) and learner.state is ComponentState.WAITING:
         return []  # Under a tight quota, an actor would take the place of the learner while that waits to restart.
     active = [(c, record.incarnation) for c in wanted if (record := status.components.get(c.name)) and record.active]
     return [(component, number) for component, number in active if f"{component.name}-{number}" not in pod_names]
@@ -227,7 +227,7 @@ def _with_cluster_fields(
         # A job that was created suspended takes the default of the day on which it first starts.
         "default_image": job.status.default_image if status.components else None,
         "actors": sum(record.active for record in actors),
-        "ready_actors": sum(record.state is State.RUNNING for record in actors),
+        "ready_actors": sum(record.state is ComponentState.RUNNING for record in actors),
         "selector": f"{labels.JOB_UID}={job.uid},{labels.ROLE}={Role.ACTOR}",
         "storage": job.run_folder,
         "reader_pod": reader,

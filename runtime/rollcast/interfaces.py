@@ -1,7 +1,8 @@
 """The few interfaces between acting, learning and saving. Each names the classes that implement it.
 
-Array shapes use these letters throughout Rollcast: T for time steps, B for the rows of a batch or the columns of a
-trajectory, and `...` for the shape of one observation or action.
+Array shapes use these letters throughout Rollcast: T for time steps, and B for the rows of a batch or the columns of a
+trajectory. `obs` or `...` is the shape of one observation. `act` is the number of values in one action, and a Discrete
+action has no such axis.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -58,7 +59,7 @@ class UpdateContext:
     steps_after: int
     """The same, with this update's rollouts."""
     progress: float
-    """The share of the job that was done before this update, from 0 to 1. Schedules follow it."""
+    """The fraction of the job that was done before this update, from 0 to 1. Schedules follow it."""
     on_gradient_step: Callable[[], None]
     """The algorithm calls this after each gradient step, so that actors who wait for remote inference get answers."""
 
@@ -94,13 +95,13 @@ class ActionHead(Protocol):
     def sample(
         self, outputs: NDArray[Any], epsilon: float, rng: np.random.Generator
     ) -> tuple[NDArray[Any], NDArray[Any]]:
-        """From outputs `[B, outputs]`, returns actions `[B, ...]` to explore with, and their log probabilities `[B]`.
+        """From outputs `[B, outputs]`, returns actions `[B, act]` to explore with, and their log probabilities `[B]`.
 
-        `epsilon` is the share of uniformly random actions. Only the heads of off-policy algorithms use it.
+        `epsilon` is the probability of a uniformly random action. Only the heads of off-policy algorithms use it.
         """
 
     def mode(self, outputs: NDArray[Any]) -> NDArray[Any]:
-        """From outputs `[B, outputs]`, returns the deterministic actions `[B, ...]`."""
+        """From outputs `[B, outputs]`, returns the deterministic actions `[B, act]`."""
 
 
 class ActorPool(Protocol):

@@ -3,10 +3,20 @@
 import pytest
 
 from rollcast.errors import UnfixableError
-from tests.helpers.reference import DQN, HARBOUR, IMPALA, RAINBOW, SAC, mean_return, returns_of, train, walk_training
+from tests.helpers.reference import (
+    DQN,
+    HARBOUR,
+    IMPALA,
+    PRIORITIZED_DQN,
+    SAC,
+    mean_return,
+    returns_of,
+    train,
+    walk_training,
+)
 
 
-@pytest.mark.parametrize("algorithm", [DQN, RAINBOW, IMPALA], ids=["dqn", "rainbow", "impala"])
+@pytest.mark.parametrize("algorithm", [DQN, PRIORITIZED_DQN, IMPALA], ids=["dqn", "rainbow", "impala"])
 def test_it_learns_to_walk(algorithm):
     training = walk_training(algorithm=algorithm, policyLag=1, seed=2)
     assert mean_return(training, rounds=0) < 10
@@ -36,7 +46,7 @@ def test_an_algorithm_refuses_actions_that_it_cannot_learn(algorithm, env, cause
         train(walk_training(algorithm=algorithm, env=env))
 
 
-@pytest.mark.parametrize("algorithm", [RAINBOW, IMPALA], ids=["dqn", "impala"])
+@pytest.mark.parametrize("algorithm", [PRIORITIZED_DQN, IMPALA], ids=["dqn", "impala"])
 def test_a_loss_that_is_not_finite_is_refused(algorithm, monkeypatch, tmp_path):
     monkeypatch.setenv("TOY_FAULT", "step:3e38:64")
     monkeypatch.setenv("TOY_DIR", str(tmp_path))

@@ -6,9 +6,9 @@ from rollcast.spec.training import Training
 from rollcast.storage.checkpoints import checkpoint_paths, newest_checkpoint, save_checkpoint
 from rollcast.storage.fence import Fence
 from rollcast.training.learner.state import TrainingState
-from tests.helpers.reference import RAINBOW, train, walk_training
+from tests.helpers.reference import PRIORITIZED_DQN, train, walk_training
 
-TRAINING = walk_training(algorithm=RAINBOW, steps=640)  # Rounds of 64, and a buffer of 200.
+TRAINING = walk_training(algorithm=PRIORITIZED_DQN, steps=640)  # Rounds of 64, and a buffer of 200.
 
 
 def save_rounds(folder, rounds):

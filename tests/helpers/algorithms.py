@@ -7,7 +7,7 @@ from rollcast.envs.shards import ShardConfig
 from rollcast.envs.spaces import Space, Spaces
 from rollcast.envs.spec import single_agent_spec
 from rollcast.envs.trajectory import Trajectory
-from rollcast.policies.heads import HEADS
+from rollcast.policies.heads import make_head
 from rollcast.policies.network import InferenceNetwork
 from rollcast.policies.weights import PolicySpec, PolicyWeights
 from rollcast.spec.algorithms import ALGORITHMS
@@ -61,7 +61,7 @@ def weights_of(spaces, algorithm, activation, *networks):
 def sample_actions(weights, packed, epsilon=0, rng=None):
     """The actions and log probabilities that an actor samples for packed observations."""
     network = InferenceNetwork(weights)
-    head = HEADS[weights.spec.action_head](network.spaces.action)
+    head = make_head(weights.spec)
     return head.sample(network.forward(packed)[0], epsilon, rng or np.random.default_rng(0))
 
 

@@ -17,7 +17,9 @@ from rollcast.training.learner.learner import initial_state, shard_config
 from rollcast.training.learner.state import TrainingState
 
 DQN = {"dqn": {"learningStarts": 128, "updatesPerStep": 0.1, "gamma": 0.5, "learningRate": 0.01, "batchSize": 32}}
-RAINBOW = {"dqn": DQN["dqn"] | {"dueling": True, "prioritized": True, "bufferSize": 200, "targetUpdateSteps": 100}}
+PRIORITIZED_DQN = {
+    "dqn": DQN["dqn"] | {"dueling": True, "prioritized": True, "bufferSize": 200, "targetUpdateSteps": 100}
+}
 SAC = {"sac": {"learningStarts": 128, "updatesPerStep": 0.1, "learningRate": 0.02, "batchSize": 32, "bufferSize": 500}}
 IMPALA = {"impala": {"learningRate": 0.01, "gamma": 0.5, "batchShards": 2}}
 HARBOUR = {"factory": "examples.many_agents.harbour:Harbour"}

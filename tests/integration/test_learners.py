@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.faults import kill
-from tests.helpers.reference import IMPALA, RAINBOW, walk_training
+from tests.helpers.reference import IMPALA, PRIORITIZED_DQN, walk_training
 
 pytestmark = pytest.mark.integration
 
@@ -60,7 +60,7 @@ def test_the_weights_are_those_of_an_undisturbed_run_whichever_learner_dies(star
 
 def test_a_learner_that_is_told_to_stop_waits_for_the_save_and_a_large_state_reaches_the_next(start, throttle):
     limit = 2**20
-    spec = job(algorithm=RAINBOW, network={"hidden": [300, 300]}, steps=1280)
+    spec = job(algorithm=PRIORITIZED_DQN, network={"hidden": [300, 300]}, steps=1280)
     spec["training"]["checkpoint"] = {"everySeconds": 3600}
     spec["faultTolerance"]["maxMessageBytes"] = limit
     run = start(spec, throttled=True)
@@ -93,7 +93,7 @@ def test_the_other_learner_waits_for_a_learner_0_that_is_killed_as_it_exits(star
 
 
 def test_three_dqn_learners_survive_a_freeze_and_an_interrupt(start, throttle, tmp_path):
-    spec = job(3, algorithm=RAINBOW, network=IRREGULAR_NETWORK)
+    spec = job(3, algorithm=PRIORITIZED_DQN, network=IRREGULAR_NETWORK)
     undisturbed = start(spec, out=tmp_path / "undisturbed")
     assert undisturbed.finish() == 0, undisturbed.output
 

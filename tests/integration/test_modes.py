@@ -15,7 +15,7 @@ from tests.helpers.reference import (
     DQN,
     HARBOUR,
     IMPALA,
-    RAINBOW,
+    PRIORITIZED_DQN,
     SAC,
     TICTACTOE,
     final_policy,
@@ -24,7 +24,7 @@ from tests.helpers.reference import (
 
 pytestmark = pytest.mark.integration
 
-DQN_WITH_FALLING_EPSILON = {"dqn": RAINBOW["dqn"] | {"exploration": {"start": 1, "end": 0, "fraction": 1}}}
+DQN_WITH_FALLING_EPSILON = {"dqn": PRIORITIZED_DQN["dqn"] | {"exploration": {"start": 1, "end": 0, "fraction": 1}}}
 PRINTING_COMMANDER = {"name": "tests.helpers.commanders:PrintingCommander"}
 
 
@@ -54,7 +54,10 @@ def test_a_sync_job_ends_with_the_same_weights(start, throttle, changes):
 @pytest.mark.parametrize(
     "changes",
     [
-        {"algorithm": {"dqn": RAINBOW["dqn"] | {"exploration": {"perShard": True}}}, "modelDistribution": "consumed"},
+        {
+            "algorithm": {"dqn": PRIORITIZED_DQN["dqn"] | {"exploration": {"perShard": True}}},
+            "modelDistribution": "consumed",
+        },
         # test_learners.py has this job too, with two learners and no faults.
         pytest.param({"algorithm": IMPALA, "inference": "remote"}, marks=pytest.mark.repeat),
     ],

@@ -10,7 +10,16 @@ import pytest
 from benchmarks.local_run import write_job
 from benchmarks.throttle import THROTTLE
 from rollcast.storage.checkpoints import checkpoint_paths
-from tests.helpers.reference import CURRICULUM, HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, final_policy, walk_training
+from tests.helpers.reference import (
+    CURRICULUM,
+    HARBOUR,
+    IMPALA,
+    PRIORITIZED_DQN,
+    SAC,
+    TICTACTOE,
+    final_policy,
+    walk_training,
+)
 from tests.helpers.releases import RELEASED_ROLLCAST, released_environment, released_rollcast
 from tests.helpers.system import wait_until
 
@@ -35,10 +44,10 @@ JOBS = {
     "ppo-lstm": {"env": {"id": "Pendulum-v1"}, "algorithm": PPO, "network": {"lstm": 8, "hidden": [16]}},
     "ppo-images": IMAGES | {"algorithm": PPO},
     "impala": {"algorithm": IMPALA, "rewardClip": {"max": 0.5}},
-    "dqn": {"algorithm": RAINBOW},
+    "dqn": {"algorithm": PRIORITIZED_DQN},
     "sac": {"env": {"id": "Pendulum-v1"}, "algorithm": SAC},
     "many-agents": {"env": HARBOUR, "algorithm": PPO, "agents": {"share": False}},
-    "turns-dqn": {"env": TICTACTOE, "algorithm": RAINBOW, "agents": {"share": False}},
+    "turns-dqn": {"env": TICTACTOE, "algorithm": PRIORITIZED_DQN, "agents": {"share": False}},
     "own-algorithm": CURRICULUM | {"algorithm": {"custom": {"name": "tests.helpers.custom_models:StatefulAlgorithm"}}},
     "two-learners": {"algorithm": PPO},
 }
@@ -67,7 +76,7 @@ def test_a_new_run_and_a_resumed_run_of_the_release_end_with_the_releases_policy
 
 
 def test_a_run_of_the_release_that_was_interrupted_resumes_to_the_same_policy(start, tmp_path, throttle):
-    spec, out = {"training": walk_training(algorithm=RAINBOW, policyLag=1, steps=12_800)}, tmp_path / "run"
+    spec, out = {"training": walk_training(algorithm=PRIORITIZED_DQN, policyLag=1, steps=12_800)}, tmp_path / "run"
     throttle.touch()
     command = [*RELEASED_ROLLCAST, "run", write_job(tmp_path / "old.yaml", spec), "--out", out]
     with subprocess.Popen(command, env=released_environment(**{THROTTLE: os.fspath(throttle)})) as old:

@@ -7,8 +7,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from rollcast.lifecycle.exits import Exit
 from rollcast.lifecycle.reports import Report
-from rollcast.lifecycle.status import Phase, State, Status
-from rollcast.lifecycle.supervision import Observation, advance, exit_records, next_deadline
+from rollcast.lifecycle.status import ComponentState, Phase, Status
+from rollcast.lifecycle.supervision import ObservedState, advance, exit_records, next_deadline
 from rollcast.spec.validation import parse_job
 
 LEARNER, ACTOR = "job-learner-0", "job-actor-0"
@@ -39,7 +39,7 @@ class FakeSupervisor:
     def act(self):
         wanted = {(name, record.incarnation) for name, record in self.status.components.items() if record.active}
         self.starts.update(wanted - self.processes.keys())
-        self.processes = {key: self.processes.get(key, Observation()) for key in wanted}
+        self.processes = {key: self.processes.get(key, ObservedState()) for key in wanted}
 
     def settle(self, seconds=0, report=None):
         self.now += seconds
@@ -49,7 +49,7 @@ class FakeSupervisor:
         return self.status
 
     def end(self, name, exit):
-        self.processes[name, self.status.components[name].incarnation] = Observation(False, exit)
+        self.processes[name, self.status.components[name].incarnation] = ObservedState(False, exit)
 
 
 def running(**options):
@@ -72,7 +72,7 @@ def test_restarts_back_off_and_end_at_the_limit():
         supervisor.end(LEARNER, Exit(1))
         supervisor.settle()
         waits.append((next_deadline(supervisor.job, supervisor.status) or supervisor.now) - supervisor.now)
-        assert supervisor.settle(waits[-1]).components[LEARNER].state is State.RUNNING
+        assert supervisor.settle(waits[-1]).components[LEARNER].state is ComponentState.RUNNING
     supervisor.end(LEARNER, Exit(1, error="the last line"))
     status = supervisor.settle()
     assert (waits, status.restarts, status.reason) == ([0, 1, 2, 4], {LEARNER: 4}, "RestartLimit")
@@ -141,7 +141,11 @@ class Faults(RuleBasedStateMachine):
             assert supervisor.processes == {}
             return
         for name in [LEARNER, *(f"job-actor-{index}" for index in range(supervisor.job.spec.actor.replicas))]:
-            assert status.components[name].state in (State.RUNNING, State.FINISHED, State.FAILED)
+            assert status.components[name].state in (
+                ComponentState.RUNNING,
+                ComponentState.FINISHED,
+                ComponentState.FAILED,
+            )
         assert len(supervisor.processes) <= 1 + supervisor.job.spec.actor.replicas
 
     @invariant()

@@ -12,7 +12,7 @@ from rollcast.models.dist_context import DistContext
 from rollcast.training.pool.inference import InferenceServer
 from rollcast.training.protocol import InferenceRequest
 from tests.helpers.algorithms import collect
-from tests.helpers.reference import HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, train, walk_training
+from tests.helpers.reference import HARBOUR, IMPALA, PRIORITIZED_DQN, SAC, TICTACTOE, train, walk_training
 from tests.models.simulated_device import DEVICE, SimulatedDevice
 
 USER_NETWORK = {"custom": {"name": "tests.helpers.custom_models:IrregularEncoder"}, "hidden": [16]}
@@ -24,7 +24,7 @@ CAMERAS = {
 CASES = {
     "ppo": {"env": CAMERAS, "network": SMALL | {"lstm": 4}, "normalize": {"observations": True}},
     "impala": {"env": HARBOUR, "algorithm": IMPALA},
-    "dqn": {"env": TICTACTOE, "algorithm": RAINBOW},
+    "dqn": {"env": TICTACTOE, "algorithm": PRIORITIZED_DQN},
     "sac": {"env": {"factory": "tests.helpers.toy_envs:ContinuousBandit"}, "algorithm": SAC},
     "own-algorithm": {"algorithm": {"custom": {"name": "examples.own_algorithm.awr:AWR"}}},
 }

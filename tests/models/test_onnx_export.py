@@ -60,5 +60,5 @@ def test_a_network_that_cannot_be_traced_is_refused():
             "network": {"custom": {"name": "tests.helpers.custom_models:UntraceableEncoder"}},
         }
     )
-    with pytest.raises(UnfixableError, match="acts otherwise than the policy"):
+    with pytest.raises(UnfixableError, match="differs from the policy"):
         export_onnx(weights)

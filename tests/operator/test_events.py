@@ -4,7 +4,7 @@ import pytest
 
 from rollcast.lifecycle.exits import Exit
 from rollcast.lifecycle.status import ExitCause
-from rollcast.lifecycle.supervision import Observation, advance
+from rollcast.lifecycle.supervision import ObservedState, advance
 from rollcast_operator.events import events_between, restarts_between
 from tests.cluster.client import custom_program_spec
 from tests.operator.builders import stored_job
@@ -13,9 +13,9 @@ from tests.operator.builders import stored_job
 def statuses_around(exit):
     """A job's status before and after its only actor ends in this way."""
     job = stored_job(custom_program_spec(actors=1))
-    running = dict.fromkeys(("job-learner-0", "job-actor-0"), Observation())
+    running = dict.fromkeys(("job-learner-0", "job-actor-0"), ObservedState())
     before = advance(job.model, advance(job.model, job.status, {}, 0), running, 1)
-    return before, advance(job.model, before, running | {"job-actor-0": Observation(False, exit)}, 2)
+    return before, advance(job.model, before, running | {"job-actor-0": ObservedState(False, exit)}, 2)
 
 
 def test_the_cause_label_keeps_its_released_values():
@@ -48,5 +48,5 @@ def test_an_exit_that_was_saved_without_a_cause_is_not_reported_again():
     del document["components"]["job-actor-0"]["lastExit"]["cause"]
     job = stored_job(custom_program_spec(actors=1))
     before = job.status.model_validate(document)
-    after = advance(job.model, before, dict.fromkeys(before.components, Observation()), 3)
+    after = advance(job.model, before, dict.fromkeys(before.components, ObservedState()), 3)
     assert (list(events_between(before, after)), list(restarts_between(before, after))) == ([], [])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from rollcast.spec.algorithms import ALGORITHMS
 from rollcast.spec.cluster_status import ClusterStatus
 from rollcast.spec.loader import load_job
 from rollcast.spec.problems import JobError
@@ -40,7 +41,7 @@ def changed(document, path, value):
         ("spec.training.algorithm", {"a2c": {}}, "a2c"),
         ("spec.training.algorithm", {}, "algorithm"),
         ("spec.training.algorithm.dqn", {}, "needs exactly one of ppo, impala, dqn, sac"),
-        ("spec.training.mode", "async", "async is for impala, dqn, sac, custom"),
+        ("spec.training.mode", "async", "async is for " + ", ".join(name for name in ALGORITHMS if name != "ppo")),
         ("spec.training", ASYNC | {"policyLag": 1}, "is for sync mode"),
         ("spec.training.evaluation", {"everySeconds": 5}, "is for async mode"),
         ("spec.training.evaluation", {"episodes": 5}, "needs everySteps"),

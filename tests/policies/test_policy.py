@@ -1,5 +1,7 @@
 """A policy acts in NumPy as its torch networks would."""
 
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -7,11 +9,13 @@ import torch
 
 from rollcast.algorithms.dqn import QNetwork
 from rollcast.algorithms.sac import SquashedGaussianActor
+from rollcast.envs.factory import EnvConfig
 from rollcast.envs.gymnasium_spaces import spaces_of
 from rollcast.models.networks import ActorCritic, TwinCritics
 from rollcast.models.obs_batch import ObsBatch
-from rollcast.policies.heads import unscale_actions
+from rollcast.policies.heads import HEADS, SquashedGaussian, unscale_actions
 from rollcast.policies.policy import Policy
+from rollcast.policies.policy_file import encode_policy, load_policy
 from rollcast.spec.training import Network
 from tests.helpers.algorithms import MASKED, perturbed, sample_actions, weights_of
 
@@ -84,3 +88,37 @@ def test_numpy_acts_as_torch_would(env, activation):
     assert policy.value(observations[0]) == pytest.approx(networks.values(ObsBatch(rows))[0].item(), abs=1e-5)
     with pytest.raises(ValueError, match="expected one observation"):
         policy.act(observations[:2])
+
+
+def pendulum_weights(*without):
+    spaces, generator = spaces_of(gymnasium.make("Pendulum-v1")), torch.Generator().manual_seed(0)
+    actor, critics = (perturbed(kind(spaces, NETWORK, generator)) for kind in (SquashedGaussianActor, TwinCritics))
+    weights = weights_of(spaces, "sac", "relu", actor, critics)
+    kept = {name: array for name, array in weights.arrays[0].items() if name.partition(".")[0] not in without}
+    return replace(weights, arrays=[kept]), critics
+
+
+def test_a_policy_with_one_critic_gives_that_critics_value():
+    (weights, critics), observation = pendulum_weights("critic2"), np.array([-50, 0, 0], np.float32)
+    policy = Policy(weights)
+    inputs = torch.tensor([[*observation, policy.act(observation)[0] / 2]])
+    assert policy.value(observation) == pytest.approx(critics.critic(inputs).item(), abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["policy", "critic"])
+def test_a_missing_mlp_is_named(name):
+    with pytest.raises(ValueError, match=f"the policy has no MLP named {name}"):
+        Policy(pendulum_weights(name)[0]).value(np.zeros(3))
+
+
+def test_a_policy_file_keeps_a_new_algorithms_head_and_its_options(tmp_path, monkeypatch):
+    class Constant(SquashedGaussian):
+        def __init__(self, space, action):
+            super().__init__(space)
+            self.mode = lambda outputs: np.full((len(outputs), 1), action)
+
+    monkeypatch.setitem(HEADS, "constant", Constant)
+    weights, _ = pendulum_weights()
+    spec = replace(weights.spec, algorithm="new", action_head="constant", head_options={"action": 0.25})
+    (tmp_path / "policy.safetensors").write_bytes(encode_policy(replace(weights, spec=spec), EnvConfig("Pendulum-v1")))
+    assert load_policy(tmp_path).act(np.zeros(3)).tolist() == [0.25]

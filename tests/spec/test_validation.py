@@ -1,5 +1,6 @@
 import pytest
 
+from rollcast.spec.algorithms import ALGORITHMS
 from rollcast.spec.problems import JobError
 from rollcast.spec.validation import parse_job, warnings
 
@@ -118,7 +119,7 @@ def test_steps_round_up_to_whole_rounds():
             {"algorithm": {"ppo": {"clipRange": 1e39}}},
             "algorithm.ppo.clipRange: should be less than or equal to 1000000000; found 1e+39",
         ),
-        ({"algorithm": {"ppo": {}, "sac": {}}}, "algorithm: needs exactly one of ppo, impala, dqn, sac, custom"),
+        ({"algorithm": {"ppo": {}, "sac": {}}}, "algorithm: needs exactly one of " + ", ".join(ALGORITHMS)),
         ({"rewardClip": {"sign": True, "min": 0}}, "rewardClip: needs either sign: true, or min or max"),
         ({"rewardClip": {"min": 1, "max": 0}}, "rewardClip: has min above max"),
         ({"evaluation": {}}, "evaluation: needs everySteps, or in async mode everySeconds"),

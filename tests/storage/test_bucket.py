@@ -15,7 +15,7 @@ from rollcast.storage.bucket_lease import BucketLease
 from rollcast.storage.checkpoints import save_checkpoint
 from rollcast.storage.fence import Fence, FencedError
 from rollcast.storage.mirror import Mirror
-from tests.helpers.reference import RAINBOW, final_policy, train, walk_training
+from tests.helpers.reference import PRIORITIZED_DQN, final_policy, train, walk_training
 from tests.helpers.s3_server import S3Server
 from tests.helpers.system import ROOT, wait_until
 
@@ -37,7 +37,10 @@ def server(shared_server, monkeypatch):
 
 
 def test_a_run_outlives_its_disk_and_an_outage_of_the_store(server, start, throttle, rollcast, tmp_path, monkeypatch):
-    training, url = walk_training(algorithm=RAINBOW, checkpoint={"everySeconds": 0.2, "keep": 2}), "s3://runs/team/a"
+    training, url = (
+        walk_training(algorithm=PRIORITIZED_DQN, checkpoint={"everySeconds": 0.2, "keep": 2}),
+        "s3://runs/team/a",
+    )
     spec, bucket = {"training": training, "storage": {"url": url}}, Bucket(url)
     run = start(spec, throttled=True, out=tmp_path / "first")
     run.wait(lambda: any(int(name[:12]) >= 256 for name in bucket.names("checkpoints")), "an upload", pause=0.2)

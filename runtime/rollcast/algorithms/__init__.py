@@ -1,4 +1,4 @@
-"""The learning algorithms, one to a file: `ppo.py`, `impala.py`, `dqn.py` and `sac.py`.
+"""The learning algorithms, one to a file, such as `ppo.py` and `sac.py`.
 
 Each builds on `on_policy.py` or `off_policy.py`. Their settings, and the registry that maps a job file's name to its
 algorithm, are in `rollcast/spec/algorithms.py`. Nothing here knows of processes or messages.

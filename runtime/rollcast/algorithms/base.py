@@ -18,6 +18,7 @@ from rollcast.interfaces import Arrays, Metrics, State, UpdateContext
 from rollcast.models.devices import seed_torch, to_numpy
 from rollcast.models.dist_context import SINGLE_LEARNER, DistContext
 from rollcast.models.obs_batch import ObsBatch
+from rollcast.models.target_network import TargetNetwork
 from rollcast.policies.preprocessing import preprocess
 from rollcast.spec.algorithms import AlgorithmSettings
 from rollcast.spec.training import Training
@@ -101,6 +102,9 @@ class TorchAlgorithm(ABC):
     def load_weights(self, weights: Arrays, steps: int) -> None:
         self.networks.load_state_dict({name: torch.tensor(weights[name]) for name in self.networks.state_dict()})
         self.normalizer.load_weights(weights, steps)
+        for attribute in vars(self).values():
+            if isinstance(attribute, TargetNetwork):
+                attribute.hard_update()
 
     def state_dict(self) -> State:
         tensors = {name: to_numpy(tensor) for name, tensor in self._tensors().items()}
@@ -127,16 +131,20 @@ class TorchAlgorithm(ABC):
         images = tuple(dist.to_device(torch.from_numpy(image)) for image in self.spaces.images(packed))
         return ObsBatch(rows, None if allowed is None else dist.to_device(torch.from_numpy(allowed)), images)
 
-    def mean_metrics(self, steps: Sequence[Mapping[str, Tensor]], shares: Sequence[float]) -> Metrics:
-        """Averages the metrics of some gradient steps over them and over all learners.
+    def mean_metrics(self, steps: Sequence[Mapping[str, Tensor]], batch_fractions: Sequence[float]) -> Metrics:
+        """Averages each metric over the gradient steps that have it, and over all learners.
 
-        `shares` has this learner's part of each step's rows.
+        `batch_fractions` has this learner's fraction of each step's batch.
         """
         if not steps:
             return {}
-        table = to_numpy(torch.stack([value for step in steps for value in step.values()])).reshape(len(steps), -1)
-        means = self.dist.all_reduce_array((table * np.array(shares, float)[:, None]).mean(axis=0))
-        return dict(zip(steps[0], means.tolist(), strict=True))
+        column_of: dict[str, int] = {}
+        rows = [row for row, step in enumerate(steps) for _ in step]
+        columns = [column_of.setdefault(name, len(column_of)) for step in steps for name in step]
+        table = np.zeros((len(steps), len(column_of)))
+        table[rows, columns] = to_numpy(torch.stack([value for step in steps for value in step.values()]))
+        means = (table * np.array(batch_fractions, float)[:, None]).sum(axis=0) / np.bincount(columns)
+        return dict(zip(column_of, self.dist.all_reduce_array(means).tolist(), strict=True))
 
     def _tensors(self) -> dict[str, Tensor]:
         groups = {"weights": self.networks.state_dict(), **self.extra_tensors()}

@@ -21,7 +21,7 @@ class Batch:
     observations: ObsBatch
     """The observations, for the network's methods. `observations.select(indices)` takes some of the rows."""
     actions: Tensor
-    """`[B]` for a Discrete space, and `[B, values]` for any other, as the policy sampled them before any clipping."""
+    """`[B]` for a Discrete space, and `[B, act]` for any other, as the policy sampled them before any clipping."""
     log_probs: Tensor
     """`[B]`: the log probability of each action under the policy that sampled it."""
     rewards: Tensor

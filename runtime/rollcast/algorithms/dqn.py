@@ -11,7 +11,7 @@ from rollcast.algorithms.off_policy import OffPolicyAlgorithm, ReplayBatch
 from rollcast.envs.spaces import Spaces
 from rollcast.envs.trajectory import Trajectory
 from rollcast.errors import UnfixableError
-from rollcast.interfaces import Arrays, Metrics, UpdateContext
+from rollcast.interfaces import Metrics, UpdateContext
 from rollcast.models.devices import to_numpy
 from rollcast.models.mlp import MLP
 from rollcast.models.networks import feature_size, make_trunk
@@ -77,10 +77,10 @@ class DQN(OffPolicyAlgorithm):
             beta = min(value_at(settings.importance_exponent, context.progress), 1)
             losses = losses * tensor(priorities.importance_weights(batch.slots, beta)[batch.rows])
             td_errors = np.zeros(len(batch.slots))
-            td_errors[batch.rows] = to_numpy(q_values.detach() - targets) if batch.share else 0
+            td_errors[batch.rows] = to_numpy(q_values.detach() - targets) if batch.batch_fraction else 0
             priorities.update(batch.slots, self.dist.all_reduce_array(td_errors), settings.priority_exponent)
         loss = losses.mean()
-        self.optimizer.minimize(loss, learning_rate, settings.max_grad_norm, batch.share)
+        self.optimizer.minimize(loss, learning_rate, settings.max_grad_norm, batch.batch_fraction)
         return {"valueLoss": loss.detach(), "meanQ": q_values.detach().mean()}
 
     def td_targets(self, batch: ReplayBatch) -> Tensor:
@@ -89,10 +89,6 @@ class DQN(OffPolicyAlgorithm):
             next_q = self.target.module.forward(batch.next_observations)
             choosing_q = self.networks.forward(batch.next_observations) if self.settings.double else next_q
             return batch.returns + batch.discounts * next_q.gather(1, choosing_q.argmax(1, keepdim=True)).squeeze(1)
-
-    def load_weights(self, weights: Arrays, steps: int) -> None:
-        super().load_weights(weights, steps)
-        self.target.hard_update()
 
     def extra_tensors(self) -> TensorGroups:
         return {"adam": self.optimizer.state_dict(), "target": self.target.module.state_dict()}

@@ -30,16 +30,16 @@ class IMPALA(OnPolicyAlgorithm):
         self.optimizer = Adam(self.networks, self.dist)
 
     def train(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:
-        settings, trajectories, metrics, shares = self.settings, non_empty(trajectories), [], []
+        settings, trajectories, metrics, batch_fractions = self.settings, non_empty(trajectories), [], []
         learning_rate = value_at(settings.learning_rate, context.progress)
         for start in range(0, len(trajectories), settings.batch_shards):
             batch = self.make_batch(trajectories[start : start + settings.batch_shards])
             loss, step_metrics = self.loss(batch, context)
-            self.optimizer.minimize(loss, learning_rate, settings.max_grad_norm, batch.share)
+            self.optimizer.minimize(loss, learning_rate, settings.max_grad_norm, batch.batch_fraction)
             metrics.append(step_metrics)
-            shares.append(batch.share)
+            batch_fractions.append(batch.batch_fraction)
             context.on_gradient_step()
-        return self.mean_metrics(metrics, shares) | {"learningRate": learning_rate}
+        return self.mean_metrics(metrics, batch_fractions) | {"learningRate": learning_rate}
 
     def loss(self, batch: OnPolicyBatch, context: UpdateContext) -> tuple[Tensor, dict[str, Tensor]]:
         """Returns the loss of one batch of rollouts, and its metrics."""

@@ -18,8 +18,8 @@ class Minibatch(NamedTuple):
     """`[B]`: the indices of its transitions in this learner's batch."""
     advantages: Array
     """`[B]`: their advantages, standardized over all learners' parts together."""
-    share: float
-    """Its part of all learners' rows. With 0 they count for nothing, and only let the learner join the all-reduce."""
+    batch_fraction: float
+    """This learner's fraction of the minibatch. At 0 it contributes a zero gradient."""
 
 
 def minibatches(
@@ -27,22 +27,22 @@ def minibatches(
     sequence: Array | None,
     size: int,
     total_rows: int,
-    share: float,
+    batch_fraction: float,
     dist: DistContext,
     rng: np.random.Generator,
 ) -> Iterator[Minibatch]:
     """Yields one epoch's minibatches of this learner's rows, whose advantages are `advantages`.
 
-    All learners together have `total_rows` rows, and `size` in a minibatch; this one has `share` of each. For a
-    recurrent policy, `sequence` has the number of each row's sequence, and a minibatch holds whole sequences.
+    All learners together have `total_rows` rows, and `size` in a minibatch; this one has `batch_fraction` of each.
+    For a recurrent policy, `sequence` has the number of each row's sequence, and a minibatch holds whole sequences.
     """
-    own_size = max(math.ceil(size * share), 1)
+    own_size = max(math.ceil(size * batch_fraction), 1)
     if sequence is None:
         parts = np.split(rng.permutation(len(advantages)), range(own_size, len(advantages), own_size))
     else:
         parts = sequence_minibatches(sequence, own_size, rng)
     sums = np.zeros((-(-total_rows // size), 3))
-    for index, rows in enumerate(parts if share else ()):
+    for index, rows in enumerate(parts if batch_fraction else ()):
         sums[index] = len(rows), advantages[rows].sum(), np.square(advantages[rows]).sum()
     for index, (count, total, squares) in enumerate(dist.all_reduce_array(sums).tolist()):
         if count:

@@ -27,7 +27,7 @@ class ReplayBatch(NamedTuple):
 
     observations: ObsBatch
     actions: Array
-    """`[B]` for a Discrete space, and `[B, values]`, within the environment's bounds, for a Box."""
+    """`[B]` for a Discrete space, and `[B, act]`, within the environment's bounds, for a Box."""
     returns: Tensor
     """`[B]`: the discounted sum of up to n rewards, clipped and scaled as the job says."""
     next_observations: ObsBatch
@@ -38,8 +38,8 @@ class ReplayBatch(NamedTuple):
     """`[batchSize]`: where the transitions of all learners lie in the buffer."""
     rows: slice = slice(None)
     """Which of `slots` are this learner's."""
-    share: float = 1
-    """This learner's part of the rows. With 0 they count for nothing, and only let it join the all-reduce."""
+    batch_fraction: float = 1
+    """This learner's fraction of the batch. At 0 it contributes a zero gradient."""
 
 
 def gradient_steps_due(settings: OffPolicySettings, steps: int) -> int:
@@ -61,13 +61,13 @@ class OffPolicyAlgorithm(TorchAlgorithm):
         self.gradient_steps = 0
         """The number of gradient steps that the job has taken before the present one."""
         self._n_step, self._segments = n_step, ReplaySegments(self.replay, config.index)
-        self._share = len(self.dist.local_part(range(self.settings.batch_size))) / self.settings.batch_size
+        self._batch_fraction = len(self.dist.local_part(range(self.settings.batch_size))) / self.settings.batch_size
 
     @abstractmethod
     def gradient_step(
         self, batch: ReplayBatch, learning_rate: float, context: UpdateContext, rng: np.random.Generator
     ) -> dict[str, Tensor]:
-        """Learns from one batch. Returns detached scalar metrics, under the same names every time.
+        """Learns from one batch. Returns its metrics, as detached scalars. A step may leave some out.
 
         Draw any noise from `rng`, so that a resumed run draws the same.
         """
@@ -84,7 +84,7 @@ class OffPolicyAlgorithm(TorchAlgorithm):
             metrics.append(self.gradient_step(self._sample(rng), learning_rate, context, rng))
             self.gradient_steps += 1
             context.on_gradient_step()
-        means = self.mean_metrics(metrics, [self._share] * len(metrics))
+        means = self.mean_metrics(metrics, [self._batch_fraction] * len(metrics))
         return means | {"learningRate": learning_rate, "gradientSteps": self.gradient_steps}
 
     @property
@@ -104,7 +104,7 @@ class OffPolicyAlgorithm(TorchAlgorithm):
         """Every learner samples the same slots, and reads only its own rows of them."""
         dist, gamma = self.dist, self.settings.gamma
         slots = self.replay.sample_slots(self.settings.batch_size, rng)
-        rows = slice(dist.rank if self._share else 0, None, dist.world_size)
+        rows = slice(dist.rank if self._batch_fraction else 0, None, dist.world_size)
         transitions = self.replay.read(slots[rows], self._n_step, gamma)
         returns = (self.normalizer.scale_rewards(transitions.rewards) * gamma ** np.arange(self._n_step)).sum(axis=1)
         return ReplayBatch(
@@ -115,5 +115,5 @@ class OffPolicyAlgorithm(TorchAlgorithm):
             dist.tensor(transitions.discounts),
             slots,
             rows,
-            self._share,
+            self._batch_fraction,
         )

@@ -28,9 +28,9 @@ class OnPolicyBatch(NamedTuple):
     values: Array
     """`[T + 1, B]`: the value of each of `trajectory.observations`."""
     final_values: Array
-    """The value of each of `trajectory.final_observations`."""
-    share: float
-    """Its part of all learners' transitions. With 0 it counts for nothing, and only lets the learner join in."""
+    """`[K]`: the value of each of the K `trajectory.final_observations`."""
+    batch_fraction: float
+    """This learner's fraction of all learners' transitions. At 0 it contributes a zero gradient."""
 
 
 class OnPolicyAlgorithm(TorchAlgorithm):

@@ -46,9 +46,14 @@ class PolicySet:
     def __init__(self, training: Training, env_spec: EnvSpec, dist: DistContext = SINGLE_LEARNER) -> None:
         if training.network.lstm and not env_spec.single_agent:
             raise UnfixableError("network.lstm is for Gymnasium environments, and this one has several agents")
-        self._training, chosen, network = training, training.algorithm, training.network
+        self._training, settings = training, training.algorithm.settings
         self.spec = PolicySpec(
-            env_spec, chosen.name, chosen.settings.action_head, network.activation, trunk_spec_of(network)
+            env_spec=env_spec,
+            algorithm=training.algorithm.name,
+            action_head=settings.action_head,
+            activation=training.network.activation,
+            trunk=trunk_spec_of(training.network),
+            head_options=settings.head_options,
         )
         configs = (AlgorithmConfig(training, group, index, dist) for index, group in enumerate(env_spec.groups))
         self.algorithms = [make_algorithm(config) for config in configs]

@@ -27,7 +27,7 @@ class PPOSamples(NamedTuple):
     advantages: Tensor
     """`[B]`, standardized."""
     actions: Tensor
-    """`[B]` for a Discrete space, and `[B, values]` for any other."""
+    """`[B]` for a Discrete space, and `[B, act]` for any other."""
     old_log_probs: Tensor
     """`[B]`: the log probability of each action under the policy that sampled it."""
     returns: Tensor
@@ -49,25 +49,27 @@ class PPO(OnPolicyAlgorithm):
         settings, dist = self.settings, self.dist
         learning_rate = value_at(settings.learning_rate, context.progress)
 
-        trajectory, observations, values, final_values, share = self.make_batch(trajectories)
+        trajectory, observations, values, final_values, batch_fraction = self.make_batch(trajectories)
         valid, total_rows = trajectory.valid, count_transitions(trajectories)
         advantages = gae(trajectory, values, final_values, settings.gamma, settings.gae_lambda)[valid]
         returns = advantages + values[:-1][valid]
         columns = [dist.tensor(array) for array in (trajectory.actions[valid], trajectory.log_probs[valid], returns)]
         sequence = to_numpy(observations.sequences.sequence) if observations.sequences else None
 
-        rng, metrics, shares = self.rng(Purpose.MINIBATCHES, context.update), [], []
+        rng, metrics, batch_fractions = self.rng(Purpose.MINIBATCHES, context.update), [], []
         for _ in range(settings.epochs):
-            for minibatch in minibatches(advantages, sequence, settings.minibatch_size, total_rows, share, dist, rng):
+            for minibatch in minibatches(
+                advantages, sequence, settings.minibatch_size, total_rows, batch_fraction, dist, rng
+            ):
                 rows = dist.tensor(minibatch.rows)
                 selected = (column.index_select(0, rows) for column in columns)
                 samples = PPOSamples(observations.select(rows), dist.tensor(minibatch.advantages), *selected)
                 loss, step_metrics = self.loss(samples, context)
-                self.optimizer.minimize(loss, learning_rate, settings.max_grad_norm, minibatch.share)
+                self.optimizer.minimize(loss, learning_rate, settings.max_grad_norm, minibatch.batch_fraction)
                 metrics.append(step_metrics)
-                shares.append(minibatch.share)
+                batch_fractions.append(minibatch.batch_fraction)
                 context.on_gradient_step()
-        return self.mean_metrics(metrics, shares) | {"learningRate": learning_rate}
+        return self.mean_metrics(metrics, batch_fractions) | {"learningRate": learning_rate}
 
     def loss(self, samples: PPOSamples, context: UpdateContext) -> tuple[Tensor, dict[str, Tensor]]:
         """Returns the loss of one minibatch, and its metrics."""

@@ -24,7 +24,7 @@ class Transitions(NamedTuple):
     observations: Array
     """`[B, ...]`, packed."""
     actions: Array
-    """`[B]` for a Discrete space, and `[B, values]` for a Box."""
+    """`[B]` for a Discrete space, and `[B, act]` for a Box."""
     rewards: Array
     """`[B, n]`: the reward of each step. Those after a transition's last step are 0."""
     next_observations: Array

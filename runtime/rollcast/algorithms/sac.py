@@ -10,7 +10,7 @@ from rollcast.algorithms.base import AlgorithmConfig, TensorGroups
 from rollcast.algorithms.off_policy import OffPolicyAlgorithm, ReplayBatch
 from rollcast.envs.spaces import Spaces
 from rollcast.errors import UnfixableError
-from rollcast.interfaces import Arrays, UpdateContext
+from rollcast.interfaces import UpdateContext
 from rollcast.models.mlp import MLP
 from rollcast.models.networks import TwinCritics, feature_size, make_trunk
 from rollcast.models.obs_batch import ObsBatch
@@ -28,12 +28,12 @@ class SquashedGaussianActor(nn.Module):
     def __init__(
         self, spaces: Spaces, network: Network, generator: torch.Generator, trunk: Trunk | None = None
     ) -> None:
-        """It takes the features of the critics' `trunk`, and does not train it (Yarats et al., 2019)."""
+        """`trunk` only sets the input width. It belongs to the critics, who alone train it (Yarats et al., 2019)."""
         super().__init__()
         self.policy = MLP(feature_size(spaces, trunk), network, 2 * spaces.action.size, None, generator)
 
     def forward(self, encoded: ObsBatch, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """From standard normal noise `[B, values]`, returns actions `[B, values]` and their log probabilities `[B]`."""
+        """From standard normal noise `[B, act]`, returns actions `[B, act]` and their log probabilities `[B]`."""
         means, log_std = self.policy.forward(encoded.rows).chunk(2, 1)
         log_std = log_std.clamp(*LOG_STD_BOUNDS)
         unsquashed = torch.addcmul(means, noise, log_std.exp())
@@ -76,16 +76,18 @@ class SAC(OffPolicyAlgorithm):
         encoded = self.critics.encode(batch.observations)
         q_values = self.critics.forward(encoded, tensor(unscale_actions(space, batch.actions)))
         value_loss = (q_values - targets[:, None]).square().mean()
-        self.critic_optimizer.minimize(value_loss, learning_rate, share=batch.share)
+        self.critic_optimizer.minimize(value_loss, learning_rate, batch_fraction=batch.batch_fraction)
 
         encoded = encoded.detached()
         actions, log_probs = self.actor.forward(encoded, noise)
         policy_loss = (alpha * log_probs - self.critics.forward(encoded, actions, frozen=True).amin(1)).mean()
-        self.actor_optimizer.minimize(policy_loss, learning_rate, share=batch.share)
+        self.actor_optimizer.minimize(policy_loss, learning_rate, batch_fraction=batch.batch_fraction)
 
         # The gradient of log alpha is the entropy less its target, which is -1 for each dimension of the action.
         entropy = -log_probs.detach().mean()
-        self.temperature_optimizer.step((entropy + space.size).reshape(1), learning_rate, share=batch.share)
+        self.temperature_optimizer.step(
+            (entropy + space.size).reshape(1), learning_rate, batch_fraction=batch.batch_fraction
+        )
 
         self.target.soft_update(self.settings.tau)
         return {
@@ -97,15 +99,11 @@ class SAC(OffPolicyAlgorithm):
         }
 
     def td_targets(self, batch: ReplayBatch, alpha: Tensor, noise: Tensor) -> Tensor:
-        """Returns the target `[B]` of both critics. `noise` is `[B, values]`, and samples the next actions."""
+        """Returns the target `[B]` of both critics. `noise` is `[B, act]`, and samples the next actions."""
         with torch.no_grad():
             next_actions, next_log_probs = self.actor.forward(self.critics.encode(batch.next_observations), noise)
             next_q = self.target.module.forward(batch.next_observations, next_actions).amin(1)
             return batch.returns + batch.discounts * (next_q - alpha * next_log_probs)
-
-    def load_weights(self, weights: Arrays, steps: int) -> None:
-        super().load_weights(weights, steps)
-        self.target.hard_update()
 
     def extra_tensors(self) -> TensorGroups:
         return {

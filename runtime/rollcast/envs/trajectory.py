@@ -18,7 +18,7 @@ class Trajectory:
     observations: Array
     """`[T + 1, B, obs]`: packed observations. After a step that ends an episode comes the next episode's first."""
     actions: Array
-    """`[T, B, act]`: the actions as the policy sampled them, before any clipping."""
+    """`[T, B, act]`: the actions as the policy sampled them, before any clipping. Discrete ones are `[T, B]`."""
     log_probs: Array
     """`[T, B]`: the log probability of each action under the policy that sampled it."""
     rewards: Array

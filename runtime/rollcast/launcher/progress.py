@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rollcast.launcher.console import format_metric, warn
-from rollcast.lifecycle.status import ComponentStatus, Phase, State, Status
+from rollcast.lifecycle.status import ComponentState, ComponentStatus, Phase, Status
 
 _LINE_SECONDS = 5.0
 _FRAME_SECONDS = 0.2
@@ -135,5 +135,7 @@ def _describe(status: Status, total: int) -> str:
 def _describe_exit(name: str, record: ComponentStatus) -> str:
     assert record.last_exit
     last_line = (record.last_exit.error or "").rpartition("\n")[2].strip() if record.last_exit.own_fault else ""
-    outcome = {State.FINISHED: "", State.FAILED: ", and will not be restarted"}.get(record.state, ", and restarts")
+    outcome = {ComponentState.FINISHED: "", ComponentState.FAILED: ", and will not be restarted"}.get(
+        record.state, ", and restarts"
+    )
     return f"{name} {record.last_exit.how}{outcome}" + (f": {last_line}" if last_line else "")

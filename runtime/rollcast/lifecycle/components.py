@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from rollcast.spec.job import TrainingJob
-from rollcast.spec.roles import Actor, Evaluator, Learner
+from rollcast.spec.roles import ActorSpec, EvaluatorSpec, LearnerSpec
 
 
 class Role(StrEnum):
@@ -34,9 +34,9 @@ class Component:
         return self.role is Role.LEARNER and self.index == 0
 
 
-def role_spec(job: TrainingJob, role: Role) -> Learner | Actor | Evaluator:
+def role_spec(job: TrainingJob, role: Role) -> LearnerSpec | ActorSpec | EvaluatorSpec:
     """The part of the job's spec that describes a role, such as `spec.actor`."""
-    spec: Learner | Actor | Evaluator = getattr(job.spec, role)
+    spec: LearnerSpec | ActorSpec | EvaluatorSpec = getattr(job.spec, role)
     return spec
 
 

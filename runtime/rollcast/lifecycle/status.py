@@ -18,7 +18,7 @@ class Phase(StrEnum):
     FAILED = "Failed"
 
 
-class State(StrEnum):
+class ComponentState(StrEnum):
     """The stage that one component is in."""
 
     STARTING = "Starting"
@@ -104,7 +104,7 @@ class LastExit(_Record):
 class ComponentStatus(_Record):
     """The status of one learner, actor or evaluator."""
 
-    state: State
+    state: ComponentState
     """The state of the component: Starting, Created, Running, Waiting, Finished, Failed or Stopped."""
     incarnation: int
     """The number of times that the component has been started."""
@@ -120,7 +120,7 @@ class ComponentStatus(_Record):
     @property
     def active(self) -> bool:
         """Whether the component's current incarnation should exist as a process or a pod."""
-        return self.state in (State.STARTING, State.CREATED, State.RUNNING)
+        return self.state in (ComponentState.STARTING, ComponentState.CREATED, ComponentState.RUNNING)
 
 
 class Status(_Record):

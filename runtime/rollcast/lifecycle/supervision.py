@@ -14,7 +14,16 @@ from rollcast.lifecycle.conditions import with_conditions
 from rollcast.lifecycle.exit_codes import KILL_ALL_EXIT_CODE, NON_RESTART_EXIT_CODE
 from rollcast.lifecycle.exits import Exit, Verdict, after_exit, backoff_seconds, failures_before
 from rollcast.lifecycle.reports import ExitRecord, Report
-from rollcast.lifecycle.status import ComponentStatus, LastExit, Phase, Progress, State, Status, seconds_of, timestamp
+from rollcast.lifecycle.status import (
+    ComponentState,
+    ComponentStatus,
+    LastExit,
+    Phase,
+    Progress,
+    Status,
+    seconds_of,
+    timestamp,
+)
 from rollcast.spec.job import TrainingJob
 
 # A status must fit in etcd however many actors fail, so only this many keep their error's text.
@@ -22,7 +31,7 @@ MAX_ERRORS_KEPT = 10
 
 
 @dataclass(frozen=True)
-class Observation:
+class ObservedState:
     """What a supervisor sees of a component's current process or pod. If there is none, there is no observation."""
 
     running: bool = True
@@ -50,7 +59,7 @@ class _Outcome:
 def advance(
     job: TrainingJob,
     status: Status,
-    observations: Mapping[str, Observation],
+    observations: Mapping[str, ObservedState],
     now: float,
     *,
     report: Report | None = None,
@@ -120,12 +129,12 @@ def exit_records(status: Status) -> dict[str, ExitRecord]:
     for name, record in status.components.items():
         last, (*_, role, index) = record.last_exit, name.split("-")
         actor_index = int(index) if role == Role.ACTOR else None
-        if record.state is State.STOPPED:
+        if record.state is ComponentState.STOPPED:
             records[name] = ExitRecord(incarnation=record.incarnation, final=True, actor_index=actor_index)
         elif last:
             records[name] = ExitRecord(
                 incarnation=last.incarnation,
-                final=record.state in (State.FINISHED, State.FAILED),
+                final=record.state in (ComponentState.FINISHED, ComponentState.FAILED),
                 actor_index=actor_index,
                 own_fault=last.own_fault,
                 cause=_describe_exit(name, last),
@@ -155,40 +164,44 @@ class _ComponentUpdate:
         self.job_outcome: _Outcome | None = None
         self._policy = job.spec.fault_tolerance
         self._suspended = job.spec.suspend
-        self._failed_before = {name for name, record in self.records.items() if record.state is State.FAILED}
+        self._failed_before = {name for name, record in self.records.items() if record.state is ComponentState.FAILED}
 
-    def observe(self, component: Component, observation: Observation | None) -> None:
+    def observe(self, component: Component, observation: ObservedState | None) -> None:
         """Updates one component's record from what its current incarnation is doing."""
         name, record = component.name, self.records.get(component.name)
         if self._suspended:
             # Exits while suspending are not failures, but a learner that has just succeeded still ends the job.
             if record and record.active and observation and observation.exit and observation.exit.succeeded:
                 self._handle_exit(component, record, observation.exit)
-        elif record is None or record.state is State.STOPPED:
+        elif record is None or record.state is ComponentState.STOPPED:
             self._start(name)
-        elif record.state is State.WAITING:
+        elif record.state is ComponentState.WAITING:
             if record.restart_at is None or self.now >= seconds_of(record.restart_at):
                 self._start(name)
         elif record.active and observation is None:
-            if record.state is not State.STARTING:
+            if record.state is not ComponentState.STARTING:
                 self._handle_exit(component, record, Exit(disruption="deleted"))
         elif record.active and observation:
             if observation.exit:
                 self._handle_exit(component, record, observation.exit)
             else:
-                self._change(name, state=State.RUNNING if observation.running else State.CREATED, pid=observation.pid)
+                self._change(
+                    name,
+                    state=ComponentState.RUNNING if observation.running else ComponentState.CREATED,
+                    pid=observation.pid,
+                )
 
     def too_few_actors(self, wanted: list[Component]) -> _Outcome | None:
         """The job's failure, if so many actors have failed for good that fewer than `minimalPeers` are left."""
         actors = [component.name for component in wanted if component.role is Role.ACTOR]
-        failed = [name for name in actors if self.state_of(name) is State.FAILED]
+        failed = [name for name in actors if self.state_of(name) is ComponentState.FAILED]
         left, needed = len(actors) - len(failed), self._policy.minimal_peers
         if not failed or left >= needed:
             return None
         if self._failed_before.issuperset(failed):
             # Scaling down removed the healthy actors, which should not fail the job, so the failed ones start again.
             for name in failed:
-                self._change(name, state=State.STOPPED, failures=0)
+                self._change(name, state=ComponentState.STOPPED, failures=0)
                 if not self._suspended:
                     self._start(name)
             return None
@@ -197,8 +210,8 @@ class _ComponentUpdate:
         message = f"{left} of {len(actors)} actors can still run, and minimalPeers is {needed}. "
         return _Outcome(Phase.FAILED, "TooFewActors", message + _describe_exit(latest, exits[latest]))
 
-    def state_of(self, name: str) -> State:
-        return self.records[name].state if name in self.records else State.STOPPED
+    def state_of(self, name: str) -> ComponentState:
+        return self.records[name].state if name in self.records else ComponentState.STOPPED
 
     def _change(self, name: str, **changes: Any) -> None:
         self.records[name] = self.records[name].model_copy(update=changes)
@@ -206,8 +219,8 @@ class _ComponentUpdate:
     def _start(self, name: str) -> None:
         if self.job_outcome:
             return
-        record = self.records.setdefault(name, ComponentStatus(state=State.STOPPED, incarnation=0))
-        self._change(name, state=State.STARTING, incarnation=record.incarnation + 1, restart_at=None, pid=None)
+        record = self.records.setdefault(name, ComponentStatus(state=ComponentState.STOPPED, incarnation=0))
+        self._change(name, state=ComponentState.STARTING, incarnation=record.incarnation + 1, restart_at=None, pid=None)
 
     def _handle_exit(self, component: Component, record: ComponentStatus, exit: Exit) -> None:
         name, failures = component.name, failures_before(exit, record.failures)
@@ -220,9 +233,9 @@ class _ComponentUpdate:
             error=None if exit.succeeded else exit.error or None,
             at=timestamp(self.now),
         )
-        state = State.FINISHED if exit.succeeded else State.FAILED
+        state = ComponentState.FINISHED if exit.succeeded else ComponentState.FAILED
         if verdict in (Verdict.RESTART, Verdict.REPLACE):
-            state = State.STOPPED
+            state = ComponentState.STOPPED
         self._change(name, state=state, failures=failures, last_exit=last, pid=None)
         if self.job_outcome:
             return
@@ -235,7 +248,9 @@ class _ComponentUpdate:
         elif verdict is Verdict.RESTART:
             self.restarts[name] = self.restarts.get(name, 0) + 1
             wait = backoff_seconds(failures)
-            self._change(name, state=State.WAITING, failures=failures + 1, restart_at=timestamp(self.now + wait))
+            self._change(
+                name, state=ComponentState.WAITING, failures=failures + 1, restart_at=timestamp(self.now + wait)
+            )
             if not wait:
                 self._start(name)
 
@@ -267,7 +282,7 @@ def _phase_without_exit(
     if job.spec.learner.command is None:
         started = report is not None and report.started
     else:
-        up = [c.role for c in wanted if update.state_of(c.name) in (State.RUNNING, State.FINISHED)]
+        up = [c.role for c in wanted if update.state_of(c.name) in (ComponentState.RUNNING, ComponentState.FINISHED)]
         started = Role.LEARNER in up and up.count(Role.ACTOR) >= min(policy.minimal_peers, job.spec.actor.replicas)
     if started or status.phase is Phase.RUNNING:
         blocked = blocked or BlockedReason("Running", report.note if report else "")
@@ -288,9 +303,9 @@ def _with_outcome(status: Status, outcome: _Outcome, now: float, generation: int
 
 
 def _stopped(record: ComponentStatus) -> ComponentStatus:
-    if record.state in (State.FINISHED, State.FAILED, State.STOPPED):
+    if record.state in (ComponentState.FINISHED, ComponentState.FAILED, ComponentState.STOPPED):
         return record
-    return record.model_copy(update={"state": State.STOPPED, "restart_at": None, "pid": None})
+    return record.model_copy(update={"state": ComponentState.STOPPED, "restart_at": None, "pid": None})
 
 
 def _describe_exit(name: str, last: LastExit) -> str:

@@ -12,7 +12,7 @@ from rollcast.lifecycle.components import Component, Role, role_spec
 from rollcast.lifecycle.exit_codes import NON_RESTART_EXIT_CODE
 from rollcast.lifecycle.exits import Exit, last_lines
 from rollcast.lifecycle.reports import Report, decode_report, shorten
-from rollcast.lifecycle.supervision import Observation
+from rollcast.lifecycle.supervision import ObservedState
 from rollcast.local.folder import RunFolder
 from rollcast.local.processes import Process, ProcessManager
 from rollcast.spec.job import TrainingJob
@@ -86,13 +86,13 @@ class Incarnation:
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(context.workdir), env.get("PYTHONPATH")]))
         return env
 
-    def observation(self) -> Observation:
+    def observation(self) -> ObservedState:
         """Returns whether the process is running, or how it exited."""
         if self._process and not self._exit:
             if (code := self._process.poll()) is None:
-                return Observation(pid=self._process.pid)
+                return ObservedState(pid=self._process.pid)
             self._exit = Exit(code, ran_seconds=time.monotonic() - self._process.started, error=self._error())
-        return Observation(running=False, exit=self._exit)
+        return ObservedState(running=False, exit=self._exit)
 
     def stop(self, *, at_once: bool = False) -> None:
         """Asks the process to end. It is killed after its grace period, or without one if `at_once` is true."""

@@ -9,7 +9,7 @@ from typing import Protocol
 from rollcast.lifecycle.components import components
 from rollcast.lifecycle.launch import group_name
 from rollcast.lifecycle.reports import Report, encode_exit_records
-from rollcast.lifecycle.status import ComponentStatus, Phase, State, Status
+from rollcast.lifecycle.status import ComponentState, ComponentStatus, Phase, Status
 from rollcast.lifecycle.supervision import advance, exit_records, stop, with_report
 from rollcast.local.folder import RunFolder
 from rollcast.local.incarnation import Incarnation, RunContext
@@ -160,7 +160,7 @@ def _resumed_status(earlier: Status | None, job: TrainingJob) -> Status:
         progress=earlier.progress,
         restarts={name: total for name, total in earlier.restarts.items() if name in names},
         components={
-            name: ComponentStatus(state=State.STOPPED, incarnation=record.incarnation)
+            name: ComponentStatus(state=ComponentState.STOPPED, incarnation=record.incarnation)
             for name, record in earlier.components.items()
             if name in names
         },

@@ -73,7 +73,7 @@ class ActorCritic(nn.Module):
     def evaluate_actions(self, observations: ObsBatch, actions: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the log probability `[B]` of each action, and the policy's mean entropy over the batch.
 
-        `actions` is `[B]` for a Discrete space and `[B, values]` for any other, as `Batch.actions` has them.
+        `actions` is `[B]` for a Discrete space and `[B, act]` for any other, as `Batch.actions` has them.
         """
         outputs, counts = self.policy.forward(self.encode(observations).rows), self._space.counts
         if self._space.discrete:
@@ -116,6 +116,6 @@ class TwinCritics(nn.Module):
         return encode(self.trunk, observations)
 
     def forward(self, observations: ObsBatch, actions: Tensor, *, frozen: bool = False) -> Tensor:
-        """From actions `[B, values]` between -1 and 1, returns Q values `[B, 2]`. `MLP.forward` explains `frozen`."""
+        """From actions `[B, act]` between -1 and 1, returns Q values `[B, 2]`. `MLP.forward` explains `frozen`."""
         inputs = torch.cat([self.encode(observations).rows, actions], 1)
         return torch.cat([critic.forward(inputs, frozen=frozen) for critic in (self.critic, self.critic2)], 1)

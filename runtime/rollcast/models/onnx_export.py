@@ -16,7 +16,7 @@ from rollcast.errors import UnfixableError
 from rollcast.interfaces import ActionHead
 from rollcast.models.mlp import run_layers
 from rollcast.models.obs_batch import MASKED_LOGIT
-from rollcast.policies.heads import HEADS, logit_columns
+from rollcast.policies.heads import logit_columns, make_head
 from rollcast.policies.network import InferenceNetwork
 from rollcast.policies.preprocessing import CLIP
 from rollcast.policies.weights import PolicyWeights
@@ -35,7 +35,7 @@ def export_onnx(weights: PolicyWeights, group: int = 0) -> bytes:
     The model is tried in onnxruntime first, because tracing a user's own network can go wrong without any error.
     """
     network = InferenceNetwork(weights, group)
-    spaces, head = network.spaces, HEADS[weights.spec.action_head](network.spaces.action)
+    spaces, head = network.spaces, make_head(weights.spec, group)
     inputs, file = _trial_inputs(network), io.BytesIO()
     outputs = [*nesting.names_of(spaces.action.node, "action"), *[_STATE_OUTPUT] * (_STATE_INPUT in inputs)]
     if len(inputs) < len(spaces.observation.parts) or len(set(outputs)) < len(outputs):
@@ -62,7 +62,7 @@ def export_onnx(weights: PolicyWeights, group: int = 0) -> bytes:
         agree &= ours.shape == theirs.shape and np.isclose(ours, theirs, 1e-3, 1e-3).reshape(_TRIAL_ROWS, -1).all(1)
     if agree.mean() < _MIN_AGREEMENT:
         raise UnfixableError(
-            f"the exported model acts otherwise than the policy on {(~agree).sum()} of {_TRIAL_ROWS} observations. "
+            f"the exported model differs from the policy on {(~agree).sum()} of {_TRIAL_ROWS} observations. "
             "A network that draws noise, or branches on its input's values, cannot be exported"
         )
     return file.getvalue()

@@ -32,18 +32,22 @@ class Adam:
         parts = {"mean": self._views(self._means), "square": self._views(self._squares), "steps": steps}
         return {f"{part}.{name}": value for part, named in parts.items() for name, value in named.items()}
 
-    def minimize(self, loss: Tensor, learning_rate: float, max_norm: float | None = None, share: float = 1) -> None:
+    def minimize(
+        self, loss: Tensor, learning_rate: float, max_norm: float | None = None, batch_fraction: float = 1
+    ) -> None:
         """Takes one gradient step on `loss`, with the gradient's norm clipped to `max_norm`.
 
-        With several learners, `loss` is a mean over this learner's rows, and `share` is their part of all the rows.
+        With several learners, `loss` is a mean over this learner's rows, which are `batch_fraction` of the batch.
         """
         gradients = torch.autograd.grad(loss, list(self._parameters.values()), materialize_grads=True)
-        self.step(torch.cat([one.reshape(-1) for one in gradients]), learning_rate, max_norm, share)
+        self.step(torch.cat([one.reshape(-1) for one in gradients]), learning_rate, max_norm, batch_fraction)
 
-    def step(self, gradient: Tensor, learning_rate: float, max_norm: float | None = None, share: float = 1) -> None:
+    def step(
+        self, gradient: Tensor, learning_rate: float, max_norm: float | None = None, batch_fraction: float = 1
+    ) -> None:
         """Like `minimize`, but takes the gradient of all the weights as one vector, which it overwrites."""
         if self._dist.world_size > 1:
-            self._dist.all_reduce(gradient.mul_(share))
+            self._dist.all_reduce(gradient.mul_(batch_fraction))
         if max_norm is not None:
             gradient.mul_((max_norm / (torch.linalg.vector_norm(gradient) + 1e-6)).clamp_(max=1))
         adam(

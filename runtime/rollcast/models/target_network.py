@@ -10,7 +10,7 @@ Module = TypeVar("Module", bound=nn.Module)
 
 
 class TargetNetwork(Generic[Module]):
-    """Holds the copy, and moves it toward the online network when it is told to."""
+    """Holds the copy, and moves it toward the online network when it is told to. `initialPolicy` resets it."""
 
     def __init__(self, online: Module) -> None:
         self.module = copy.deepcopy(online)
@@ -24,7 +24,7 @@ class TargetNetwork(Generic[Module]):
         self.module.load_state_dict(self._online.state_dict())
 
     def soft_update(self, tau: float) -> None:
-        """Moves each weight the share `tau` of the way to the online network's (Polyak averaging)."""
+        """Moves each weight the fraction `tau` of the way to the online network's (Polyak averaging)."""
         with torch.no_grad():
             for target, online in self._parameters:
                 target.lerp_(online, tau)

@@ -14,20 +14,26 @@ from numpy.random import Generator
 
 from rollcast.envs.spaces import Array, Space
 from rollcast.interfaces import ActionHead, CriticKind
+from rollcast.policies.weights import PolicySpec
 
 LOG_STD_BOUNDS = (-20.0, 2.0)
 """A squashed Gaussian's log standard deviation is clipped to this range."""
 
 
 class _Head:
-    squashed = False
-    critic: CriticKind = "V(s)"
+    squashed: bool
+    critic: CriticKind
 
     def __init__(self, space: Space) -> None:
         self._space = space
 
 
-class Categorical(_Head):
+class _StochasticHead(_Head):
+    squashed = False
+    critic: CriticKind = "V(s)"
+
+
+class Categorical(_StochasticHead):
     """A softmax over the actions of a Discrete space. Actions are `[B]`."""
 
     def sample(self, outputs: Array, epsilon: float, rng: Generator) -> tuple[Array, Array]:
@@ -37,8 +43,8 @@ class Categorical(_Head):
         return np.asarray(outputs.argmax(axis=1))
 
 
-class DiagonalGaussian(_Head):
-    """Independent Gaussians, for a space that has only Box values. Actions are `[B, values]`."""
+class DiagonalGaussian(_StochasticHead):
+    """Independent Gaussians, for a space that has only Box values. Actions are `[B, act]`."""
 
     def sample(self, outputs: Array, epsilon: float, rng: Generator) -> tuple[Array, Array]:
         return _sample_gaussian(outputs[:, : self._space.size], outputs[:, self._space.size :], rng)
@@ -47,10 +53,10 @@ class DiagonalGaussian(_Head):
         return outputs[:, : self._space.size]
 
 
-class Composite(_Head):
+class Composite(_StochasticHead):
     """A softmax for each discrete choice and a Gaussian for each Box value, all independent.
 
-    It serves MultiDiscrete, MultiBinary and nested spaces. Actions are float32 `[B, choices + values]`.
+    It serves MultiDiscrete, MultiBinary and nested spaces. Actions are float32 `[B, act]`.
     """
 
     def sample(self, outputs: Array, epsilon: float, rng: Generator) -> tuple[Array, Array]:
@@ -76,6 +82,7 @@ class Composite(_Head):
 class EpsilonGreedy(_Head):
     """The action with the highest Q value, or with probability epsilon any allowed action. Actions are `[B]`."""
 
+    squashed = False
     critic: CriticKind = "Q(s)"
 
     def sample(self, outputs: Array, epsilon: float, rng: Generator) -> tuple[Array, Array]:
@@ -88,7 +95,7 @@ class EpsilonGreedy(_Head):
 
 
 class SquashedGaussian(_Head):
-    """The tanh of a Gaussian, or with probability epsilon a uniform action. Actions are `[B, values]`."""
+    """The tanh of a Gaussian, or with probability epsilon a uniform action. Actions are `[B, act]`."""
 
     squashed = True
     critic: CriticKind = "Q(s, a)"
@@ -112,7 +119,7 @@ def stochastic_head(space: Space) -> ActionHead:
     return Composite(space) if space.counts else DiagonalGaussian(space)
 
 
-HEADS: dict[str, Callable[[Space], ActionHead]] = {
+HEADS: dict[str, Callable[..., ActionHead]] = {
     "stochastic": stochastic_head,
     "epsilon_greedy": EpsilonGreedy,
     "squashed_gaussian": SquashedGaussian,
@@ -120,13 +127,18 @@ HEADS: dict[str, Callable[[Space], ActionHead]] = {
 """An algorithm's settings class names one of these as its `action_head`. Policy files store the name."""
 
 
+def make_head(spec: PolicySpec, group: int = 0) -> ActionHead:
+    """Builds the head of one of a job's policies, from its action space and the algorithm's `head_options`."""
+    return HEADS[spec.action_head](spec.env_spec.groups[group].spaces.action, **spec.head_options)
+
+
 def scale_actions(space: Space, actions: Array) -> Array:
-    """Maps actions `[B, values]` from the range -1 to 1 onto the space's bounds."""
+    """Maps actions `[B, act]` from the range -1 to 1 onto the space's bounds."""
     return np.asarray((actions + 1) / 2 * np.subtract(space.high, space.low) + space.low, np.float32)
 
 
 def unscale_actions(space: Space, actions: Array) -> Array:
-    """Maps actions `[B, values]` from the space's bounds onto the range -1 to 1."""
+    """Maps actions `[B, act]` from the space's bounds onto the range -1 to 1."""
     spans = np.subtract(space.high, space.low)
     return np.asarray(2 * (actions - space.low) / np.where(spans > 0, spans, 1) - 1, np.float32)
 

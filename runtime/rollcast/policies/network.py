@@ -55,7 +55,9 @@ class InferenceNetwork:
 
     def mlp(self, name: str, features: Array) -> Array:
         """Runs one of `mlps` on features `[B, features]`."""
-        for index, (weight, bias) in enumerate(self.mlps[name]):
+        if not (layers := self.mlps[name]):
+            raise ValueError(f"the policy has no MLP named {name}")
+        for index, (weight, bias) in enumerate(layers):
             if index:
                 np.tanh(features, out=features) if self._tanh else np.maximum(features, 0, out=features)
             features = features.dot(weight)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rollcast.envs.spaces import Array
-from rollcast.policies.heads import HEADS, unscale_actions
+from rollcast.policies.heads import make_head, unscale_actions
 from rollcast.policies.network import InferenceNetwork
 from rollcast.policies.weights import PolicyWeights
 
@@ -25,7 +25,7 @@ class Policy:
     def __init__(self, weights: PolicyWeights, group: int = 0) -> None:
         self._network = InferenceNetwork(weights, group)
         self.steps, self.spaces = weights.steps, self._network.spaces
-        self._head = HEADS[weights.spec.action_head](self.spaces.action)
+        self._head = make_head(weights.spec, group)
         self._recurrent_state: Array | None = None
         self.reset()
 
@@ -55,7 +55,8 @@ class Policy:
         outputs = network.mlp("policy", features)
         if self._head.critic == "Q(s, a)":
             inputs = np.concatenate([features, unscale_actions(self.spaces.action, self._head.mode(outputs))], axis=1)
-            return min(float(network.mlp(name, inputs)[0, 0]) for name in ("critic", "critic2"))
+            critics = ("critic", "critic2") if network.mlps["critic2"] else ("critic",)
+            return min(float(network.mlp(name, inputs)[0, 0]) for name in critics)
         if not network.mlps["critic"]:
             return float(network.head_inputs(packed, outputs).max())
         mean = outputs.mean()  # A dueling network's outputs are advantages, and its critic has the state's value.

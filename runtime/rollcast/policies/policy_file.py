@@ -17,7 +17,7 @@ from rollcast.storage.envelope import DamagedError, encode_file, malformed, read
 
 FORMAT_VERSION = 2
 _KIND = "policy"
-# The files of these algorithms have never named their action head. Any other algorithm's do, so this never grows.
+# The files of these algorithms omit `action_head`, as they did in release 0.1.0. Add no entries.
 _IMPLIED_HEADS = {
     "ppo": "stochastic",
     "impala": "stochastic",
@@ -42,6 +42,7 @@ class _Header:
     env: EnvConfig
     trunk: TrunkSpec = field(default_factory=TrunkSpec)
     action_head: str | msgspec.UnsetType = msgspec.UNSET
+    head_options: dict[str, float] | msgspec.UnsetType = msgspec.UNSET
 
 
 def encode_policy(weights: PolicyWeights, env_config: EnvConfig) -> bytes:
@@ -49,7 +50,14 @@ def encode_policy(weights: PolicyWeights, env_config: EnvConfig) -> bytes:
     spec = weights.spec
     head = msgspec.UNSET if _IMPLIED_HEADS.get(spec.algorithm) == spec.action_head else spec.action_head
     header = _Header(
-        weights.steps, spec.env_spec.to_document(), spec.algorithm, spec.activation, env_config, spec.trunk, head
+        steps=weights.steps,
+        cast=spec.env_spec.to_document(),
+        algorithm=spec.algorithm,
+        activation=spec.activation,
+        env=env_config,
+        trunk=spec.trunk,
+        action_head=head,
+        head_options=spec.head_options or msgspec.UNSET,
     )
     return encode_file(_KIND, FORMAT_VERSION, msgspec.to_builtins(header), join_groups(spec.env_spec, weights.arrays))
 
@@ -72,14 +80,14 @@ def read_weights(location: Location, *, best: bool = False) -> tuple[PolicyWeigh
         header = msgspec.convert(document, _Header)
         env_spec = EnvSpec.from_document(header.cast)
         head = _IMPLIED_HEADS[header.algorithm] if header.action_head is msgspec.UNSET else header.action_head
-        spec = PolicySpec(env_spec, header.algorithm, head, header.activation, header.trunk)
+        spec = PolicySpec(env_spec, header.algorithm, head, header.activation, header.trunk, header.head_options or {})
         return PolicyWeights(header.steps, 0, spec, split_groups(env_spec, arrays)), header.env
 
 
 def read_policy(location: Location, *, best: bool = False) -> tuple[PolicyWeights, EnvConfig]:
     """Like `read_weights`, but each policy acts once, so that arrays which do not fit fail here and not later."""
     weights, env_config = read_weights(location, best=best)
-    _tried_team(weights, location)
+    _validated_team(weights, location)
     return weights, env_config
 
 
@@ -91,11 +99,11 @@ def load_policy(path: Location, *, best: bool = False) -> Policy | Team:
     policy, and ValueError if the file is damaged.
     """
     weights, _ = read_weights(path, best=best)
-    team = _tried_team(weights, path)
+    team = _validated_team(weights, path)
     return team.policies[0] if weights.spec.env_spec.single_agent else team
 
 
-def _tried_team(weights: PolicyWeights, location: Location) -> Team:
+def _validated_team(weights: PolicyWeights, location: Location) -> Team:
     with malformed(location, _KIND):
         team = Team(weights)
         for policy in team.policies:

@@ -40,11 +40,13 @@ class PolicySpec:
 
     env_spec: EnvSpec
     algorithm: str
-    """The name of the algorithm that trains them. It is for messages only: acting depends on `action_head`."""
+    """The name of the algorithm that trains them. Acting never depends on it, only on `action_head`."""
     action_head: str
     """A key of `rollcast.policies.heads.HEADS`."""
     activation: str
     trunk: TrunkSpec = field(default_factory=TrunkSpec)
+    head_options: dict[str, float] = field(default_factory=dict)
+    """Keyword arguments for the action head."""
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ Schedule = Annotated[
 
 
 def value_at(schedule: float | LinearSchedule, progress: float) -> float:
-    """The schedule's value when the share `progress` of the job, from 0 to 1, is done."""
+    """The schedule's value when the fraction `progress` of the job, from 0 to 1, is done."""
     if isinstance(schedule, LinearSchedule):
         return schedule.start + (schedule.end - schedule.start) * progress
     return schedule
@@ -73,12 +73,17 @@ class AlgorithmSettings(Model):
         return None
 
     @property
+    def head_options(self) -> dict[str, float]:
+        """Keyword arguments for the action head, such as the scale of its exploration noise."""
+        return {}
+
+    @property
     def rollouts_per_update(self) -> int:
         """How many rollouts an update waits for in async mode."""
         return 1
 
     def epsilon(self, *, steps: int, total_steps: int, shard: int, shards: int) -> float:
-        """The share of uniformly random actions in a rollout of `shard` that starts after `steps` of the job."""
+        """The probability of a random action in a rollout of `shard` that starts after `steps` of the job."""
         return 0.0
 
     def max_busy_learners(self, shards: int) -> tuple[int, str]:

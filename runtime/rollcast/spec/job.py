@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 from rollcast.spec.base import INT32_MAX, Model
 from rollcast.spec.fault_tolerance import FaultTolerance
 from rollcast.spec.kubernetes import Code, Image, PullSecret, Redis, Storage
-from rollcast.spec.roles import Actor, Evaluator, Learner
+from rollcast.spec.roles import ActorSpec, EvaluatorSpec, LearnerSpec
 from rollcast.spec.training import Training
 
 # A pod's host name has 63 characters, and `-evaluator-<index>-<incarnation>` may take 23 of them.
@@ -36,11 +36,11 @@ class JobSpec(Model):
 
     training: Training | None = None
     """What to train, and how. Leave it out to run your own programs: each role then needs `command`."""
-    learner: Learner = Learner()
+    learner: LearnerSpec = LearnerSpec()
     """The learners, which update the policy from the actors' rollouts."""
-    actor: Actor = Actor()
+    actor: ActorSpec = ActorSpec()
     """The actors, which step environments and send rollouts to the learner."""
-    evaluator: Evaluator = Evaluator()
+    evaluator: EvaluatorSpec = EvaluatorSpec()
     """The evaluators, which play evaluation episodes so that the actors need not."""
     fault_tolerance: FaultTolerance = FaultTolerance()
     """How often components are restarted, how many actors the learner needs, and the timeouts."""

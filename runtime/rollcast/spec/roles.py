@@ -29,21 +29,21 @@ class RoleSpec(Container):
     """Environment variables for this role, in addition to those that Rollcast sets."""
 
 
-class Learner(RoleSpec):
+class LearnerSpec(RoleSpec):
     """The components that update the policy. The job ends when learner 0 ends."""
 
     replicas: Annotated[int, Field(ge=1, le=MAX_LEARNERS)] = 1
     """The number of learners. Several built-in learners share each gradient step, so it affects the weights."""
 
 
-class Actor(RoleSpec):
+class ActorSpec(RoleSpec):
     """The components that step environments."""
 
     replicas: Annotated[int, Field(ge=0, le=MAX_REPLICAS)] = 2
     """The number of actors. It may change while the job runs, and does not affect the weights of a sync job."""
 
 
-class Evaluator(RoleSpec):
+class EvaluatorSpec(RoleSpec):
     """The components that play evaluation episodes."""
 
     replicas: Annotated[int, Field(ge=0, le=MAX_REPLICAS)] = 0

@@ -148,7 +148,7 @@ class Evaluation(Model):
     """Ends the job with the first policy version whose mean evaluation return is at least this."""
 
 
-class Checkpoint(Model):
+class CheckpointSettings(Model):
     """How often the learner saves a checkpoint. It also saves when it is told to stop, and at the end."""
 
     every_seconds: Seconds = 60
@@ -206,7 +206,7 @@ class Training(Model):
     """The commander, a plug-in that decides what is collected and when the learner learns."""
     evaluation: Evaluation | None = None
     """How often the policy is evaluated during training. Without this field, it is not evaluated."""
-    checkpoint: Checkpoint = Checkpoint()
+    checkpoint: CheckpointSettings = CheckpointSettings()
     """How often the learner saves a checkpoint, and how many it keeps."""
     task_timeout_seconds: Seconds = 600
     """An actor is restarted if it takes longer than this over one rollout, or over one step of an evaluation or of

@@ -8,7 +8,17 @@ from rollcast.storage.fence import Fence
 from rollcast.training.learner.resume import resume
 from rollcast.training.learner.state import TrainingState
 from rollcast.training.parallel.chunks import StateAssembler, split_state
-from tests.helpers.reference import CURRICULUM, DQN, HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, train, walk_training
+from tests.helpers.reference import (
+    CURRICULUM,
+    DQN,
+    HARBOUR,
+    IMPALA,
+    PRIORITIZED_DQN,
+    SAC,
+    TICTACTOE,
+    train,
+    walk_training,
+)
 
 EVERYTHING = {"normalize": {"observations": True, "rewards": True}, "evaluation": {"everySteps": 128}, "steps": 640}
 
@@ -42,11 +52,11 @@ def test_a_checkpoint_holds_everything(tmp_path, env, lag):
     "changes",
     [
         {"algorithm": DQN},
-        {"algorithm": RAINBOW, "policyLag": 1, "rewardClip": {"max": 0.5}},
+        {"algorithm": PRIORITIZED_DQN, "policyLag": 1, "rewardClip": {"max": 0.5}},
         {"algorithm": SAC, "env": {"id": "Pendulum-v1"}},
         {"algorithm": IMPALA, "policyLag": 1},
         {"env": HARBOUR, "agents": {"share": False}},
-        {"env": TICTACTOE, "algorithm": RAINBOW, "agents": {"share": False}, "rolloutSteps": 1, "steps": 200},
+        {"env": TICTACTOE, "algorithm": PRIORITIZED_DQN, "agents": {"share": False}, "rolloutSteps": 1, "steps": 200},
         {"env": TICTACTOE, "algorithm": IMPALA, "policyLag": 1},
         CURRICULUM,
         CURRICULUM | {"policyLag": 1},
@@ -87,7 +97,7 @@ def test_a_learner_with_other_arithmetic_than_its_checkpoint_says_so(tmp_path):
     def reason(sample):
         return resume(
             training, fence, {"torch arithmetic": sample}, SINGLE_LEARNER, pytest.fail
-        ).reproducibility.lost_because
+        ).reproducibility.not_reproducible
 
     assert reason("aaaa") is None
     assert (
@@ -96,7 +106,7 @@ def test_a_learner_with_other_arithmetic_than_its_checkpoint_says_so(tmp_path):
 
 
 def test_a_follower_gets_the_same_policies_through_small_chunks():
-    state, assembler = train(walk_training(algorithm=RAINBOW, **EVERYTHING), rounds=6), StateAssembler()
+    state, assembler = train(walk_training(algorithm=PRIORITIZED_DQN, **EVERYTHING), rounds=6), StateAssembler()
     *chunks, last = split_state(state.policies.state_dict(), 1024)
     assert max(chunk.values.nbytes for chunk in chunks) == 512
     for chunk in chunks:
@@ -109,7 +119,7 @@ def test_a_follower_gets_the_same_policies_through_small_chunks():
 
 
 def test_each_key_and_array_of_a_checkpoint_has_one_owner():
-    state = train(walk_training(algorithm=RAINBOW, policyLag=1, **EVERYTHING), rounds=6)
+    state = train(walk_training(algorithm=PRIORITIZED_DQN, policyLag=1, **EVERYTHING), rounds=6)
     owners = [owner for owner in vars(state).values() if hasattr(owner, "state_dict")]
     names = [name for owner in owners for name in (*owner.state_dict().values, *owner.state_dict().arrays)]
     checkpoint = state.to_checkpoint()

@@ -21,7 +21,7 @@ from rollcast.training.learner.metrics_logger import MetricsLogger
 from rollcast.training.learner.reporter import Reporter
 from rollcast.training.learner.setup import set_up_torch
 from rollcast.training.learner.trainer import StoppedError, Trainer
-from rollcast.training.parallel.leader import Followers
+from rollcast.training.parallel.leader import NO_FOLLOWERS
 from rollcast.training.protocol import EvalTask, RolloutTask, TaskResult
 from tests.helpers.reference import DQN, IMPALA, final_policy, walk_training
 from tests.training.learner.fake_pool import FakePool
@@ -49,7 +49,7 @@ def start(tmp_path):
             logger, pool = MetricsLogger(state, learner.metrics_file, reporter), FakePool(config)
             checkpointer = Checkpointer(state, learner.storage, logger)
             job = SimpleNamespace(document=document, state=state, pool=pool, report=report, stop=lambda: False)
-            trainer = Trainer(state, pool, checkpointer, logger, reporter, Followers(), lambda: job.stop())
+            trainer = Trainer(state, pool, checkpointer, logger, reporter, NO_FOLLOWERS, lambda: job.stop())
             job.run = lambda: encode_policy(trainer.run(), config.env)
             job.saved = lambda: [int(path.stem) for path in checkpoint_paths(tmp_path)]
             return job
@@ -205,7 +205,7 @@ def test_a_result_that_ends_reproducibility_is_reported_and_saved_at_once(start,
     with pytest.raises(ZeroDivisionError):
         job.run()
     assert job.report.not_reproducible.startswith(reason)
-    assert start().state.reproducibility.lost_because == job.report.not_reproducible
+    assert start().state.reproducibility.not_reproducible == job.report.not_reproducible
 
 
 def test_the_async_loop_learns_without_waiting_for_a_slow_shard_and_drops_its_stale_rollout(start):

@@ -11,7 +11,7 @@ from rollcast.errors import UnfixableError
 from rollcast.models.devices import CPU, refuse_shared_gpu
 from rollcast.models.dist_context import SINGLE_LEARNER, DistContext
 from rollcast.training.parallel.collectives import Rendezvous, broadcast
-from tests.helpers.reference import HARBOUR, IMPALA, RAINBOW, SAC, TICTACTOE, train, walk_training
+from tests.helpers.reference import HARBOUR, IMPALA, PRIORITIZED_DQN, SAC, TICTACTOE, train, walk_training
 
 FULL_BATCH_PPO = {"ppo": {"epochs": 1, "minibatchSize": 10**6, "entropyCoefficient": 0.1, "maxGradNorm": 1000}}
 AT_ONCE = {"learningStarts": 0, "updatesPerStep": 1 / 64}
@@ -45,8 +45,8 @@ def on_each_learner(size, work):
         (3, {"algorithm": FULL_BATCH_PPO, "shards": 2}),
         (2, {"algorithm": FULL_BATCH_PPO, "network": {"lstm": 4}}),
         (2, {"algorithm": {"impala": IMPALA["impala"] | {"batchShards": 4}}, "env": HARBOUR}),
-        (3, {"algorithm": {"dqn": RAINBOW["dqn"] | AT_ONCE}}),
-        (3, {"algorithm": {"dqn": RAINBOW["dqn"] | AT_ONCE | {"batchSize": 2}}}),
+        (3, {"algorithm": {"dqn": PRIORITIZED_DQN["dqn"] | AT_ONCE}}),
+        (3, {"algorithm": {"dqn": PRIORITIZED_DQN["dqn"] | AT_ONCE | {"batchSize": 2}}}),
         (
             2,
             {"algorithm": {"sac": SAC["sac"] | AT_ONCE}, "env": {"factory": "tests.helpers.toy_envs:ContinuousBandit"}},
@@ -76,15 +76,15 @@ def test_each_row_is_used_once_and_a_minibatch_is_standardized_as_a_whole():
 
     epochs = on_each_learner(2, epoch)
     for own, epoch_minibatches in zip(advantages, epochs, strict=True):
-        assert sorted(np.concatenate([minibatch.rows for minibatch in epoch_minibatches if minibatch.share])) == list(
-            range(len(own))
-        )
+        assert sorted(
+            np.concatenate([minibatch.rows for minibatch in epoch_minibatches if minibatch.batch_fraction])
+        ) == list(range(len(own)))
     for epoch_minibatches in list(zip(*epochs, strict=True))[:-1]:
-        whole = np.concatenate([minibatch.advantages for minibatch in epoch_minibatches if minibatch.share])
+        whole = np.concatenate([minibatch.advantages for minibatch in epoch_minibatches if minibatch.batch_fraction])
         assert [
             whole.mean(),
             whole.std(ddof=1),
-            sum(minibatch.share for minibatch in epoch_minibatches),
+            sum(minibatch.batch_fraction for minibatch in epoch_minibatches),
         ] == pytest.approx([0, 1, 1])
     alone = minibatches(np.arange(10.0), None, 4, 10, 1, SINGLE_LEARNER, np.random.default_rng(0))
     assert [len(minibatch.rows) for minibatch in alone] == [4, 4, 2]

@@ -12,6 +12,8 @@ Action = NDArray[np.float32]
 
 
 class Landing(gymnasium.Env[Any, Action]):
+    """A Gymnasium environment in which a drone must fly to a landing pad. Replace it with your own."""
+
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
 
     def __init__(self, wind: float = 0.02, render_mode: str | None = None) -> None:

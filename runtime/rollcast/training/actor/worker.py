@@ -11,7 +11,7 @@ from rollcast.envs.shards import Shard, ShardConfig, make_shard
 from rollcast.envs.spaces import Array
 from rollcast.interfaces import ActionHead
 from rollcast.policies.evaluation import evaluate_policy
-from rollcast.policies.heads import HEADS
+from rollcast.policies.heads import make_head
 from rollcast.policies.network import InferenceNetwork, inference_networks
 from rollcast.policies.weights import PolicySpec, PolicyWeights
 from rollcast.training.protocol import EvalTask, ProbeTask, RolloutTask, Task, TaskResult
@@ -125,7 +125,7 @@ class RolloutWorker:
     def _load(self, weights: PolicyWeights) -> None:
         with self._stats.timing("loading"):
             self._spec, self._networks = weights.spec, inference_networks(weights)
-            self._heads = [HEADS[self._spec.action_head](group.spaces.action) for group in self._spec.env_spec.groups]
+            self._heads = [make_head(weights.spec, group) for group in range(len(weights.spec.env_spec.groups))]
 
     def _close_shard(self, index: int) -> None:
         if shard := self._shards.pop(index, None):

@@ -11,7 +11,7 @@ from rollcast.telemetry.prometheus import PrometheusExporter
 from rollcast.training.learner.learner import Learner, shard_config
 from rollcast.training.learner.reporter import Reporter
 from rollcast.training.learner.setup import set_up_torch
-from rollcast.training.parallel.leader import Followers
+from rollcast.training.parallel.leader import NO_FOLLOWERS
 from rollcast.training.pool.inline import InlineActorPool
 
 
@@ -22,4 +22,4 @@ def run_in_process(job: TrainingJob, folder: Path, group: str, report: Report) -
     with Learner.open(job, folder, group, Reporter(report), dist) as learner:
         import_from_working_directory()
         with closing(InlineActorPool(config, all_at_once=job.spec.training.mode == "async")) as pool:
-            return learner.train(pool, describe_env(config.env), Followers(), PrometheusExporter())
+            return learner.train(pool, describe_env(config.env), NO_FOLLOWERS, PrometheusExporter())

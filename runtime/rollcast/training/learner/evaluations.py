@@ -57,7 +57,7 @@ class Evaluations:
         self._last_due_at = 0.0
 
     @property
-    def winner(self) -> PolicyWeights | None:
+    def reached_goal(self) -> PolicyWeights | None:
         """The version that has reached `stopAtReturn`, if one has."""
         goal = self._settings.stop_at_return if self._settings else None
         return self.best[1] if self.best and goal is not None and self.best[0].mean_return >= goal else None
@@ -86,7 +86,7 @@ class Evaluations:
     def record(self, steps: int, mean_return: float) -> list[Score]:
         """Takes one result, and returns the scores that count now that it has arrived."""
         self._early[steps], counted = mean_return, []
-        while self.pending and not self.winner and (oldest := next(iter(self.pending))) in self._early:
+        while self.pending and not self.reached_goal and (oldest := next(iter(self.pending))) in self._early:
             self.latest, weights = Score(oldest, self._early.pop(oldest)), self.pending.pop(oldest)
             if self.best is None or self.latest.mean_return >= self.best[0].mean_return:
                 self.best = self.latest, weights

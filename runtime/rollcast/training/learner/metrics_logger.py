@@ -87,7 +87,7 @@ class MetricsLogger:
             "rollcast_eval_return": latest.mean_return if latest else None,
             "rollcast_loss": {kind: metrics[name] for kind, name in _LOSS_LABELS.items() if name in metrics},
             "rollcast_policy_lag": self._policy_lag,
-            "rollcast_reproducible": int(not state.reproducibility.lost_because),
+            "rollcast_reproducible": int(not state.reproducibility.not_reproducible),
         }
 
     def _steps_per_second(self) -> float:

@@ -22,7 +22,7 @@ from rollcast.training.learner.reporter import Reporter
 from rollcast.training.learner.setup import allow_user_imports, learner_fingerprint, set_up_torch
 from rollcast.training.parallel.follower import follow
 from rollcast.training.parallel.group import LearnerGroup
-from rollcast.training.parallel.leader import Followers, RemoteFollowers
+from rollcast.training.parallel.leader import NO_FOLLOWERS, Followers, RemoteFollowers
 from rollcast.training.parallel.reexec import reexec_count
 from rollcast.training.pool.remote import RemoteActorPool
 from rollcast.training.protocol import WorkerConfig
@@ -40,7 +40,7 @@ def run_learner(report: Report) -> int:
         reporter.start_publishing()
     device = set_up_torch(training, rank)
     if job.spec.learner.replicas == 1:
-        return _lead(job, DistContext(device), Followers(), reporter, exporter)
+        return _lead(job, DistContext(device), NO_FOLLOWERS, reporter, exporter)
 
     group = LearnerGroup.connect(job.spec, rank, device, report)
     if rank > 0:
@@ -75,15 +75,15 @@ def _read_job(path: Path) -> TrainingJob:
         raise UnfixableError(f"this release of the runtime cannot read the job: {error}") from None
 
 
-def _connect_to_actors(policy: FaultTolerance, reporter: Reporter) -> Proxy:
-    reporter.set_note(f"waiting for {policy.minimal_peers} actor(s)")
+def _connect_to_actors(fault_tolerance: FaultTolerance, reporter: Reporter) -> Proxy:
+    reporter.set_note(f"waiting for {fault_tolerance.minimal_peers} actor(s)")
     try:
         # These ignore the job's policy, because the pool retries tasks itself, and the supervisor decides who stays.
         return Proxy(
-            expected_peers={"actor": policy.minimal_peers, "evaluator": 0},
+            expected_peers={"actor": fault_tolerance.minimal_peers, "evaluator": 0},
             enable_rejoin=True,
             enable_message_cache_for_rejoin=False,
-            timeout=policy.startup_timeout_seconds,
+            timeout=fault_tolerance.startup_timeout_seconds,
         )
     except TimeoutError as error:
         raise JobFailedError(f"startupTimeoutSeconds has passed: {error}") from None

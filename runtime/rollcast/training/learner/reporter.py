@@ -58,4 +58,4 @@ class Reporter:
         report.steps, report.updates = state.policies.steps, state.policies.updates
         report.steps_per_second, report.mean_return = steps_per_second, state.episodes.mean_return
         report.eval_return = latest.mean_return if latest else None
-        report.not_reproducible = state.reproducibility.lost_because
+        report.not_reproducible = state.reproducibility.not_reproducible

@@ -27,37 +27,37 @@ class Reproducibility:
     """Compares other processes' arithmetic with this learner's, and keeps the first reason why the run diverged."""
 
     def __init__(self, training: Training, fingerprint: dict[str, str]) -> None:
-        self.lost_because = ASYNC_REASON if training.mode == "async" else None
+        self.not_reproducible = ASYNC_REASON if training.mode == "async" else None
         """Why the run is not reproducible, or None while it is."""
         self._own_fingerprint = self._first_fingerprint = fingerprint
 
-    def lose(self, reason: str) -> bool:
+    def mark_not_reproducible(self, reason: str) -> bool:
         """Marks the run as not reproducible. Returns whether this is the first reason, which is the one that stays."""
-        if self.lost_because:
+        if self.not_reproducible:
             return False
-        self.lost_because = reason
+        self.not_reproducible = reason
         log.warning("the run is no longer reproducible: %s", reason)
         return True
 
     def check_result(self, result: TaskResult) -> bool:
         """Checks a worker's arithmetic, and that its shard was restored. Returns whether this has ended the promise."""
         if difference := describe_difference(result.fingerprint, self._own_fingerprint):
-            return self.lose(f"{result.worker} differs from the learner in {difference}")
-        return self.lose(result.restore_error) if result.restore_error else False
+            return self.mark_not_reproducible(f"{result.worker} differs from the learner in {difference}")
+        return self.mark_not_reproducible(result.restore_error) if result.restore_error else False
 
     def check_follower(self, name: str, fingerprint: dict[str, str]) -> None:
         """Checks the arithmetic of another learner in the group."""
         if difference := describe_difference(fingerprint, self._own_fingerprint):
-            self.lose(f"{name} differs from learner 0 in {difference}")
+            self.mark_not_reproducible(f"{name} differs from learner 0 in {difference}")
 
     def check_resume(self, steps: int) -> None:
         """Checks this learner's arithmetic against that of the job's first, after loading the checkpoint at `steps`."""
         if difference := describe_difference(self._own_fingerprint, self._first_fingerprint):
-            self.lose(f"the learner differs from the one that saved step {steps} in {difference}")
+            self.mark_not_reproducible(f"the learner differs from the one that saved step {steps} in {difference}")
 
     def state_dict(self) -> State:
-        return State(msgspec.to_builtins(_Saved(self._first_fingerprint, self.lost_because)))
+        return State(msgspec.to_builtins(_Saved(self._first_fingerprint, self.not_reproducible)))
 
     def load_state_dict(self, state: State) -> None:
         saved = msgspec.convert(state.values, _Saved)
-        self._first_fingerprint, self.lost_because = saved.fingerprint, saved.not_reproducible
+        self._first_fingerprint, self.not_reproducible = saved.fingerprint, saved.not_reproducible

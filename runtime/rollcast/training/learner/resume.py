@@ -32,10 +32,10 @@ def resume(
     with explain_unusable(checkpoint):
         state = TrainingState.from_checkpoint(training, checkpoint, fingerprint, dist)
     if found.divergence:
-        state.reproducibility.lose(found.divergence)
+        state.reproducibility.mark_not_reproducible(found.divergence)
     if state.policies.steps < training.total_steps:
         state.reproducibility.check_resume(checkpoint.steps)
     if checkpoint.missing_segments:
         warn(checkpoint.missing_segments)
-        state.reproducibility.lose(checkpoint.missing_segments)
+        state.reproducibility.mark_not_reproducible(checkpoint.missing_segments)
     return state

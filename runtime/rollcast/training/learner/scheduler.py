@@ -79,7 +79,7 @@ class RolloutScheduler:
     def finished(self) -> bool:
         """Whether training is over: all steps are done, the commander has ended it, or `stopAtReturn` is reached."""
         all_steps = self._policies.steps >= self._training.total_steps
-        return all_steps or self._ended_by_commander or bool(self._evaluations.winner)
+        return all_steps or self._ended_by_commander or bool(self._evaluations.reached_goal)
 
     def start(self) -> None:
         """Imports and builds the commander. Call it after `load_state_dict`, and before any other method."""

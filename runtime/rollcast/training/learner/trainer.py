@@ -17,6 +17,7 @@ from rollcast.training.errors import JobFailedError, TaskRefusedError
 from rollcast.training.learner.checkpointer import Checkpointer
 from rollcast.training.learner.metrics_logger import MetricsLogger
 from rollcast.training.learner.reporter import Reporter
+from rollcast.training.learner.rollout_queue import QueuedRollout
 from rollcast.training.learner.state import TrainingState
 from rollcast.training.parallel.leader import Followers
 from rollcast.training.protocol import EvalTask, RolloutTask, TaskResult
@@ -57,17 +58,18 @@ class Trainer:
             train = self._train_sync if self._state.training.mode == "sync" else self._train_async
             train()
 
-        while self._evaluations.pending and not self._evaluations.winner:
+        while self._evaluations.pending and not self._evaluations.reached_goal:
             self._poll(POLL_SECONDS)
         self._logger.write_row()
         self._checkpointer.save()
-        final = self._evaluations.winner or self._policies.latest
+        final = self._evaluations.reached_goal or self._policies.latest
         log.info("finished with the policy of step %d", final.steps)
         return final
 
     def _train_sync(self) -> None:
         """Every shard gives one rollout from the same policy version, the learner learns from them, and so on."""
         state, policies, scheduler = self._state, self._policies, self._scheduler
+        # After a resume with `policyLag: 1`, the round in flight is repeated with the version that began it.
         self._start_round(policies.lagged or policies.latest)
         while not state.finished:
             # 1. Collect. The rollouts are taken in shard order, so nothing depends on which actor was faster.
@@ -89,7 +91,7 @@ class Trainer:
             if not state.training.policy_lag:
                 self._start_round(policies.latest)
 
-            # 4. Save.
+            # 4. Save. `_check_health` also saves, when the learner must stop or wait.
             self._checkpointer.save_if_due()
 
     def _train_async(self) -> None:
@@ -113,11 +115,11 @@ class Trainer:
             # 2. Learn and 3. evaluate, if enough rollouts are queued.
             update = None if self._evaluations.backlog_is_full else scheduler.next_update()
             if update:
-                actors = self._learn(update)
-                pool.publish(self._policies.latest, consumed_from=actors)
+                batch = self._learn(update)
+                pool.publish(self._policies.latest, consumed_from=[queued.actor for queued in batch])
                 self._evaluate_if_due(update)
 
-            # 4. Save.
+            # 4. Save. `_check_health` also saves, when the learner must stop or wait.
             self._checkpointer.save_if_due()
 
             timeout = 0 if update else POLL_SECONDS
@@ -132,8 +134,8 @@ class Trainer:
         self._pool.rebalance()
         self._pool.submit(tasks)
 
-    def _learn(self, update: LearnerTask) -> list[str]:
-        """Makes one update from the oldest queued rollouts. Returns the names of the actors that collected them."""
+    def _learn(self, update: LearnerTask) -> list[QueuedRollout]:
+        """Makes one update from the oldest queued rollouts, and returns them."""
         batch = self._scheduler.take_rollouts(update)
         rollouts = [queued.rollout for queued in batch]
         policy_lag = self._policies.updates - min(queued.policy_version for queued in batch)
@@ -146,7 +148,7 @@ class Trainer:
         self._scheduler.update_finished(update, metrics, policy_lag)
         self._checkpointer.mark_changed()
         self._logger.log_update(metrics, policy_lag)
-        return [queued.actor for queued in batch]
+        return batch
 
     def _evaluate_if_due(self, update: LearnerTask) -> None:
         """Sends the version that `update` has made to be evaluated, if it is due. Training does not wait for that."""

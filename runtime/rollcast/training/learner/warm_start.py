@@ -39,4 +39,4 @@ def _mismatches(earlier: PolicyWeights, ours: PolicyWeights) -> Iterator[str]:
         for name in sorted(theirs.keys() | own.keys()):
             was, now = (arrays[name].shape if name in arrays else "absent" for arrays in (theirs, own))
             if was != now:
-                yield f"its network is another: {name} is {was} there, and {now} here"
+                yield f"its network differs: {name} is {was} there, and {now} here"

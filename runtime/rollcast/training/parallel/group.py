@@ -36,7 +36,7 @@ class LearnerGroup(DistContext):
     def __init__(self, spec: JobSpec, rank: int, device: torch.device, host: str, proxy: Proxy, reexec: Reexec) -> None:
         super().__init__(device)
         self.rank, self.world_size, self.proxy, self.reexec = rank, spec.learner.replicas, proxy, reexec
-        self._policy, self._host = spec.fault_tolerance, host
+        self._fault_tolerance, self._host = spec.fault_tolerance, host
         self._members: set[Connection] = set()
         self._process_group: Any = None
         self._reexec_on_loss = rank > 0
@@ -65,7 +65,7 @@ class LearnerGroup(DistContext):
         """Forms the torch.distributed group. Learner 0 calls this, once the others are connected."""
         self._watch_members()
         with self.reexec_on_loss():
-            rendezvous = Rendezvous.open(self._host, None, self._policy.startup_timeout_seconds)
+            rendezvous = Rendezvous.open(self._host, None, self._fault_tolerance.startup_timeout_seconds)
             self.send(Invitation(rendezvous.host, rendezvous.port, self.device.type))
             self._join(rendezvous)
 
@@ -74,7 +74,7 @@ class LearnerGroup(DistContext):
         if invitation.device != self.device.type:
             raise UnfixableError(f"learner 0 learns on {invitation.device}, but this one on {self.device.type}")
         self._watch_members()
-        timeout = self._policy.startup_timeout_seconds
+        timeout = self._fault_tolerance.startup_timeout_seconds
         self._join(self._run_collective(lambda: Rendezvous.open(invitation.host, invitation.port, timeout)))
 
     def send(self, payload: object) -> None:
@@ -115,7 +115,7 @@ class LearnerGroup(DistContext):
             return collective()
         except RuntimeError:
             # If a learner was lost, the watching thread is about to re-execute. Any other error is this learner's own.
-            time.sleep(self._policy.peer_timeout_seconds + 1)
+            time.sleep(self._fault_tolerance.peer_timeout_seconds + 1)
             raise
 
     def _watch_members(self) -> None:

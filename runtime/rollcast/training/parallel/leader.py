@@ -42,11 +42,15 @@ class Followers:
         """Tells the followers that the job is done, so that they do not take this learner's exit for a fault."""
 
 
+NO_FOLLOWERS = Followers()
+"""The followers of a job with one learner."""
+
+
 class RemoteFollowers(Followers):
     """The followers of a job with several learners."""
 
-    def __init__(self, group: LearnerGroup, policy: FaultTolerance) -> None:
-        self._group, self._policy = group, policy
+    def __init__(self, group: LearnerGroup, fault_tolerance: FaultTolerance) -> None:
+        self._group, self._fault_tolerance = group, fault_tolerance
         self._ready: dict[str, Ready] = {}
         self._leaving: str | None = None
 
@@ -56,7 +60,7 @@ class RemoteFollowers(Followers):
         return bool(self._leaving or self._group.lost_member)
 
     def gather(self, policies: PolicySet, set_note: Callable[[str], None]) -> dict[str, dict[str, str]]:
-        group, deadline = self._group, time.monotonic() + self._policy.startup_timeout_seconds
+        group, deadline = self._group, time.monotonic() + self._fault_tolerance.startup_timeout_seconds
         while (here := 1 + len(group.proxy.get_peers())) < group.world_size:
             progress = f"{here} of {group.world_size} learners are here"
             set_note(f"waiting: {progress}")
@@ -67,7 +71,7 @@ class RemoteFollowers(Followers):
         set_note("waiting for the learners to connect through torch.distributed")
         group.invite()
         with group.reexec_on_loss():
-            for message in split_state(policies.state_dict(), self._policy.max_message_bytes):
+            for message in split_state(policies.state_dict(), self._fault_tolerance.max_message_bytes):
                 group.send(message)
             while len(self._ready) < group.world_size - 1:
                 self._poll(POLL_SECONDS)
@@ -88,7 +92,9 @@ class RemoteFollowers(Followers):
     def dismiss(self) -> None:
         proxy = self._group.proxy
         with suppress(TimeoutError):
-            proxy.broadcast(TAG, SessionType.TASK, payload=JobFinished(), timeout=self._policy.peer_timeout_seconds)
+            proxy.broadcast(
+                TAG, SessionType.TASK, payload=JobFinished(), timeout=self._fault_tolerance.peer_timeout_seconds
+            )
         proxy.close()
 
     def _poll(self, seconds: float) -> None:

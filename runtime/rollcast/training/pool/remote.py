@@ -93,9 +93,9 @@ class RemoteActorPool:
 
         The actors describe it, so that the learner's image need not have the environment.
         """
-        policy = self._spec.fault_tolerance
-        deadline = time.monotonic() + policy.startup_timeout_seconds
-        while self.actors < (needed := max(policy.minimal_peers, self._expected_actors() if everyone else 0)):
+        fault_tolerance = self._spec.fault_tolerance
+        deadline = time.monotonic() + fault_tolerance.startup_timeout_seconds
+        while self.actors < (needed := max(fault_tolerance.minimal_peers, self._expected_actors() if everyone else 0)):
             progress = f"{self.actors} of {needed} actor(s) have built the environment"
             set_note(f"waiting: {progress}")
             self._fail_if_unreachable(needed)
@@ -193,15 +193,15 @@ class RemoteActorPool:
         self._dispatcher.record_exits(self._proxy.endings)
         if self._dispatcher.failure:
             raise JobFailedError(self._dispatcher.failure)
-        policy, now = self._spec.fault_tolerance, time.monotonic()
+        fault_tolerance, now = self._spec.fault_tolerance, time.monotonic()
         # The proxy times the absence of actors. This times actors that are connected but cannot build the environment.
         if not self._started or self._proxy.shortfall or not self.shortfall:
             self._unready_since = None
         elif self._unready_since is None:  # It counts from now and not the last poll: the learner may have been paused.
             self._unready_since = now
-        elif now - self._unready_since > (seconds := policy.timeout_for_minimal_peers_seconds):
+        elif now - self._unready_since > (seconds := fault_tolerance.timeout_for_minimal_peers_seconds):
             raise JobFailedError(f"for more than {seconds:g} s, {self.shortfall}. {self._readiness.last_error}".strip())
-        self._fail_if_unreachable(policy.minimal_peers)
+        self._fail_if_unreachable(fault_tolerance.minimal_peers)
 
     def _fail_if_unreachable(self, needed: int) -> None:
         if self._readiness.cannot_reach(needed, self._expected_actors):
