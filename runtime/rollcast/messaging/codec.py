@@ -9,6 +9,7 @@ import pickle
 import sys
 from collections.abc import Mapping, Sequence
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -29,6 +30,7 @@ _PLAIN = frozenset({type(None), bool, float, str, bytes})
 _SCALARS, _TEXT = _PLAIN | {int}, frozenset({str})
 _COLLECTIONS: dict[type, int] = {list: _LIST, tuple: _TUPLE, set: _SET, frozenset: _FROZENSET}
 _COLLECTION_OF = {kind: collection for collection, kind in _COLLECTIONS.items()}
+_UNSET = object()
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder().decode
 
@@ -64,7 +66,7 @@ class Packer:
         if kind is dict and _TEXT.issuperset(map(type, value)):
             if _PLAIN.issuperset(map(type, value.values())):
                 return value
-            return {key: self._tree(item, depth) for key, item in value.items()}
+            return self._values(value, depth)
         if kind is list and _PLAIN.issuperset(map(type, value)):
             return [_FLAT, value]
         if kind in _COLLECTIONS:
@@ -72,6 +74,9 @@ class Packer:
         if kind is np.ndarray or kind is np.memmap:
             return self._array(value, value)
         return self._uncommon(value, depth)
+
+    def _values(self, named: dict[str, Any], depth: int) -> dict[str, Any]:
+        return {name: item if type(item) in _PLAIN else self._tree(item, depth) for name, item in named.items()}
 
     def _uncommon(self, value: Any, depth: int) -> Any:
         kind, torch = type(value), sys.modules.get("torch")
@@ -82,10 +87,10 @@ class Packer:
         if torch and isinstance(value, torch.Tensor):
             dtype, bits = arrays.from_tensor(value)
             return [_TENSOR, dtype, self._array(value, bits), value.requires_grad]
-        if dataclasses.is_dataclass(kind):
-            fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(kind) if hasattr(value, f.name)}
+        if (names := _field_names(kind)) is not None:
+            fields = {name: item for name in names if (item := getattr(value, name, _UNSET)) is not _UNSET}
             others = {n: v for n, v in getattr(value, "__dict__", {}).items() if n not in fields and n[:2] != "__"}
-            return [_DATACLASS, *_name_of(kind), self._tree((fields, others), depth - 2)]
+            return [_DATACLASS, *_name_of(kind), [_TUPLE, [self._values(fields, depth), self._values(others, depth)]]]
         if isinstance(value, Mapping):
             return [_MAP, [self._tree(part, depth) for pair in value.items() for part in pair]]
         if isinstance(value, tuple) and hasattr(kind, "_fields"):
@@ -170,6 +175,12 @@ def _instance(kind: int, cls: type[Any], content: Any) -> Any:
             vars(instance).update(content[1])
         return instance
     raise CodecError(f"{cls.__module__}.{cls.__qualname__} is not the same class here as at the sender")
+
+
+@lru_cache(maxsize=1024)
+def _field_names(cls: type) -> tuple[str, ...] | None:
+    """Returns the names of a dataclass's fields, or None for another class. Every task and result asks for them."""
+    return tuple(field.name for field in dataclasses.fields(cls)) if dataclasses.is_dataclass(cls) else None
 
 
 def _name_of(cls: type) -> tuple[str, str]:
