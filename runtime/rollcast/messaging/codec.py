@@ -79,7 +79,8 @@ class Packer:
         return {name: item if type(item) in _PLAIN else self._tree(item, depth) for name, item in named.items()}
 
     def _uncommon(self, value: Any, depth: int) -> Any:
-        kind, torch = type(value), sys.modules.get("torch")
+        kind: type = type(value)
+        torch = sys.modules.get("torch")
         if isinstance(value, Enum):
             return [_ENUM, *_name_of(kind), self._tree(value.value, depth)]
         if isinstance(value, np.generic):

@@ -16,7 +16,7 @@ def test_by_the_clock_a_version_is_due_once_the_interval_has_passed():
     assert [is_due(Evaluation(everySeconds=5), 0, 64, seconds) for seconds in (4.9, 5)] == [False, True]
 
 
-@pytest.mark.parametrize(("stop_at", "winner", "best"), [(None, None, Score(4, 9)), (5, "v2", Score(2, 5))])
+@pytest.mark.parametrize(("stop_at", "reached_goal", "best"), [(None, None, Score(4, 9)), (5, "v2", Score(2, 5))])
 def test_the_outcome_is_the_same_in_any_order_of_arrival(stop_at, reached_goal, best):
     for results in permutations({1: 0, 2: 5, 3: 9, 4: 9}.items()):
         evaluations = Evaluations(Evaluation(everySteps=1, stopAtReturn=stop_at), None)
