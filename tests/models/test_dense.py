@@ -3,7 +3,7 @@ import torch
 
 from rollcast.models import dense
 from rollcast.models.mlp import MLP
-from rollcast.spec.training import Network
+from rollcast.spec.network import Network
 
 
 @pytest.mark.parametrize("activation", ["tanh", "relu"])

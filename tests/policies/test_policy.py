@@ -16,7 +16,7 @@ from rollcast.models.obs_batch import ObsBatch
 from rollcast.policies.heads import HEADS, SquashedGaussian, unscale_actions
 from rollcast.policies.policy import Policy
 from rollcast.policies.policy_file import encode_policy, load_policy
-from rollcast.spec.training import Network
+from rollcast.spec.network import Network
 from tests.helpers.algorithms import MASKED, perturbed, sample_actions, weights_of
 
 NETWORK = Network(hidden=[9, 7], activation="relu")

@@ -20,7 +20,7 @@ from rollcast.models.optimizer import Adam
 from rollcast.models.target_network import TargetNetwork
 from rollcast.models.trunk import encode
 from rollcast.spec.algorithms import DQNSettings, value_at
-from rollcast.spec.training import Network
+from rollcast.spec.network import Network
 
 
 class QNetwork(nn.Module):

@@ -19,7 +19,7 @@ from rollcast.models.target_network import TargetNetwork
 from rollcast.models.trunk import Trunk
 from rollcast.policies.heads import LOG_STD_BOUNDS, unscale_actions
 from rollcast.spec.algorithms import SACSettings
-from rollcast.spec.training import Network
+from rollcast.spec.network import Network
 
 
 class SquashedGaussianActor(nn.Module):

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from rollcast.models.dense import Dense
 
 if TYPE_CHECKING:
-    from rollcast.spec.training import Network
+    from rollcast.spec.network import Network
 
 
 def run_layers(layers: Iterable[Callable[[Tensor], Tensor]], activation: str, features: Tensor) -> Tensor:

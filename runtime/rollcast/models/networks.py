@@ -16,7 +16,7 @@ from rollcast.models.obs_batch import MASKED_LOGIT, ObsBatch
 from rollcast.models.trunk import Trunk, encode
 from rollcast.policies.heads import logit_columns
 from rollcast.policies.weights import TrunkSpec
-from rollcast.spec.training import Network
+from rollcast.spec.network import Network
 
 
 def trunk_spec_of(network: Network) -> TrunkSpec:

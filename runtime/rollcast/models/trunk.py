@@ -16,8 +16,9 @@ from torch import Tensor, nn
 
 from rollcast.envs.spaces import Array, Spaces
 from rollcast.errors import UnfixableError
+from rollcast.models.custom_encoder import CustomEncoder
 from rollcast.models.devices import CPU, seed_torch
-from rollcast.models.encoders import BuiltInEncoder, CustomEncoder, check_layer_size
+from rollcast.models.encoders import BuiltInEncoder, check_layer_size
 from rollcast.models.obs_batch import ObsBatch
 from rollcast.policies.weights import TrunkSpec
 

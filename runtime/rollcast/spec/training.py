@@ -5,82 +5,14 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from rollcast.spec.algorithms import LARGEST, AlgorithmRegistry
-from rollcast.spec.base import Count, ImportPath, Model, Seconds, Text
+from rollcast.spec.base import Count, Model, Seconds, Text
+from rollcast.spec.env import Env
+from rollcast.spec.network import Network
 
 MAX_ROUND_STEPS = 2**26
 NAIVE_COMMANDER = "naive"
 
 _Reward = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
-_Width = Annotated[int, Field(ge=1, le=16384)]
-
-
-class Wrapper(Model):
-    """An environment wrapper: a class or function that takes an environment and returns another."""
-
-    name: Annotated[str, Field(pattern=r"^[A-Za-z_][\w.]*(:[A-Za-z_][\w.]*)?$", max_length=1024)]
-    """The wrapper, as module:callable, or the name of one of Gymnasium's own, such as TimeLimit."""
-    kwargs: dict[str, Any] = Field(default_factory=dict)
-    """Keyword arguments for the wrapper."""
-
-
-class Env(Model):
-    """The environment. Give exactly one of `id` and `factory`."""
-
-    id: Annotated[Text, Field(min_length=1)] | None = None
-    """A Gymnasium id, such as CartPole-v1, or module:Id to import the module that registers it."""
-    factory: ImportPath | None = None
-    """A function or class that returns one Gymnasium or PettingZoo environment, as module:callable."""
-    kwargs: dict[str, Any] = Field(default_factory=dict)
-    """Keyword arguments for gymnasium.make or the factory."""
-    wrappers: Annotated[list[Wrapper], Field(max_length=64)] = []
-    """Wrappers to apply to the environment, from the innermost to the outermost."""
-    atari: bool = False
-    """Applies the usual Atari preprocessing: four stacked 84x84 grey frames, a frame skip of 4, and sign rewards."""
-    batched: bool = False
-    """Makes each shard one vector environment, from the id's vector entry point or from `factory(num_envs=N)`."""
-    fresh_each_episode: bool = False
-    """Builds a new environment for every episode. Exact recovery needs this if any state survives a seeded reset."""
-    max_replay_steps: Count = 100_000
-    """The longest unfinished episode, in steps, whose actions are kept so that another actor can resimulate it."""
-
-
-class Convolution(Model):
-    """One convolutional layer, without padding, followed by ReLU."""
-
-    channels: _Width
-    """The number of output channels."""
-    kernel: Annotated[int, Field(ge=1, le=64)] = 3
-    """The width and height of the kernel."""
-    stride: Annotated[int, Field(ge=1, le=64)] = 1
-    """The stride in both directions."""
-
-
-class CustomNetwork(Model):
-    """Your own torch module, from observations to features."""
-
-    name: ImportPath
-    """The torch module, as module:Class. It is constructed with the observation space and `kwargs`."""
-    kwargs: dict[str, Any] = Field(default_factory=dict)
-    """Keyword arguments for the module's constructor."""
-
-
-class Network(Model):
-    """The policy and the critic are two separate MLPs. They share any convolutions, custom network and LSTM."""
-
-    hidden: Annotated[list[_Width], Field(max_length=32)] = [64, 64]
-    """The width of each hidden layer of the policy's MLP, and of the critic's."""
-    activation: Literal["tanh", "relu"] = "tanh"
-    """The activation function between the MLPs' layers."""
-    convolutions: Annotated[list[Convolution], Field(max_length=32)] | None = None
-    """The convolutional layers for each image in the observation. By default, an image of at least 36x36 gets the
-    three layers of the DQN paper, and a smaller one gets one 3x3 layer of 16 channels."""
-    image_features: _Width | None = None
-    """The width of the linear layer after an image's convolutions. By default it is 512 for an image of at least
-    36x36, and 128 for a smaller one."""
-    custom: CustomNetwork | None = None
-    """Your own network, which takes the whole observation, in place of the convolutions."""
-    lstm: _Width | None = None
-    """The hidden size of an LSTM, whose recurrent state lasts for an episode. It is for PPO with one agent."""
 
 
 class Normalize(Model):

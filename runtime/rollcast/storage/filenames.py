@@ -3,6 +3,7 @@
 JOB = "job.yaml"
 STATUS = "status.json"
 METRICS = "metrics.jsonl"
+EVALUATIONS = "evaluations.jsonl"
 LOGS = "logs"
 CHECKPOINTS = "checkpoints"
 REPLAY = "replay"

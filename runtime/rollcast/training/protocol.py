@@ -77,6 +77,8 @@ class TaskResult:
     """Whether another attempt would fail in the same way."""
     restore_error: str | None = None
     """Why the shard's environments could not be brought to where they stood, and so started new episodes."""
+    warnings: tuple[str, ...] = ()
+    """What the worker has given to `job_warnings.warn` since its last result."""
     fingerprint: dict[str, str] = field(default_factory=dict)
     """A sample of the worker's arithmetic: see `fingerprint.py`."""
     worker: str = ""

@@ -9,6 +9,7 @@ from dataclasses import replace
 from importlib import import_module
 from typing import NoReturn
 
+from rollcast import job_warnings
 from rollcast.envs.factory import import_from_working_directory
 from rollcast.envs.spaces import Array
 from rollcast.errors import UnfixableError
@@ -71,10 +72,15 @@ class _Actor:
         self._session: tuple[int, ...] = ()
         self._worker: RolloutWorker | None = None
         self._timeout_seconds = 0.0
+        self._warnings: list[str] = []
         self._reply_to: Message
         """The Request, or the InferenceResponse, that gets the next reply."""
 
     def serve(self) -> NoReturn:
+        with job_warnings.reported_to(self._warnings.append):
+            self._serve()
+
+    def _serve(self) -> NoReturn:
         while True:
             # All that has arrived is read first, because a later session cancels what an earlier one asked for.
             with self._stats.timing("waiting"):
@@ -109,6 +115,9 @@ class _Actor:
     def _handle(self, message: Message) -> None:
         self._reply_to, ticket = message, message.payload.ticket
         result = self._run(message.payload)
+        if self._warnings:
+            result = replace(result, warnings=tuple(self._warnings))
+            self._warnings.clear()
         try:
             self._proxy.reply(self._reply_to, payload=Response(ticket, result))
         except CodecError as error:

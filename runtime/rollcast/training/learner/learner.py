@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from rollcast import job_warnings
 from rollcast.algorithms.policy_set import PolicySet
 from rollcast.envs.factory import EnvConfig
 from rollcast.envs.shards import ShardConfig
@@ -71,7 +72,7 @@ class Learner:
         """Takes the run folder over for the `with` block, and loads its newest checkpoint if it has one."""
         training = job.spec.training
         assert training
-        with closing(RunStorage.open(job, folder, group, reporter)) as storage:
+        with job_warnings.reported_to(reporter.warn), closing(RunStorage.open(job, folder, group, reporter)) as storage:
             fingerprint = learner_fingerprint(dist)
             allow_user_imports(training)
             resumed = resume(training, storage.fence, fingerprint, dist, reporter.warn)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
+from rollcast import job_warnings
 from rollcast.envs.spec import EnvSpec
 from rollcast.messaging.errors import CodecError
 from rollcast.messaging.message import Message
@@ -131,6 +132,8 @@ class RemoteActorPool:
                 self._serve_inference([message])
                 break  # These never stop coming, and the trainer needs its turn.
             if isinstance(message.payload, Response):
+                for warning in message.payload.result.warnings:
+                    job_warnings.warn(warning)
                 handle = self._handle_success if message.payload.result.error is None else self._handle_failure
                 results += handle(message.source, message.payload)
             timeout = 0
