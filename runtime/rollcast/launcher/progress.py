@@ -43,6 +43,7 @@ class ProgressView:
         self._line, self._shown_at = "", 0.0
         self._latest = self._last
         self._warnings: deque[str] = deque()
+        self._announcements: deque[str] = deque()
         self._closed = threading.Event()
         # A thread prints, so that a paused terminal or a full pipe does not hold up the supervisor.
         self._thread = threading.Thread(target=self._run, name="rollcast-progress", daemon=True)
@@ -62,6 +63,10 @@ class ProgressView:
     def warn(self, warning: str) -> None:
         """Queues a warning, without blocking."""
         self._warnings.append(warning)
+
+    def announce(self, text: str) -> None:
+        """Queues a plain line, without blocking."""
+        self._announcements.append(text)
 
     def close(self) -> None:
         """Prints what is left, and stops the thread."""
@@ -90,6 +95,8 @@ class ProgressView:
         if status.reproducible_reason and not self._last.reproducible_reason:
             self.warn(f"the run is not reproducible: {status.reproducible_reason}")
         self._last = status
+        while self._announcements:
+            print(self._announcements.popleft(), flush=True)
         while self._warnings:
             warn(self._warnings.popleft())
         if self._total and status.phase in (Phase.PENDING, Phase.RUNNING) and status.components:

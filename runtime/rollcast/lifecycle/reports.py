@@ -34,6 +34,8 @@ class Report(msgspec.Struct, rename="camel", kw_only=True):
     note: str = ""
     """A message for the job's status, such as that the learner is waiting for actors."""
     warnings: list[str] = []
+    announcements: list[str] = []
+    """Lines for whoever runs the job that are not warnings, such as a description of the network."""
     error: str = ""
 
 
@@ -106,4 +108,5 @@ def _shortened(report: Report, length: int) -> Report:
         note=shorten(report.note, length),
         not_reproducible=report.not_reproducible and shorten(report.not_reproducible, length),
         warnings=[shorten(warning, length // 2) for warning in report.warnings[-4:]],
+        announcements=[shorten(line, length // 2) for line in report.announcements[-4:]],
     )

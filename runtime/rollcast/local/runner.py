@@ -32,6 +32,8 @@ class StatusView(Protocol):
 
     def warn(self, warning: str) -> None: ...
 
+    def announce(self, text: str) -> None: ...
+
 
 def with_actors(job: TrainingJob, replicas: int) -> TrainingJob:
     """Returns the job with this many actors. Raises `JobError` if that makes it invalid."""
@@ -117,6 +119,10 @@ class Runner:
         """Returns the learner's termination report if it has left one, or else `report`, and shows its warnings."""
         if self._learner and self._learner.last_report:
             report = self._learner.last_report
+        for text in report.announcements if report else []:
+            if text not in self._warned:
+                self._warned.add(text)
+                self._view.announce(text)
         for warning in report.warnings if report else []:
             self._warn(warning)
         return report

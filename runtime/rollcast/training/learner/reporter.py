@@ -48,6 +48,11 @@ class Reporter:
         log.warning("%s", warning)
         self._report.warnings = [*self._report.warnings, warning]
 
+    def announce(self, text: str) -> None:
+        """Logs a plain line, and shows it once to whoever is watching."""
+        log.info("%s", text)
+        self._report.announcements = [*self._report.announcements, text]
+
     def mark_started(self) -> None:
         """Says that training has begun, which turns the job's phase to Running."""
         self._report.started, self._report.note = True, ""
