@@ -8,7 +8,7 @@ WORKERS ?= 3
 ONLY ?=
 PYTEST = $(VENV)/bin/pytest -n $(WORKERS) --dist loadgroup --durations=15
 # `make images REGISTRY=example.org/team PUSH=1`
-export REGISTRY TAG PUSH
+export REGISTRY TAG PUSH CUDA
 export PATH := $(CURDIR)/$(VENV)/bin:$(CURDIR)/.tools/bin:$(PATH)
 
 .PHONY: demo test quick integration learning repeats test-lowest tools s3-server lint images package e2e generate docs

@@ -26,6 +26,8 @@ RUN pip install --no-cache-dir --no-deps /src
 
 # torch asks for the user's name, which /etc/passwd lacks.
 ENV HOME=/tmp USER=rollcast
+# GKE mounts the GPU driver here, and leaves it to the image to find it.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=${PATH}:/usr/local/nvidia/bin
 WORKDIR /app
 USER 65532:65532
 CMD ["rollcast", "--help"]

@@ -16,7 +16,15 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 
-from rollcast.lifecycle.reports import MAX_REPORT_BYTES, Report, decode_report, exit_records_key, report_key
+from rollcast.lifecycle.reports import (
+    MAX_REPORT_BYTES,
+    REDIS_REFUSALS,
+    Report,
+    decode_report,
+    exit_records_key,
+    report_key,
+)
+from rollcast.lifecycle.stalls import STALL_SECONDS, SilenceClock
 from rollcast.lifecycle.supervision import BlockedReason
 
 POLL_SECONDS = 1
@@ -53,6 +61,10 @@ class _ReplyError(Exception):
     """The server's reply was an error or malformed. The message never quotes the server."""
 
 
+class _RefusalError(_ReplyError):
+    """The server takes no writes, which waiting will not change."""
+
+
 class RedisLink:
     """Polls one job's Redis in the background, and calls `on_change` when `report` or `blocked` has changed.
 
@@ -70,6 +82,7 @@ class RedisLink:
         self._progress_seconds = progress_seconds
         self._on_change = on_change
         self._exit_records = b"{}"
+        self._clock = SilenceClock()
         self._changed = asyncio.Event()
         self._answered_at = self._reported_at = time.monotonic()
         self._task: asyncio.Task[None] | None = None
@@ -97,6 +110,8 @@ class RedisLink:
         while True:
             try:
                 await self._poll()
+            except _RefusalError as error:
+                self._block(BlockedReason("RedisRefusesWrites", f"the job's Redis takes no writes: {error}"))
             except _ReplyError as error:
                 self._on_failure(str(error))
             except ssl.SSLError:
@@ -127,7 +142,7 @@ class RedisLink:
                     written_at = time.monotonic()
                 # One byte more than a report may have, so that a longer one is not taken for its start.
                 data = await _call(reader, writer, "GETRANGE", report_key(self._group), 0, MAX_REPORT_BYTES)
-                self._on_report(decode_report(data))
+                self._on_report(self._clock.observe(decode_report(data), time.monotonic()))
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._changed.wait(), POLL_SECONDS)
         finally:
@@ -138,7 +153,9 @@ class RedisLink:
         if self.blocked:
             self.blocked = None
             self._on_change()
-        if report is None or report == self.report:
+        if report is None or (
+            self.report and msgspec.structs.replace(report, number=self.report.number) == self.report
+        ):
             return
         # Each report that is passed on costs a status write, so progress alone is rate-limited.
         is_urgent = self.report is None or _without_progress(report) != _without_progress(self.report)
@@ -148,7 +165,11 @@ class RedisLink:
 
     def _on_failure(self, reason: str) -> None:
         if self.blocked is None and time.monotonic() - self._answered_at > UNREACHABLE_AFTER_SECONDS:
-            self.blocked = BlockedReason("RedisUnreachable", f"the operator cannot use the job's Redis: {reason}")
+            self._block(BlockedReason("RedisUnreachable", f"the operator cannot use the job's Redis: {reason}"))
+
+    def _block(self, reason: BlockedReason) -> None:
+        if self.blocked != reason:
+            self.blocked = reason
             self._on_change()
 
 
@@ -163,11 +184,16 @@ async def _call(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *wor
             return b""
         if line.startswith(b"$") and 0 <= (size := int(line[1:])) <= MAX_REPORT_BYTES + 1:
             return (await reader.readexactly(size + 2))[:-2]
+    if cause := REDIS_REFUSALS.get(line[1:].partition(b" ")[0].decode(errors="replace")):
+        raise _RefusalError(cause)
     raise _ReplyError(f"it refused {words[0]!s}" if line.startswith(b"-") else "its answer is not Redis's, or too long")
 
 
 def _without_progress(report: Report) -> Report:
-    return msgspec.structs.replace(report, steps=0, updates=0, steps_per_second=0, mean_return=0, eval_return=0)
+    progress = dict.fromkeys(("steps", "updates", "steps_per_second", "mean_return", "eval_return", "number"), 0)
+    return msgspec.structs.replace(
+        report, **progress, stalled_seconds=report.stalled_seconds >= STALL_SECONDS, stalled_at=""
+    )
 
 
 @cache

@@ -8,7 +8,7 @@ from typing import Any
 
 from rollcast.errors import UnfixableError
 from rollcast.launcher.console import warn
-from rollcast.launcher.launch import launch
+from rollcast.launcher.launch import launch, refuse_launch_on_import
 from rollcast.lifecycle.status import Phase
 from rollcast.policies.policy import Policy, Team
 from rollcast.policies.policy_file import load_policy
@@ -47,6 +47,11 @@ class RunResult:
         path = self.folder / filenames.METRICS
         return read_rows(path) if path.exists() else []
 
+    def evaluations(self) -> list[dict[str, Any]]:
+        """Returns the rows of evaluations.jsonl, each with `steps`, `meanReturn`, `stdReturn` and `episodes`."""
+        path = self.folder / filenames.EVALUATIONS
+        return read_rows(path) if path.exists() else []
+
     def figures(self) -> list[dict[str, Any]]:
         """Another name for `metrics`."""
         return self.metrics()
@@ -82,6 +87,7 @@ def run(
     Raises JobError if the job cannot start, RunFailedError if it fails and `check` is true, and KeyboardInterrupt once
     an interrupted job has saved.
     """
+    refuse_launch_on_import()
     changes = [as_override(path, value) for path, value in (overrides or {}).items()]
     file = None if isinstance(job, Mapping) else Path(job)
     model = load_job(file, changes) if file else job_from(job, changes)

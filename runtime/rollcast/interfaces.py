@@ -74,6 +74,10 @@ class Algorithm(Saveable, Protocol):
     def replay_size(self) -> int:
         """The number of transitions in its replay buffer, or 0 if it has none."""
 
+    @property
+    def not_reproducible(self) -> str | None:
+        """Why a user's network or algorithm will not give the same weights in another run, or None if it will."""
+
     def update(self, trajectories: Sequence["Trajectory"], context: UpdateContext) -> Metrics:
         """Learns from one trajectory of each rollout, and returns the means of its metrics over the gradient steps."""
 
@@ -122,6 +126,10 @@ class ActorPool(Protocol):
     def shortfall(self) -> str | None:
         """Says how many actors are missing while there are fewer than `minimalPeers`. No task starts meanwhile."""
 
+    @property
+    def activity(self) -> str:
+        """Says what is holding an actor up, such as resimulating a long episode. It is empty at other times."""
+
     def publish(self, weights: "PolicyWeights", consumed_from: Iterable[str] = ()) -> None:
         """Sets the policy version that collects from now on.
 
@@ -141,7 +149,8 @@ class ActorPool(Protocol):
     def poll(self, timeout: float) -> list[tuple["Task", "TaskResult"]]:
         """Returns the results that have arrived, and waits up to `timeout` seconds if none has.
 
-        A task succeeds exactly once. Before that, each failed attempt gives a result with an `error`.
+        A task succeeds exactly once. Before that, each failed attempt gives a result with an `error`. A spot check
+        has only one attempt.
         """
 
     def serve_inference(self) -> None:

@@ -21,7 +21,7 @@ def test_the_discounted_return_stops_at_an_episodes_end_and_at_a_gap():
     scaler.add(trajectory(rewards=[[1, 1, 1, 1]], done=[[0, 1, 0, 0]]), gamma=0.5)
     scaler.add(trajectory(rewards=[[1, 1, 1, 0]], restarted=[0, 0, 1, 0], lengths=[1, 1, 1, 0]), gamma=0.5)
     assert scaler.arrays["running"].tolist() == [1.5, 1, 1, 1]
-    assert scaler.scale(np.ones(1)) == pytest.approx(1 / np.std([1, 1, 1, 1, 1.5, 1, 1]), rel=1e-5)
+    assert scaler.scale(np.ones(1), 10) == pytest.approx(1 / np.std([1, 1, 1, 1, 1.5, 1, 1]), rel=1e-5)
 
 
 @pytest.mark.parametrize(

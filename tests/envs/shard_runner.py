@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from rollcast.envs.factory import describe_env
+from rollcast.envs.probe import describe_env
 from rollcast.envs.shard_state import shard_state_after
 from rollcast.envs.shards import ShardConfig, make_shard
 from rollcast.envs.spec import group_agents

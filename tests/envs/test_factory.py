@@ -1,6 +1,7 @@
 import pytest
 
-from rollcast.envs.factory import EnvConfig, describe_env, make_env
+from rollcast.envs.factory import EnvConfig, make_env
+from rollcast.envs.probe import describe_env
 from rollcast.errors import UnfixableError
 
 

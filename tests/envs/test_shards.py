@@ -110,7 +110,9 @@ def test_an_observation_of_another_shape_is_refused(monkeypatch):
     runner = ShardRunner(EnvConfig(factory=WALK))
     shard = runner.new_shard()
     monkeypatch.setattr("tests.helpers.toy_envs.Walk._observe", lambda _: np.zeros(1))
-    with pytest.raises(UnfixableError, match=r"an observation of shape \(1,\), which is not in Box\(\(2,\)"):
+    with pytest.raises(
+        UnfixableError, match=r"expected one observation in Box\(\(2,\), float64\); found the shape \(1,\)"
+    ):
         shard.collect(0, runner.sample)
 
 

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from rollcast.envs.factory import EnvConfig, describe_env, make_env
+from rollcast.envs.factory import EnvConfig, make_env
+from rollcast.envs.probe import describe_env
 from rollcast.envs.spec import EnvSpec, group_agents
 from rollcast.errors import UnfixableError
 

@@ -83,7 +83,7 @@ class StatefulAlgorithm(rollcast.CustomAlgorithm):
         (-(log_probs * (batch.rewards - self.baseline)).mean() * self.squash(self.scale)).sum().backward()
         self.optimizer.step()
         self.schedule.step()
-        return {"baseline": self.baseline, "steps": -1}
+        return {"baseline": self.baseline}
 
 
 class FailingAlgorithm(rollcast.CustomAlgorithm):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from rollcast.envs.factory import describe_env
+from rollcast.envs.probe import describe_env
 from rollcast.models.dist_context import SINGLE_LEARNER
 from rollcast.policies.evaluation import evaluate_policy
 from rollcast.policies.policy_file import encode_policy

@@ -55,7 +55,8 @@ def test_actors_and_evaluators_serve_metrics_stay_free_of_torch_and_leave_the_re
 
     served = {name.partition(":")[0] for name in learner | actor if name.startswith("rollcast_")}
     # These are for several agents, for an environment with numbers in its info, and for a bucket.
-    assert served == METRICS.keys() - {"rollcast_agent_return", "rollcast_env_info", "rollcast_upload_lag_seconds"}
+    absent = {"rollcast_agent_return", "rollcast_env_mean", "rollcast_env_info", "rollcast_upload_lag_seconds"}
+    assert served == METRICS.keys() - absent
     assert learner["rollcast_steps_total"] >= 64
     assert (learner["rollcast_minimal_peers:actor"], learner["rollcast_reproducible"]) == (1, 1)
     assert actor["rollcast_actor_seconds_total:stepping"] > actor["rollcast_actor_seconds_total:inference"] > 0

@@ -34,6 +34,7 @@ def test_the_defaults_never_change():
         "modelDistribution": "all",
         "inference": "local",
         "waitForAllActors": False,
+        "spotChecks": True,
         "agents": {"policies": [], "share": True},
         "commander": {"name": "naive", "imports": [], "config": {}},
         "algorithm": {
@@ -50,8 +51,8 @@ def test_the_defaults_never_change():
                 "initialLogStd": 0,
             }
         },
-        "network": {"hidden": [64, 64], "activation": "tanh"},
-        "normalize": {"observations": False, "rewards": False},
+        "network": {"hidden": [64, 64], "activation": "tanh", "actionScaling": "auto"},
+        "normalize": {"observations": False, "rewards": False, "rewardLimit": 10},
         "checkpoint": {"everySeconds": 60, "keep": 3},
         "taskTimeoutSeconds": 600,
         "threads": 1,

@@ -45,16 +45,15 @@ def test_a_checkpoint_from_before_releases_were_recorded_has_none():
     assert (checkpoint.steps, checkpoint.release, damaged) == (32, None, {})
 
 
-def test_the_previous_release_still_reads_a_checkpoint(tmp_path):
+def test_the_previous_release_asks_for_an_upgrade_and_does_not_take_a_checkpoint_for_damage(tmp_path):
     save(Fence.acquire(tmp_path, "run", 1), 5)
     program = """
 import pathlib, sys
 from rollcast.storage.checkpoints import newest_checkpoint
-checkpoint, damaged = newest_checkpoint(pathlib.Path(sys.argv[1]))
-print(hasattr(checkpoint, "release"), checkpoint.steps, checkpoint.state, checkpoint.arrays["weights"], damaged)
+newest_checkpoint(pathlib.Path(sys.argv[1]))
 """
     result = released_python("-c", program, tmp_path)
-    assert result.stdout == "False 5 {'updates': 7} [0. 1. 2. 3.] {}\n", result.stderr
+    assert "has format version 3, and this release reads up to 2" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -68,11 +67,11 @@ print(hasattr(checkpoint, "release"), checkpoint.steps, checkpoint.state, checkp
     ],
 )
 def test_a_checkpoint_of_a_later_format_is_refused_and_not_taken_for_damage(tmp_path, content, written_by):
-    Fence.acquire(tmp_path, "run", 1).write(FIRST, encode_file("checkpoint", 3, content, {}))
+    Fence.acquire(tmp_path, "run", 1).write(FIRST, encode_file("checkpoint", 4, content, {}))
     with pytest.raises(UnfixableError) as refusal:
         newest_checkpoint(tmp_path)
     assert str(refusal.value) == (
-        f"{tmp_path / FIRST}{written_by} has format version 3, and this release reads up to 2; upgrade Rollcast"
+        f"{tmp_path / FIRST}{written_by} has format version 4, and this release reads up to 3; upgrade Rollcast"
     )
 
 

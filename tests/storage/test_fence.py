@@ -10,12 +10,12 @@ def test_a_superseded_learner_can_neither_write_nor_remove_nor_add_metrics(tmp_p
     old = Fence.acquire(tmp_path, "run", 9)
     old_metrics = MetricsFile.open(old, 0)
     save(old, 1)
-    MetricsFile.open(Fence.acquire(tmp_path, "run", 10), 1).add(2, {"by": 10})
+    MetricsFile.open(Fence.acquire(tmp_path, "run", 10), 1).add({"steps": 2, "by": 10})
     with pytest.raises(FencedError):
         save(old, 2)
     with pytest.raises(FencedError):
         old.remove("checkpoints/000000000001.safetensors")
-    old_metrics.add(3, {"by": 9})
+    old_metrics.add({"steps": 3, "by": 9})
     assert (saved_steps(tmp_path), (tmp_path / "metrics.jsonl").read_text()) == ([1], '{"steps":2,"by":10}\n')
 
 

@@ -8,7 +8,8 @@ import pytest
 
 import rollcast
 from benchmarks.local_run import LocalRun
-from rollcast.envs.factory import EnvConfig, describe_env
+from rollcast.envs.factory import EnvConfig
+from rollcast.envs.probe import describe_env
 from rollcast.envs.spec import EnvSpec
 from rollcast.local.folder import RunFolder
 from rollcast.policies.network import InferenceNetwork

@@ -9,13 +9,12 @@ from rollcast.telemetry.metrics_file import MetricsFile
 def test_metrics_have_no_step_twice_after_a_resume(tmp_path):
     (tmp_path / "metrics.jsonl").write_text('{"steps":1}\n{"steps":2,"loss":5}\n{"steps":3}\n{"steps":4,"lo')
     metrics = MetricsFile.open(Fence.acquire(tmp_path, "run", 2), 2)
-    metrics.add(2, {"evalReturn": 1})
-    metrics.add(3, {"loss": float("nan")})
+    metrics.add({"steps": 3, "loss": float("nan")})
     assert [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()] == [
         {"steps": 1},
-        {"steps": 2, "loss": 5, "evalReturn": 1},
+        {"steps": 2, "loss": 5},
         {"steps": 3, "loss": None},
     ]
-    MetricsFile.open(Fence.acquire(tmp_path, "run", 3), 2).add(4, {"loss": 7})
+    MetricsFile.open(Fence.acquire(tmp_path, "run", 3), 2).add({"steps": 4, "loss": 7})
     events = EventAccumulator(str(tmp_path / "tensorboard"), purge_orphaned_data=False).Reload()
     assert [(event.step, event.value) for event in events.Scalars("loss")] == [(2, 5), (4, 7)]

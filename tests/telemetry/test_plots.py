@@ -12,4 +12,4 @@ def test_an_evaluation_is_plotted_at_the_step_of_the_policy_that_it_evaluated():
 def test_a_band_does_not_extend_a_run_beyond_its_end():
     short, long = Curve(np.array([0.0, 1]), np.array([0.0, 8])), Curve(np.array([0.0, 2]), np.array([2.0, 6]))
     band = band_of([short, long])
-    assert np.array(band).tolist() == [[0, 1, 2], [1, 6, 6], [0, 4, 6], [2, 8, 6]]
+    assert np.array(band).tolist() == [[0, 1, 2], [1, 6, 6], [0, 4, 6], [2, 8, 6], [2, 2, 1]]

@@ -562,6 +562,7 @@ spec:
                       - 64
                       - 64
                       activation: tanh
+                      actionScaling: auto
                     properties:
                       hidden:
                         description: The width of each hidden layer of the policy's MLP, and of the critic's.
@@ -586,6 +587,8 @@ spec:
                         type: array
                         description: The convolutional layers for each image in the observation. By default, an image of at
                           least 36x36 gets the three layers of the DQN paper, and a smaller one gets one 3x3 layer of 16 channels.
+                          With this field, `imageFeatures` or `channelAxis`, Boxes of floats and small boards count as images
+                          too.
                         items:
                           description: One convolutional layer, without padding, followed by ReLU.
                           required:
@@ -615,6 +618,22 @@ spec:
                         type: integer
                         description: The width of the linear layer after an image's convolutions. By default it is 512 for
                           an image of at least 36x36, and 128 for a smaller one.
+                      channelAxis:
+                        enum:
+                        - first
+                        - last
+                        type: string
+                        description: Whether an image's channels come before its height and width, or after them. By default,
+                          its two longest adjacent axes are the height and the width.
+                      actionScaling:
+                        description: Whether a Gaussian policy's actions from -1 to 1 are mapped onto the bounds of a Box.
+                          `auto` does it for the dimensions that are off centre or very narrow.
+                        enum:
+                        - auto
+                        - always
+                        - never
+                        type: string
+                        default: auto
                       custom:
                         description: Your own network, which takes the whole observation, in place of the convolutions.
                         required:
@@ -657,6 +676,7 @@ spec:
                     default:
                       observations: false
                       rewards: false
+                      rewardLimit: 10
                     properties:
                       observations:
                         description: Standardizes observations by their running mean and standard deviation, and clips them
@@ -668,6 +688,13 @@ spec:
                           returns are not scaled.
                         type: boolean
                         default: false
+                      rewardLimit:
+                        description: A scaled reward is clipped to this size. The run warns the first time that happens.
+                        maximum: 1000000000
+                        type: number
+                        default: 10
+                        minimum: 0
+                        exclusiveMinimum: true
                   rewardClip:
                     description: How rewards are clipped for training. Clipping comes before any normalization.
                     type: object
@@ -822,6 +849,11 @@ spec:
                     default: 600
                     minimum: 0
                     exclusiveMinimum: true
+                  spotChecks:
+                    description: Now and then repeats a finished rollout, to test that the run is reproducible, for at most
+                      2% of the work. Turn it off for a simulator whose steps have side effects.
+                    type: boolean
+                    default: true
                   device:
                     description: 'The device for updates and remote inference: cpu, cuda, cuda:N, or auto, which takes a GPU
                       if there is one.'
@@ -1148,6 +1180,12 @@ spec:
                     minimum: 1
                     type: number
                     default: 10
+                  learnerTimeoutSeconds:
+                    maximum: 2147483647
+                    minimum: 1
+                    type: number
+                    description: The built-in learner is restarted once it has been stuck or frozen for this long. Without
+                      this field, the status only says so. A whole `learn` of your own algorithm must fit into this time.
                   maxRejoinTimes:
                     description: The most times in a row that a component is restarted. The count resets after it has run
                       for ten minutes.

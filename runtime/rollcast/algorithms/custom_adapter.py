@@ -1,16 +1,13 @@
 """Runs a user's `CustomAlgorithm` as one of ours. A mistake in it ends the job with its cause."""
 
 import copy
-import random
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
-from rollcast.algorithms.attributes import UnsavableError, load_attributes, save_attributes
 from rollcast.algorithms.base import AlgorithmConfig
 from rollcast.algorithms.custom import Batch, CustomAlgorithm
 from rollcast.algorithms.on_policy import OnPolicyAlgorithm, OnPolicyBatch
@@ -18,12 +15,15 @@ from rollcast.algorithms.returns import gae
 from rollcast.algorithms.trajectories import next_observations, non_empty
 from rollcast.envs.seeds import Purpose
 from rollcast.envs.trajectory import Trajectory
-from rollcast.errors import UnfixableError
+from rollcast.errors import UnfixableError, is_machine_failure
 from rollcast.imports import find_callable
 from rollcast.interfaces import Arrays, Metrics, State, UpdateContext
-from rollcast.models.devices import seed_torch
+from rollcast.models.attributes import UnsavableError, load_attributes, save_attributes
 from rollcast.policies.weights import add_prefix, strip_prefix
 from rollcast.spec.algorithms import CustomSettings
+
+# They are saved beside the instance's own attributes.
+_CLASS, _GRADIENTS = "__class__", "__gradients__"
 
 
 class CustomAdapter(OnPolicyAlgorithm):
@@ -50,14 +50,36 @@ class CustomAdapter(OnPolicyAlgorithm):
         self.instance = self._make_instance()  # Its constructor may have copied the network.
 
     def state_dict(self) -> State:
+        attributes = {name: value for name, value in vars(self.instance).items() if value is not self.networks}
+        attributes |= {
+            _CLASS: type(self.instance),
+            _GRADIENTS: [(one.grad, one.requires_grad) for one in self._leaves()],
+        }
         with self._explain_errors("cannot be saved"):
-            own = save_attributes({name: v for name, v in vars(self.instance).items() if v is not self.networks})
+            own = save_attributes(attributes, self._package, algorithm=True, known=[self.instance, self.networks])
         return State(arrays=super().state_dict().arrays | add_prefix("custom.", own))
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
+        attributes, own = vars(self.instance) | {_CLASS: type(self.instance)}, strip_prefix("custom.", state.arrays)
         with self._explain_errors("cannot be restored"):
-            load_attributes(vars(self.instance), strip_prefix("custom.", state.arrays), self.dist.device)
+            unrestored = load_attributes(attributes, own, self._package, algorithm=True, device=self.dist.device)
+            gradients: Any = attributes.pop(_GRADIENTS, [])
+            vars(self.instance).update({name: value for name, value in attributes.items() if name != _CLASS})
+            for leaf, (gradient, learns) in zip(self._leaves(), gradients, strict=False):
+                leaf.requires_grad_(learns).grad = None if gradient is None else gradient.to(leaf.device)
+        self.note_unrestored(f"the algorithm {self.settings.name}", unrestored)
+
+    @property
+    def _package(self) -> str:
+        return type(self.instance).__module__.partition(".")[0]
+
+    def _leaves(self) -> list[Tensor]:
+        """Returns the tensors in which gradients can add up from one update to the next."""
+        owners = [self.networks, *(value for _, value in sorted(vars(self.instance).items()))]
+        found: list[Tensor] = [leaf for owner in owners if isinstance(owner, nn.Module) for leaf in owner.parameters()]
+        found += [owner for owner in owners if isinstance(owner, Tensor) and owner.is_leaf and owner.requires_grad]
+        return list({id(leaf): leaf for leaf in found}.values())
 
     def _make_instance(self) -> CustomAlgorithm:
         self._seed_global_generators(0, 0)
@@ -87,11 +109,7 @@ class CustomAdapter(OnPolicyAlgorithm):
         )
 
     def _seed_global_generators(self, *counters: int) -> None:
-        """The user's code may then draw from them, and their state needs no saving."""
-        seed = int(self.rng(Purpose.GLOBAL_GENERATORS, *counters).integers(2**32))
-        random.seed(seed)
-        np.random.seed(seed)
-        seed_torch(seed, self.dist.device)
+        self.seed_global_generators(int(self.rng(Purpose.GLOBAL_GENERATORS, *counters).integers(2**32)))
 
     @contextmanager
     def _explain_errors(self, what: str) -> Iterator[None]:
@@ -101,6 +119,8 @@ class CustomAdapter(OnPolicyAlgorithm):
             raise
         except (UnsavableError, ImportError) as error:
             raise UnfixableError(f"the algorithm {self.settings.name} {what}: {error}") from None
-        except (Exception, SystemExit):
+        except (Exception, SystemExit) as error:
+            if is_machine_failure(error):
+                raise
             cause = traceback.format_exc().strip()
             raise UnfixableError(f"the algorithm {self.settings.name} {what}:\n{cause}") from None

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from rollcast import job_warnings
 from rollcast.algorithms.trajectories import concatenate
 from rollcast.envs.spaces import Array, Spaces
 from rollcast.envs.trajectory import Trajectory
 from rollcast.interfaces import Arrays, State
-from rollcast.policies.preprocessing import standardize
 from rollcast.policies.weights import add_prefix
 from rollcast.spec.training import RewardClip, Training
 
@@ -63,9 +63,9 @@ class RewardScaler(RunningMeanStd):
         kept[trajectory.columns] = running
         self.arrays["running"] = kept
 
-    def scale(self, rewards: Array) -> Array:
-        """Returns scaled and clipped rewards of the same shape."""
-        return standardize(rewards, np.zeros(1), self.std)
+    def scale(self, rewards: Array, limit: float) -> Array:
+        """Returns rewards of the same shape, scaled and then clipped to `limit`."""
+        return np.asarray(np.minimum(np.maximum(rewards / self.std, -limit), limit))
 
 
 def clip_rewards(rewards: Array, clip: RewardClip) -> Array:
@@ -97,10 +97,15 @@ class Normalizer:
             self._observations.update(self._spaces.flatten(trajectory.observations[:-1][trajectory.valid]))
         if self._normalize.rewards:
             self._rewards.add(trajectory, self._gamma)
+            if np.abs(trajectory.rewards).max() > (limit := self._normalize.reward_limit) * self._rewards.std[0]:
+                job_warnings.warn(
+                    f"normalize.rewards has clipped a reward to {limit:g} standard deviations of the return. If rare "
+                    "large rewards matter, raise spec.training.normalize.rewardLimit"
+                )
 
     def scale_rewards(self, rewards: Array) -> Array:
         """Returns the rewards scaled, if the job asks for that."""
-        return self._rewards.scale(rewards) if self._normalize.rewards else rewards
+        return self._rewards.scale(rewards, self._normalize.reward_limit) if self._normalize.rewards else rewards
 
     def weights(self) -> Arrays:
         """Returns the arrays with which a policy normalizes its observations. There are none if it does not."""

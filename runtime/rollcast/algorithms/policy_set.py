@@ -77,6 +77,11 @@ class PolicySet:
         """The number of transitions in all replay buffers."""
         return sum(algorithm.replay_size for algorithm in self.algorithms)
 
+    @property
+    def not_reproducible(self) -> str | None:
+        """Why a user's network or algorithm will not give the same weights in another run, or None if it will."""
+        return next(filter(None, (algorithm.not_reproducible for algorithm in self.algorithms)), None)
+
     def update(self, rollouts: Sequence[Rollout], on_gradient_step: Callable[[], None] = lambda: None) -> Metrics:
         """Makes one update of every policy, and so the next version. Returns the metrics' means over the policies."""
         after = self.steps + len(rollouts) * self._training.shard_steps

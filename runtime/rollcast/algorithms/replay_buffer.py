@@ -1,7 +1,8 @@
 """The replay buffer: a ring of one-step transitions that never change, so that a checkpoint saves only the new ones.
 
 Transitions are numbered as they arrive, and transition n lies in slot n modulo the capacity. Each names the one
-before it in its episode, and n-step returns follow those links when a batch is read.
+before it in its episode, and n-step returns follow those links when a batch is read. Large images are not in the
+ring itself, which has only the numbers of their frames: see `frames.py`.
 """
 
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rollcast.algorithms.frames import FrameStore, frame_layouts
 from rollcast.algorithms.sum_tree import SumTree
 from rollcast.algorithms.trajectories import next_observations
 from rollcast.envs.spaces import Array, Spaces
@@ -42,17 +44,27 @@ class ReplayBuffer:
         self.oldest = 0
         """The number of the oldest transition that is still here."""
         self.priorities = SumTree(capacity) if prioritized else None
-        self._capacity, packed = capacity, (capacity, *spaces.packed_shape)
-        action = spaces.action
+        self.frame_stores = [FrameStore(layout, capacity) for layout in frame_layouts(spaces)]
+        self._capacity, self._spaces, self._frames_freed_at = capacity, spaces, 0
+        action, packed, dtype = spaces.action, (capacity, *spaces.packed_shape), spaces.observation.dtype
+        if self.frame_stores:
+            self._outside_images = np.ones(spaces.placeholder().nbytes, bool)
+            """For each byte of a packed observation, whether the ring holds it."""
+            for store in self.frame_stores:
+                self._outside_images[store.layout.span] = False
+            packed, dtype = (capacity, int(self._outside_images.sum())), "uint8"
         # These names are those in the segment files.
         self._fields = {
-            "observations": np.zeros(packed, spaces.observation.dtype),
+            "observations": np.zeros(packed, dtype),
             "actions": np.zeros(capacity, np.int64) if action.discrete else np.zeros((capacity, action.size), "f4"),
             "rewards": np.zeros(capacity),
-            "following": np.zeros(packed, spaces.observation.dtype),  # The next observation.
+            "following": np.zeros(packed, dtype),  # The next observation.
             "terminal": np.zeros(capacity, bool),
             "previous": np.zeros(capacity, np.int64),  # The number of the episode's previous transition.
         }
+        # The numbers of each image's frames, in the observation and in the next observation.
+        self._frame_numbers = [np.zeros((capacity, 2, store.layout.count), np.int64) for store in self.frame_stores]
+        self._fields |= {f"frames.{index}": numbers for index, numbers in enumerate(self._frame_numbers)}
         self._next_slot = np.zeros(capacity, np.int64)
         self._tails = np.full(columns, _NO_LINK)
         """For each column, the number of its latest transition, unless that ended an episode."""
@@ -61,6 +73,11 @@ class ReplayBuffer:
 
     def __len__(self) -> int:
         return self.added - self.oldest
+
+    @property
+    def row_bytes(self) -> int:
+        """The size of one transition, without its frames."""
+        return sum(array[:1].nbytes for array in self._fields.values())
 
     def add(self, trajectory: Trajectory) -> None:
         """Adds the transitions of one rollout. It may have none."""
@@ -100,9 +117,8 @@ class ReplayBuffer:
             rewards[continues, step] = fields["rewards"][last[continues]]
             steps += continues
         discounts = np.where(fields["terminal"][last], 0.0, gamma**steps)
-        return Transitions(
-            fields["observations"][slots], fields["actions"][slots], rewards, fields["following"][last], discounts
-        )
+        observations, following = self._observations(slots, "observations"), self._observations(last, "following")
+        return Transitions(observations, fields["actions"][slots], rewards, following, discounts)
 
     def segment(self, start: int, end: int) -> Arrays:
         """Returns a copy of the transitions with the numbers from `start` to `end`, as far as they are still here."""
@@ -113,19 +129,32 @@ class ReplayBuffer:
     def bookkeeping(self) -> Arrays:
         """Returns all of the buffer's state but the transitions, which are saved as segments."""
         arrays = {"bounds": np.array([self.oldest, self.added]), "tails": self._tails, "rounds": self._next_round}
+        self.free_frames()
+        for index, store in enumerate(self.frame_stores):
+            arrays[f"frames.{index}"] = np.array([store.oldest, store.added])
         if self.priorities:
             leaves = self.priorities.leaves[: self.added]
             arrays |= {"priorities": leaves, "highest": np.array([self.priorities.max_priority])}
         return arrays
 
     def load(self, bookkeeping: Arrays, segments: Iterable[Arrays]) -> None:
-        """Restores the buffer from segments, the oldest first. If one is missing, only those after it are kept."""
+        """Restores the buffer from segments, the oldest first. If one is missing, only those after it are kept.
+
+        The frame stores must already be loaded. Segments of format 1 have whole images, and no frame numbers.
+        """
         oldest, added = bookkeeping["bounds"].tolist()
         for segment in segments:
             if (start := int(segment["start"][0])) != self.added:
                 self.oldest = self.added = start
-            self._append({name: segment[name] for name in self._fields})
+            self._append({name: segment[name] for name in self._fields if name in segment})
         self.oldest, self.added = max(self.oldest, oldest) if self.added == added else added, added
+        for index, (store, numbers) in enumerate(zip(self.frame_stores, self._frame_numbers, strict=True)):
+            if (bounds := bookkeeping.get(f"frames.{index}")) is not None:
+                if store.added != bounds[1]:
+                    store.drop_before(int(bounds[1]))
+                    store.added = store.oldest
+                first_frames = numbers.min(axis=(1, 2))[np.arange(self.oldest, self.added) % self._capacity]
+                self.oldest += int(np.flatnonzero(first_frames < store.oldest).max(initial=-1)) + 1
         self._tails, self._next_round = bookkeeping["tails"].copy(), bookkeeping["rounds"].copy()
         if self.priorities:
             slots = np.arange(self.oldest, self.added) % self._capacity
@@ -133,14 +162,56 @@ class ReplayBuffer:
             self.priorities.set(slots, bookkeeping["priorities"][slots])
             self.priorities.max_priority = float(bookkeeping["highest"][0])
 
+    def free_frames(self) -> None:
+        """Frees the frames that only overwritten transitions had."""
+        start, end = self.oldest % self._capacity, self.oldest % self._capacity + len(self)
+        for store, numbers in zip(self.frame_stores, self._frame_numbers, strict=True):
+            parts = numbers[start:end], numbers[: max(end - self._capacity, 0)]
+            store.drop_before(min(int(part.min(initial=store.added)) for part in parts))
+        self._frames_freed_at = self.added
+
+    def _observations(self, slots: Array, name: str) -> Array:
+        if not self.frame_stores:
+            return np.asarray(self._fields[name][slots])
+        stores = zip(self.frame_stores, self._frame_numbers, strict=True)
+        images = [store.read(numbers[slots, int(name == "following")]) for store, numbers in stores]
+        packed = images[0]
+        if packed.shape[1] < len(self._outside_images):
+            packed = np.empty((len(slots), len(self._outside_images)), np.uint8)
+            packed[:, self._outside_images] = self._fields[name][slots]
+            for store, image in zip(self.frame_stores, images, strict=True):
+                packed[:, store.layout.span] = image
+        return np.ascontiguousarray(packed).view(self._spaces.observation.dtype).reshape(-1, *self._spaces.packed_shape)
+
+    def _with_frame_numbers(self, rows: Arrays) -> Arrays:
+        """Moves the images of new transitions into the frame stores."""
+        names, count = ("observations", "following"), len(rows["rewards"])
+        pair = [np.ascontiguousarray(rows[name]).reshape(count, -1).view(np.uint8) for name in names]
+        rows = rows | {name: packed[:, self._outside_images] for name, packed in zip(names, pair, strict=True)}
+        for index, (store, stored) in enumerate(zip(self.frame_stores, self._frame_numbers, strict=True)):
+            new: list[tuple[list[int], list[int]]] = []
+            for before, after, previous in zip(*map(store.layout.cut, pair), rows["previous"].tolist(), strict=True):
+                if previous >= self.added:
+                    earlier = new[previous - self.added][1]
+                else:
+                    earlier = stored[previous % self._capacity, 1].tolist() if previous >= self.oldest else []
+                new.append((numbers := store.add(before, earlier), store.add(after, numbers)))
+            rows[f"frames.{index}"] = np.array(new)
+        return rows
+
     def _append(self, rows: Arrays) -> None:
+        if self.frame_stores and "frames.0" not in rows and len(rows["rewards"]):
+            if self.added - self._frames_freed_at > self._capacity // 64:
+                self.free_frames()
+            rows = self._with_frame_numbers(rows)
         count = len(rows["rewards"])
         kept = slice(max(count - self._capacity, 0), count)
         slots, previous = (self.added + np.arange(count))[kept] % self._capacity, rows["previous"][kept]
         self.added += count
         self.oldest = max(self.oldest, self.added - self._capacity)
         for name, array in rows.items():
-            self._fields[name][slots] = array[kept]
+            if count:
+                self._fields[name][slots] = array[kept]
         self._next_slot[slots] = _NO_LINK
         linked = previous >= self.oldest
         self._next_slot[previous[linked] % self._capacity] = slots[linked]

@@ -12,7 +12,7 @@ from rollcast.envs.spaces import Spaces
 from rollcast.errors import UnfixableError
 from rollcast.interfaces import UpdateContext
 from rollcast.models.mlp import MLP
-from rollcast.models.networks import TwinCritics, feature_size, make_trunk
+from rollcast.models.networks import TwinCritics, feature_size, make_trunk, pinned_dimensions
 from rollcast.models.obs_batch import ObsBatch
 from rollcast.models.optimizer import Adam
 from rollcast.models.target_network import TargetNetwork
@@ -25,12 +25,15 @@ from rollcast.spec.network import Network
 class SquashedGaussianActor(nn.Module):
     """Gives actions from -1 to 1: the tanh of a Gaussian whose mean and deviation depend on the observation."""
 
+    pinned: Tensor | None
+
     def __init__(
         self, spaces: Spaces, network: Network, generator: torch.Generator, trunk: Trunk | None = None
     ) -> None:
         """`trunk` only sets the input width. It belongs to the critics, who alone train it (Yarats et al., 2019)."""
         super().__init__()
         self.policy = MLP(feature_size(spaces, trunk), network, 2 * spaces.action.size, None, generator)
+        self.register_buffer("pinned", pinned_dimensions(spaces), persistent=False)
 
     def forward(self, encoded: ObsBatch, noise: Tensor) -> tuple[Tensor, Tensor]:
         """From standard normal noise `[B, act]`, returns actions `[B, act]` and their log probabilities `[B]`."""
@@ -40,7 +43,10 @@ class SquashedGaussianActor(nn.Module):
         # The slope of tanh is 4 / (2 cosh)^2. This is half of log(2 cosh), computed without overflow.
         half_log_cosh = torch.sub(nn.functional.softplus(unsquashed, beta=2), unsquashed, alpha=0.5)
         constant = noise.square().mul_(0.5).add_(0.5 * math.log(2 * math.pi) + math.log(4))
-        return unsquashed.tanh(), -torch.sub(log_std + constant, half_log_cosh, alpha=4).sum(1)
+        surprises = torch.sub(log_std + constant, half_log_cosh, alpha=4)
+        if self.pinned is not None:  # A dimension that has one value has no entropy.
+            surprises = surprises.masked_fill(self.pinned, 0)
+        return unsquashed.tanh(), -surprises.sum(1)
 
 
 class SAC(OffPolicyAlgorithm):
@@ -64,6 +70,8 @@ class SAC(OffPolicyAlgorithm):
         self.actor_optimizer = Adam(self.actor, self.dist)
         self.critic_optimizer = Adam(self.critics, self.dist)
         self.temperature_optimizer = Adam(self.temperature, self.dist)
+        self.target_entropy = -int(np.not_equal(spaces.action.low, spaces.action.high).sum())
+        """It is -1 for each dimension of the action that can vary."""
 
     def gradient_step(
         self, batch: ReplayBatch, learning_rate: float, context: UpdateContext, rng: np.random.Generator
@@ -83,10 +91,10 @@ class SAC(OffPolicyAlgorithm):
         policy_loss = (alpha * log_probs - self.critics.forward(encoded, actions, frozen=True).amin(1)).mean()
         self.actor_optimizer.minimize(policy_loss, learning_rate, batch_fraction=batch.batch_fraction)
 
-        # The gradient of log alpha is the entropy less its target, which is -1 for each dimension of the action.
+        # The gradient of log alpha is the entropy less its target.
         entropy = -log_probs.detach().mean()
         self.temperature_optimizer.step(
-            (entropy + space.size).reshape(1), learning_rate, batch_fraction=batch.batch_fraction
+            (entropy - self.target_entropy).reshape(1), learning_rate, batch_fraction=batch.batch_fraction
         )
 
         self.target.soft_update(self.settings.tau)

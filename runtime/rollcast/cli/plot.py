@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -44,9 +44,9 @@ def plot(
     from rollcast.telemetry.tensorboard_events import scalars
 
     runs = {location: _read_run(location) for location in _run_folders(locations)}
-    curves = {location: curve_of(rows, metric, against) for location, (_, _, rows) in runs.items()}
+    curves = {location: curve_of(rows, metric, against, scores) for location, (_, _, rows, scores) in runs.items()}
     if not (kept := [location for location, curve in curves.items() if len(curve.x)]):
-        known = sorted({name for _, _, rows in runs.values() for row in rows[-1:] for name, _ in scalars(row)})
+        known = sorted({name for _, _, rows, _ in runs.values() for row in rows[-1:] for name, _ in scalars(row)})
         fail(f"no run has the metric {metric}; they have {', '.join(known) or 'none yet'}")
     for location in curves.keys() - kept:
         warn(f"{location} has no {metric}, and is left out")
@@ -74,8 +74,8 @@ def _run_folders(locations: list[str]) -> list[str]:
     return list(found.values())
 
 
-def _read_run(location: str) -> tuple[str, dict[str, Any], list[dict[str, Any]]]:
-    """Returns a run's job name, its `spec.training`, and the rows of its metrics."""
+def _read_run(location: str) -> tuple[str, dict[str, Any], list[dict[str, Any]], list[dict[str, Any]]]:
+    """Returns a run's job name, its `spec.training`, and the rows of its metrics and of its evaluations."""
     from rollcast.storage.bucket import is_url, local_file
     from rollcast.telemetry.metrics_file import read_rows
 
@@ -84,11 +84,14 @@ def _read_run(location: str) -> tuple[str, dict[str, Any], list[dict[str, Any]]]
     with _reading(location):
         with local_file(location, filenames.METRICS) as path:
             rows = read_rows(path)
+        evaluations = []
+        with suppress(FileNotFoundError), local_file(location, filenames.EVALUATIONS) as path:
+            evaluations = read_rows(path)
         with local_file(location, filenames.JOB) as path:
             job = load_job(path)
     if job.spec.training is None:
         fail(f"the job in {location} has no spec.training")
-    return job.metadata.name, job.spec.training.document(), rows
+    return job.metadata.name, job.spec.training.document(), rows, evaluations
 
 
 @contextmanager

@@ -51,16 +51,15 @@ def run(
         status, out = launch(job, job_file, out, redis, in_process=debug)
     except (UnfixableError, JobError) as error:
         fail(str(error))
-    _print_outcome(status, out, time.monotonic() - start, logs=not debug)
+    _print_outcome(status, out, time.monotonic() - start)
 
 
-def _print_outcome(status: Status, out: Path, seconds: float, *, logs: bool) -> None:
+def _print_outcome(status: Status, out: Path, seconds: float) -> None:
     from rollcast.storage.checkpoints import checkpoint_paths
 
     progress, quoted = status.progress, shlex.quote(str(out))
     if status.phase is Phase.FAILED:
-        where = f"\nLogs: {out / filenames.LOGS}" if logs else ""
-        fail(f"the job failed ({status.reason}): {status.message}{where}", EXIT_FAILED)
+        fail(f"the job failed ({status.reason}): {status.message}\nLogs: {out / filenames.LOGS}", EXIT_FAILED)
     if status.phase is not Phase.SUCCEEDED:
         saved = checkpoint_paths(out)
         where = f", with a checkpoint at step {int(saved[-1].stem):,}" if saved else ""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rollcast.envs import global_generators
 from rollcast.envs.factory import EnvConfig
 from rollcast.envs.gymnasium_adapter import GymnasiumAdapter
 from rollcast.envs.pettingzoo_adapter import PettingZooAdapter, SampledAction, make_pettingzoo_adapter
@@ -49,7 +50,8 @@ def run_episodes(
     Their seeds come from another stream than those of training. `on_step` is called after each reset and each step.
     """
     make_adapter = GymnasiumAdapter if env_spec.single_agent else make_pettingzoo_adapter
-    with closing(make_adapter(env_config, env_spec, seed, Purpose.EVALUATION_EPISODES, 0)) as env:
+    adapter = make_adapter(env_config, env_spec, seed, Purpose.EVALUATION_EPISODES, 0)
+    with global_generators.isolated(always=True), closing(adapter) as env:
         for episode in range(episodes):
             env.start_episode(episode)
             on_step(env)

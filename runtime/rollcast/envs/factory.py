@@ -2,16 +2,20 @@
 
 import copy
 import json
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from rollcast.envs import masks
+from rollcast.envs.arguments import with_declared_types
+from rollcast.envs.closing import close_env
+from rollcast.envs.infos import unbatch_info
 from rollcast.envs.spec import EnvSpec, env_spec_of
+from rollcast.envs.step_values import OLD_API_ADVICE, as_batch, step_result
 from rollcast.errors import UnfixableError
 from rollcast.extras import require
-from rollcast.imports import find_callable, import_from
+from rollcast.imports import find_callable, import_from, import_users_module
 
 _ATARI_FRAME_STACK = 4
 
@@ -41,24 +45,27 @@ class _SingleEnvView:
     """Makes a vector environment of size one look like a plain one. The caller resets it after each episode."""
 
     def __init__(self, vector_env: Any) -> None:
-        self._vector_env, self._iterate = vector_env, import_module("gymnasium.vector.utils").iterate
+        self.env, self._iterate = vector_env, import_module("gymnasium.vector.utils").iterate
         self.observation_space, self.action_space = vector_env.single_observation_space, vector_env.single_action_space
         self.metadata, self.close = vector_env.metadata, vector_env.close
+        if method := masks.mask_method(vector_env):
+            self.action_masks = lambda: method()[0]
 
     def reset(self, seed: int) -> tuple[Any, dict[str, Any]]:
-        return self._first(self._vector_env.reset(seed=seed)[0]), {}
+        observations, infos = self.env.reset(seed=seed)
+        return self._first(observations), unbatch_info(infos, 0)
 
     def step(self, action: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        actions = batch_actions(self.action_space, [action])
-        observations, rewards, terminated, truncated, _ = self._vector_env.step(actions)
-        return self._first(observations), rewards[0], terminated[0], truncated[0], {}
+        observations, *values, infos = step_result(self.env.step(batch_actions(self.action_space, [action])))
+        reward, terminated, truncated = map(as_batch, values, [1] * 3, ("rewards", "terminated", "truncated"))
+        return self._first(observations), reward, terminated, truncated, unbatch_info(infos, 0)
 
     def render(self) -> Any:
-        frames = self._vector_env.render()
+        frames = self.env.render()
         return None if frames is None else frames[0]
 
     def _first(self, observations: Any) -> Any:
-        return next(self._iterate(self._vector_env.observation_space, observations))
+        return next(self._iterate(self.env.observation_space, observations))
 
 
 def batch_actions(space: Any, actions: list[Any]) -> Any:
@@ -92,24 +99,27 @@ def make_vector_env(env_config: EnvConfig, num_envs: int, expected: EnvSpec | No
     return vector_env
 
 
-def describe_env(env_config: EnvConfig) -> EnvSpec:
-    """Builds one environment to read its agents and their spaces, and closes it again."""
-    env = make_env(env_config)
+def reset_env(env: Any, env_config: EnvConfig, kind: str, seed: int) -> Any:
+    """Returns what the environment's `reset` returns: (observation, info), or for a turn-based game nothing."""
     try:
-        return env_spec_of(env)
-    finally:
-        close_env(env)
-
-
-def close_env(env: Any) -> None:
-    """Closes an environment and ignores errors: one that has just failed may fail again, and hide the first error."""
-    with suppress(Exception):
-        env.close()
+        result = env.reset(seed=seed)
+    except TypeError as error:
+        if "unexpected keyword argument" not in str(error) or "reset()" not in str(error):
+            raise
+        raise UnfixableError(
+            f"reset() of {env_config} should take `seed` and `options`, but {error}. {OLD_API_ADVICE}"
+        ) from None
+    if kind != "turns" and (not isinstance(result, tuple) or len(result) != 2):
+        raise UnfixableError(
+            f"reset() of {env_config} should return (observation, info), and not only one value. {OLD_API_ADVICE}"
+        )
+    return result
 
 
 def _build(env_config: EnvConfig, num_envs: int = 1) -> Any:
     import gymnasium
 
+    env = None
     try:
         env = _build_unwrapped(env_config, num_envs)
         _check_env_type(env, env_config)
@@ -119,10 +129,15 @@ def _build(env_config: EnvConfig, num_envs: int = 1) -> Any:
             env = gymnasium.wrappers.FrameStackObservation(env, _ATARI_FRAME_STACK)
         for wrapper in copy.deepcopy(env_config.wrappers):
             module = "" if ":" in wrapper["name"] else f"gymnasium.wrappers{'.vector' * env_config.batched}:"
-            env = find_callable(module + wrapper["name"])(env, **wrapper["kwargs"])
-            _check_env_type(env, env_config, f"the wrapper {wrapper['name']}")
-    except (ImportError, gymnasium.error.Error) as error:
-        raise UnfixableError(f"cannot build the environment {env_config}: {error}") from error
+            wrap = find_callable(module + wrapper["name"])
+            wrapped = wrap(env, **with_declared_types(wrap, wrapper["kwargs"]))
+            _check_env_type(wrapped, env_config, f"the wrapper {wrapper['name']}")
+            env = wrapped
+    except BaseException as error:
+        close_env(env)
+        if isinstance(error, ImportError | gymnasium.error.Error):
+            raise UnfixableError(f"cannot build the environment {env_config}: {error}") from error
+        raise
     return env
 
 
@@ -131,8 +146,11 @@ def _build_unwrapped(env_config: EnvConfig, num_envs: int) -> Any:
 
     kwargs = copy.deepcopy(env_config.kwargs)
     if env_config.factory:
-        return find_callable(env_config.factory)(**kwargs | ({"num_envs": num_envs} if env_config.batched else {}))
+        factory = find_callable(env_config.factory)
+        return factory(**with_declared_types(factory, kwargs) | ({"num_envs": num_envs} if env_config.batched else {}))
     name = str(env_config.id)
+    if ":" in name:
+        import_users_module(name.partition(":")[0])
     if env_config.atari or name.startswith("ALE/"):
         require("atari", "ale_py")
         import_module("ale_py")  # Importing it registers its games.
@@ -142,6 +160,10 @@ def _build_unwrapped(env_config: EnvConfig, num_envs: int) -> Any:
         kwargs = {"reward_clipping": False} | kwargs if env_config.atari else kwargs
         return gymnasium.make_vec(name, num_envs, vectorization_mode="vector_entry_point", **kwargs)
     defaults: dict[str, Any] = {"disable_env_checker": True} | ({"frameskip": 1} if env_config.atari else {})
+    if any(isinstance(value, list) for value in kwargs.values()):
+        entry_point = getattr(gymnasium.registry.get(name.rpartition(":")[2]), "entry_point", None)
+        constructor = find_callable(entry_point) if isinstance(entry_point, str) else entry_point
+        kwargs = with_declared_types(constructor, kwargs) if constructor else kwargs
     return gymnasium.make(name, **defaults | kwargs)
 
 
@@ -160,7 +182,10 @@ def _check_env_type(env: Any, env_config: EnvConfig, source: str | None = None) 
 
 
 def _check_spec(env: Any, env_config: EnvConfig, expected: EnvSpec | None) -> Any:
-    if expected and (difference := expected.difference(env_spec_of(env))):
+    try:
+        if expected and (difference := expected.difference(env_spec_of(env))):
+            raise UnfixableError(f"the policy is for {difference[0]}, but {env_config} now has {difference[1]}")
+    except UnfixableError:
         close_env(env)
-        raise UnfixableError(f"the policy is for {difference[0]}, but {env_config} now has {difference[1]}")
+        raise
     return env

@@ -6,10 +6,14 @@ from zlib import crc32
 
 import numpy as np
 
+from rollcast.envs import global_generators, masks
 from rollcast.envs.replayable import ReplayableEnv
 from rollcast.envs.shard_state import OpenEpisode
 from rollcast.envs.spaces import Array
+from rollcast.envs.step_values import as_flag, as_reward, step_result
 from rollcast.errors import UnfixableError
+
+_FLOATS = {np.dtype(name) for name in ("float16", "float32", "float64")}
 
 
 class GymnasiumAdapter(ReplayableEnv):
@@ -25,26 +29,41 @@ class GymnasiumAdapter(ReplayableEnv):
     """The sum of the current episode's rewards so far."""
 
     def start_episode(self, episode: int, env_kwargs: str = "") -> None:
-        self._space, self.episode_return = self._env_spec.groups[0].spaces.observation, 0.0
-        # An array of this shape needs no packing.
-        self._plain_shape = None if self._space.leaves else self._space.shape
-        observation, _ = self._reset(episode, env_kwargs)
-        self.observation = self.copy_observation(self._pack(observation))
+        self._spaces, self.episode_return = self._env_spec.groups[0].spaces, 0.0
+        self._space = space = self._spaces.observation
+        # An array of this shape needs no packing if it has the space's dtype, or if both dtypes are floats.
+        self._plain_shape = None if space.leaves or self._spaces.masked else space.shape
+        self._plain_dtypes = _FLOATS if space.dtype.startswith("float") else {np.dtype(space.dtype)}
+        observation, info = self._reset(episode, env_kwargs)
+        self._mask_method = masks.mask_method(self.env) if self._spaces.masked else None
+        self.observation = self.copy_observation(self._pack(observation, info))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool]:
         """Returns the packed observation, the reward, `terminated` and `truncated`.
 
         The observation may be an array that the environment will overwrite. To keep it, use `copy_observation`.
         """
-        observation, reward, terminated, truncated, info = self.env.step(action)
+        if global_generators.swapped:
+            self._generators.activate()
+        result = self.env.step(action)
+        try:
+            observation, reward, terminated, truncated, info = result
+        except (TypeError, ValueError):
+            observation, reward, terminated, truncated, info = self._checked(result)
+        if type(reward) is not float or type(terminated) is not bool or type(truncated) is not bool:
+            _, reward, terminated, truncated, _ = self._checked((None, reward, terminated, truncated, None))
         if info:
             self._update_info(info)
-        if type(reward) is not float:
-            reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+            if not self._spaces.masked and masks.KEY in self.info:
+                self._warn_of_unused_mask()
         self.length += 1
         self.episode_return += reward
-        if type(observation) is not np.ndarray or observation.shape != self._plain_shape:
-            observation = self._pack(observation)
+        if (
+            type(observation) is not np.ndarray
+            or observation.shape != self._plain_shape
+            or observation.dtype not in self._plain_dtypes
+        ):
+            observation = self._pack(observation, info, terminal=terminated)
         return observation, reward, terminated, truncated
 
     def copy_observation(self, observation: Any) -> Array:
@@ -75,14 +94,20 @@ class GymnasiumAdapter(ReplayableEnv):
             self.hash_steps(self.observation, np.array(reward), next_observation)
         return self.digest() == episode.digest
 
-    def _pack(self, observation: Any) -> Any:
-        space, name = self._space, self._env_config
-        if space.leaves:
-            try:
-                return space.pack(observation)
-            except (ValueError, TypeError) as error:
-                raise UnfixableError(f"{name} gave an observation that is not in {space}: {error}") from None
-        # Without this check, NumPy would silently broadcast a smaller observation to the space's shape.
-        if (shape := np.shape(observation)) != space.shape:
-            raise UnfixableError(f"{name} gave an observation of shape {shape}, which is not in {space}")
-        return observation
+    def _checked(self, result: Any) -> tuple[Any, float, bool, bool, Any]:
+        try:
+            observation, reward, terminated, truncated, info = step_result(result)
+            flags = as_flag(terminated, "terminated"), as_flag(truncated, "truncated")
+            return observation, as_reward(reward), *flags, info
+        except ValueError as error:
+            raise self._refusal(error) from None
+
+    def _pack(self, observation: Any, info: Any, *, terminal: bool = False) -> Array:
+        mask = None
+        if self._spaces.masked and not terminal:  # No action follows a terminal state.
+            mask = masks.mask_in(info)
+            mask = self._mask_method() if mask is None and self._mask_method else mask
+        try:
+            return self._spaces.pack(observation, mask)
+        except (ValueError, TypeError) as error:
+            raise UnfixableError(f"{self._env_config} gave a bad observation: {error}") from None

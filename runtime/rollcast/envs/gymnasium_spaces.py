@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from rollcast.envs.images import default_image
 from rollcast.envs.nesting import Node
-from rollcast.envs.spaces import LARGEST, Array, Image, Space, Spaces
+from rollcast.envs.spaces import LARGEST, Array, Space, Spaces
 from rollcast.errors import UnfixableError
 
-MIN_IMAGE_SIDE = 8
+# A larger bound usually stands for no bound, and dividing an image by it would leave nothing to see.
+_LARGEST_PIXEL = 2**16
 _SUPPORTED = "a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict, Tuple or OneOf of them"
 
 
@@ -44,6 +46,11 @@ def _convert(space: Any, what: str) -> Space:
             index = [walk(spaces.Discrete(len(keys)), where)] if isinstance(space, spaces.OneOf) else []
             children = [*index, *(walk(space.spaces[key], f"{where}[{key}]") for key in keys)]
             return ["OneOf", ["index", *keys], children] if index else ["Tuple", keys, children]
+        if any(kind.__module__.startswith("gym.spaces") for kind in type(space).__mro__):
+            raise UnfixableError(
+                f"the {what} space{where} is from the old gym package, and Rollcast needs Gymnasium's. "
+                "Import gymnasium in its place, or wrap the environment in shimmy's GymV26CompatibilityV0"
+            )
         if (leaf := _convert_leaf(space, is_observation=what.endswith("observation"))) is None:
             raise UnfixableError(
                 f"the {what} space{where} {str(space)[:200]} is not supported: it should be {_SUPPORTED}"
@@ -75,7 +82,11 @@ def _convert_leaf(space: Any, *, is_observation: bool) -> Space | None:
         highest = space.start.astype(np.int64) + space.nvec.astype(np.int64) - 1
         return Space("MultiDiscrete", shape, dtype, low=_bounds(space.start), high=_bounds(highest))
     if is_observation:
-        return Space("Box", shape, dtype, image=_detect_image(space) if isinstance(space, spaces.Box) else None)
+        if not isinstance(space, spaces.Box):
+            return Space("Box", shape, dtype)
+        bounds = np.abs(np.array([space.low.min(), space.high.max()], np.float64))
+        largest = float(bounds.max()) if bounds.max() <= _LARGEST_PIXEL else 0.0
+        return Space("Box", shape, dtype, image=default_image(shape, dtype, largest), largest=largest)
     if isinstance(space, spaces.MultiBinary):
         return Space("MultiBinary", shape, dtype, low=_bounds(np.zeros(shape)), high=_bounds(np.ones(shape)))
     return Space("Box", shape, dtype, low=_bounds(space.low), high=_bounds(space.high))
@@ -84,12 +95,3 @@ def _convert_leaf(space: Any, *, is_observation: bool) -> Space | None:
 def _bounds(values: Array) -> tuple[float, ...]:
     """Flattens bounds and clips them to float32's range. JSON has no infinity, and actions are float32 anyway."""
     return tuple(np.clip(values.astype(np.float64).ravel(), -LARGEST, LARGEST).tolist())
-
-
-def _detect_image(box: Any) -> Image | None:
-    """Takes the two longest adjacent axes of a Box of bytes or booleans as height and width. The earlier win a tie."""
-    shape = box.shape
-    if box.dtype not in (np.uint8, np.bool_) or not 2 <= len(shape) <= 4:
-        return None
-    axis = max(range(len(shape) - 1), key=lambda axis: min(shape[axis : axis + 2]))
-    return Image(axis, max(float(box.high.max()), 1)) if min(shape[axis : axis + 2]) >= MIN_IMAGE_SIDE else None

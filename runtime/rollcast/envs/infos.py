@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rollcast.envs.masks import KEY, METHOD
 from rollcast.envs.spaces import LARGEST
 
 MAX_NAMES = 64
@@ -32,7 +33,7 @@ def unbatch_info(batched: Mapping[Any, Any], env: int) -> dict[Any, Any]:
             continue
         if isinstance(values, Mapping):
             info[name] = unbatch_info(values, env)
-        elif isinstance(values, np.ndarray) and values.ndim and env < len(values):
+        elif (isinstance(values, np.ndarray) and values.ndim and env < len(values)) or name in (KEY, METHOD):
             info[name] = values[env]
     return info
 

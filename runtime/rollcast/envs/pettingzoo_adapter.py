@@ -5,18 +5,21 @@ An agent's transition runs from one of its actions to its next. In a turn-based 
 
 import struct
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
 
+from rollcast import job_warnings
+from rollcast.envs import masks
 from rollcast.envs.factory import EnvConfig
 from rollcast.envs.replayable import ReplayableEnv
 from rollcast.envs.seeds import Purpose
 from rollcast.envs.shard_state import OpenEpisode
 from rollcast.envs.spaces import LARGEST, Array
 from rollcast.envs.spec import EnvSpec
+from rollcast.envs.step_values import as_flag, as_reward, step_result
 from rollcast.errors import UnfixableError
 
 
@@ -76,6 +79,7 @@ class PettingZooAdapter(ReplayableEnv):
             env_actions[self._agent_ids[agent]] = self._spaces[agent].action.to_env_actions(batch)[0]
         self.observations, self._completed = {}, []
         self.length += 1
+        self._generators.activate()
         self._step_env(env_actions)
         if not self.observations:
             # The environment removed these agents without giving them a last observation or reward.
@@ -118,13 +122,32 @@ class PettingZooAdapter(ReplayableEnv):
     def _step_env(self, actions: dict[Any, Any]) -> None:
         """Steps the environment, and calls `_observe` for each agent that acts next or is done."""
 
-    def _observe(self, agent_id: Any, observation: Any, info: Any, reward: Any, *, done: bool, truncated: bool) -> None:
-        """Checks and hashes what the environment gave one agent, and completes that agent's pending transition."""
-        agent, reward = str(agent_id), float(reward.item() if isinstance(reward, np.ndarray) else reward)
+    def _observe(
+        self,
+        agent_id: Any,
+        observation: Any,
+        info: Any,
+        reward: Any = 0,
+        flags: Any = (False, False),
+        *,
+        gone: bool = False,
+    ) -> None:
+        """Checks and hashes what the environment gave one agent, and completes that agent's pending transition.
+
+        `flags` are its `terminated` and `truncated`. An agent that is `gone` is done whatever they say.
+        """
+        try:
+            agent, reward = str(agent_id), as_reward(reward)
+            terminated, truncated = as_flag(flags[0], "terminated"), as_flag(flags[1], "truncated")
+        except ValueError as error:
+            raise self._refusal(error) from None
+        done, truncated = terminated or truncated or gone, truncated and not terminated
         if (spaces := self._spaces.get(agent)) is None:
             raise UnfixableError(f"{self._env_config} has the agent {agent}, which is not among its possible_agents")
         try:
-            mask = info.get("action_mask") if spaces.masked and isinstance(info, Mapping) else None
+            if (mask := masks.mask_in(info)) is not None and not spaces.masked:
+                self._warn_of_unused_mask()
+                mask = None
             packed = spaces.placeholder() if done and observation is None else spaces.pack(observation, mask)
         except (ValueError, TypeError, KeyError) as error:
             raise UnfixableError(f"{self._env_config} gave {agent} a bad observation: {error}") from None
@@ -145,6 +168,14 @@ class PettingZooAdapter(ReplayableEnv):
         if not done:
             self.observations[agent] = packed
 
+    def _warn_of_lost_rewards(self, rewards: Mapping[Any, Any], observed: Container[Any]) -> None:
+        for agent, reward in rewards.items():
+            if agent not in observed and np.any(reward):
+                job_warnings.warn(
+                    f"{self._env_config} gave a reward to {agent} when that agent was not in the episode, so it "
+                    "is dropped. Keep the agent in `agents` until it has had its last reward"
+                )
+
 
 class ParallelAdapter(PettingZooAdapter):
     """Steps a PettingZoo environment whose agents all act at once."""
@@ -152,21 +183,21 @@ class ParallelAdapter(PettingZooAdapter):
     def _after_reset(self, reset_result: Any) -> None:
         observations, infos = reset_result
         for agent in self.env.agents:
-            self._observe(agent, observations[agent], infos.get(agent), 0, done=False, truncated=False)
+            self._observe(agent, observations[agent], infos.get(agent))
 
     def _step_env(self, actions: dict[Any, Any]) -> None:
-        observations, rewards, terminations, truncations, infos = self.env.step(actions)
+        result = self.env.step(actions)
+        try:
+            observations, rewards, terminations, truncations, infos = step_result(result)
+            if not all(hasattr(values, "get") for values in result):
+                raise ValueError("should return five dicts from step(), each with the agents as its keys")
+        except ValueError as error:
+            raise self._refusal(error) from None
         present = dict.fromkeys(self.env.agents)
-        for agent in actions | present:
-            terminated, truncated = bool(terminations.get(agent)), bool(truncations.get(agent))
-            self._observe(
-                agent,
-                observations.get(agent),
-                infos.get(agent),
-                rewards.get(agent, 0),
-                done=terminated or truncated or agent not in present,
-                truncated=truncated and not terminated,
-            )
+        for agent in (observed := actions | present):
+            flags, gone = (terminations.get(agent), truncations.get(agent)), agent not in present
+            self._observe(agent, observations.get(agent), infos.get(agent), rewards.get(agent, 0), flags, gone=gone)
+        self._warn_of_lost_rewards(rewards, observed)
 
 
 class TurnBasedAdapter(PettingZooAdapter):
@@ -177,6 +208,8 @@ class TurnBasedAdapter(PettingZooAdapter):
 
     def _step_env(self, actions: dict[Any, Any]) -> None:
         self.env.step(*actions.values())
+        if len(agents := self.env.agents) < len(self._agent_ids):
+            self._warn_of_lost_rewards(getattr(self.env, "rewards", {}), agents)
         self._advance_to_next_agent()
 
     def _advance_to_next_agent(self) -> None:
@@ -186,8 +219,7 @@ class TurnBasedAdapter(PettingZooAdapter):
             if (agent := self.env.agent_selection) in removed:
                 raise UnfixableError(f"{self._env_config} kept {agent} after step(None), which should remove it")
             observation, reward, terminated, truncated, info = self.env.last()
-            done = bool(terminated or truncated)
-            self._observe(agent, observation, info, reward, done=done, truncated=not terminated)
+            self._observe(agent, observation, info, reward, (terminated, truncated))
             if not self.observations:
                 removed.add(agent)
                 self.env.step(None)

@@ -4,7 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from rollcast.envs.factory import EnvConfig, close_env, make_env
+from rollcast import job_warnings
+from rollcast.envs.closing import close_env
+from rollcast.envs.factory import EnvConfig, make_env, reset_env
+from rollcast.envs.global_generators import PrivateGenerators
 from rollcast.envs.seeds import Purpose, episode_seed
 from rollcast.envs.shard_state import OpenEpisode
 from rollcast.envs.spec import EnvSpec
@@ -33,6 +36,7 @@ class ReplayableEnv(ABC):
         """The latest value of each key that has appeared in the `info` of this episode's steps."""
         self._env_config, self._env_spec, self._seed, self._purpose = env_config, env_spec, seed, purpose
         self._observation_hash = self._reward_hash = 0
+        self._generators = PrivateGenerators()
 
     @abstractmethod
     def start_episode(self, episode: int, env_kwargs: str = "") -> None:
@@ -48,9 +52,8 @@ class ReplayableEnv(ABC):
 
     def close(self) -> None:
         """Closes the user's environment. The next episode builds a new one."""
-        if self.env is not None:
-            close_env(self.env)
-            self.env = None
+        env, self.env = self.env, None
+        close_env(env)
 
     def _make_env(self, env_config: EnvConfig) -> Any:
         return make_env(env_config, self._env_spec)
@@ -61,13 +64,22 @@ class ReplayableEnv(ABC):
 
     def _reset(self, episode: int, env_kwargs: str) -> Any:
         """Returns what the environment's own `reset` returned."""
+        self._generators.activate()
         if self._env_config.fresh_each_episode or env_kwargs != self.env_kwargs:
             self.close()
         if self.env is None:
             self.env = self._make_env(self._env_config.with_kwargs(env_kwargs))
         self.episode, self.length, self.env_kwargs, self.info = episode, 0, env_kwargs, {}
         self._observation_hash = self._reward_hash = 0
-        result = self.env.reset(seed=episode_seed(self._seed, self._purpose, self.index, episode))
-        if self._env_spec.kind != "turns" and (not isinstance(result, tuple) or len(result) != 2):
-            raise UnfixableError(f"reset() of {self._env_config} should return (observation, info)")
-        return result
+        seed = episode_seed(self._seed, self._purpose, self.index, episode)
+        return reset_env(self.env, self._env_config, self._env_spec.kind, seed)
+
+    def _refusal(self, error: ValueError) -> UnfixableError:
+        """Returns the error for a value that a function of `step_values` has refused."""
+        return UnfixableError(f"{self._env_config} {error}")
+
+    def _warn_of_unused_mask(self) -> None:
+        job_warnings.warn(
+            f"{self._env_config} gives action masks that this policy does not use. A new run uses them if the actions "
+            "are discrete and reset() already gives a mask"
+        )

@@ -48,6 +48,11 @@ def shard_state_after(before: ShardState, rollout: Rollout, max_replay_steps: in
     return state
 
 
+def resimulation_steps(state: ShardState) -> int:
+    """Returns how often restoring a shard calls `step`. One call steps a whole vector environment."""
+    return sum(len(episode.actions) for episode in state if episode.actions is not None)
+
+
 def pack_shard_states(states: list[ShardState]) -> tuple[dict[str, Array], list[str]]:
     """Returns the states of all shards as a checkpoint stores them: named arrays, and the distinct `env_kwargs`."""
     episodes = [episode for state in states for episode in state]

@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from rollcast.envs import nesting
+from rollcast.envs import masks, nesting
 
 Array = NDArray[Any]
 LARGEST = float(np.finfo(np.float32).max)
@@ -55,6 +55,12 @@ class Space:
     """How a nested space arranges its leaves, as the JSON of a `nesting.Node`."""
     # Not compared, because a policy of format 1 treats images as plain numbers and must still fit its environment.
     image: Image | None = field(default=None, compare=False)
+    # These say how a policy reads the space, so they are not compared either.
+    centre: tuple[float, ...] = field(default=(), compare=False)
+    scale: tuple[float, ...] = field(default=(), compare=False)
+    """If a Box of actions has these, the environment gets `centre + scale * action`."""
+    largest: float = field(default=0.0, compare=False)
+    """The largest finite bound of a Box of observations, in case a job makes it an image. Files do not hold it."""
 
     def __post_init__(self) -> None:
         if self.size > MAX_SIZE:
@@ -87,6 +93,11 @@ class Space:
         return tuple(int(high - low) + 1 for low, high in zip(self.low, self.high, strict=True))
 
     @cached_property
+    def options(self) -> int:
+        """The number of options of all discrete choices together, which is the length of an action mask."""
+        return sum(self.counts)
+
+    @cached_property
     def continuous(self) -> int:
         """The number of continuous values in a member, not counting images."""
         return sum(math.prod(part.shape) for part in self.parts if part.kind == "Box" and not part.image)
@@ -112,13 +123,37 @@ class Space:
         The result is a copy, because an environment may write its next observation over this one.
         """
         if not self.leaves:
-            array = np.array(member, self.dtype)
+            array = self.cast(member)
             if array.shape != self.shape:
                 raise ValueError(f"expected one observation in {self}; found the shape {array.shape}")
             return array
         given = dict(nesting.leaves_of(self.node, member))
         arrays = [leaf.pack(given[i]) if i in given else leaf.placeholder() for i, leaf in enumerate(self.leaves)]
         return np.concatenate([array.ravel().view(np.uint8) for array in arrays])
+
+    def cast(self, values: Any) -> Array:
+        """Returns a copy of `values` in the space's dtype. Raises ValueError if more than precision would be lost."""
+        array = np.array(values)
+        if array.dtype == self._dtype:
+            return array
+        if array.dtype.kind not in "biuf":
+            if array.dtype != object or any(value is None for value in array.flat):
+                raise ValueError(f"expected numbers in {self}; found {str(values)[:80]}")
+            array = array.astype(np.float64)
+        if self._dtype.kind == "f":
+            return array.astype(self._dtype)
+        with np.errstate(invalid="ignore"):
+            converted = array.astype(self._dtype)
+        if (changed := converted != array).any():
+            raise ValueError(
+                f"the value {array[changed].flat[0]} would become {converted[changed].flat[0]} in {self}. "
+                "Declare a space with a dtype that holds the values, or convert them in the environment"
+            )
+        return converted
+
+    @cached_property
+    def _dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.dtype)
 
     def placeholder(self) -> Array:
         """Returns a valid packed member, to stand in where there is no real one."""
@@ -183,6 +218,8 @@ class Space:
                 leaf.to_env_actions(actions[:, span]) for leaf, span in zip(self.leaves, self.spans(), strict=True)
             ]
             return [nesting.assembled(self.node, values) for values in zip(*columns, strict=True)]
+        if self.scale:
+            actions = actions * self.scale + self.centre
         values = actions + self.low if self.counts else np.minimum(np.maximum(actions, self.low), self.high)
         if np.dtype(self.dtype).kind != "f":
             values = np.rint(values)
@@ -211,25 +248,32 @@ class Spaces:
 
     observation: Space
     action: Space
-    masked: bool = False
-    """Whether a packed observation is the flattened observation followed by a 0 or 1 for each action."""
+    # Not compared, because a policy that was trained without masks must still fit its environment.
+    masked: bool = field(default=False, compare=False)
+    """Whether a packed observation is the flattened observation followed by a 0 or 1 for each discrete option."""
 
     @property
     def packed_shape(self) -> tuple[int, ...]:
         """The shape of one packed observation with its mask. Other docstrings write it as `obs`."""
-        return (math.prod(self.observation.shape) + self.action.size,) if self.masked else self.observation.shape
+        return (math.prod(self.observation.shape) + self.action.options,) if self.masked else self.observation.shape
 
     @property
     def has_images(self) -> bool:
         """Whether any part of the observation is an image."""
         return any(part.image for part in self.observation.parts)
 
+    @cached_property
+    def mask_is_observed(self) -> bool:
+        """Whether the observation space itself has the mask, so that the network sees it too."""
+        return self.observation.kind == "Dict" and bool({masks.KEY, masks.METHOD} & set(self.observation.node[1]))
+
     def pack(self, observation: Any, mask: Any = None) -> Array:
         """Packs an observation as the environment gave it, into `[obs]`. A mask inside it overrides `mask`."""
-        if self.masked and isinstance(observation, Mapping) and observation.keys() == {"observation", "action_mask"}:
-            observation, mask = observation["observation"], observation["action_mask"]
-        elif self.masked and isinstance(observation, Mapping):
-            mask = observation.get("action_mask", mask)
+        if self.masked and isinstance(observation, Mapping):
+            if (inside := masks.mask_in(observation)) is not None:
+                mask = inside
+            if observation.keys() == {"observation", masks.KEY} and not self.mask_is_observed:
+                observation = observation["observation"]
         return self.with_mask(self.observation.pack(observation), mask)
 
     def placeholder(self) -> Array:
@@ -239,7 +283,7 @@ class Spaces:
     def without_mask(self, packed: Array) -> Array:
         """Strips the action masks from `[B, obs]`, which leaves `[B, *observation.shape]`."""
         if self.masked:
-            return packed[:, : -self.action.size].reshape(len(packed), *self.observation.shape)
+            return packed[:, : -self.action.options].reshape(len(packed), *self.observation.shape)
         return packed
 
     def flatten(self, packed: Array) -> Array:
@@ -252,20 +296,19 @@ class Spaces:
         return [array for part, array in zip(self.observation.parts, arrays, strict=False) if part.image]
 
     def action_mask(self, packed: Array) -> Array | None:
-        """Returns `[B, action.size]` for `[B, obs]`: True where an action is allowed. None if there are no masks."""
-        return np.asarray(packed[:, -self.action.size :] != 0) if self.masked else None
+        """Returns `[B, action.options]` for `[B, obs]`: True where an option is allowed. None if there are no masks."""
+        return np.asarray(packed[:, -self.action.options :] != 0) if self.masked else None
 
     def with_mask(self, array: Array, mask: Any) -> Array:
         """Appends an action mask to what `observation.pack` returned. A mask of None allows every action."""
-        if mask is not None and (not self.masked or np.shape(mask) != (self.action.size,)):
-            raise ValueError(f"a mask of shape {np.shape(mask)} does not fit {self}")
         if not self.masked:
+            if mask is not None:
+                raise ValueError(f"a mask does not fit this policy, which was trained without masks, for {self}")
             return array
         packed = np.ones(self.packed_shape, array.dtype)
         packed[: array.size] = array.ravel()
-        # A finished game allows no action, but its value is still computed. So an all-zero mask allows every action.
-        if mask is not None and np.any(mask):
-            packed[array.size :] = np.not_equal(mask, 0)
+        if mask is not None:
+            packed[array.size :] = masks.flat_mask(self.action, mask)
         return packed
 
     def __str__(self) -> str:

@@ -1,5 +1,6 @@
 """An environment's agents and their spaces, grouped by the policy that they act with."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -64,7 +65,7 @@ class EnvSpec:
 
     def to_document(self) -> dict[str, Any]:
         """Returns the JSON object that policy files and checkpoints hold."""
-        return dict(msgspec.to_builtins(_StoredEnvSpec(self.kind, self.groups)))
+        return dict(_without_unused_keys(msgspec.to_builtins(_StoredEnvSpec(self.kind, self.groups))))
 
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> "EnvSpec":
@@ -81,6 +82,16 @@ class _StoredEnvSpec:
     parts: tuple[PolicyGroup, ...]
 
 
+def _without_unused_keys(value: Any) -> Any:
+    """A space that needs no scaling is stored as it was before scaling existed, so its files keep their format."""
+    if isinstance(value, list | tuple):
+        return value if value and isinstance(value[0], float) else [_without_unused_keys(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    unused = ("largest",) if value.get("scale") else ("largest", "centre", "scale")
+    return {key: _without_unused_keys(item) for key, item in value.items() if key not in unused}
+
+
 def single_agent_spec(spaces: Spaces) -> EnvSpec:
     """Returns the spec of a Gymnasium environment with these spaces."""
     return EnvSpec("single", (PolicyGroup(SINGLE_AGENT_NAME, spaces, (SINGLE_AGENT_NAME,)),))
@@ -88,13 +99,29 @@ def single_agent_spec(spaces: Spaces) -> EnvSpec:
 
 def env_spec_of(env: Any) -> EnvSpec:
     """Reads the spec of a Gymnasium or PettingZoo environment. Each agent gets a group of its own."""
-    if not callable(env.action_space):
+    if (kind := kind_of(env)) == "single":
         return single_agent_spec(spaces_of(env))
+    if not (callable(env.observation_space) and callable(env.action_space)):
+        raise UnfixableError(
+            "a PettingZoo environment needs the methods observation_space(agent) and action_space(agent)"
+        )
     agents = list(getattr(env, "possible_agents", ()))
     if not agents or len(set(map(str, agents))) < len(agents):
         raise UnfixableError("a PettingZoo environment needs possible_agents: all its agents, with different names")
     groups = tuple(PolicyGroup(str(agent), spaces_of_agent(env, agent), (str(agent),)) for agent in agents)
-    return EnvSpec("turns" if hasattr(env, "last") else "parallel", groups)
+    return EnvSpec(kind, groups)
+
+
+def kind_of(env: Any) -> Literal["single", "parallel", "turns"]:
+    """Tells an environment's API by its class. Only if that says nothing do its attributes count."""
+    import gymnasium
+
+    pettingzoo = sys.modules.get("pettingzoo.utils.env")
+    if pettingzoo and isinstance(env, pettingzoo.ParallelEnv | pettingzoo.AECEnv):
+        return "parallel" if isinstance(env, pettingzoo.ParallelEnv) else "turns"
+    if isinstance(env.action_space, gymnasium.Space) or not callable(env.action_space):
+        return "single"
+    return "turns" if callable(getattr(env, "last", None)) else "parallel"
 
 
 def group_agents(env_spec: EnvSpec, policies: Sequence[tuple[str, Sequence[str]]], *, share: bool) -> EnvSpec:

@@ -82,8 +82,9 @@ def _download(url: str, folder: Path) -> None:
     try:
         bucket = Bucket(url)
         for name in bucket.names():
-            with suppress(FileNotFoundError):  # A running learner has replaced it.
-                bucket.download(name, folder)
+            if not name.startswith(filenames.INCREMENTS):
+                with suppress(FileNotFoundError):  # A running learner has replaced it.
+                    bucket.download(name, folder)
     except (UnfixableError, UnreachableError) as error:
         raise ClusterError(str(error)) from None
 

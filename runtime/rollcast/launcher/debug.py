@@ -8,20 +8,33 @@ import sys
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import chdir, closing, contextmanager
+from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 from rollcast.errors import UnfixableError
+from rollcast.lifecycle.components import components
 from rollcast.lifecycle.launch import group_name
 from rollcast.lifecycle.reports import Report
 from rollcast.lifecycle.status import Phase, Status
 from rollcast.lifecycle.supervision import stop, with_report
 from rollcast.local.folder import RunFolder
+from rollcast.local.logs import MAX_LOG_BYTES
+from rollcast.local.processes import ProcessManager
 from rollcast.spec.job import TrainingJob
 
 
 def debug(job: TrainingJob, workdir: Path, folder: RunFolder) -> Status:
     """Runs the job in this process, and returns its last status. On a terminal, an exception opens pdb."""
+    # The reaper corrects the status if this process is killed.
+    with closing(ProcessManager.open(folder)), _logging_to(folder.log_of(components(job)[0].name)) as log_file:
+        status = _run(job, workdir, folder)
+        if status.phase is Phase.FAILED:
+            log_file.handle(logging.makeLogRecord({"msg": status.message, "levelname": "ERROR"}))
+        return status
+
+
+def _run(job: TrainingJob, workdir: Path, folder: RunFolder) -> Status:
     report, status = Report(incarnation=1), Status(phase=Phase.RUNNING, reason="Debugging")
     outcome = Phase.SUSPENDED, "Interrupted", "run it again with the same --out"
     folder.save_status(status)
@@ -49,16 +62,27 @@ def debug(job: TrainingJob, workdir: Path, folder: RunFolder) -> Status:
 
 @contextmanager
 def _component_environment(job: TrainingJob) -> Iterator[None]:
-    """Sets the environment variables of the job's roles, and shows the learner's log on the terminal."""
-    earlier, log, handler = os.environ.copy(), logging.getLogger("rollcast"), logging.StreamHandler()
+    """Sets the environment variables of the job's roles."""
+    earlier = os.environ.copy()
     os.environ.update({variable.name: variable.value for variable in [*job.spec.learner.env, *job.spec.actor.env]})
-    level = log.level
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
     try:
         yield
     finally:
-        log.removeHandler(handler)
-        log.setLevel(level)
         os.environ.clear()
         os.environ.update(earlier)
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[logging.Handler]:
+    """Shows the learner's log on the terminal, and writes it to a file too. It yields the file's handler."""
+    log, file = logging.getLogger("rollcast"), RotatingFileHandler(path, "a", MAX_LOG_BYTES, 1, "utf-8")
+    file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    level, handlers = log.level, log.handlers
+    log.handlers = [*handlers, logging.StreamHandler(), file]
+    log.setLevel(logging.INFO)
+    try:
+        yield file
+    finally:
+        log.handlers = handlers
+        log.setLevel(level)
+        file.close()

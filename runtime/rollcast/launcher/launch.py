@@ -1,6 +1,5 @@
 """Runs a job on this machine to its end, for `rollcast run` and for `rollcast.run`."""
 
-import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from rollcast.errors import UnfixableError
 from rollcast.extras import require
+from rollcast.imports import module_being_imported
 from rollcast.launcher.console import describe_job
 from rollcast.launcher.debug import debug
 from rollcast.launcher.progress import ProgressView
@@ -39,6 +39,7 @@ def launch(
         UnfixableError: The job cannot start, for example because the run folder is in use.
         JobError: The job's code files cannot be used.
     """
+    refuse_launch_on_import()
     training, own_learner = job.spec.training, job.spec.learner.command is not None
     if in_process and (training is None or own_learner or job.spec.actor.command):
         raise UnfixableError("--debug is for the built-in learner and actors; run your own program under pdb yourself")
@@ -62,6 +63,15 @@ def launch(
         runner = Runner(job, workdir, folder, stack.enter_context(closing(view)), redis)
         _stop_on_signals(runner)
         return runner.run(), out
+
+
+def refuse_launch_on_import() -> None:
+    """Raises UnfixableError if a job is being started by a module that another job is importing."""
+    if module := module_being_imported():
+        raise UnfixableError(
+            f"the module {module} starts a job when it is imported, so every process that imports it would start "
+            'another. Put that call under `if __name__ == "__main__":`'
+        )
 
 
 def _prepare(
@@ -96,14 +106,9 @@ def _handlers_restored() -> Iterator[None]:
 
 
 def _stop_on_signals(runner: Runner) -> None:
-    def interrupt(*_: object) -> None:
-        runner.interrupt()
-        if os.isatty(2):
-            os.write(2, b"\r\033[KStopping. Ctrl-C again stops at once, without a checkpoint.\n")
-
     for number in _SIGNALS if _is_main_thread() else ():
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores SIGHUP.
-            signal.signal(number, interrupt)
+            signal.signal(number, lambda *_: runner.interrupt())
 
 
 def _is_main_thread() -> bool:

@@ -1,6 +1,7 @@
 """Shows the progress of a running job, as a bar on a terminal and as plain lines anywhere else."""
 
 import codecs
+import os
 import threading
 import time
 from collections import deque
@@ -107,17 +108,19 @@ class ProgressView:
         if self._live and now - self._shown_at >= _FRAME_SECONDS:
             self._shown_at, row = now, Table.grid(padding=(0, 1))
             width = max(min(_BAR_WIDTH, self._console.width - 76), 5)
-            row.add_row(ProgressBar(total, status.progress.steps, width), Text(line, no_wrap=True))
+            row.add_row(ProgressBar(total, status.progress.steps, width), Text(line, no_wrap=not status.message))
             self._live.update(row, refresh=True)
         elif not self._live and line != self._line and now - self._shown_at >= _LINE_SECONDS:
             # The wait at the start is one line, and must not hold back the first metrics.
             self._line, self._shown_at = line, now if status.progress.updates else 0.0
-            if status.phase is Phase.PENDING or status.progress.updates:
+            if status.phase is Phase.PENDING or status.progress.updates or status.message:
                 print(line, flush=True)
 
     def _echo(self) -> None:
         if self._log:
             with suppress(OSError), self._log.open("rb") as log:
+                if log.seek(0, os.SEEK_END) < self._log_position:  # It has been rotated.
+                    self._log_position = 0
                 log.seek(self._log_position)
                 data = log.read()
                 self._log_position += len(data)
@@ -130,7 +133,8 @@ def _describe(status: Status, total: int) -> str:
         return status.message
     parts = [f"{progress.steps:,}/{total:,} steps"]
     if status.message:
-        return f"{parts[0]}  {status.message}"
+        rate = "  0 steps/s" if status.reason == "LearnerStalled" else ""
+        return f"{parts[0]}{rate}  {status.message}"
     parts.append(f"{progress.steps_per_second:,.0f} steps/s")
     parts += [f"return {format_metric(progress.mean_return)}"] if progress.mean_return is not None else []
     parts += [f"eval {format_metric(progress.eval_return)}"] if progress.eval_return is not None else []

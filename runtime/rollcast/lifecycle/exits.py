@@ -23,6 +23,8 @@ class Exit:
     disruption: str | None = None
     """What ended the program from outside, such as "evicted". If this is set, the exit code is ignored."""
     out_of_memory: bool = False
+    stalled: bool = False
+    """Whether the supervisor ends it, because it has made no progress for `learnerTimeoutSeconds`."""
     ran_seconds: float = 0.0
     error: str = ""
     """The error from its termination message, or else the end of its log."""
@@ -50,6 +52,8 @@ class Exit:
         """A phrase to follow the component's name in a message, such as "exited with code 1"."""
         if self.disruption:
             return f"was disrupted ({self.disruption})"
+        if self.stalled:
+            return "reached learnerTimeoutSeconds"
         if self.out_of_memory:
             return "ran out of memory"
         names = {128 + number: number.name for number in signal.Signals}

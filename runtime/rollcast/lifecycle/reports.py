@@ -11,6 +11,16 @@ import msgspec
 
 MAX_REPORT_BYTES = 4096
 """The size limit of a pod's termination message, in which a component's last report travels."""
+REPORT_SECONDS = 0.25
+"""The time between two of the learner's reports."""
+REDIS_REFUSALS = {
+    "OOM": "it is full (OOM). Raise its maxmemory, or free some keys",
+    "READONLY": "it is a read-only replica. Use the address of its primary",
+    "MISCONF": "it cannot save to its disk (MISCONF), and is read-only until it can",
+    "NOREPLICAS": "it has fewer replicas than its min-replicas-to-write, and is read-only until they are back",
+}
+"""What each error with which Redis refuses a write means."""
+_MAX_WARNINGS, _WARNING_LENGTH = 32, 600
 
 _Counter = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 _Metric = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
@@ -37,6 +47,12 @@ class Report(msgspec.Struct, rename="camel", kw_only=True):
     announcements: list[str] = []
     """Lines for whoever runs the job that are not warnings, such as a description of the network."""
     error: str = ""
+    number: _Counter | None = None
+    """It counts the reports that this process has sent, so that each differs from the last. Release 0.1.0 has none."""
+    stalled_seconds: _Counter = 0
+    """For how long the learner has made no progress."""
+    stalled_at: str = ""
+    """The line of code that a stalled learner is at."""
 
 
 class ExitRecord(msgspec.Struct, rename="camel", kw_only=True):
@@ -65,10 +81,13 @@ def exit_records_key(group: str) -> str:
 
 
 def encode_report(report: Report) -> bytes:
-    """Encodes a report as JSON of at most MAX_REPORT_BYTES, by cutting the middle out of long texts."""
-    length = MAX_REPORT_BYTES
-    while len(data := msgspec.json.encode(_shortened(report, length))) > MAX_REPORT_BYTES:
-        length = length * 3 // 4
+    """Encodes a report as JSON of at most MAX_REPORT_BYTES. It cuts long texts, and leaves out the oldest warnings."""
+    length, warnings = MAX_REPORT_BYTES, min(len(report.warnings), _MAX_WARNINGS)
+    while len(data := msgspec.json.encode(_shortened(report, length, warnings))) > MAX_REPORT_BYTES:
+        if warnings and length <= MAX_REPORT_BYTES // 2:
+            warnings -= 1
+        else:
+            length = length * 3 // 4
     return data
 
 
@@ -101,12 +120,16 @@ def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length // 4]} ... {text[-(length * 3 // 4) - 1 :]}"
 
 
-def _shortened(report: Report, length: int) -> Report:
+def _shortened(report: Report, length: int, warnings: int) -> Report:
+    # A warning is always cut to the same length, because a supervisor recognizes those it has shown by their text.
+    kept = [shorten(warning, _WARNING_LENGTH) for warning in report.warnings[len(report.warnings) - warnings :]]
+    left_out = ["there are more warnings in the component's log"] if warnings < len(report.warnings) else []
     return msgspec.structs.replace(
         report,
         error=shorten(report.error, length),
         note=shorten(report.note, length),
         not_reproducible=report.not_reproducible and shorten(report.not_reproducible, length),
-        warnings=[shorten(warning, length // 2) for warning in report.warnings[-4:]],
-        announcements=[shorten(line, length // 2) for line in report.announcements[-4:]],
+        warnings=left_out + kept,
+        announcements=[shorten(line, min(length, _WARNING_LENGTH)) for line in report.announcements[-2:]],
+        stalled_at=shorten(report.stalled_at, min(length, _WARNING_LENGTH)),
     )

@@ -13,7 +13,8 @@ from rollcast.lifecycle.components import Component, Role, components
 from rollcast.lifecycle.conditions import with_conditions
 from rollcast.lifecycle.exit_codes import KILL_ALL_EXIT_CODE, NON_RESTART_EXIT_CODE
 from rollcast.lifecycle.exits import Exit, Verdict, after_exit, backoff_seconds, failures_before
-from rollcast.lifecycle.reports import ExitRecord, Report
+from rollcast.lifecycle.reports import REPORT_SECONDS, ExitRecord, Report
+from rollcast.lifecycle.stalls import describe_stall
 from rollcast.lifecycle.status import (
     ComponentState,
     ComponentStatus,
@@ -89,6 +90,11 @@ def advance(
     if status.start_time is None or (status.phase is Phase.SUSPENDED and not job.spec.suspend):
         status = status.model_copy(update={"phase": Phase.PENDING, "start_time": timestamp(now)})
 
+    timeout, seen = job.spec.fault_tolerance.learner_timeout_seconds, observations.get(wanted[0].name)
+    if timeout and report and report.started and seen and not seen.exit and (stall := describe_stall(report, timeout)):
+        stalled = Exit(stalled=True, ran_seconds=(report.number or 0) * REPORT_SECONDS - timeout, error=stall)
+        observations = {**observations, wanted[0].name: ObservedState(running=False, exit=stalled)}
+
     update = _ComponentUpdate(job, status, now)
     for component in wanted:
         update.observe(component, observations.get(component.name))
@@ -115,7 +121,7 @@ def with_report(status: Status, report: Report | None) -> Status:
     progress = Progress(
         steps=report.steps,
         updates=report.updates,
-        steps_per_second=report.steps_per_second,
+        steps_per_second=0 if describe_stall(report) else report.steps_per_second,
         mean_return=report.mean_return,
         eval_return=report.eval_return,
     )
@@ -284,6 +290,8 @@ def _phase_without_exit(
     else:
         up = [c.role for c in wanted if update.state_of(c.name) in (ComponentState.RUNNING, ComponentState.FINISHED)]
         started = Role.LEARNER in up and up.count(Role.ACTOR) >= min(policy.minimal_peers, job.spec.actor.replicas)
+    if blocked is None and (stall := describe_stall(report)):
+        blocked = BlockedReason("LearnerStalled", stall)
     if started or status.phase is Phase.RUNNING:
         blocked = blocked or BlockedReason("Running", report.note if report else "")
         return _Outcome(Phase.RUNNING, blocked.reason, blocked.message)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rollcast.lifecycle import launch, variables
 from rollcast.lifecycle.components import Component, Role, role_spec
-from rollcast.lifecycle.exit_codes import NON_RESTART_EXIT_CODE
+from rollcast.lifecycle.exit_codes import CLOSE_SECONDS, NON_RESTART_EXIT_CODE
 from rollcast.lifecycle.exits import Exit, last_lines
 from rollcast.lifecycle.reports import Report, decode_report, shorten
 from rollcast.lifecycle.supervision import ObservedState
@@ -62,6 +62,8 @@ class Incarnation:
         self.grace_seconds = LEARNER_GRACE_SECONDS if built_in and learner else GRACE_SECONDS
         self._context, self._job, self._component = context, job, component
         self._log_start = 0
+        self._closes_environments = built_in and not learner
+        self._closing_since: int | None = None
 
     def start(self) -> None:
         """Starts the process."""
@@ -89,6 +91,7 @@ class Incarnation:
     def observation(self) -> ObservedState:
         """Returns whether the process is running, or how it exited."""
         if self._process and not self._exit:
+            self._wait_for_close(self._process)
             if (code := self._process.poll()) is None:
                 return ObservedState(pid=self._process.pid)
             self._exit = Exit(code, ran_seconds=time.monotonic() - self._process.started, error=self._error())
@@ -96,8 +99,21 @@ class Incarnation:
 
     def stop(self, *, at_once: bool = False) -> None:
         """Asks the process to end. It is killed after its grace period, or without one if `at_once` is true."""
-        if self._process:
+        if self._process and (at_once or not self._process.stopping):
             self._process.stop(0 if at_once else self.grace_seconds)
+
+    @property
+    def is_closing(self) -> bool:
+        """Whether this is an actor that has begun to close its environments."""
+        return self._closing_since is not None
+
+    def _wait_for_close(self, process: Process) -> None:
+        """A stopping actor writes its termination message before each `close()`, and gets time for each."""
+        if self._closes_environments and process.stopping:
+            with suppress(OSError):
+                if (written_at := self._termination_log.stat().st_mtime_ns) != self._closing_since:
+                    self._closing_since = written_at
+                    process.extend_grace(CLOSE_SECONDS + GRACE_SECONDS)
 
     def _error(self) -> str:
         """Returns the error in the termination message, or else the end of the log."""
@@ -107,6 +123,7 @@ class Incarnation:
         if self.last_report and self.last_report.error:
             return shorten(self.last_report.error, _ERROR_CHARACTERS)
         with suppress(OSError), self._log.open("rb") as log:
-            log.seek(max(self._log_start, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            size = log.seek(0, os.SEEK_END)  # It may have been rotated since the process started.
+            log.seek(max(self._log_start if self._log_start <= size else 0, size - _TAIL_BYTES))
             return last_lines(log.read(_TAIL_BYTES).decode(errors="replace"))
         return ""

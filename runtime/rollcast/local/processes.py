@@ -8,10 +8,13 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 from rollcast.local import reaper
+from rollcast.local.folder import RunFolder
+from rollcast.storage import filenames
 
 # The scratch folder holds a Unix socket, whose path is limited to about 100 bytes.
 _MAX_TEMP_PATH = 60
@@ -26,17 +29,17 @@ class ProcessManager:
         self._reaper, self._pipe = reaper_process, pipe
 
     @classmethod
-    def open(cls, lock: int) -> Self:
-        """Starts the reaper. It holds `lock` too, so the run folder stays in use until the last process has ended."""
+    def open(cls, folder: RunFolder) -> Self:
+        """Starts the reaper. It holds the lock too, so the folder stays in use until the last process has ended."""
         short = len(os.fsencode(tempfile.gettempdir())) <= _MAX_TEMP_PATH
         scratch = Path(tempfile.mkdtemp(prefix="rollcast-", dir=None if short else "/tmp"))
         reading, writing = os.pipe()
         reaper_process = subprocess.Popen(
-            [sys.executable, "-I", "-S", reaper.__file__, scratch],
+            [sys.executable, "-P", reaper.__file__, scratch, folder.path / filenames.STATUS],
             stdin=reading,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            pass_fds=[lock],
+            pass_fds=[folder.lock],
             start_new_session=True,
         )
         os.close(reading)
@@ -44,37 +47,38 @@ class ProcessManager:
 
     def start(self, command: Sequence[str], log: Path, cwd: Path, env: Mapping[str, str] | None = None) -> "Process":
         """Starts a program that appends its output to `log`. Raises `OSError` if it cannot be run."""
+        marker = os.urandom(8).hex()
         with log.open("ab") as output:
             child = subprocess.Popen(
                 command,
                 cwd=cwd,
-                env=env,
+                env={**(os.environ if env is None else env), reaper.MARKER: marker},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
                 # The child registers itself, so that there is no moment at which the runner's death would orphan it.
-                preexec_fn=self._register_self,
+                preexec_fn=partial(self._register_self, marker),
             )
         return Process(child, self)
 
     def unregister(self, group: int) -> None:
         """Tells the reaper that a process group has ended."""
-        self._notify_reaper(-group)
+        self._notify_reaper(f"-{group}")
 
     def close(self) -> None:
         """Kills the processes that are left, and removes the scratch folder."""
         os.close(self._pipe)
         self._reaper.wait()
 
-    def _register_self(self) -> None:
+    def _register_self(self, marker: str) -> None:
         handler = signal.signal(signal.SIGPIPE, signal.SIG_IGN)
-        self._notify_reaper(os.getpid())
+        self._notify_reaper(f"+{os.getpid()} {marker}")
         signal.signal(signal.SIGPIPE, handler)
 
-    def _notify_reaper(self, number: int) -> None:
+    def _notify_reaper(self, line: str) -> None:
         with suppress(BrokenPipeError):
-            os.write(self._pipe, b"%+d\n" % number)
+            os.write(self._pipe, f"{line}\n".encode())
 
 
 class Process:
@@ -104,6 +108,15 @@ class Process:
                 self._signal(signal.SIGTERM)
                 self._signal(signal.SIGCONT)
             self._kill_at = min(self._kill_at or float("inf"), time.monotonic() + grace_seconds)
+
+    @property
+    def stopping(self) -> bool:
+        """Whether the process has been told to stop."""
+        return self._kill_at is not None
+
+    def extend_grace(self, seconds: float) -> None:
+        """Gives a process that is stopping this long from now."""
+        self._kill_at = time.monotonic() + seconds
 
     def _signal(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):

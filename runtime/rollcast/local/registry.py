@@ -4,30 +4,33 @@ import os
 import shutil
 import threading
 import time
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
 from rollcast.lifecycle.reports import Report, decode_report, exit_records_key, report_key
+from rollcast.lifecycle.stalls import SilenceClock
+from rollcast.lifecycle.supervision import BlockedReason
 from rollcast.local.processes import Process, ProcessManager
-from rollcast.messaging.registry import RegistryError, open_registry, without_password
+from rollcast.messaging.registry import RegistryError, RegistryRefusedError, open_registry, without_password
 from rollcast.storage import filenames
 
 EMBEDDED = ".registry"
 _SYNC_SECONDS = 0.1
-_RESTART_SECONDS = 1.0
+_RESTART_SECONDS = _REWRITE_SECONDS = 1.0
 
 
 def check_redis(url: str) -> None:
-    """Raises `ValueError` with the cause, unless a Redis server answers at this URL."""
+    """Raises `ValueError` with the cause, unless a Redis server answers at this URL and takes writes."""
     try:
         if url.startswith("file:"):
             raise ValueError
         registry = open_registry(url)
-        registry.read_note("rollcast")
+        registry.write_note("rollcast", b"")
         registry.close()
     except (ValueError, TypeError):
         raise ValueError(f"{without_password(url)} is not a Redis URL, such as redis://localhost:6379") from None
+    except RegistryRefusedError as error:
+        raise ValueError(f"cannot use {without_password(url)}. {error}") from None
     except RegistryError as error:
         raise ValueError(f"cannot reach Redis at {without_password(url)}: {error}") from None
 
@@ -38,6 +41,8 @@ class LocalRegistry:
     def __init__(self, url: str | None, group: str, folder: Path, processes: ProcessManager) -> None:
         self.report: Report | None = None
         """The learner's latest report, or None."""
+        self.blocked: BlockedReason | None = None
+        """Why the registry takes no writes, if it does not."""
         self.exit_records = b"{}"
         """The encoded exit records, which are kept published for the components."""
         self._group, self._folder, self._processes = group, folder, processes
@@ -82,10 +87,19 @@ class LocalRegistry:
         shutil.rmtree(self._folder / EMBEDDED, ignore_errors=True)
 
     def _sync(self) -> None:
-        registry = self._registry
+        registry, clock, written_at = self._registry, SilenceClock(), 0.0
         while not self._closed.wait(_SYNC_SECONDS):
-            with suppress(RegistryError):
-                self.report = decode_report(registry.read_note(report_key(self._group))) or self.report
-                if registry.read_note(exit_records_key(self._group)) != self.exit_records:
-                    registry.write_note(exit_records_key(self._group), self.exit_records)
+            try:
+                # Writing now and then shows a Redis that has filled up, whose learner would otherwise look frozen.
+                key, due = exit_records_key(self._group), time.monotonic() - written_at > _REWRITE_SECONDS
+                if due or registry.read_note(key) != self.exit_records:
+                    registry.write_note(key, self.exit_records)
+                    written_at, self.blocked = time.monotonic(), None
+                self.report = clock.observe(
+                    decode_report(registry.read_note(report_key(self._group))), time.monotonic()
+                )
+            except RegistryRefusedError as error:
+                self.blocked = BlockedReason("RedisRefusesWrites", str(error))
+            except RegistryError:
+                pass
         registry.close()

@@ -7,22 +7,26 @@ from pathlib import Path
 from typing import Protocol
 
 from rollcast.lifecycle.components import components
+from rollcast.lifecycle.exit_codes import DUPLICATE_SIGNAL_SECONDS, STOPPING_MESSAGE
 from rollcast.lifecycle.launch import group_name
 from rollcast.lifecycle.reports import Report, encode_exit_records
+from rollcast.lifecycle.stalls import describe_stall
 from rollcast.lifecycle.status import ComponentState, ComponentStatus, Phase, Status
 from rollcast.lifecycle.supervision import advance, exit_records, stop, with_report
 from rollcast.local.folder import RunFolder
 from rollcast.local.incarnation import Incarnation, RunContext
+from rollcast.local.logs import cap_logs
 from rollcast.local.processes import ProcessManager
 from rollcast.local.registry import LocalRegistry
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.problems import JobError
 from rollcast.spec.validation import parse_job
+from rollcast.storage import filenames
 
 TICK_SECONDS = 0.05
 STATUS_SECONDS = 0.5
-# Wrappers such as `timeout` send one signal twice: to the process, and to its group.
-DUPLICATE_SIGNAL_SECONDS = 1.0
+# How long a learner that has stalled still gets to save after Ctrl-C.
+STALLED_GRACE_SECONDS = 3.0
 
 
 class StatusView(Protocol):
@@ -66,7 +70,7 @@ class Runner:
         self._status = _resumed_status(self._folder.read_status(), self._job)
         group = group_name(self._job, secrets.token_hex())
         with ExitStack() as stack:
-            processes = stack.enter_context(closing(ProcessManager.open(self._folder.lock)))
+            processes = stack.enter_context(closing(ProcessManager.open(self._folder)))
             registry = stack.enter_context(closing(LocalRegistry(self._redis, group, self._folder.path, processes)))
             registry.start()
             context = RunContext(self._folder, self._workdir, processes, group, registry.url)
@@ -75,7 +79,7 @@ class Runner:
                 registry.keep_server_up()
                 self._step(context, registry)
                 time.sleep(TICK_SECONDS)
-            self._shut_down()
+            self._shut_down(registry)
         return self._status
 
     def _step(self, context: RunContext, registry: LocalRegistry) -> None:
@@ -83,24 +87,45 @@ class Runner:
         observations = {name: incarnation.observation() for name, incarnation in self._current.items()}
         report = self._latest_report(registry.report)
         job = _for_this_machine(self._job)
-        self._publish(advance(job, self._status, observations, time.time(), report=report))
+        self._publish(advance(job, self._status, observations, time.time(), report=report, blocked=registry.blocked))
         registry.exit_records = encode_exit_records(exit_records(self._status))
 
         wanted = {name: record.incarnation for name, record in self._status.components.items() if record.active}
         for name in [name for name, incarnation in self._current.items() if wanted.get(name) != incarnation.number]:
             self._stopping.append(self._current.pop(name))
-            self._stopping[-1].stop()
-        self._stopping = [incarnation for incarnation in self._stopping if incarnation.observation().running]
+            # Only a learner that has stalled is replaced while it still runs, and it has nothing to save.
+            self._stopping[-1].stop(at_once=name in wanted and self._stopping[-1] is self._learner)
+        self._stopping = self._still_running(self._stopping)
         for component in components(job):
             if component.name in wanted and component.name not in self._current:
                 self._current[component.name] = Incarnation(context, job, component, wanted[component.name])
                 self._current[component.name].start()
                 self._learner = self._current[component.name] if component.is_lead_learner else self._learner
 
-    def _shut_down(self) -> None:
+    def _still_running(self, incarnations: list[Incarnation]) -> list[Incarnation]:
+        """Leaves out those that have ended, and shows the warnings with which they did."""
+        running = [incarnation for incarnation in incarnations if incarnation.observation().running]
+        for incarnation in incarnations:
+            if incarnation is self._learner:
+                self._latest_report(None)
+            for warning in incarnation.last_report.warnings if incarnation.last_report else []:
+                self._warn(warning)
+        return running
+
+    def _shut_down(self, registry: LocalRegistry) -> None:
         """Stops every process, and records the progress from the learner's termination message."""
-        incarnations = [*self._current.values(), *self._stopping]
-        while running := [incarnation for incarnation in incarnations if incarnation.observation().running]:
+        running, since = [*self._current.values(), *self._stopping], time.monotonic()
+        self._latest_report(registry.report)
+        if self._interrupted_at:
+            self._view.announce(STOPPING_MESSAGE)
+        while running := self._still_running(running):
+            report, waited = registry.report, time.monotonic() - since > STALLED_GRACE_SECONDS
+            if self._learner in running and report and report.incarnation == self._learner.number:
+                if (stall := describe_stall(report)) and waited:
+                    self._warn(f"{stall}. It is stopped without a new checkpoint")
+                    self._learner.stop(at_once=True)
+            elif waited and any(one.is_closing for one in running):
+                self._announce("Waiting for the environments to close.")
             for incarnation in running:
                 incarnation.stop(at_once=self._force_stop)
             self._publish(self._status)
@@ -120,9 +145,7 @@ class Runner:
         if self._learner and self._learner.last_report:
             report = self._learner.last_report
         for text in report.announcements if report else []:
-            if text not in self._warned:
-                self._warned.add(text)
-                self._view.announce(text)
+            self._announce(text)
         for warning in report.warnings if report else []:
             self._warn(warning)
         return report
@@ -132,6 +155,7 @@ class Runner:
         self._status = status
         if urgent or time.monotonic() - self._saved_at >= STATUS_SECONDS:
             self._saved_at = time.monotonic()
+            cap_logs(self._folder.path / filenames.LOGS)
             try:
                 self._folder.save_status(status)
             except OSError as error:  # Such as a full disk. Whether training can go on is for the learner to find.
@@ -144,6 +168,11 @@ class Runner:
             with suppress(JobError, OSError):
                 self._job = with_actors(self._job, replicas)
                 self._folder.save_job(self._job)
+
+    def _announce(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self._view.announce(text)
 
     def _warn(self, warning: str) -> None:
         if warning not in self._warned:

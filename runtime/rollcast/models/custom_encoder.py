@@ -3,6 +3,7 @@
 import json
 import traceback
 from collections.abc import Sequence
+from typing import NoReturn
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 
 from rollcast.envs import nesting
 from rollcast.envs.spaces import Space
-from rollcast.errors import UnfixableError
+from rollcast.errors import UnfixableError, is_machine_failure
 from rollcast.imports import find_callable
 from rollcast.models.encoders import image_shape, to_float_images
 from rollcast.policies.weights import TrunkSpec
@@ -26,8 +27,8 @@ class CustomEncoder(nn.Module):
             module = find_callable(self._name)(_space_of_inputs(space), **json.loads(spec.custom_kwargs))
         except ImportError as error:
             raise UnfixableError(f"cannot import the network {self._name}: {error}") from None
-        except Exception:
-            raise self._failure("could not be made") from None
+        except Exception as error:
+            self._fail("could not be made", error)
         if not isinstance(module, nn.Module):
             raise UnfixableError(f"the network {self._name} should be a torch.nn.Module; it is {type(module).__name__}")
         self.module = module
@@ -49,8 +50,8 @@ class CustomEncoder(nn.Module):
         self.module.train(torch.is_grad_enabled() and rows.shape[0] > 1)
         try:
             features = self.module(nesting.assembled(self._space.node, leaves, choose=False))
-        except Exception:
-            raise self._failure("failed") from None
+        except Exception as error:
+            self._fail("failed", error)
         if not isinstance(features, Tensor) or features.ndim != 2 or features.shape[0] != rows.shape[0]:
             found = f"the shape {tuple(features.shape)}" if isinstance(features, Tensor) else type(features).__name__
             raise UnfixableError(
@@ -59,8 +60,10 @@ class CustomEncoder(nn.Module):
             )
         return features.float()
 
-    def _failure(self, what: str) -> UnfixableError:
-        return UnfixableError(f"the network {self._name} {what}:\n{traceback.format_exc().strip()}")
+    def _fail(self, what: str, error: Exception) -> NoReturn:
+        if isinstance(error, UnfixableError) or is_machine_failure(error):
+            raise error
+        raise UnfixableError(f"the network {self._name} {what}:\n{traceback.format_exc().strip()}") from None
 
 
 def _input_shape(part: Space) -> tuple[int, ...]:

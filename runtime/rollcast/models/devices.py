@@ -1,7 +1,10 @@
 """Choosing the CPU or a GPU, and setting it up to give the same bits on every run."""
 
 import os
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +14,7 @@ from rollcast.envs.spaces import Array
 from rollcast.errors import UnfixableError
 
 CPU = torch.device("cpu")
+_NO_KERNEL = "does not have a deterministic implementation"
 
 
 def open_device(name: str, rank: int) -> torch.device:
@@ -20,12 +24,43 @@ def open_device(name: str, rank: int) -> torch.device:
         return CPU
     index = int(name.partition(":")[2] or rank % max(count, 1))
     if index >= count:
-        cause = f"it sees {count} GPU(s)" if torch.backends.cuda.is_built() else "its torch was built without CUDA"  # type: ignore[no-untyped-call]
+        cause = f"it sees {count} GPU(s)" if count else why_no_gpu()
         raise UnfixableError(f"spec.training.device is {name}, but this learner cannot use it: {cause}")
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    # An operation without a deterministic kernel still runs, and `nondeterministic_operations` reports it.
     torch.use_deterministic_algorithms(True, warn_only=True)
+    # In that mode the fused attention kernels keep their nondeterministic backward pass. The plain one has none.
+    torch.backends.cuda.enable_flash_sdp(False)
+    torch.backends.cuda.enable_mem_efficient_sdp(False)
+    torch.backends.cuda.enable_cudnn_sdp(False)
     torch.cuda.set_device(index)
     return torch.device("cuda", index)
+
+
+def why_no_gpu() -> str:
+    """Says why torch has found no GPU."""
+    if not torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
+        return "its torch was built without CUDA"
+    return "it sees 0 GPU(s); check that it was given one, and that the driver's libraries are on LD_LIBRARY_PATH"
+
+
+@contextmanager
+def nondeterministic_operations(device: torch.device) -> Iterator[list[str]]:
+    """Yields a list that gets the name of each operation in the `with` block that has no deterministic GPU kernel."""
+    found: list[str] = []
+    if device.type != "cuda":
+        yield found
+        return
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", f".*{_NO_KERNEL}")
+        show = warnings.showwarning
+
+        def note(message: Warning | str, *rest: Any, **named: Any) -> None:
+            name, matched, _ = str(message).partition(_NO_KERNEL)
+            found.append(name.strip()) if matched else show(message, *rest, **named)
+
+        warnings.showwarning = note
+        yield found
 
 
 def to_numpy(tensor: Tensor) -> Array:

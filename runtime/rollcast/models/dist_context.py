@@ -54,6 +54,14 @@ class DistContext:
         self.all_reduce(tensor := self.to_device(torch.tensor(array)))
         return to_numpy(tensor)
 
+    def broadcast_bytes(self, data: Array) -> Array:
+        """Returns learner 0's array of bytes, whose length may differ from this learner's."""
+        self.broadcast(length := self.to_device(torch.tensor([len(data)])))
+        tensor = self.to_device(torch.tensor(data) if self.rank == 0 else torch.empty(int(length), dtype=torch.uint8))
+        if len(tensor):
+            self.broadcast(tensor)
+        return to_numpy(tensor)
+
 
 SINGLE_LEARNER = DistContext()
 """The context of a job's only learner, on the CPU."""

@@ -38,13 +38,18 @@ def to_float_images(space: Space, images: Tensor) -> Tensor:
     return images.permute(order).reshape(-1, *image_shape(space)).float() / space.image.brightest
 
 
+def convolutions_for(space: Space, spec: TrunkSpec) -> tuple[tuple[int, int, int], ...]:
+    """Returns the channels, kernel and stride of each layer that an image gets."""
+    default = _NATURE_CNN if min(image_shape(space)[1:]) >= _NATURE_MIN_SIDE else _MINATAR_CNN
+    return default if spec.convolutions is None else spec.convolutions
+
+
 class _CNN(nn.ModuleList):
     def __init__(self, space: Space, spec: TrunkSpec) -> None:
         channels, height, width = image_shape(space)
         large = min(height, width) >= _NATURE_MIN_SIDE
         layers: list[nn.Conv2d | nn.Linear] = []
-        default = _NATURE_CNN if large else _MINATAR_CNN
-        for outputs, kernel, stride in default if spec.convolutions is None else spec.convolutions:
+        for outputs, kernel, stride in convolutions_for(space, spec):
             if kernel > min(height, width):
                 raise UnfixableError(
                     f"network.convolutions[{len(layers)}] has a kernel of {kernel}, "

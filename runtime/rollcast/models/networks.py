@@ -42,6 +42,12 @@ def feature_size(spaces: Spaces, trunk: Trunk | None) -> int:
     return trunk.width if trunk else spaces.observation.size
 
 
+def pinned_dimensions(spaces: Spaces) -> Tensor | None:
+    """Returns `[act]`, true where a Box of actions has equal bounds, or None if it has no such dimension."""
+    pinned = [low == high for low, high in zip(spaces.action.low, spaces.action.high, strict=True)]
+    return torch.tensor(pinned) if any(pinned) else None
+
+
 class ActorCritic(nn.Module):
     """The network of PPO, IMPALA and a `CustomAlgorithm`: a policy MLP and a critic MLP, after a shared trunk if any.
 
@@ -81,7 +87,7 @@ class ActorCritic(nn.Module):
             return log_probs.gather(1, actions[:, None]).squeeze(1), -(log_probs.exp() * log_probs).sum(1).mean()
         if not counts:
             return self._evaluate_gaussian(outputs, actions)
-        logits = nn.functional.pad(outputs[:, : sum(counts)], (0, 1), value=MASKED_LOGIT)
+        logits = nn.functional.pad(observations.masked(outputs[:, : sum(counts)]), (0, 1), value=MASKED_LOGIT)
         log_probs = logits[:, torch.tensor(logit_columns(counts), device=logits.device)].log_softmax(2)
         chosen = log_probs.gather(2, actions[:, : len(counts), None].long()).sum((1, 2))
         entropy = -(log_probs.exp() * log_probs).sum((1, 2)).mean()
@@ -104,12 +110,15 @@ class ActorCritic(nn.Module):
 class TwinCritics(nn.Module):
     """Two MLPs that each give the Q value of an observation and a continuous action, after a shared trunk if any."""
 
+    pinned: Tensor | None
+
     def __init__(
         self, spaces: Spaces, network: Network, generator: torch.Generator, trunk: Trunk | None = None
     ) -> None:
         super().__init__()
         self.trunk, inputs = trunk, feature_size(spaces, trunk) + spaces.action.size
         self.critic, self.critic2 = (MLP(inputs, network, 1, None, generator) for _ in range(2))
+        self.register_buffer("pinned", pinned_dimensions(spaces), persistent=False)
 
     def encode(self, observations: ObsBatch) -> ObsBatch:
         """Runs the trunk, so that the actor and the critics can share its features."""
@@ -117,5 +126,7 @@ class TwinCritics(nn.Module):
 
     def forward(self, observations: ObsBatch, actions: Tensor, *, frozen: bool = False) -> Tensor:
         """From actions `[B, act]` between -1 and 1, returns Q values `[B, 2]`. `MLP.forward` explains `frozen`."""
+        if self.pinned is not None:  # The critics have seen only -1 there, and an actor would exploit any other value.
+            actions = actions.masked_fill(self.pinned, -1)
         inputs = torch.cat([self.encode(observations).rows, actions], 1)
         return torch.cat([critic.forward(inputs, frozen=frozen) for critic in (self.critic, self.critic2)], 1)

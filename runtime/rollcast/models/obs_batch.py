@@ -31,7 +31,7 @@ class ObsBatch(NamedTuple):
     rows: Tensor
     """`[B, obs]`, float32: all parts of the observation but images, flattened and normalized. Choices are one-hot."""
     action_mask: Tensor | None = None
-    """`[B, actions]`, true where an action is allowed. It is None if the environment has no masks."""
+    """`[B, options]`, true where a discrete option is allowed. It is None if the environment has no masks."""
     images: tuple[Tensor, ...] = ()
     """`[B, ...]` for each image, in the environment's own dtype and order of axes. As floats they would be larger."""
     sequences: Sequences | None = None

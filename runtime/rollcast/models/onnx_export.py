@@ -1,7 +1,10 @@
 """Exports a policy as one ONNX graph, from the environment's observation to its action."""
 
 import io
+import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate
 
@@ -10,8 +13,8 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from rollcast.envs import nesting
-from rollcast.envs.spaces import Array, Space
+from rollcast.envs import masks, nesting
+from rollcast.envs.spaces import Array, Space, Spaces
 from rollcast.errors import UnfixableError
 from rollcast.interfaces import ActionHead
 from rollcast.models.mlp import run_layers
@@ -40,7 +43,7 @@ def export_onnx(weights: PolicyWeights, group: int = 0) -> bytes:
     outputs = [*nesting.names_of(spaces.action.node, "action"), *[_STATE_OUTPUT] * (_STATE_INPUT in inputs)]
     if len(inputs) < len(spaces.observation.parts) or len(set(outputs)) < len(outputs):
         raise UnfixableError("two parts of a space have the same dotted name, which ONNX cannot tell apart")
-    with warnings.catch_warnings(), torch.no_grad():
+    with warnings.catch_warnings(), torch.no_grad(), _without_fused_attention():
         warnings.simplefilter("ignore")
         try:
             torch.onnx.export(
@@ -68,6 +71,38 @@ def export_onnx(weights: PolicyWeights, group: int = 0) -> bytes:
     return file.getvalue()
 
 
+@contextmanager
+def _without_fused_attention() -> Iterator[None]:
+    """ONNX has no operator for the fused kernels that torch's attention layers use without gradients."""
+    enabled = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(enabled)
+
+
+def _mask_input(network: InferenceNetwork) -> int:
+    """Returns the index of the model's input that has the action mask.
+
+    It follows the observation's parts, unless one of those is the mask of a Gymnasium environment.
+    """
+    spaces = network.spaces
+    if network.spec.env_spec.single_agent and spaces.mask_is_observed:
+        for key, leaf in zip(*spaces.observation.node[1:], strict=True):
+            is_mask = key in (masks.KEY, masks.METHOD) and isinstance(leaf, int)
+            if is_mask and math.prod(spaces.observation.parts[leaf].shape) == spaces.action.options:
+                return int(leaf)
+    return len(spaces.observation.parts)
+
+
+def _masked(spaces: Spaces, outputs: Tensor, mask: Tensor) -> Tensor:
+    counts = spaces.action.counts
+    choices = torch.split(mask.reshape(-1, sum(counts)).float() != 0, list(counts), 1)
+    forbidden = torch.cat([~allowed & allowed.any(1, keepdim=True) for allowed in choices], 1)
+    return torch.cat([outputs[:, : sum(counts)].masked_fill(forbidden, MASKED_LOGIT), outputs[:, sum(counts) :]], 1)
+
+
 class _TracedPolicy(nn.Module):
     """`Policy.act` in torch. It takes each part of the observation, then any action mask, then any recurrent state."""
 
@@ -90,8 +125,7 @@ class _TracedPolicy(nn.Module):
         layers = [partial(torch.addmm, torch.tensor(b), mat2=torch.tensor(w)) for w, b in network.mlps["policy"]]
         outputs = run_layers(layers, network.spec.activation, features)
         if spaces.masked:
-            allowed = inputs[len(given)] != 0
-            outputs = outputs.masked_fill(~allowed & allowed.any(1, keepdim=True), MASKED_LOGIT)
+            outputs = _masked(spaces, outputs, inputs[_mask_input(network)])
         return (*self._actions(outputs), *([] if state is None else [state]))
 
     def _actions(self, outputs: Tensor) -> list[Tensor]:
@@ -108,6 +142,9 @@ class _TracedPolicy(nn.Module):
                 high, values = torch.tensor(part.high, dtype=torch.float64), own.double()
                 if self._head.squashed:
                     values = (own.tanh().double() + 1) / 2 * (high - low) + low
+                if part.scale:
+                    scale, centre = (torch.tensor(one, dtype=torch.float64) for one in (part.scale, part.centre))
+                    values = values * scale + centre
                 values = torch.minimum(torch.maximum(values, low), high)
                 values = values if np.dtype(part.dtype).kind == "f" else values.round()
             actions.append(values.to(getattr(torch, part.dtype)).reshape(-1, *part.shape))
@@ -140,7 +177,9 @@ def _trial_inputs(network: InferenceNetwork) -> dict[str, Array]:
             values = rng.integers(part.counts, size=(_TRIAL_ROWS, len(part.counts))) + np.array(part.low or part.start)
         inputs[name] = (np.abs(values) if part.dtype[0] == "u" else values).astype(part.dtype).reshape(-1, *part.shape)
     if spaces.masked:
-        inputs["action_mask"] = rng.integers(2, size=(_TRIAL_ROWS, spaces.action.size), dtype=np.int8)
+        name = [*inputs, "action_mask"][_mask_input(network)]
+        allowed = rng.integers(2, size=(_TRIAL_ROWS, spaces.action.options), dtype=np.int8)
+        inputs[name] = allowed.astype(inputs[name].dtype).reshape(inputs[name].shape) if name in inputs else allowed
     if size := network.spec.trunk.recurrent_size:
         inputs[_STATE_INPUT] = rng.uniform(-1, 1, (_TRIAL_ROWS, size)).astype(np.float32)
     return inputs
@@ -150,8 +189,10 @@ def _expected_outputs(network: InferenceNetwork, head: ActionHead, inputs: dict[
     """Returns what the policy itself gives for `inputs`, in the order of the model's outputs."""
     spaces = network.spaces
     observations = spaces.observation.joined(list(inputs.values())[: len(spaces.observation.parts)])
-    masks = inputs.get("action_mask", [None] * _TRIAL_ROWS)
-    outputs, state = network.forward(np.stack([*map(spaces.with_mask, observations, masks)]), inputs.get(_STATE_INPUT))
+    allowed = list(inputs.values())[_mask_input(network)] if spaces.masked else [None] * _TRIAL_ROWS
+    packed = np.stack([*map(spaces.with_mask, observations, allowed)])
+    network.reset()
+    outputs, state = network.forward(packed, inputs.get(_STATE_INPUT))
     actions = head.mode(outputs).reshape(_TRIAL_ROWS, -1)
     parts = zip(spaces.action.parts, spaces.action.spans(), strict=True)
     return [

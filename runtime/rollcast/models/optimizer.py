@@ -23,6 +23,7 @@ class Adam:
         self._weights = torch.cat([parameter.detach().reshape(-1) for parameter in self._parameters.values()])
         for name, view in self._views(self._weights).items():
             self._parameters[name].data = view
+        self._addresses = [parameter.data_ptr() for parameter in self._parameters.values()]
         self._means, self._squares = torch.zeros_like(self._weights), torch.zeros_like(self._weights)
         self._steps = self._weights.new_zeros(())
 
@@ -46,6 +47,8 @@ class Adam:
         self, gradient: Tensor, learning_rate: float, max_norm: float | None = None, batch_fraction: float = 1
     ) -> None:
         """Like `minimize`, but takes the gradient of all the weights as one vector, which it overwrites."""
+        if [parameter.data_ptr() for parameter in self._parameters.values()] != self._addresses:
+            self._take_back_weights()
         if self._dist.world_size > 1:
             self._dist.all_reduce(gradient.mul_(batch_fraction))
         if max_norm is not None:
@@ -69,6 +72,11 @@ class Adam:
         if self._dist.device.type == "cpu" and int(self._steps) % _STEPS_BETWEEN_FLUSHES == 0:
             for moments in (self._means, self._squares):
                 moments.masked_fill_(moments.abs() < _NEGLIGIBLE_MOMENT, 0)
+
+    def _take_back_weights(self) -> None:
+        """A user's network can move its weights out of the vector, as `flatten_parameters()` does on a GPU."""
+        for name, view in self._views(self._weights).items():
+            self._parameters[name].data = view.copy_(self._parameters[name].detach())
 
     def _views(self, vector: Tensor) -> dict[str, Tensor]:
         parts = torch.split(vector, [parameter.numel() for parameter in self._parameters.values()])

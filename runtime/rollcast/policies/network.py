@@ -38,6 +38,11 @@ class InferenceNetwork:
                 module = import_module(TRUNK_MODULE)
             self.trunk = module.InferenceTrunk(self.spaces, self.spec.trunk, strip_prefix("trunk.", arrays))
 
+    def reset(self) -> None:
+        """Undoes whatever a user's network has changed in itself while acting."""
+        if self.trunk:
+            self.trunk.reset()
+
     def forward(self, packed: Array, recurrent_state: Array | None = None) -> tuple[Array, Array | None]:
         """From packed observations `[B, ...]`, returns the outputs `[B, outputs]` and the next recurrent state.
 
@@ -67,7 +72,7 @@ class InferenceNetwork:
     def head_inputs(self, packed: Array, outputs: Array) -> Array:
         """Completes the policy MLP's outputs: masked actions get -inf, and any `log_std` is appended to each row."""
         if (allowed := self.spaces.action_mask(packed)) is not None:
-            outputs[~allowed] = -np.inf
+            outputs[:, : allowed.shape[1]][~allowed] = -np.inf
         if "log_std" in self.arrays:
             outputs = np.concatenate([outputs, self.arrays["log_std"][None].repeat(len(outputs), axis=0)], axis=1)
         return outputs

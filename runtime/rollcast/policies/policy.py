@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from rollcast import job_warnings
+from rollcast.envs.masks import mask_in
 from rollcast.envs.spaces import Array
 from rollcast.policies.heads import make_head, unscale_actions
 from rollcast.policies.network import InferenceNetwork
@@ -27,6 +29,8 @@ class Policy:
         self.steps, self.spaces = weights.steps, self._network.spaces
         self._head = make_head(weights.spec, group)
         self._recurrent_state: Array | None = None
+        # Every PettingZoo agent with Discrete actions counts as masked, whether or not it ever got a mask.
+        self._expects_mask = self.spaces.masked and weights.spec.env_spec.single_agent
         self.reset()
 
     def reset(self) -> None:
@@ -37,10 +41,12 @@ class Policy:
     def act(self, observation: Any, mask: Any = None) -> Any:
         """Returns the deterministic action for one observation, as a member of the environment's action space.
 
-        `mask` is a PettingZoo agent's `info["action_mask"]`, if it has one. A recurrent policy's state moves on by one
-        step. Raises ValueError if the observation or the mask does not fit the space.
+        `mask` is the environment's `info["action_mask"]` or `action_masks()`, if it has one. A recurrent policy's state
+        moves on by one step. Raises ValueError if the observation has a NaN, or if it or the mask does not fit.
         """
-        return self.spaces.action.to_env_actions(self._act_packed(self.spaces.pack(observation, mask)))[0]
+        if self._expects_mask and mask is None and not self.spaces.mask_is_observed:
+            job_warnings.warn("this policy was trained with action masks, and without one it may choose any action")
+        return self.spaces.action.to_env_actions(self._act_packed(self._pack(observation, mask)))[0]
 
     def value(self, observation: Any, mask: Any = None) -> float:
         """Returns the critic's value of one observation. For DQN and SAC, that is the Q value of `act`'s action.
@@ -48,7 +54,7 @@ class Policy:
         With `normalize.rewards`, the value is in scaled rewards. A recurrent policy's state stays as it is, so call
         this before `act`.
         """
-        network, packed = self._network, self.spaces.pack(observation, mask)[None]
+        network, packed = self._network, self._pack(observation, mask)[None]
         features, _ = network.encode(packed, self._recurrent_state)
         if self._head.critic == "V(s)":
             return float(network.mlp("critic", features)[0, 0])
@@ -61,6 +67,12 @@ class Policy:
             return float(network.head_inputs(packed, outputs).max())
         mean = outputs.mean()  # A dueling network's outputs are advantages, and its critic has the state's value.
         return float(network.mlp("critic", features)[0, 0]) + float(network.head_inputs(packed, outputs).max() - mean)
+
+    def _pack(self, observation: Any, mask: Any) -> Array:
+        packed = self.spaces.pack(observation, mask)
+        if non_finite := self.spaces.observation.find_non_finite(packed[None]):
+            raise ValueError(f"the {non_finite[1]} has a NaN or an infinite number")
+        return packed
 
     def _act_packed(self, packed: Array) -> Array:
         """From one packed observation, returns a batch `[1, ...]` of one action as the head gives it."""
@@ -86,7 +98,7 @@ class Team(Mapping[str, Policy]):
 
     def act(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None) -> dict[Any, Any]:
         """Returns a deterministic action for each agent in `observations`. `infos` may hold their action masks."""
-        masks = {agent: info.get("action_mask") for agent, info in (infos or {}).items()}
+        masks = {agent: mask_in(info) for agent, info in (infos or {}).items()}
         return {agent: self[agent].act(observation, masks.get(agent)) for agent, observation in observations.items()}
 
     def __getitem__(self, agent: Any) -> Policy:

@@ -10,12 +10,13 @@ import msgspec
 from rollcast.envs.factory import EnvConfig
 from rollcast.envs.spec import EnvSpec
 from rollcast.policies.policy import Policy, Team
-from rollcast.policies.weights import PolicySpec, PolicyWeights, TrunkSpec, join_groups, split_groups
+from rollcast.policies.weights import ATTRIBUTES, PolicySpec, PolicyWeights, TrunkSpec, join_groups, split_groups
 from rollcast.storage import filenames
 from rollcast.storage.bucket import is_url, local_file
 from rollcast.storage.envelope import DamagedError, encode_file, malformed, read_file
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+"""Version 3 adds scaled actions, masks beyond PettingZoo's Discrete ones, and the attributes of a user's network."""
 _KIND = "policy"
 # The files of these algorithms omit `action_head`, as they did in release 0.1.0. Add no entries.
 _IMPLIED_HEADS = {
@@ -59,7 +60,19 @@ def encode_policy(weights: PolicyWeights, env_config: EnvConfig) -> bytes:
         action_head=head,
         head_options=spec.head_options or msgspec.UNSET,
     )
-    return encode_file(_KIND, FORMAT_VERSION, msgspec.to_builtins(header), join_groups(spec.env_spec, weights.arrays))
+    arrays = join_groups(spec.env_spec, weights.arrays)
+    return encode_file(_KIND, _format_needed(weights), msgspec.to_builtins(header), arrays)
+
+
+def _format_needed(weights: PolicyWeights) -> int:
+    """A policy that uses nothing of version 3 is written as version 2, so that earlier releases can read it."""
+    env_spec = weights.spec.env_spec
+    for group, arrays in zip(env_spec.groups, weights.arrays, strict=True):
+        action = group.spaces.action
+        new_masks = group.spaces.masked and (env_spec.single_agent or not action.discrete)
+        if new_masks or any(part.scale for part in action.parts) or f"trunk.{ATTRIBUTES}" in arrays:
+            return FORMAT_VERSION
+    return 2
 
 
 def read_weights(location: Location, *, best: bool = False) -> tuple[PolicyWeights, EnvConfig]:

@@ -6,7 +6,7 @@ from rollcast.envs.spaces import Array, Spaces
 from rollcast.interfaces import Arrays
 
 CLIP = 10.0
-"""A normalized observation or reward is clipped to this many standard deviations."""
+"""A normalized observation is clipped to this many standard deviations."""
 
 
 def standardize(values: Array, mean: Array, std: Array) -> Array:

@@ -6,6 +6,9 @@ from rollcast.envs.spaces import Spaces
 from rollcast.envs.spec import EnvSpec
 from rollcast.interfaces import Arrays
 
+ATTRIBUTES = "attributes"
+"""The name, within the trunk, of the array that holds what a user's network keeps outside its `state_dict`."""
+
 
 @dataclass(frozen=True)
 class TrunkSpec:

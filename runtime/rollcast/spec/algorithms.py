@@ -90,6 +90,14 @@ class AlgorithmSettings(Model):
         """Among how many learners a gradient step can be divided, and the field that sets that number."""
         return shards, "shards"
 
+    def rows_per_gradient_step(self, shard_steps: int, shards: int, total_steps: int) -> tuple[int, str]:
+        """The fewest transitions that a gradient step has in memory at once, and the field that sets that number."""
+        return 0, ""
+
+    def unused_fields(self) -> dict[str, str]:
+        """The fields that other fields leave without an effect, as a job file spells them, each with the reason."""
+        return {}
+
     def dependence_on_total_steps(self) -> str | None:
         """Why the early updates of a longer job would differ from this job's, or None if they would not."""
         moving = any(isinstance(value, LinearSchedule) and value.start != value.end for _, value in self)
@@ -127,6 +135,9 @@ class PPOSettings(OnPolicySettings):
     max_grad_norm: Positive = 0.5
     """Gradients are scaled down to at most this norm."""
 
+    def rows_per_gradient_step(self, shard_steps: int, shards: int, total_steps: int) -> tuple[int, str]:
+        return min(self.minibatch_size, shard_steps * shards), "minibatchSize"
+
 
 class IMPALASettings(OnPolicySettings):
     """An actor-critic whose V-trace targets correct for data from older policy versions."""
@@ -151,6 +162,9 @@ class IMPALASettings(OnPolicySettings):
     @property
     def rollouts_per_update(self) -> int:
         return self.batch_shards
+
+    def rows_per_gradient_step(self, shard_steps: int, shards: int, total_steps: int) -> tuple[int, str]:
+        return shard_steps * min(self.batch_shards, shards), "batchShards, or rolloutSteps"
 
     def max_busy_learners(self, shards: int) -> tuple[int, str]:
         return (self.batch_shards, "batchShards") if self.batch_shards < shards else (shards, "shards")
@@ -177,6 +191,9 @@ class OffPolicySettings(AlgorithmSettings):
 
     def max_busy_learners(self, shards: int) -> tuple[int, str]:
         return self.batch_size, "batchSize"
+
+    def rows_per_gradient_step(self, shard_steps: int, shards: int, total_steps: int) -> tuple[int, str]:
+        return self.batch_size if self.learning_starts < total_steps else 0, "batchSize"
 
 
 class Exploration(Model):
@@ -235,6 +252,11 @@ class DQNSettings(OffPolicySettings):
             return float(0.4 ** (1 + 7 * shard / max(shards - 1, 1)))
         span = schedule.fraction * total_steps
         return schedule.end if steps >= span else schedule.start + (schedule.end - schedule.start) * steps / span
+
+    def unused_fields(self) -> dict[str, str]:
+        priorities = () if self.prioritized else ("priorityExponent", "importanceExponent")
+        schedule = [f"exploration.{name}" for name in ("start", "end", "fraction") if self.exploration.per_shard]
+        return dict.fromkeys(priorities, "prioritized is false") | dict.fromkeys(schedule, "perShard is true")
 
     def dependence_on_total_steps(self) -> str | None:
         falling = self.exploration.start != self.exploration.end and not self.exploration.per_shard

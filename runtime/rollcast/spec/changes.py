@@ -11,12 +11,12 @@ from rollcast.spec.training import NAIVE_COMMANDER, Training
 # These cannot change, because the checkpoint's arrays and its unfinished episodes depend on them.
 _FIXED = (
     *("env.id", "env.factory", "env.kwargs", "env.wrappers", "env.atari", "env.batched"),
-    *("network", "normalize", "initialPolicy"),
+    *("network", "normalize.observations", "normalize.rewards", "initialPolicy"),
     *("seed", "shards", "envsPerShard", "rolloutSteps", "mode", "policyLag", "agents", "commander.name"),
     *(f"algorithm.{name}.{field}" for name, settings in ALGORITHMS.items() for field in settings.fixed_on_resume),
 )
 # These may change, but the weights then depend on the step at which they did.
-_DIVERGING = ("algorithm", "rewardClip", "commander.config", "threads", "env.freshEachEpisode")
+_DIVERGING = ("algorithm", "rewardClip", "normalize.rewardLimit", "commander.config", "threads", "env.freshEachEpisode")
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,11 @@ class Changes:
     """Why its weights will differ from those of an uninterrupted run, or None if they will not."""
 
 
-def changes_since(saved: dict[str, Any], steps_done: int, training: Training) -> Changes:
-    """Compares `training` with `saved`, which is the `spec.training` of a checkpoint at step `steps_done`."""
+def changes_since(saved: dict[str, Any], steps_done: int, training: Training, *, finished: bool = False) -> Changes:
+    """Compares `training` with `saved`, which is the `spec.training` of a checkpoint at step `steps_done`.
+
+    `finished` says that the job would train no further.
+    """
     before = Training.model_validate(saved)
     differences = list(_differences("", before.document(), training.document()))
 
@@ -42,6 +45,11 @@ def changes_since(saved: dict[str, Any], steps_done: int, training: Training) ->
         refused.append(f"spec.training.algorithm was {was} and is now {training.algorithm.name}")
     if not refused and training.total_steps < steps_done:
         refused.append(f"spec.training.steps is {training.steps}, below the {steps_done} already done")
+    if not refused and finished and diverging:
+        refused.append(
+            f"{'; '.join(diverging)}, but the run has finished, so nothing would be trained with the new settings. "
+            "To train on with them, raise spec.training.steps or evaluation.stopAtReturn"
+        )
     if training.rounds != before.rounds and (effect := _effect_of_length(training)):
         diverging.append(f"spec.training.steps was {before.steps} and is now {training.steps}, so {effect}")
     return Changes(

@@ -29,6 +29,9 @@ class FaultTolerance(Model):
     """How long the learner waits with fewer than `minimalPeers` actors before it fails the job."""
     peer_timeout_seconds: Annotated[float, Field(ge=1, le=3600)] = 10
     """A frozen or cut-off peer counts as lost within this time. A killed one is noticed at once."""
+    learner_timeout_seconds: Annotated[float, Field(ge=1, le=INT32_MAX)] | None = None
+    """The built-in learner is restarted once it has been stuck or frozen for this long. Without this field, the
+    status only says so. A whole `learn` of your own algorithm must fit into this time."""
     max_rejoin_times: Annotated[int, Field(ge=0, le=INT32_MAX)] = 5
     """The most times in a row that a component is restarted. The count resets after it has run for ten minutes."""
     remove_failed_containers: bool = False

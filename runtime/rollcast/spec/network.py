@@ -38,10 +38,17 @@ class Network(Model):
     """The activation function between the MLPs' layers."""
     convolutions: Annotated[list[Convolution], Field(max_length=32)] | None = None
     """The convolutional layers for each image in the observation. By default, an image of at least 36x36 gets the
-    three layers of the DQN paper, and a smaller one gets one 3x3 layer of 16 channels."""
+    three layers of the DQN paper, and a smaller one gets one 3x3 layer of 16 channels. With this field,
+    `imageFeatures` or `channelAxis`, Boxes of floats and small boards count as images too."""
     image_features: _Width | None = None
     """The width of the linear layer after an image's convolutions. By default it is 512 for an image of at least
     36x36, and 128 for a smaller one."""
+    channel_axis: Literal["first", "last"] | None = None
+    """Whether an image's channels come before its height and width, or after them. By default, its two longest
+    adjacent axes are the height and the width."""
+    action_scaling: Literal["auto", "always", "never"] = "auto"
+    """Whether a Gaussian policy's actions from -1 to 1 are mapped onto the bounds of a Box. `auto` does it for the
+    dimensions that are off centre or very narrow."""
     custom: CustomNetwork | None = None
     """Your own network, which takes the whole observation, in place of the convolutions."""
     lstm: _Width | None = None

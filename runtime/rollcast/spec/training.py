@@ -22,6 +22,8 @@ class Normalize(Model):
     """Standardizes observations by their running mean and standard deviation, and clips them at 10."""
     rewards: bool = False
     """Divides rewards by the running standard deviation of the discounted return. Reported returns are not scaled."""
+    reward_limit: Annotated[float, Field(gt=0, le=LARGEST)] = 10
+    """A scaled reward is clipped to this size. The run warns the first time that happens."""
 
 
 class RewardClip(Model):
@@ -143,6 +145,9 @@ class Training(Model):
     task_timeout_seconds: Seconds = 600
     """An actor is restarted if it takes longer than this over one rollout, or over one step of an evaluation or of
     resimulating an episode."""
+    spot_checks: bool = True
+    """Now and then repeats a finished rollout, to test that the run is reproducible, for at most 2% of the work. Turn
+    it off for a simulator whose steps have side effects."""
     device: Annotated[str, Field(pattern=r"^(cpu|auto|cuda(:[0-9]{1,3})?)$", max_length=8)] = "cpu"
     """The device for updates and remote inference: cpu, cuda, cuda:N, or auto, which takes a GPU if there is one."""
     threads: Annotated[int, Field(ge=1, le=1024)] = 1

@@ -4,9 +4,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from rollcast.spec.algorithms import OffPolicySettings, OnPolicySettings
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.problems import JobError, explain, refusal
 from rollcast.spec.rules import RULES
+from rollcast.spec.training import Training
 
 _ASYNC_FIELDS = ("maxPolicyLag", "maxQueueBytes", "modelDistribution")
 
@@ -46,7 +48,38 @@ def warnings(job: TrainingJob) -> list[str]:
     if training and training.mode == "sync":
         given = training.model_dump(by_alias=True, exclude_defaults=True)
         found += [f"spec.training.{field} has no effect in sync mode" for field in _ASYNC_FIELDS if field in given]
+    return found + (_ignored_settings(training) if training else [])
+
+
+def _ignored_settings(training: Training) -> list[str]:
+    """Names the settings that have no effect whatever the environment is."""
+    settings, given = training.algorithm.settings, training.document(defaults=False)
+    unused = {f"algorithm.{training.algorithm.name}.{name}": why for name, why in settings.unused_fields().items()}
+    if not isinstance(settings, OnPolicySettings):
+        unused["network.actionScaling"] = f"{training.algorithm.name} has no Gaussian policy"
+    if not training.network.hidden:
+        unused["network.activation"] = "network.hidden is empty"
+    if not training.normalize.rewards:
+        unused["normalize.rewardLimit"] = "normalize.rewards is false"
+    if training.mode == "async" and training.inference == "remote":
+        unused["modelDistribution"] = "actors get no weights with remote inference"
+    found = [
+        f"spec.training.{path} has no effect, because {why}" for path, why in unused.items() if _is_given(given, path)
+    ]
+    if isinstance(settings, OffPolicySettings) and settings.learning_starts >= training.total_steps:
+        found.append(
+            f"the policy will learn nothing, because learningStarts ({settings.learning_starts:,}) is not below "
+            f"spec.training.steps ({training.steps:,})"
+        )
     return found
+
+
+def _is_given(document: Any, path: str) -> bool:
+    for key in path.split("."):
+        if key not in document:
+            return False
+        document = document[key]
+    return True
 
 
 def _without_nulls(value: Any) -> Any:

@@ -82,16 +82,21 @@ class BucketLease:
 
     def write(self, name: str, data: bytes) -> None:
         """Uploads a file, or raises FencedError if a later learner has the lease."""
-        draft = f"{_DRAFTS}/{self._me}"
+        draft = f"{_DRAFTS}/{self._me}_{os.urandom(4).hex()}"  # Some stores take one write a second to a key.
         self._bucket.write(draft, data)
         try:
             self.check()
-            self._bucket.copy(draft, name)
+            self._bucket.copy(draft, name, len(data))
         except FileNotFoundError:
             self.check()
             raise
         finally:
             self._bucket.remove(draft)
+
+    def add(self, name: str, data: bytes) -> None:
+        """Uploads a file whose name no other learner will use. It needs no draft, because it can replace nothing."""
+        self.check()
+        self._bucket.write(name, data)
 
     def remove(self, name: str) -> None:
         """Removes a file, or raises FencedError if a later learner has the lease."""

@@ -27,13 +27,19 @@ from rollcast.storage.envelope import (
 from rollcast.storage.fence import Fence
 from rollcast.version import __version__
 
-FORMAT_VERSION = 2
-SEGMENT_FORMAT_VERSION = 1
+FORMAT_VERSION = 3
+"""Version 3 adds all that version 3 of a policy has, more kinds of a user's attributes, and segments of frames."""
+SEGMENT_FORMAT_VERSION = 2
+"""Version 2 keeps large images as frames, in segments of their own."""
 _KIND, _SEGMENT_KIND = "checkpoint", "replay segment"
-_SEGMENT_NAME = r"[0-9]+-[0-9]+-[0-9]+-[0-9a-f]{8}"
+_SEGMENT_NAME = r"[0-9]+(f[0-9]+)?-[0-9]+-[0-9]+-[0-9a-f]{8}"
 
 Segments = Mapping[str, Callable[[], Arrays]]
 """A function that reads each segment, by name. Reading one at a time keeps a buffer from being in memory twice."""
+
+
+class DamagedSegmentError(Exception):
+    """A segment that was taken on trust has turned out to be damaged."""
 
 
 @dataclass(frozen=True)
@@ -72,15 +78,16 @@ def checkpoint_paths(folder: Path) -> list[Path]:
     return sorted((path for path in found if re.fullmatch(r"[0-9]{12,}", path.stem)), key=lambda path: int(path.stem))
 
 
-def newest_checkpoint(folder: Path) -> tuple[Checkpoint | None, dict[Path, str]]:
+def newest_checkpoint(folder: Path, *, verify_segments: bool = True) -> tuple[Checkpoint | None, dict[Path, str]]:
     """Returns the newest intact checkpoint, if any, and what is wrong with each newer one. It changes no file.
 
     If every checkpoint needs a damaged segment, it returns the newest one without that segment, because the weights
-    matter more than old experience.
+    matter more than old experience. Without `verify_segments`, no segment is read until it is asked for, and reading
+    one may raise DamagedSegmentError.
     """
     damaged: dict[Path, str] = {}
     fallback: tuple[Checkpoint, dict[Path, str]] | None = None
-    segment_error = cache(partial(_segment_error, folder))
+    segment_error = cache(partial(_segment_error if verify_segments else _missing_segment, folder))
     for path in reversed(checkpoint_paths(folder)):
         try:
             document, arrays = read_file(path, _KIND, FORMAT_VERSION)
@@ -136,19 +143,26 @@ def _segment_file(name: str) -> str:
     return f"{filenames.REPLAY}/{name}.safetensors"
 
 
-def _read_segment(folder: Path, name: str) -> Arrays:
+def _missing_segment(folder: Path, name: str) -> str | None:
     path = folder / _segment_file(name)
-    if not re.fullmatch(_SEGMENT_NAME, name) or not os.path.isfile(path):  # noqa: PTH113
-        raise DamagedError(f"{path} is missing")
-    content, arrays = read_file(path, _SEGMENT_KIND, SEGMENT_FORMAT_VERSION)
+    return None if re.fullmatch(_SEGMENT_NAME, name) and os.path.isfile(path) else f"{path} is missing"  # noqa: PTH113
+
+
+def _read_segment(folder: Path, name: str) -> Arrays:
+    if missing := _missing_segment(folder, name):
+        raise DamagedSegmentError(missing)
+    try:
+        content, arrays = read_file(path := folder / _segment_file(name), _SEGMENT_KIND, SEGMENT_FORMAT_VERSION)
+    except DamagedError as error:
+        raise DamagedSegmentError(error) from None
     if content != name:
-        raise DamagedError(f"{path} holds another segment")
+        raise DamagedSegmentError(f"{path} holds another segment")
     return arrays
 
 
 def _segment_error(folder: Path, name: str) -> str | None:
     try:
         _read_segment(folder, name)
-    except DamagedError as error:
+    except DamagedSegmentError as error:
         return str(error)
     return None

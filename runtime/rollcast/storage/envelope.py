@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from rollcast.errors import UnfixableError
+from rollcast.errors import UnfixableError, is_machine_failure
 
 # The whole header goes under one metadata key, because safetensors writes several keys in no fixed order, and equal
 # policies should give equal files.
@@ -100,6 +100,8 @@ def malformed(where: object, kind: str) -> Iterator[None]:
         ArithmeticError,
         RuntimeError,
     ) as error:
+        if is_machine_failure(error):
+            raise
         raise DamagedError(f"{where} is damaged, or is not a Rollcast {kind} ({str(error)[:500]})") from None
 
 
@@ -115,5 +117,5 @@ def _checksum(header: Any, arrays: Arrays) -> str:
     digest = sha256(_json(header).encode())
     for name, array in sorted(arrays.items()):
         digest.update(_json([name, array.dtype.str, array.shape]).encode())
-        digest.update(array.tobytes())
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()

@@ -1,6 +1,7 @@
 """Keeps a copy of the run folder in a bucket. The learner writes to its own disk, so an outage never stalls it."""
 
 import logging
+import os
 import tempfile
 import threading
 import time
@@ -13,22 +14,18 @@ from rollcast.spec.training import Training
 from rollcast.storage import filenames
 from rollcast.storage.bucket import Bucket, UnreachableError
 from rollcast.storage.bucket_lease import RENEW_SECONDS, BucketLease
-from rollcast.storage.checkpoints import checkpoint_paths
+from rollcast.storage.checkpoints import checkpoint_paths, newest_checkpoint
 from rollcast.storage.fence import Fence, FencedError
+from rollcast.storage.increments import Uploaded
 from rollcast.storage.resume_point import find_resume_point
 
 RETRY_SECONDS = 1.0
 # Files are uploaded in this order. Whatever a checkpoint needs arrives before it, and the policy comes last because it
 # marks the run as complete.
 _MIRRORED = (
-    *(
-        f"{filenames.REPLAY}/*.safetensors",
-        f"{filenames.TENSORBOARD}/events.*",
-        filenames.JOB,
-        filenames.METRICS,
-        filenames.BEST,
-    ),
-    *(f"{filenames.CHECKPOINTS}/*.safetensors", filenames.CURVE, filenames.POLICY),
+    *(f"{filenames.REPLAY}/*.safetensors", *filenames.ROW_FILES, f"{filenames.INCREMENTS}/*"),
+    *(f"{filenames.CHECKPOINTS}/*.safetensors", filenames.JOB, filenames.BEST, f"{filenames.TENSORBOARD}/events.*"),
+    *(filenames.CURVE, filenames.EARLIER_POLICY, filenames.POLICY),
 )
 
 log = logging.getLogger(__name__)
@@ -44,6 +41,8 @@ class Mirror:
         self._lease = BucketLease(self._bucket, run, incarnation)
         self._stored: dict[str, object] = {}
         """The files in the bucket, each with the signature of the local file that it equals, or None if unknown."""
+        self._growing: dict[str, Uploaded] = {}
+        self._final = False
         self._requested = self._completed = 0
         self._behind_since = 0.0
         self._wake, self._closed = threading.Event(), threading.Event()
@@ -60,36 +59,57 @@ class Mirror:
         bucket, folder = self._bucket, self._fence.folder
         find_resume_point(folder, training)
         with tempfile.TemporaryDirectory(dir=self._fence.scratch) as scratch:
-            names = _mirrored_names(bucket.names())
-            for name in [name for name in names if name.startswith((filenames.CHECKPOINTS, filenames.POLICY))]:
-                with suppress(FileNotFoundError):  # A learner that is still running may have removed it.
-                    bucket.download(name, Path(scratch))
-            try:
-                find_resume_point(Path(scratch), training)
-            except UnfixableError as error:
-                raise UnfixableError(f"cannot resume {bucket.url}: {error}") from None
-            if names and not self._lease.ever_acquired() and not checkpoint_paths(Path(scratch)):
-                raise UnfixableError(f"{bucket.url} is not a run folder, and a run would overwrite its {names[0]}")
-        self._lease.acquire()
-        if not self._renewer.is_alive():
-            self._renewer.start()
-        names = _mirrored_names(bucket.names())
-        self._stored = dict.fromkeys(names)
-        bucket_is_ahead = _newest_step(names) > _newest_step(self._local_names())
-        for name in names:
-            # A replay segment's name fixes its content, so a local one need not be downloaded.
-            if name.startswith(filenames.REPLAY) and (folder / name).exists():
-                self._stored[name] = _signature(folder / name)
-            elif bucket_is_ahead and name != filenames.JOB:
-                with suppress(FileNotFoundError):
-                    self._fence.write(name, bucket.read(name))
+            before = bucket.versions()
+            self._refuse_other_run(_mirrored_names(before), Path(scratch), training)
+            self._lease.acquire()
+            if not self._renewer.is_alive():
+                self._renewer.start()
+            versions = bucket.versions()
+            names = _mirrored_names(versions)
+            self._stored = dict.fromkeys(names)
+            bucket_is_ahead = _newest_step(names) > _newest_step(self._local_names())
+            for name in names:
+                # A replay segment's name fixes its content, so a local one need not be downloaded.
+                if name.startswith(filenames.REPLAY) and (folder / name).exists():
                     self._stored[name] = _signature(folder / name)
+                elif bucket_is_ahead and not name.startswith((filenames.JOB, filenames.INCREMENTS)):
+                    earlier = Path(scratch, name)
+                    self._fetch(name, earlier if earlier.exists() and before[name] == versions[name] else None)
         if _newest_step(self._local_names()) > _newest_step(names):  # The last learner did not upload it.
             self.request()
         threading.Thread(target=self._upload_loop, name="rollcast-mirror", daemon=True).start()
 
-    def request(self) -> None:
-        """Asks the background thread to bring the bucket up to date, and returns at once."""
+    def _refuse_other_run(self, names: list[str], scratch: Path, training: Training) -> None:
+        """Downloads the newest intact checkpoint into `scratch`, and raises UnfixableError if the job does not fit."""
+        bucket = self._bucket
+        for name in reversed([name for name in names if name.startswith(filenames.CHECKPOINTS)]):
+            with suppress(FileNotFoundError):  # A learner that is still running may have removed it.
+                bucket.download(name, scratch)
+                if newest_checkpoint(scratch, verify_segments=False)[0]:
+                    break
+        try:
+            if filenames.POLICY in names:
+                with suppress(FileNotFoundError):
+                    bucket.download(filenames.POLICY, scratch)
+            find_resume_point(scratch, training)
+        except UnfixableError as error:
+            raise UnfixableError(f"cannot resume {bucket.url}: {error}") from None
+        if names and not self._lease.ever_acquired() and not checkpoint_paths(scratch):
+            raise UnfixableError(f"{bucket.url} is not a run folder, and a run would overwrite its {names[0]}")
+
+    def _fetch(self, name: str, downloaded: Path | None) -> None:
+        has_rows = name in filenames.ROW_FILES
+        read = self._bucket.read_with_increments if has_rows else self._bucket.read
+        with suppress(FileNotFoundError):
+            self._fence.write(name, downloaded.read_bytes() if downloaded else read(name))
+            self._stored[name] = None if has_rows else _signature(self._fence.folder / name)
+
+    def request(self, *, final: bool = False) -> None:
+        """Asks the background thread to bring the bucket up to date, and returns at once.
+
+        After a `final` request the bucket has every file whole, with no increments.
+        """
+        self._final = self._final or final
         self._behind_since = time.monotonic() if self.up_to_date else self._behind_since
         self._requested += 1
         self._wake.set()
@@ -135,18 +155,41 @@ class Mirror:
                 self._behind_since, self._completed, self.last_error = started, requested, ""
 
     def _upload(self) -> None:
-        names = self._local_names()
+        names, final = self._local_names(), self._final
         for name in names:
             path = self._fence.folder / name
             if self._stored.get(name) != (signature := _signature(path)):
                 self._stored[name] = None
-                self._lease.write(name, path.read_bytes())
-                self._stored[name] = signature
+                if self._upload_file(name, path.read_bytes(), final=final):
+                    self._stored[name] = signature
         # Nothing is removed if a save came in between, as the listed checkpoints may need a segment that it removed.
         if set(names) <= set(self._local_names()):
             for name in reversed(_mirrored_names(self._stored.keys() - names)):
-                self._lease.remove(name)
-                del self._stored[name]
+                if not name.startswith(filenames.INCREMENTS):
+                    self._remove(name)
+
+    def _upload_file(self, name: str, data: bytes, *, final: bool) -> bool:
+        """Returns whether the bucket now has the file whole."""
+        has_rows = name in filenames.ROW_FILES
+        data = data[: data.rfind(b"\n") + 1] if has_rows else data
+        increment = None if final or name not in self._growing else self._growing[name].increment_to(data)
+        if increment is not None:
+            if increment and has_rows:  # The event file just waits, because it can be rebuilt from the rows.
+                part = f"{filenames.INCREMENTS}/{name}.{len(data):012}.{os.urandom(4).hex()}"
+                self._stored[part] = None
+                self._lease.add(part, increment)
+                self._growing[name] = self._growing[name].extended_to(data)
+            return False
+        (self._lease.add if name.startswith(filenames.REPLAY) else self._lease.write)(name, data)
+        for part in [part for part in self._stored if part.startswith(f"{filenames.INCREMENTS}/{name}.")]:
+            self._remove(part)
+        if has_rows or name.startswith(filenames.TENSORBOARD):
+            self._growing[name] = Uploaded.whole(data)
+        return True
+
+    def _remove(self, name: str) -> None:
+        self._lease.remove(name)
+        del self._stored[name]
 
     def _local_names(self) -> list[str]:
         """Lists the local files to mirror. Checkpoints are listed before segments, so none lacks its segments."""

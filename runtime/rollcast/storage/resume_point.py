@@ -26,6 +26,8 @@ class ResumePoint:
     """What is wrong with each newer checkpoint."""
     divergence: str | None = None
     """How the job has changed since the checkpoint, if the change means that the run is no longer reproducible."""
+    finished: bool = False
+    """Whether the job has nothing left to train."""
 
 
 @contextmanager
@@ -41,12 +43,13 @@ def explain_unusable(checkpoint: Checkpoint) -> Iterator[None]:
         raise UnfixableError(f"{error}; remove it to resume from the checkpoint before it") from None
 
 
-def find_resume_point(folder: Path, training: Training | None) -> ResumePoint:
+def find_resume_point(folder: Path, training: Training | None, *, verify_segments: bool = False) -> ResumePoint:
     """Returns where a job would continue in a run folder, without changing any file.
 
-    Raises UnfixableError if the job does not fit the checkpoint, or would overwrite the folder's results.
+    Raises UnfixableError if the job does not fit the checkpoint, or would overwrite the folder's results. It reads
+    no replay segment unless it is to `verify_segments`.
     """
-    checkpoint, damaged = newest_checkpoint(folder)
+    checkpoint, damaged = newest_checkpoint(folder, verify_segments=verify_segments)
     if checkpoint is None:
         if (folder / filenames.POLICY).exists():
             causes = "".join(f" ({cause})" for cause in list(damaged.values())[:1])
@@ -55,7 +58,16 @@ def find_resume_point(folder: Path, training: Training | None) -> ResumePoint:
     if training is None:
         raise UnfixableError("the run folder has checkpoints, and the job has no spec.training")
     with explain_unusable(checkpoint):
-        changes = changes_since(checkpoint.training, checkpoint.steps, training)
+        finished = _is_finished(checkpoint, training)
+        changes = changes_since(checkpoint.training, checkpoint.steps, training, finished=finished)
     if changes.refusal:
         raise UnfixableError(changes.refusal)
-    return ResumePoint(checkpoint, damaged, changes.divergence)
+    return ResumePoint(checkpoint, damaged, changes.divergence, finished)
+
+
+def _is_finished(checkpoint: Checkpoint, training: Training) -> bool:
+    best, goal = checkpoint.state.get("best"), training.evaluation and training.evaluation.stop_at_return
+    reached_goal = best is not None and goal is not None and best["mean_return"] >= goal
+    same_commander = checkpoint.training.get("commander") == training.commander.document()
+    ended_by_commander = same_commander and checkpoint.state.get("counters", {}).get("ended")
+    return bool(checkpoint.steps >= training.total_steps or reached_goal or ended_by_commander)

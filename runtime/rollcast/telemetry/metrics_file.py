@@ -1,11 +1,12 @@
-"""Writes a run's metrics to `metrics.jsonl`, one JSON object to a line, and to a TensorBoard event file."""
+"""Writes a run's metrics to `metrics.jsonl` and `evaluations.jsonl`, one JSON object to a line, and for TensorBoard."""
 
 import os
 import time
-from collections.abc import Mapping
+from bisect import bisect_right
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
 
@@ -18,7 +19,7 @@ Row = dict[str, Any]
 
 
 def read_rows(path: Path) -> list[Row]:
-    """Reads a `metrics.jsonl`. It skips lines that a crash cut short, and rows whose step does not increase."""
+    """Reads either file. It skips lines that a crash cut short, and rows whose step does not increase."""
     rows: list[Row] = []
     for line in path.read_bytes().splitlines():
         with suppress(ValueError, RecursionError, msgspec.DecodeError):
@@ -28,27 +29,28 @@ def read_rows(path: Path) -> list[Row]:
     return rows
 
 
+def evaluations_in(rows: Sequence[Row]) -> list[Row]:
+    """Returns the evaluations that rows of `metrics.jsonl` name. A run of release 0.1.0 has no other record of them."""
+    scores = {row["evalSteps"]: row.get("evalReturn") for row in rows if type(row.get("evalSteps")) is int}
+    return [{"steps": steps, "meanReturn": score} for steps, score in sorted(scores.items())]
+
+
 class _RecordFile:
-    """A file that grows by one record at a time, and whose last record can be replaced."""
+    """A file that grows by one whole record at a time."""
 
-    def __init__(self, fence: Fence, name: str, file: BinaryIO, last_offset: int) -> None:
+    def __init__(self, fence: Fence, name: str, records: list[bytes]) -> None:
         self._fence, self._path = fence, fence.folder / name
-        self.file, self._last_offset = file, last_offset
+        self.file = fence.replace(name, data := b"".join(records))
+        self._size = len(data)
 
-    @classmethod
-    def create(cls, fence: Fence, name: str, records: list[bytes]) -> "_RecordFile":
-        return cls(fence, name, fence.replace(name, b"".join(records)), sum(map(len, records[:-1])))
-
-    def add(self, record: bytes, *, replace_last: bool) -> None:
-        with self._fence.explain_errors(self._path):
-            if replace_last:
-                self.file.truncate(self.file.seek(self._last_offset))
-            self._last_offset = self.file.tell()
-            try:
-                write_all(self.file, record)
-            except OSError:
-                self.file.truncate(self.file.seek(self._last_offset))
+    def add(self, record: bytes) -> None:
+        try:
+            write_all(self.file, record)
+        except OSError:
+            with self._fence.explain_errors(self._path):
+                self.file.truncate(self.file.seek(self._size))
                 raise
+        self._size += len(record)
 
     def sync(self) -> None:
         with self._fence.explain_errors(self._path):
@@ -58,43 +60,87 @@ class _RecordFile:
 class MetricsFile:
     """The metrics files of a run folder, open for appending. No step appears in them twice, even after a resume."""
 
-    def __init__(self, lines: _RecordFile, events: _RecordFile, last_row: Row) -> None:
-        self._lines, self._events, self._last_row = lines, events, last_row
+    def __init__(self, fence: Fence, lines: _RecordFile, events: _RecordFile, last_step: int) -> None:
+        self._fence, self._lines, self._events = fence, lines, events
+        self._evaluation_lines: _RecordFile | None = None
+        self.last_step = last_step
+        """The step of the last row of `metrics.jsonl`."""
 
     @classmethod
-    def open(cls, fence: Fence, steps: int) -> "MetricsFile":
-        """Opens the files for a run that starts or resumes at `steps`, and drops any rows after that step."""
-        path, now = fence.folder / filenames.METRICS, time.time()
-        rows = [row for row in (read_rows(path) if path.exists() else []) if row["steps"] <= steps]
-        last_row: Row = rows[-1] if rows else {}
-        lines = _RecordFile.create(fence, filenames.METRICS, [_line(row) for row in rows])
+    def open(cls, fence: Fence, steps: int, evaluated_steps: int = 0) -> "MetricsFile":
+        """Opens the files for a run that starts or resumes at `steps`, and drops any rows after that step.
+
+        `evaluated_steps` is the step of its latest evaluation. Any later ones will be played again.
+        """
+        folder, now = fence.folder, time.time()
+        rows = [row for row in _rows_if_any(folder / filenames.METRICS) if row["steps"] <= steps]
+        evaluations = _rows_if_any(folder / filenames.EVALUATIONS) or evaluations_in(rows)
+        evaluations = [row for row in evaluations if row["steps"] <= evaluated_steps]
         # The event file gets a new name, because a running TensorBoard never reads the start of a file again.
-        old_event_files = list((fence.folder / filenames.TENSORBOARD).glob("events.out.tfevents.*.rollcast"))
-        start = now - _seconds(last_row)
-        records = [
-            tensorboard_events.first_record(start),
-            *(tensorboard_events.row_record(row, start + _seconds(row)) for row in rows),
-        ]
+        old_event_files = list((folder / filenames.TENSORBOARD).glob("events.out.tfevents.*.rollcast"))
+        start, row_steps = now - _seconds(rows[-1] if rows else {}), [row["steps"] for row in rows]
+        timed = [(row, _seconds(row)) for row in map(_without_evaluation, rows)]
+        for row in evaluations:
+            timed.append(
+                (_as_metrics(row), _seconds(rows[max(bisect_right(row_steps, row["steps"]) - 1, 0)] if rows else {}))
+            )
+        timed.sort(key=lambda pair: pair[0]["steps"])
+        records = [tensorboard_events.row_record(row, start + seconds) for row, seconds in timed]
         name = f"{filenames.TENSORBOARD}/events.out.tfevents.{now:.0f}.{os.urandom(4).hex()}.rollcast"
-        events = _RecordFile.create(fence, name, records)
+        lines = _RecordFile(fence, filenames.METRICS, [_line(row) for row in rows])
+        events = _RecordFile(fence, name, [tensorboard_events.first_record(start), *records])
         for path in old_event_files:
             fence.remove(f"{filenames.TENSORBOARD}/{path.name}")
-        return cls(lines, events, last_row)
+        opened = cls(fence, lines, events, row_steps[-1] if rows else 0)
+        if evaluations or (folder / filenames.EVALUATIONS).exists():
+            opened._evaluation_lines = _RecordFile(fence, filenames.EVALUATIONS, [_line(row) for row in evaluations])
+        return opened
 
-    def add(self, steps: int, metrics: Mapping[str, object]) -> None:
-        """Appends a row. If the last row has the same step, the metrics are merged into that row instead."""
-        same_step = steps == self._last_row.get("steps")
-        self._last_row = {**(self._last_row if same_step else {"steps": steps}), **metrics}
-        self._lines.add(_line(self._last_row), replace_last=same_step)
-        self._events.add(tensorboard_events.row_record(self._last_row, time.time()), replace_last=same_step)
+    def add(self, row: Row) -> None:
+        """Appends a row to `metrics.jsonl`."""
+        self._lines.add(_line(row))
+        self._events.add(tensorboard_events.row_record(_without_evaluation(row), time.time()))
+        self.last_step = row["steps"]
+
+    def add_evaluation(self, row: Row) -> None:
+        """Appends a row to `evaluations.jsonl`. TensorBoard gets it at the step of the policy that was evaluated."""
+        self._evaluation_lines = self._evaluation_lines or _RecordFile(self._fence, filenames.EVALUATIONS, [])
+        self._evaluation_lines.add(_line(row))
+        self._events.add(tensorboard_events.row_record(_as_metrics(row), time.time()))
+
+    def fill_in_evaluations(self) -> None:
+        """Gives each row the last evaluation up to its own step, in place of the last one that had finished in time."""
+        evaluations = _rows_if_any(self._fence.folder / filenames.EVALUATIONS)
+        rows = read_rows(self._fence.folder / filenames.METRICS) if evaluations else []
+        steps = [row["steps"] for row in evaluations]
+        for row in rows:
+            # An evaluation without `episodes` was taken from the rows of release 0.1.0, which stay as they are.
+            if (count := bisect_right(steps, row["steps"])) and "episodes" in evaluations[count - 1]:
+                row.update(_as_metrics(evaluations[count - 1]), steps=row["steps"])
+        if rows:
+            earlier, self._lines = self._lines, _RecordFile(self._fence, filenames.METRICS, list(map(_line, rows)))
+            earlier.file.close()
 
     def sync(self) -> None:
-        """Returns once the rows so far would survive a power cut."""
-        self._lines.sync()  # The event file can be rebuilt from this one.
+        """Returns once the rows so far would survive a power cut. The event file can be rebuilt from them."""
+        for lines in filter(None, (self._lines, self._evaluation_lines)):
+            lines.sync()
 
     def close(self) -> None:
-        self._lines.file.close()
-        self._events.file.close()
+        for records in filter(None, (self._lines, self._evaluation_lines, self._events)):
+            records.file.close()
+
+
+def _rows_if_any(path: Path) -> list[Row]:
+    return read_rows(path) if path.exists() else []
+
+
+def _as_metrics(evaluation: Row) -> Row:
+    return {"steps": evaluation["steps"], "evalReturn": evaluation.get("meanReturn"), "evalSteps": evaluation["steps"]}
+
+
+def _without_evaluation(row: Row) -> Row:
+    return row | {"evalReturn": None, "evalSteps": None}
 
 
 def _line(row: Row) -> bytes:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from rollcast.envs.spaces import Array
-from rollcast.telemetry.metrics_file import Row
+from rollcast.telemetry.metrics_file import Row, evaluations_in
 from rollcast.telemetry.tensorboard_events import scalars
 
 _GRID_POINTS = 400
@@ -34,17 +34,24 @@ class Band(NamedTuple):
     mean: Array
     low: Array
     high: Array
+    runs: Array
+    """The number of runs that have data at each point."""
 
 
-def curve_of(rows: Sequence[Row], metric: str, against: str = "steps") -> Curve:
-    """Returns one metric against another, from the rows of `metrics.jsonl` that have both."""
+def curve_of(rows: Sequence[Row], metric: str, against: str = "steps", evaluations: Sequence[Row] = ()) -> Curve:
+    """Returns one metric against another, from the rows of `metrics.jsonl` that have both.
+
+    `evalReturn` comes from `evaluations`, each at the step of the policy that it evaluated.
+    """
+    if metric == "evalReturn":
+        scores = curve_of(evaluations or evaluations_in(rows), "meanReturn")
+        times = curve_of(rows, against)
+        return scores if against == "steps" or not len(times.x) else Curve(np.interp(scores.x, *times), scores.y)
     points: dict[float, float] = {}
     for row in rows:
         numbers = {"steps": row["steps"], **dict(scalars(row))}
-        # An evaluation belongs to the step of the policy that it evaluated, not the step at which it finished.
-        x = "evalSteps" if (metric, against) == ("evalReturn", "steps") else against
-        if metric in numbers and x in numbers:
-            points[numbers[x]] = numbers[metric]
+        if metric in numbers and against in numbers:
+            points[numbers[against]] = numbers[metric]
     ordered = sorted(points.items())
     return Curve(np.array([x for x, _ in ordered], float), np.array([y for _, y in ordered], float))
 
@@ -57,10 +64,11 @@ def band_of(curves: Sequence[Curve]) -> Band:
     values = np.array([np.interp(xs, *curve, left=np.nan, right=np.nan) for curve in curves])
     covered = ~np.isnan(values).all(axis=0)
     values = values[:, covered]
-    return Band(xs[covered], np.nanmean(values, axis=0), np.nanmin(values, axis=0), np.nanmax(values, axis=0))
+    mean, low, high = np.nanmean(values, axis=0), np.nanmin(values, axis=0), np.nanmax(values, axis=0)
+    return Band(xs[covered], mean, low, high, (~np.isnan(values)).sum(axis=0))
 
 
-def run_picture(title: str, rows: Sequence[Row]) -> bytes:
+def run_picture(title: str, rows: Sequence[Row], evaluations: Sequence[Row] = ()) -> bytes:
     """Returns a PNG of one run's training and evaluation returns."""
     agents = list(rows[-1].get("agentReturns", ())) if rows else []
     lines = {"training (last 100 episodes)": "meanReturn"}
@@ -68,7 +76,7 @@ def run_picture(title: str, rows: Sequence[Row]) -> bytes:
     with rc_context(_STYLE):
         axes, plotted = _new_axes(title, "steps", "return"), {}
         for label, metric in (lines | {"evaluation": "evalReturn"}).items():
-            if len((curve := curve_of(rows, metric)).x):
+            if len((curve := curve_of(rows, metric, "steps", evaluations)).x):
                 marked = metric == "evalReturn" or len(curve.x) == 1
                 [plotted[label]] = axes.plot(*curve, marker="o" * marked, markersize=3, linewidth=1 if marked else 1.6)
         if not plotted:
@@ -79,15 +87,29 @@ def run_picture(title: str, rows: Sequence[Row]) -> bytes:
 def comparison_picture(
     groups: Mapping[str, Sequence[Curve]], title: str, metric: str, against: str, file_type: str
 ) -> bytes:
-    """Returns a plot with a line for each group's mean, in a band from its lowest run to its highest."""
+    """Returns a plot with a line for each group's mean, in a band from its lowest run to its highest.
+
+    The line is dashed, and has its own entry in the legend, where only some of the group's runs have data.
+    """
     with rc_context(_STYLE):
         axes, plotted = _new_axes(title, against, metric), {}
         for label, curves in groups.items():
             band = band_of(curves)
-            [line] = axes.plot(band.x, band.mean, marker="o" * (len(band.x) == 1), linewidth=1.6)
+            whole, colour = band.runs == len(curves), None
+            if whole.any():
+                [line] = axes.plot(band.x[whole], band.mean[whole], marker="o" * int(whole.sum() == 1), linewidth=1.6)
+                colour = line.get_color()
+                plotted[f"{label} (mean and range of {len(curves)} runs)" if len(curves) > 1 else label] = line
+            if not whole.all():
+                fewest, most = band.runs[~whole].min(), band.runs[~whole].max()
+                [line] = axes.plot(
+                    band.x, np.where(whole, np.nan, band.mean), ".--", markersize=2, linewidth=1, color=colour
+                )
+                plotted[
+                    f"{label} (only {fewest if fewest == most else f'{fewest} to {most}'} of {len(curves)} runs)"
+                ] = line
             if len(curves) > 1:
                 axes.fill_between(band.x, band.low, band.high, color=line.get_color(), alpha=0.2, linewidth=0)
-            plotted[f"{label} (mean and range of {len(curves)} runs)" if len(curves) > 1 else label] = line
         return _render(axes, plotted, file_type)
 
 

@@ -19,7 +19,8 @@ METRICS: dict[str, tuple[str, str | None]] = {
     "rollcast_updates_total": ("Updates of the policy. In sync mode, one for each round.", None),
     "rollcast_mean_return": ("The mean return of the last 100 training episodes.", None),
     "rollcast_agent_return": ("The mean return of an agent's last 100 training episodes.", "agent"),
-    "rollcast_env_info": ("The mean of a number in the environment's info, over its last 100 episodes.", "name"),
+    "rollcast_env_mean": ("The mean of a number in the environment's info, over its last 100 episodes.", "name"),
+    "rollcast_env_info": ("An older name of rollcast_env_mean. Prometheus keeps _info for constants.", "name"),
     "rollcast_eval_return": ("The mean return of the latest evaluation.", None),
     "rollcast_loss": ("The terms of the last update's loss.", "kind"),
     "rollcast_policy_lag": ("Updates between collecting the last round and learning from it.", None),
@@ -41,6 +42,8 @@ METRICS: dict[str, tuple[str, str | None]] = {
     "rollcast_message_bytes_total": ("Bytes in the messages to and from peers.", "direction"),
 }
 """Every metric of the runtime, with its help text and the name of its label. Names that end in _total are counters."""
+# A learner that re-executes goes back to its checkpoint, and Prometheus would take that for a counter's reset to 0.
+_NEVER_FALLING = ("rollcast_steps_total", "rollcast_updates_total", "rollcast_stale_steps_total")
 _DROP_REASONS = ("absent", "late", "malformed", "overflow", "oversized", "superseded", "unauthorized")
 
 log = logging.getLogger(__name__)
@@ -59,7 +62,11 @@ class PrometheusExporter(Collector):
     def collect(self) -> Iterator[Metric]:
         for source in self._sources:
             for name, value in source().items():
-                if value is not None:
+                if name in _NEVER_FALLING and isinstance(value, int):
+                    variable = f"{variables.HIGHEST_COUNT}{name.upper()}"
+                    os.environ[variable] = str(highest := max(value, int(os.environ.get(variable, 0))))
+                    yield _family(name, highest)
+                elif value is not None:
                     yield _family(name, value)
 
     def serve(self) -> None:

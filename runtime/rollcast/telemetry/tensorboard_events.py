@@ -6,11 +6,14 @@ a resume repeats. The format is small: a TFRecord around an `Event` protocol buf
 
 import struct
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import google_crc32c
 
 from rollcast.envs.spaces import LARGEST
+
+_pack_float = struct.Struct("<f").pack
 
 
 def first_record(wall_time: float) -> bytes:
@@ -20,18 +23,23 @@ def first_record(wall_time: float) -> bytes:
 
 def row_record(row: Mapping[str, Any], wall_time: float) -> bytes:
     """Returns a record with all the scalars of a row of `metrics.jsonl`."""
-    values = (_field(1, tag.encode()) + struct.pack("<Bf", 2 << 3 | 5, value) for tag, value in scalars(row))
-    summary = b"".join(_field(1, value) for value in values)
+    summary = b"".join([_value_prefix(tag) + _pack_float(value) for tag, value in scalars(row)])
     return _record(struct.pack("<BdB", 1 << 3 | 1, wall_time, 2 << 3) + _varint(row["steps"]) + _field(5, summary))
 
 
 def scalars(row: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
     """Yields the tag and value of each number in a row except `steps`. A nested one has a tag such as info/success."""
     for name, value in row.items():
-        tagged = {f"{name}/{key}": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
-        for tag, number in tagged.items():
-            if tag != "steps" and isinstance(number, int | float):
-                yield tag, min(max(number, -LARGEST), LARGEST)
+        if isinstance(value, dict):
+            yield from scalars({f"{name}/{key}": item for key, item in value.items() if not isinstance(item, dict)})
+        elif isinstance(value, (int, float)) and name != "steps":
+            yield name, value if -LARGEST <= value <= LARGEST else min(max(value, -LARGEST), LARGEST)
+
+
+@lru_cache(maxsize=1024)
+def _value_prefix(tag: str) -> bytes:
+    """Returns a scalar's field in a summary, up to the four bytes of its value."""
+    return _field(1, _field(1, tag.encode()) + bytes([2 << 3 | 5, 0, 0, 0, 0]))[:-4]
 
 
 def _varint(number: int) -> bytes:

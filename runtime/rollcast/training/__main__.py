@@ -19,6 +19,9 @@ from rollcast.lifecycle.reports import Report
 from rollcast.messaging.errors import FatalError
 from rollcast.training.termination import write_termination_message
 
+# It is freed after an error, so that even a process that has run out of memory can say so.
+_RESERVE_BYTES = 2**24
+
 log = logging.getLogger("rollcast")
 
 
@@ -31,6 +34,7 @@ def main() -> NoReturn:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(logging.INFO)
     report = Report(incarnation=int(os.environ.get(variables.INCARNATION, 0)))
+    reserve = bytes(_RESERVE_BYTES)
     try:
         code = _run(os.environ.get(variables.ROLE), report)
     except (UnfixableError, MissingExtraError) as error:
@@ -38,6 +42,7 @@ def main() -> NoReturn:
     except FatalError as error:
         code, report.error = error.exit_code, str(error)
     except Exception:
+        del reserve
         code, report.error = 1, traceback.format_exc().strip()
     if report.error:
         log.error("%s", report.error)

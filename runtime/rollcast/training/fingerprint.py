@@ -6,10 +6,13 @@ Checkpoints store the learner's, so the keys and the samples must not change.
 import math
 from collections.abc import Mapping
 from hashlib import sha256
+from importlib import import_module
 from typing import Any
 
 import gymnasium
 import numpy as np
+
+from rollcast.policies.weights import PolicySpec
 
 
 def numpy_fingerprint() -> dict[str, str]:
@@ -24,6 +27,13 @@ def numpy_fingerprint() -> dict[str, str]:
         "NumPy arithmetic": short_hash(*products, *curves, rows.sum(axis=1)),
         "C library arithmetic": short_hash(np.array(scalars)),
     }
+
+
+def network_fingerprint(spec: PolicySpec) -> dict[str, str]:
+    """Returns the fingerprint of a policy's trunk. It is empty, and imports no torch, for a policy that has none."""
+    if not any(spec.trunk.is_needed_for(group.spaces) for group in spec.env_spec.groups):
+        return {}
+    return dict(import_module("rollcast.training.torch_fingerprint").trunk_fingerprint(spec))
 
 
 def describe_difference(theirs: Mapping[str, str], ours: Mapping[str, str]) -> str | None:

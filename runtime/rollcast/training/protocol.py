@@ -58,7 +58,24 @@ class ProbeTask:
         return "building the environment"
 
 
-Task = RolloutTask | EvalTask | ProbeTask
+@dataclass(frozen=True)
+class SpotCheckTask:
+    """Repeat the start of a finished rollout in new environments, so that the learner can compare the two."""
+
+    original: RolloutTask
+    steps: int
+    """How many of the rollout's steps to repeat, after resimulating the episodes that were open at its start."""
+    weights: PolicyWeights = field(compare=False)
+    """The version that collected it. With remote inference it has no arrays, and `steps` is 0."""
+    collected_by: str
+    spare_steps: int
+    """How many steps of its own environment the actor may have to resimulate afterwards."""
+
+    def __str__(self) -> str:
+        return f"the spot check of {self.original}"
+
+
+Task = RolloutTask | EvalTask | ProbeTask | SpotCheckTask
 
 
 @dataclass(frozen=True)
@@ -66,11 +83,17 @@ class TaskResult:
     """The outcome of one attempt at a task: an `error`, or the output that belongs to the kind of task."""
 
     rollout: Rollout | None = None
-    """The output of a RolloutTask."""
+    """The output of a RolloutTask or a SpotCheckTask."""
     eval_returns: list[float] | None = None
     """The output of an EvalTask: each episode's return."""
     env_spec: EnvSpec | None = None
     """The output of a ProbeTask."""
+    memory_limit: int = 0
+    """With `env_spec`, the most bytes that the worker's process can use."""
+    declined: bool = False
+    """Whether the worker did nothing. A rollout is then sent again, with its shard's state and the weights."""
+    seconds: float = 0.0
+    """How long a spot check took."""
     error: str | None = None
     """Why the attempt failed."""
     unfixable: bool = False
@@ -84,7 +107,7 @@ class TaskResult:
     worker: str = ""
     """The worker's name. The pool fills it in."""
     policy_version: int = 0
-    """The `updates` of the weights that collected the rollout. The pool fills it in."""
+    """The `updates` of the weights that really collected the rollout."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +134,8 @@ class Request:
     """A new version to collect with. With remote inference it has no arrays."""
     release: tuple[int, ...] = ()
     """The shards that have moved to other actors, and should be closed."""
+    policy_version: int | None = None
+    """The version that must collect the rollout. A worker that does not hold it declines the task."""
 
 
 @dataclass(frozen=True)

@@ -3,4 +3,10 @@
 from tests.helpers.custom_models import IrregularEncoder, StatefulAlgorithm
 
 Awkward = IrregularEncoder
-Hoarder = StatefulAlgorithm
+
+
+class Hoarder(StatefulAlgorithm):
+    """Release 0.1.0 dropped a metric that had one of its own names."""
+
+    def learn(self, batch):
+        return super().learn(batch) | {"steps": -1}

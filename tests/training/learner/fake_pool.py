@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from rollcast.training.actor.worker import RolloutWorker
-from rollcast.training.protocol import EvalTask, RolloutTask
+from rollcast.training.protocol import EvalTask, RolloutTask, SpotCheckTask
 
 
 class FakePool:
     """Each `poll` finishes one task: the one that `choose` picks from those that wait, by default the oldest."""
 
     def __init__(self, config):
-        self.actors, self.evaluators, self.shortfall = 2, 0, None
+        self.actors, self.evaluators, self.shortfall, self.activity = 2, 0, None, ""
         self.choose = lambda tasks: tasks[0]
         self.before_poll = lambda: None
         self.alter = lambda task, result: result
@@ -40,6 +40,8 @@ class FakePool:
             self._waiting[task] = self._weights
             if isinstance(task, EvalTask):
                 self.events.append(("evaluate", task.steps))
+            elif isinstance(task, SpotCheckTask):
+                self.events.append(("check", task.original.shard, task.original.round, task.steps))
             else:
                 self.events.append(("collect", task.shard, task.round, self._weights.updates))
 

@@ -18,10 +18,10 @@ def test_by_the_clock_a_version_is_due_once_the_interval_has_passed():
 
 @pytest.mark.parametrize(("stop_at", "reached_goal", "best"), [(None, None, Score(4, 9)), (5, "v2", Score(2, 5))])
 def test_the_outcome_is_the_same_in_any_order_of_arrival(stop_at, reached_goal, best):
-    for results in permutations({1: 0, 2: 5, 3: 9, 4: 9}.items()):
+    for results in permutations({1: [0], 2: [4, 6], 3: [9], 4: [9]}.items()):
         evaluations = Evaluations(Evaluation(everySteps=1, stopAtReturn=stop_at), None)
         evaluations.pending = {steps: f"v{steps}" for steps in range(1, 5)}
-        counted = [score.steps for result in results for score in evaluations.record(*result)]
+        counted = [score.steps for result in results for score, _ in evaluations.record(*result)]
         assert (evaluations.reached_goal, evaluations.best[0], counted) == (
             reached_goal,
             best,

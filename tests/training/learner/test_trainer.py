@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rollcast.envs.factory import describe_env
+from rollcast.envs.probe import describe_env
 from rollcast.lifecycle.reports import Report
 from rollcast.models.dist_context import SINGLE_LEARNER
 from rollcast.policies.policy_file import encode_policy, read_weights
@@ -158,13 +158,15 @@ def test_while_actors_are_missing_it_saves_and_says_so(start):
 
 
 @pytest.mark.parametrize("changes", [{}, ASYNC], ids=["sync", "async"])
-def test_the_first_version_to_reach_the_goal_is_the_final_policy_even_if_training_has_gone_on(start, tmp_path, changes):
+def test_the_first_version_to_reach_the_goal_is_the_final_policy_however_late_its_score_arrives(
+    start, tmp_path, changes
+):
     job = start(**changes, steps=10 * ROUND, evaluation={"everySteps": ROUND, "episodes": 1, "stopAtReturn": 64})
     job.pool.choose = lambda tasks: rollouts_first(tasks) if job.state.policies.updates < 5 else tasks[0]
     job.pool.alter = lambda task, result: replace(result, eval_returns=[task.steps]) if result.eval_returns else result
     final = job.run()
     assert (job.state.policies.steps, job.report.eval_return, read_weights(tmp_path, best=True)[0].steps) == (
-        160,
+        160 if changes else 64,  # Only an async job trains on while it waits for a score.
         64,
         64,
     )

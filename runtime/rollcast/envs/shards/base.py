@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rollcast.envs import global_generators
 from rollcast.envs.factory import EnvConfig
 from rollcast.envs.infos import Infos
 from rollcast.envs.replayable import ReplayableEnv
@@ -14,7 +15,7 @@ from rollcast.envs.shard_state import OpenEpisode, ShardState
 from rollcast.envs.spaces import Array
 from rollcast.envs.spec import EnvSpec
 from rollcast.envs.trajectory import Rollout, Trajectory
-from rollcast.errors import UnfixableError
+from rollcast.errors import UnfixableError, is_machine_failure
 
 Sampler = Callable[[int, Array, np.random.Generator], tuple[Array, Array]]
 """Takes the index of a policy group, its packed observations `[B, obs]` and a random generator. Returns the actions
@@ -41,6 +42,7 @@ class Shard(ABC):
     """A fixed group of environments that are stepped together. Call `restore` once, and then `collect` for each round.
 
     A round depends only on the shard's index and state, the round's number and the policy, and not on the actor.
+    Both methods may raise `global_generators.FirstUseError`, after which the shard must be built again.
     """
 
     _envs: Sequence[ReplayableEnv]
@@ -61,6 +63,10 @@ class Shard(ABC):
         An environment whose episode cannot be resimulated starts a new one, with `env_kwargs`. The return value is then
         the reason, and otherwise None.
         """
+        with global_generators.isolated():
+            return self._restore(state, env_kwargs, on_step)
+
+    def _restore(self, state: ShardState, env_kwargs: str, on_step: Callable[[], None]) -> str | None:
         reason = None
         # Views with a row for each adapter.
         restarted = self._restarted.reshape(len(self._envs), -1)
@@ -82,9 +88,15 @@ class Shard(ABC):
         `env_kwargs` is empty, or a JSON object that overrides the job's `env.kwargs` in the episodes that begin now.
         """
         generator = stream(self._config.seed, Purpose.ACTIONS, self._index, round_number)
-        rollout = self._collect(round_number, lambda group, packed: sample(group, packed, generator), env_kwargs)
+        with global_generators.isolated():
+            rollout = self._collect(round_number, lambda group, packed: sample(group, packed, generator), env_kwargs)
         self._restarted = np.zeros_like(self._restarted)
         return rollout
+
+    @property
+    def open_steps(self) -> int:
+        """The environment steps that it would take to bring a new shard to where this one stands."""
+        return sum(env.length for env in self._envs) * (self._config.num_envs // len(self._envs))
 
     def close(self) -> None:
         """Closes all the environments."""
@@ -161,6 +173,8 @@ def _resimulate(env: ReplayableEnv, episode: OpenEpisode, on_step: Callable[[], 
             return env.resimulate(episode, on_step)
         except UnfixableError:
             raise
-        except Exception:
+        except Exception as error:
+            if is_machine_failure(error):
+                raise
             env.close()
     return False

@@ -8,6 +8,10 @@ class RegistryError(Exception):
     """The registry cannot be reached at the moment."""
 
 
+class RegistryRefusedError(RegistryError):
+    """The registry answers, but takes no writes, as when Redis is full or read-only."""
+
+
 class Registry(Protocol):
     """A small key-value store with hashes of entries and single values, called notes.
 

@@ -4,11 +4,13 @@ from typing import Any
 
 import redis
 
-from rollcast.messaging.registry import RegistryError
+from rollcast.lifecycle.reports import REDIS_REFUSALS
+from rollcast.messaging.registry import RegistryError, RegistryRefusedError
 
 TIMEOUT_SECONDS = 2
 # Keys outlive their last writer by this long, so a shared Redis does not fill with finished jobs.
 EXPIRY_SECONDS = 3600
+_CODES = {"OutOfMemoryError": "OOM", "ReadOnlyError": "READONLY"}
 
 _SWAP = """
 if (redis.call('HGET', KEYS[1], ARGV[1]) or '') ~= ARGV[2] then return 0 end
@@ -50,4 +52,8 @@ class RedisRegistry:
         try:
             return getattr(self._client, command)(*arguments)
         except (redis.RedisError, OSError) as error:
+            # redis-py takes the code off the errors for which it has a class.
+            code = _CODES.get(type(error).__name__) or str(error).partition(" ")[0]
+            if code in REDIS_REFUSALS:
+                raise RegistryRefusedError(f"Redis takes no writes: {REDIS_REFUSALS[code]}") from error
             raise RegistryError(str(error)) from error

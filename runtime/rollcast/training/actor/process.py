@@ -10,9 +10,10 @@ from importlib import import_module
 from typing import NoReturn
 
 from rollcast import job_warnings
+from rollcast.envs.closing import guarded_by
 from rollcast.envs.factory import import_from_working_directory
 from rollcast.envs.spaces import Array
-from rollcast.errors import UnfixableError
+from rollcast.errors import UnfixableError, is_machine_failure
 from rollcast.lifecycle.exit_codes import TERMINATED_EXIT_CODE
 from rollcast.lifecycle.reports import Report, shorten
 from rollcast.messaging.errors import CodecError
@@ -20,6 +21,7 @@ from rollcast.messaging.message import Message
 from rollcast.messaging.proxy import Proxy
 from rollcast.policies.network import TRUNK_MODULE
 from rollcast.telemetry.prometheus import PrometheusExporter, proxy_metrics
+from rollcast.training.actor.stopping import Stopping, Terminated
 from rollcast.training.actor.watchdog import Watchdog
 from rollcast.training.actor.worker import ActorStats, RolloutWorker
 from rollcast.training.fingerprint import numpy_fingerprint
@@ -29,10 +31,6 @@ _IDLE_SECONDS = 0.5
 _MAX_ERROR_LENGTH = 16_000
 
 log = logging.getLogger(__name__)
-
-
-class _Terminated(BaseException):
-    """The process got SIGTERM. This is not an Exception, so that an environment's own handlers let it pass."""
 
 
 class _Superseded(BaseException):
@@ -50,17 +48,18 @@ def run_actor(report: Report) -> int:
         exporter.add(lambda: proxy_metrics(proxy))
         import_from_working_directory()
         actor = _Actor(proxy, stats, Watchdog.start(report), fingerprint)
-        try:
-            signal.signal(signal.SIGTERM, _terminate)
-            actor.serve()
-        except _Terminated:
-            actor.end_session()
+        stopping = Stopping(report)
+        with guarded_by(stopping.guard_close):
+            try:
+                signal.signal(signal.SIGTERM, stopping.on_signal)
+                actor.serve()
+            except Terminated:
+                pass
+            finally:
+                stopping.requested = True
+                with job_warnings.reported_to(report.warnings.append):
+                    actor.close()
     return TERMINATED_EXIT_CODE
-
-
-def _terminate(*_: object) -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    raise _Terminated
 
 
 class _Actor:
@@ -93,7 +92,12 @@ class _Actor:
             if message is not None and isinstance(message.payload, Request):
                 self._enqueue(message, message.payload)
 
-    def end_session(self) -> None:
+    def close(self) -> None:
+        """Closes every environment as the process ends."""
+        if self._worker:
+            self._worker.close()
+
+    def _end_session(self) -> None:
         self._queue.clear()
         if self._worker:
             with self._watchdog.limit(self._timeout_seconds, "closing the environments"):
@@ -102,7 +106,7 @@ class _Actor:
 
     def _enqueue(self, message: Message, request: Request) -> None:
         if request.session > self._session:
-            self.end_session()
+            self._end_session()
             self._session = request.session
         if request.session == self._session:
             if config := request.config:
@@ -128,15 +132,17 @@ class _Actor:
         assert self._worker
         try:
             with self._watchdog.limit(self._timeout_seconds, str(request.task)):
-                result = self._worker.run(request.task, request.weights, request.release)
+                result = self._worker.run(request.task, request.weights, request.release, request.policy_version)
         except UnfixableError as error:
             cause, unfixable = str(error), True
-        except (Exception, SystemExit):
+        except (Exception, SystemExit) as error:
+            if is_machine_failure(error):  # Only a new process gets its memory back.
+                raise
             cause, unfixable = traceback.format_exc().strip(), False
         else:
             if TRUNK_MODULE in sys.modules and "torch version" not in self._fingerprint:
                 self._fingerprint = import_module("rollcast.training.torch_fingerprint").torch_fingerprint()
-            return replace(result, fingerprint=self._fingerprint)
+            return replace(result, fingerprint=self._fingerprint | result.fingerprint)
         log.error("%s failed: %s", request.task, cause := shorten(cause, _MAX_ERROR_LENGTH))
         return TaskResult(error=cause, unfixable=unfixable)
 

@@ -1,24 +1,31 @@
 """Runs tasks: it steps shards with the policy, and plays evaluation episodes. It knows nothing of messages."""
 
+import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import numpy as np
 
-from rollcast.envs.factory import describe_env
-from rollcast.envs.shards import Shard, ShardConfig, make_shard
+from rollcast.envs.global_generators import FirstUseError
+from rollcast.envs.probe import describe_env
+from rollcast.envs.shard_state import resimulation_steps
+from rollcast.envs.shards import Sampler, Shard, ShardConfig, make_shard
 from rollcast.envs.spaces import Array
-from rollcast.interfaces import ActionHead
 from rollcast.policies.evaluation import evaluate_policy
 from rollcast.policies.heads import make_head
-from rollcast.policies.network import InferenceNetwork, inference_networks
-from rollcast.policies.weights import PolicySpec, PolicyWeights
-from rollcast.training.protocol import EvalTask, ProbeTask, RolloutTask, Task, TaskResult
+from rollcast.policies.network import inference_networks
+from rollcast.policies.weights import PolicyWeights
+from rollcast.training.fingerprint import network_fingerprint
+from rollcast.training.memory_limit import process_memory
+from rollcast.training.protocol import EvalTask, ProbeTask, RolloutTask, SpotCheckTask, Task, TaskResult
 
 ACTIVITIES = ("stepping", "inference", "waiting", "loading", "restoring", "evaluating")
 Forward = Callable[[int, Array, Array | None], tuple[Array, Array | None]]
 """Like `InferenceNetwork.forward`, with the number of the policy as its first argument."""
+
+log = logging.getLogger(__name__)
 
 
 class ActorStats:
@@ -38,6 +45,18 @@ class ActorStats:
             self.seconds[activity] += time.perf_counter() - start
 
 
+class _ActingPolicy:
+    """One version of the job's policies, ready to collect. With remote inference it has no networks."""
+
+    def __init__(self, weights: PolicyWeights) -> None:
+        self.spec, self.version, self.networks = weights.spec, weights.updates, inference_networks(weights)
+        self.heads = [make_head(self.spec, group) for group in range(len(self.spec.env_spec.groups))]
+        self.fingerprint = network_fingerprint(self.spec) if self.networks else {}
+
+    def make_shard(self, config: ShardConfig, index: int) -> Shard:
+        return make_shard(config, self.spec.env_spec, index, self.spec.trunk.recurrent_size)
+
+
 class RolloutWorker:
     """Holds the shards that live on this actor and the policy version that it collects with, and runs tasks."""
 
@@ -55,22 +74,36 @@ class RolloutWorker:
         self._config, self._stats = config, stats or ActorStats()
         self._on_progress, self._remote_forward = on_progress, remote_forward
         self._shards: dict[int, Shard] = {}
-        self._spec: PolicySpec | None = None
-        self._networks: list[InferenceNetwork] = []
-        self._heads: list[ActionHead] = []
+        self._policy: _ActingPolicy | None = None
 
-    def run(self, task: Task, weights: PolicyWeights | None = None, release: Iterable[int] = ()) -> TaskResult:
-        """Runs one task. Before a rollout, it takes up any new `weights` and closes the shards in `release`."""
+    def run(
+        self, task: Task, weights: PolicyWeights | None = None, release: Iterable[int] = (), version: int | None = None
+    ) -> TaskResult:
+        """Runs one task. Before a rollout, it closes the shards in `release` and takes up any new `weights`.
+
+        It declines a rollout if it lacks the shard, or the policy `version` that must collect it.
+        """
         if isinstance(task, ProbeTask):
-            return TaskResult(env_spec=describe_env(self._config.env))
+            return TaskResult(env_spec=describe_env(self._config.env), memory_limit=process_memory())
         if isinstance(task, EvalTask):
             return self._evaluate(task)
+        if isinstance(task, SpotCheckTask):
+            return self._spot_check(task)
         try:
-            if weights:
-                self._load(weights)
             for shard in release:
                 self._close_shard(shard)
-            return self._collect(task)
+            if weights:
+                self._policy = None  # If loading fails, the old weights must not collect in place of the new.
+                with self._stats.timing("loading"):
+                    self._policy = _ActingPolicy(weights)
+            if not self._policy or version not in (None, self._policy.version):
+                return TaskResult(declined=True)
+            while task.shard_state is not None or task.shard in self._shards:
+                try:
+                    return self._collect(task, self._policy)
+                except FirstUseError:
+                    self._close_shard(task.shard)
+            return TaskResult(declined=True)
         except BaseException:
             self._close_shard(task.shard)  # Its environments are somewhere in the middle of the round.
             raise
@@ -80,16 +113,28 @@ class RolloutWorker:
         for shard in list(self._shards):
             self._close_shard(shard)
 
-    def _collect(self, task: RolloutTask) -> TaskResult:
-        assert self._spec
-        stats, restore_error, recurrent_size = self._stats, None, self._spec.trunk.recurrent_size
+    def _collect(self, task: RolloutTask, policy: _ActingPolicy) -> TaskResult:
+        stats, restore_error = self._stats, None
         if task.shard_state is not None:
+            if steps := resimulation_steps(task.shard_state):
+                log.info("resimulating %d steps of shard %d", steps, task.shard)
             with stats.timing("restoring"):
                 self._close_shard(task.shard)
-                self._shards[task.shard] = make_shard(self._config, self._spec.env_spec, task.shard, recurrent_size)
+                self._shards[task.shard] = policy.make_shard(self._config, task.shard)
                 restore_error = self._shards[task.shard].restore(task.shard_state, task.env_kwargs, self._on_progress)
-        shard, networks, heads, remote = self._shards[task.shard], self._networks, self._heads, self._remote_forward
-        state = shard.recurrent_state if recurrent_size else None
+        shard, start = self._shards[task.shard], time.perf_counter() - stats.seconds["inference"]
+        rollout = shard.collect(task.round, self._sampler(policy, shard, task.epsilon), task.env_kwargs)
+        stats.seconds["stepping"] += time.perf_counter() - stats.seconds["inference"] - start
+        stats.steps += self._config.num_envs * self._config.rollout_steps
+        return TaskResult(
+            rollout=rollout, restore_error=restore_error, policy_version=policy.version, fingerprint=policy.fingerprint
+        )
+
+    def _sampler(self, policy: _ActingPolicy, shard: Shard, epsilon: float) -> Sampler:
+        networks, heads, remote, seconds = policy.networks, policy.heads, self._remote_forward, self._stats.seconds
+        state = shard.recurrent_state if shard.recurrent_state.size else None
+        for network in networks:
+            network.reset()
 
         def sample(group: int, observations: Array, rng: np.random.Generator) -> tuple[Array, Array]:
             start = time.perf_counter()
@@ -100,15 +145,31 @@ class RolloutWorker:
                 outputs, next_state = remote(group, observations, state)
             if state is not None:
                 state[:] = next_state
-            actions_and_log_probs = heads[group].sample(outputs, task.epsilon, rng)
-            stats.seconds["inference"] += time.perf_counter() - start
+            actions_and_log_probs = heads[group].sample(outputs, epsilon, rng)
+            seconds["inference"] += time.perf_counter() - start
             return actions_and_log_probs
 
-        start = time.perf_counter() - stats.seconds["inference"]
-        rollout = shard.collect(task.round, sample, task.env_kwargs)
-        stats.seconds["stepping"] += time.perf_counter() - stats.seconds["inference"] - start
-        stats.steps += self._config.num_envs * self._config.rollout_steps
-        return TaskResult(rollout=rollout, restore_error=restore_error)
+        return sample
+
+    def _spot_check(self, task: SpotCheckTask) -> TaskResult:
+        config, original, start = self._config, task.original, time.perf_counter()
+        # A simulator of which this actor has only one may not allow a second, so that one is closed to make room.
+        if len(self._shards) == 1 and (config.env.batched or config.num_envs == 1):
+            [shard] = self._shards.values()
+            if shard.open_steps > min(task.spare_steps, config.env.max_replay_steps):
+                return TaskResult(declined=True)
+            self.close()
+        policy, config = _ActingPolicy(task.weights), replace(config, rollout_steps=task.steps)
+        try:
+            with closing(policy.make_shard(config, original.shard)) as shard:
+                error = shard.restore(original.shard_state or [], original.env_kwargs, self._on_progress)
+                sample = self._sampler(policy, shard, original.epsilon)
+                rollout = (
+                    shard.collect(original.round, sample, original.env_kwargs) if task.steps and not error else None
+                )
+        except FirstUseError:
+            return TaskResult(declined=True)
+        return TaskResult(rollout=rollout, restore_error=error, seconds=time.perf_counter() - start)
 
     def _evaluate(self, task: EvalTask) -> TaskResult:
         with self._stats.timing("evaluating"):
@@ -122,11 +183,7 @@ class RolloutWorker:
             )
         return TaskResult(eval_returns=[episode.mean_return for episode in episodes])
 
-    def _load(self, weights: PolicyWeights) -> None:
-        with self._stats.timing("loading"):
-            self._spec, self._networks = weights.spec, inference_networks(weights)
-            self._heads = [make_head(weights.spec, group) for group in range(len(weights.spec.env_spec.groups))]
-
     def _close_shard(self, index: int) -> None:
-        if shard := self._shards.pop(index, None):
-            shard.close()
+        if shard := self._shards.get(index):
+            shard.close()  # If a signal cuts this short, the shard stays, and the rest of it is closed at the exit.
+            del self._shards[index]

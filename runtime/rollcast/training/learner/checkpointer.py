@@ -40,9 +40,9 @@ class Checkpointer:
         """Writes a checkpoint, unless nothing has changed since the last."""
         if self._changed:
             self._logger.report_progress()
+            self._logger.sync()  # A checkpoint must never be ahead of the rows, which no resume would write again.
             self._storage.write_checkpoint(self._state.to_checkpoint())
             self._changed, self._has_checkpoint, self._saved_at = False, True, time.monotonic()
-            self._logger.sync()
             log.info("saved a checkpoint at step %d", self._state.policies.steps)
 
     def write_best_policy(self) -> None:

@@ -3,12 +3,12 @@
 import copy
 import json
 import traceback
-from importlib import import_module
 from typing import Any
 
 import msgspec
 
-from rollcast.errors import UnfixableError
+from rollcast.errors import UnfixableError, is_machine_failure
+from rollcast.imports import import_users_module
 from rollcast.interfaces import State
 from rollcast.training.commander import REGISTERED, BaseCommander, Board
 
@@ -48,7 +48,9 @@ class CommanderRunner:
         assert self._commander is not None
         try:
             return getattr(self._commander, hook)(*arguments)
-        except (Exception, SystemExit):  # An exit with code 0 would pass for success, with no policy.
+        except (Exception, SystemExit) as error:  # An exit with code 0 would pass for success, with no policy.
+            if is_machine_failure(error):
+                raise
             raise self.error(f"failed in {hook}:\n{traceback.format_exc().strip()}") from None
 
     def state_dict(self) -> State:
@@ -92,7 +94,7 @@ def _is_plain(value: Any) -> bool:
 def _find_class(name: str, imports: list[str]) -> type[BaseCommander]:
     module, _, attribute = name.partition(":")
     try:
-        modules = [import_module(path) for path in [*imports, *([module] if attribute else [])]]
+        modules = [import_users_module(path) for path in [*imports, *([module] if attribute else [])]]
     except ImportError as error:
         raise UnfixableError(f"cannot load the commander {name}: {error}") from None
     if not attribute and name not in REGISTERED:

@@ -3,14 +3,16 @@
 from contextlib import closing
 from pathlib import Path
 
-from rollcast.envs.factory import describe_env, import_from_working_directory
+from rollcast.envs.factory import import_from_working_directory
+from rollcast.envs.probe import describe_env
 from rollcast.lifecycle.reports import Report
 from rollcast.models.dist_context import DistContext
 from rollcast.spec.job import TrainingJob
 from rollcast.telemetry.prometheus import PrometheusExporter
 from rollcast.training.learner.learner import Learner, shard_config
 from rollcast.training.learner.reporter import Reporter
-from rollcast.training.learner.setup import set_up_torch
+from rollcast.training.learner.setup import memory_limits, set_up_torch
+from rollcast.training.memory_limit import process_memory
 from rollcast.training.parallel.leader import NO_FOLLOWERS
 from rollcast.training.pool.inline import InlineActorPool
 
@@ -22,4 +24,5 @@ def run_in_process(job: TrainingJob, folder: Path, group: str, report: Report) -
     with Learner.open(job, folder, group, Reporter(report), dist) as learner:
         import_from_working_directory()
         with closing(InlineActorPool(config, all_at_once=job.spec.training.mode == "async")) as pool:
-            return learner.train(pool, describe_env(config.env), NO_FOLLOWERS, PrometheusExporter())
+            memory = memory_limits(dist, process_memory(), 1)
+            return learner.train(pool, describe_env(config.env), NO_FOLLOWERS, PrometheusExporter(), memory)

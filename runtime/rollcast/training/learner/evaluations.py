@@ -4,6 +4,7 @@ Results count in version order, however they arrive. So the best version, and th
 on every run.
 """
 
+import statistics
 from dataclasses import dataclass
 
 import msgspec
@@ -52,7 +53,7 @@ class Evaluations:
         self.latest: Score | None = None
         self.best: tuple[Score, PolicyWeights] | None = None
         """The version with the highest score. Of versions with equal scores, it is the later one."""
-        self._early: dict[int, float] = {}
+        self._early: dict[int, list[float]] = {}
         """The results that have arrived before an older version's."""
         self._last_due_at = 0.0
 
@@ -66,6 +67,12 @@ class Evaluations:
     def backlog_is_full(self) -> bool:
         """Whether training must wait for evaluations."""
         return len(self.pending) >= MAX_PENDING
+
+    @property
+    def hold_up_sync_training(self) -> bool:
+        """With `stopAtReturn`, a round waits for every earlier score, so that the job always ends at the same step."""
+        may_stop = self._settings is not None and self._settings.stop_at_return is not None
+        return bool(self.pending) if may_stop else self.backlog_is_full
 
     def start_if_due(
         self, weights: PolicyWeights, steps_before: int, seconds: float, evaluators: int, *, final: bool
@@ -83,14 +90,15 @@ class Evaluations:
         """Returns a task for each version in `pending`."""
         return [self._task(weights) for weights in self.pending.values()]
 
-    def record(self, steps: int, mean_return: float) -> list[Score]:
-        """Takes one result, and returns the scores that count now that it has arrived."""
-        self._early[steps], counted = mean_return, []
+    def record(self, steps: int, returns: list[float]) -> list[tuple[Score, list[float]]]:
+        """Takes one evaluation's returns. Returns the scores that count now that it has arrived, with their returns."""
+        self._early[steps], counted = returns, []
         while self.pending and not self.reached_goal and (oldest := next(iter(self.pending))) in self._early:
-            self.latest, weights = Score(oldest, self._early.pop(oldest)), self.pending.pop(oldest)
+            returns, weights = self._early.pop(oldest), self.pending.pop(oldest)
+            self.latest = Score(oldest, statistics.fmean(returns))
             if self.best is None or self.latest.mean_return >= self.best[0].mean_return:
                 self.best = self.latest, weights
-            counted.append(self.latest)
+            counted.append((self.latest, returns))
         return counted
 
     def state_dict(self) -> State:

@@ -1,11 +1,14 @@
 """A run from its start to its end: open the run folder, resume or start afresh, train, and write the final policy."""
 
+import os
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from types import FrameType
 
 from rollcast import job_warnings
 from rollcast.algorithms.policy_set import PolicySet
@@ -14,7 +17,8 @@ from rollcast.envs.shards import ShardConfig
 from rollcast.envs.spec import EnvSpec, group_agents
 from rollcast.errors import UnfixableError
 from rollcast.interfaces import ActorPool
-from rollcast.lifecycle.exit_codes import STOP_SIGNALS, TERMINATED_EXIT_CODE
+from rollcast.lifecycle.exit_codes import DUPLICATE_SIGNAL_SECONDS, STOP_SIGNALS, STOPPING_MESSAGE, TERMINATED_EXIT_CODE
+from rollcast.models.devices import why_no_gpu
 from rollcast.models.dist_context import SINGLE_LEARNER, DistContext
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.training import Training
@@ -22,14 +26,17 @@ from rollcast.storage import filenames
 from rollcast.telemetry.metrics_file import MetricsFile
 from rollcast.telemetry.prometheus import PrometheusExporter
 from rollcast.training.learner.checkpointer import Checkpointer
+from rollcast.training.learner.input_spaces import spaces_for_job
+from rollcast.training.learner.memory_estimate import MemoryLimits, refuse_if_too_large
 from rollcast.training.learner.metrics_logger import MetricsLogger
+from rollcast.training.learner.network_summary import describe_networks
 from rollcast.training.learner.reporter import Reporter
 from rollcast.training.learner.resume import resume
 from rollcast.training.learner.run_storage import RunStorage
 from rollcast.training.learner.setup import allow_user_imports, learner_fingerprint
 from rollcast.training.learner.state import TrainingState
 from rollcast.training.learner.trainer import StoppedError, Trainer
-from rollcast.training.learner.warm_start import warm_start
+from rollcast.training.learner.warm_start import read_initial_policy, warm_start
 from rollcast.training.parallel.leader import Followers
 
 
@@ -41,13 +48,22 @@ def shard_config(training: Training) -> ShardConfig:
 
 
 def initial_state(
-    training: Training, env_spec: EnvSpec, fingerprint: dict[str, str], dist: DistContext = SINGLE_LEARNER
+    training: Training,
+    env_spec: EnvSpec,
+    fingerprint: dict[str, str],
+    dist: DistContext = SINGLE_LEARNER,
+    memory: MemoryLimits | None = None,
 ) -> TrainingState:
     """Returns the state of a new run, in an environment that `env_spec` describes."""
     wanted = [(policy.name, policy.agents) for policy in training.agents.policies]
-    policies = PolicySet(training, group_agents(env_spec, wanted, share=training.agents.share), dist)
-    if training.initial_policy:
-        warm_start(policies, training.initial_policy)
+    earlier = read_initial_policy(training.initial_policy) if training.initial_policy else None
+    env_spec = group_agents(env_spec, wanted, share=training.agents.share)
+    env_spec = spaces_for_job(env_spec, training, earlier.spec.env_spec if earlier else None)
+    if memory:
+        refuse_if_too_large(training, env_spec, memory)
+    policies = PolicySet(training, env_spec, dist)
+    if earlier:
+        warm_start(policies, earlier, str(training.initial_policy))
     return TrainingState(training, policies, fingerprint)
 
 
@@ -73,16 +89,26 @@ class Learner:
         training = job.spec.training
         assert training
         with job_warnings.reported_to(reporter.warn), closing(RunStorage.open(job, folder, group, reporter)) as storage:
-            fingerprint = learner_fingerprint(dist)
+            fingerprint = learner_fingerprint(training, dist)
             allow_user_imports(training)
             resumed = resume(training, storage.fence, fingerprint, dist, reporter.warn)
-            with closing(MetricsFile.open(storage.fence, resumed.policies.steps if resumed else 0)) as metrics_file:
+            steps, latest = (resumed.policies.steps, resumed.evaluations.latest) if resumed else (0, None)
+            with closing(MetricsFile.open(storage.fence, steps, latest.steps if latest else 0)) as metrics_file:
                 yield cls(training, dist, fingerprint, reporter, storage, metrics_file, resumed)
 
-    def train(self, pool: ActorPool, env_spec: EnvSpec, followers: Followers, exporter: PrometheusExporter) -> int:
+    def train(
+        self,
+        pool: ActorPool,
+        env_spec: EnvSpec,
+        followers: Followers,
+        exporter: PrometheusExporter,
+        memory: MemoryLimits,
+    ) -> int:
         """Runs the trainer, and then writes the final policy and the curve. Returns the process's exit code."""
         storage, reporter = self.storage, self.reporter
-        state = self.resumed or initial_state(self.training, env_spec, self.fingerprint, self.dist)
+        reporter.set_note("")
+        state = self.resumed or initial_state(self.training, env_spec, self.fingerprint, self.dist, memory)
+        self._announce(state)
         if not state.finished:
             for name, fingerprint in followers.gather(state.policies, reporter.set_note).items():
                 state.reproducibility.check_follower(name, fingerprint)
@@ -102,12 +128,15 @@ class Learner:
         try:
             final = Trainer(state, pool, checkpointer, logger, reporter, followers, stop.is_set).run()
         except Exception as error:
+            with suppress(UnfixableError, OSError):
+                self.metrics_file.fill_in_evaluations()
             storage.write_curve()
             with suppress(UnfixableError):
                 storage.wait_for_upload(stopping=lambda: True)
             if isinstance(error, StoppedError):
                 return TERMINATED_EXIT_CODE
             raise
+        self.metrics_file.fill_in_evaluations()
         storage.write_curve()
         storage.write_policy(filenames.POLICY, final)
         if not storage.wait_for_upload(stopping=stop.is_set):
@@ -115,11 +144,31 @@ class Learner:
         followers.dismiss()
         return 0
 
+    def _announce(self, state: TrainingState) -> None:
+        training, device = self.training, self.dist.device
+        self.reporter.announce(describe_networks(state.policies.latest, training.network, device))
+        if training.device == "auto" and device.type == "cpu":
+            self.reporter.warn(f"spec.training.device is auto, and the learner uses the CPU: {why_no_gpu()}")
+        if state.finished:
+            self.reporter.announce(
+                f"The run has already finished, at step {state.policies.steps:,}: nothing is trained."
+            )
+
 
 def _stop_on_signals() -> threading.Event:
     """Returns an event that SIGTERM and SIGINT set. Only the main thread can ask for that."""
-    stop = threading.Event()
+    stop, first_at = threading.Event(), []
+
+    def on_signal(number: int, frame: FrameType | None) -> None:
+        first_at.append(time.monotonic())
+        # With `--debug` there is no supervisor to answer Ctrl-C, or to end a learner that is stuck.
+        if number == signal.SIGINT and stop.is_set() and first_at[-1] - first_at[0] > DUPLICATE_SIGNAL_SECONDS:
+            raise KeyboardInterrupt
+        if number == signal.SIGINT and not stop.is_set():
+            os.write(2, f"\n{STOPPING_MESSAGE}\n".encode())
+        stop.set()
+
     if threading.current_thread() is threading.main_thread():
         for number in STOP_SIGNALS:
-            signal.signal(number, lambda *_: stop.set())
+            signal.signal(number, on_signal)
     return stop

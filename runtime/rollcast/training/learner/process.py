@@ -19,7 +19,7 @@ from rollcast.telemetry.prometheus import PrometheusExporter, proxy_metrics
 from rollcast.training.errors import JobFailedError
 from rollcast.training.learner.learner import Learner, shard_config
 from rollcast.training.learner.reporter import Reporter
-from rollcast.training.learner.setup import allow_user_imports, learner_fingerprint, set_up_torch
+from rollcast.training.learner.setup import allow_user_imports, learner_fingerprint, memory_limits, set_up_torch
 from rollcast.training.parallel.follower import follow
 from rollcast.training.parallel.group import LearnerGroup
 from rollcast.training.parallel.leader import NO_FOLLOWERS, Followers, RemoteFollowers
@@ -44,7 +44,7 @@ def run_learner(report: Report) -> int:
 
     group = LearnerGroup.connect(job.spec, rank, device, report)
     if rank > 0:
-        fingerprint = learner_fingerprint(group)
+        fingerprint = learner_fingerprint(training, group)
         allow_user_imports(training)
         follow(training, group, fingerprint)  # It never returns.
     return _lead(job, group, RemoteFollowers(group, job.spec.fault_tolerance), reporter, exporter)
@@ -65,7 +65,8 @@ def _lead(
             exporter.add(lambda: {**proxy_metrics(proxy), "rollcast_models_sent_total": pool.weights_sent})
             everyone = training.wait_for_all_actors and not learner.resumed
             env_spec = pool.wait_for_actors(everyone=everyone, set_note=reporter.set_note)
-            return learner.train(pool, env_spec, followers, exporter)
+            memory = memory_limits(dist, pool.actor_memory, job.spec.actor.replicas)
+            return learner.train(pool, env_spec, followers, exporter, memory)
 
 
 def _read_job(path: Path) -> TrainingJob:

@@ -2,16 +2,23 @@
 
 import logging
 import os
+import sys
+import sysconfig
 import threading
 import time
+import traceback
 from contextlib import suppress
+from itertools import count
+from pathlib import Path
 
+import rollcast
 from rollcast.lifecycle import variables
-from rollcast.lifecycle.reports import Report, encode_report, report_key
+from rollcast.lifecycle.reports import REPORT_SECONDS, Report, encode_report, report_key
+from rollcast.lifecycle.stalls import MAX_TICK_SECONDS
 from rollcast.messaging.registry import RegistryError, open_registry
 from rollcast.training.learner.state import TrainingState
 
-REPORT_SECONDS = 0.25
+_LIBRARY_FOLDERS = (str(Path(rollcast.__file__).parent), *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +28,7 @@ class Reporter:
 
     def __init__(self, report: Report) -> None:
         self._report = report
+        self._stalled_seconds = 0.0
 
     @property
     def incarnation(self) -> int:
@@ -32,16 +40,26 @@ class Reporter:
         registry, key = open_registry(os.environ[variables.REGISTRY]), report_key(os.environ[variables.GROUP])
 
         def publish() -> None:
-            while True:
+            report = self._report
+            for report.number in count():
+                report.stalled_seconds, start = int(self._stalled_seconds), time.monotonic()
+                report.stalled_at = _main_threads_line() if report.stalled_seconds else ""
                 with suppress(RegistryError):
-                    registry.write_note(key, encode_report(self._report))
+                    registry.write_note(key, encode_report(report))
                 time.sleep(REPORT_SECONDS)
+                # Before training starts, a note means that the learner is waiting on purpose.
+                if report.started or not report.note:
+                    self._stalled_seconds += min(time.monotonic() - start, MAX_TICK_SECONDS)
 
         threading.Thread(target=publish, name="rollcast-reporter", daemon=True).start()
 
+    def heartbeat(self) -> None:
+        """Says that the learner is not stuck. Setting a note or the progress says so too."""
+        self._stalled_seconds = 0.0
+
     def set_note(self, note: str) -> None:
         """Sets what a person who is watching should know, such as what the learner waits for. "" clears it."""
-        self._report.note = note
+        self._report.note, self._stalled_seconds = note, 0.0
 
     def warn(self, warning: str) -> None:
         """Logs a warning, and shows it to whoever is watching."""
@@ -57,10 +75,19 @@ class Reporter:
         """Says that training has begun, which turns the job's phase to Running."""
         self._report.started, self._report.note = True, ""
 
-    def set_progress(self, state: TrainingState, steps_per_second: float) -> None:
+    def set_progress(self, state: TrainingState, steps_per_second: float, mean_return: float | None) -> None:
         """Copies the steps, the returns and the reproducibility into the report."""
         report, latest = self._report, state.evaluations.latest
         report.steps, report.updates = state.policies.steps, state.policies.updates
-        report.steps_per_second, report.mean_return = steps_per_second, state.episodes.mean_return
+        report.steps_per_second, report.mean_return = steps_per_second, mean_return
+        self.heartbeat()
         report.eval_return = latest.mean_return if latest else None
         report.not_reproducible = state.reproducibility.not_reproducible
+
+
+def _main_threads_line() -> str:
+    """Returns the innermost line of the user's own code that the main thread is in, or else of any code."""
+    stack = traceback.extract_stack(sys._current_frames()[threading.main_thread().ident or 0])
+    own = [frame for frame in stack if not frame.filename.startswith((*_LIBRARY_FOLDERS, "<"))]
+    frame = (own or stack)[-1]
+    return f"{frame.filename}:{frame.lineno}, in {frame.name}: {frame.line}"

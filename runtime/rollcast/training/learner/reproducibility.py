@@ -39,11 +39,11 @@ class Reproducibility:
         log.warning("the run is no longer reproducible: %s", reason)
         return True
 
-    def check_result(self, result: TaskResult) -> bool:
-        """Checks a worker's arithmetic, and that its shard was restored. Returns whether this has ended the promise."""
+    def problem_with(self, result: TaskResult) -> str | None:
+        """Returns how a worker's arithmetic differs, or why its shard was not restored. None if all is well."""
         if difference := describe_difference(result.fingerprint, self._own_fingerprint):
-            return self.mark_not_reproducible(f"{result.worker} differs from the learner in {difference}")
-        return self.mark_not_reproducible(result.restore_error) if result.restore_error else False
+            return f"{result.worker} differs from the learner in {difference}"
+        return result.restore_error
 
     def check_follower(self, name: str, fingerprint: dict[str, str]) -> None:
         """Checks the arithmetic of another learner in the group."""
@@ -60,4 +60,7 @@ class Reproducibility:
 
     def load_state_dict(self, state: State) -> None:
         saved = msgspec.convert(state.values, _Saved)
-        self._first_fingerprint, self.not_reproducible = saved.fingerprint, saved.not_reproducible
+        self._first_fingerprint, self.not_reproducible = (
+            self._own_fingerprint | saved.fingerprint,
+            saved.not_reproducible,
+        )

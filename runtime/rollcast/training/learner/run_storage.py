@@ -73,7 +73,10 @@ class RunStorage:
                 from rollcast.telemetry.plots import run_picture
 
                 rows = read_rows(self.fence.folder / filenames.METRICS)
-                picture = run_picture(f"{self._name}: {self._env_config}", rows)
+                scores = self.fence.folder / filenames.EVALUATIONS
+                picture = run_picture(
+                    f"{self._name}: {self._env_config}", rows, read_rows(scores) if scores.exists() else ()
+                )
             self.fence.write(filenames.CURVE, picture)
         except Exception as error:
             log.warning("could not draw %s: %s", filenames.CURVE, error)
@@ -82,7 +85,7 @@ class RunStorage:
         """Returns whether the bucket got every file. Once `stopping()` is true, it has LAST_UPLOAD_SECONDS more."""
         if self._mirror is None:
             return True
-        self._mirror.request()
+        self._mirror.request(final=True)
         deadline = float("inf")
         while not self._mirror.up_to_date:
             self.raise_if_replaced()

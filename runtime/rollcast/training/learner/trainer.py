@@ -5,7 +5,6 @@ The trainer has no socket and opens no file. It asks the scheduler what to colle
 """
 
 import logging
-import statistics
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -18,9 +17,10 @@ from rollcast.training.learner.checkpointer import Checkpointer
 from rollcast.training.learner.metrics_logger import MetricsLogger
 from rollcast.training.learner.reporter import Reporter
 from rollcast.training.learner.rollout_queue import QueuedRollout
+from rollcast.training.learner.spot_checks import SpotChecks
 from rollcast.training.learner.state import TrainingState
 from rollcast.training.parallel.leader import Followers
-from rollcast.training.protocol import EvalTask, RolloutTask, TaskResult
+from rollcast.training.protocol import EvalTask, RolloutTask, SpotCheckTask, TaskResult
 
 POLL_SECONDS = 0.1
 
@@ -47,10 +47,14 @@ class Trainer:
         self._state, self._pool, self._checkpointer, self._logger = state, pool, checkpointer, logger
         self._reporter, self._followers, self._stop_requested = reporter, followers, stop_requested
         self._policies, self._scheduler, self._evaluations = state.policies, state.scheduler, state.evaluations
+        self._spot_checks = SpotChecks(state.training)
+        self._collecting = state.policies.latest
+        """In sync mode, the version that collects the round in progress."""
 
     def run(self) -> PolicyWeights:
         """Trains until the job is finished, and returns the final policy. Raises StoppedError if told to stop first."""
         self._scheduler.set_actors(self._pool.actors)
+        self._mark_not_reproducible(self._policies.not_reproducible)
         self._checkpointer.write_best_policy()
         self._pool.submit(self._evaluations.pending_tasks())  # After a resume, some may be unfinished.
 
@@ -59,6 +63,8 @@ class Trainer:
             train()
 
         while self._evaluations.pending and not self._evaluations.reached_goal:
+            self._poll(POLL_SECONDS)
+        while self._spot_checks.pending and not self._pool.shortfall:
             self._poll(POLL_SECONDS)
         self._logger.write_row()
         self._checkpointer.save()
@@ -74,13 +80,15 @@ class Trainer:
         while not state.finished:
             # 1. Collect. The rollouts are taken in shard order, so nothing depends on which actor was faster.
             arrived: list[tuple[RolloutTask, TaskResult]] = []
-            while len(arrived) < len(scheduler.in_flight) or self._evaluations.backlog_is_full:
+            while len(arrived) < len(scheduler.in_flight) or self._evaluations.hold_up_sync_training:
                 arrived += self._poll(POLL_SECONDS)
                 if state.finished:  # An evaluation has reached stopAtReturn.
                     return
             self._check_health()  # An update may be long, and cannot be interrupted.
-            for task, result in sorted(arrived, key=lambda pair: pair[0].shard):
+            arrived.sort(key=lambda pair: pair[0].shard)
+            for task, result in arrived:
                 scheduler.receive(task, result)
+            self._spot_check_if_due(arrived)
             if state.training.policy_lag:  # The actors collect the next round while this one is learned from.
                 self._start_round(policies.hold_lagged())
 
@@ -130,6 +138,7 @@ class Trainer:
         """Sends out a sync round's tasks. After a resume, those are the tasks that were in flight."""
         tasks = list(self._scheduler.in_flight.values())
         tasks = tasks or self._scheduler.next_rollouts(range(self._state.training.shards))
+        self._collecting = weights
         self._pool.publish(weights)
         self._pool.rebalance()
         self._pool.submit(tasks)
@@ -141,14 +150,27 @@ class Trainer:
         policy_lag = self._policies.updates - min(queued.policy_version for queued in batch)
         try:
             with self._followers.updating(rollouts):
-                metrics = self._policies.update(rollouts, on_gradient_step=self._pool.serve_inference)
+                metrics = self._policies.update(rollouts, on_gradient_step=self._after_gradient_step)
         except Exception as error:
             self._scheduler.update_failed(update, str(error))
             raise
         self._scheduler.update_finished(update, metrics, policy_lag)
         self._checkpointer.mark_changed()
+        if reason := self._policies.not_reproducible:
+            self._state.reproducibility.mark_not_reproducible(reason)
         self._logger.log_update(metrics, policy_lag)
         return batch
+
+    def _after_gradient_step(self) -> None:
+        self._reporter.heartbeat()
+        self._pool.serve_inference()
+
+    def _spot_check_if_due(self, arrived: list[tuple[RolloutTask, TaskResult]]) -> None:
+        """A check goes out just before the update, when the actors would otherwise wait."""
+        if self._state.reproducibility.not_reproducible:
+            return
+        if check := self._spot_checks.after_round(arrived, self._collecting, self._state.stopwatch.seconds):
+            self._pool.submit([check])
 
     def _evaluate_if_due(self, update: LearnerTask) -> None:
         """Sends the version that `update` has made to be evaluated, if it is due. Training does not wait for that."""
@@ -157,6 +179,7 @@ class Trainer:
         seconds, evaluators = state.stopwatch.seconds, self._pool.evaluators
         if task := self._evaluations.start_if_due(latest, steps_before, seconds, evaluators, final=state.finished):
             self._pool.submit([task])
+            self._logger.write_row()
 
     def _poll(self, timeout: float, note: str = "") -> list[tuple[RolloutTask, TaskResult]]:
         """Waits for results. It deals with evaluations and failures itself, and returns the rollouts."""
@@ -166,11 +189,14 @@ class Trainer:
         self._scheduler.set_actors(self._pool.actors)
         rollouts = []
         for task, result in results:
+            if isinstance(task, SpotCheckTask):
+                self._mark_not_reproducible(self._spot_checks.judge(result, self._state.stopwatch.seconds))
+                continue
             if result.error is not None:  # The pool tries the task again.
                 if isinstance(task, RolloutTask):
                     self._scheduler.rollout_failed(task, result.error)
                 continue
-            self._check_reproducible(result)
+            self._mark_not_reproducible(self._state.reproducibility.problem_with(result))
             if isinstance(task, RolloutTask):
                 rollouts.append((task, result))
             elif isinstance(task, EvalTask):
@@ -192,11 +218,11 @@ class Trainer:
             self._reporter.set_note(f"waiting for actors: {shortfall}")
             self._checkpointer.save()
         else:
-            self._reporter.set_note(note)
+            self._reporter.set_note(note or self._pool.activity)
             self._checkpointer.save_if_due()
 
-    def _check_reproducible(self, result: TaskResult) -> None:
-        if self._state.reproducibility.check_result(result):
+    def _mark_not_reproducible(self, reason: str | None) -> None:
+        if reason and self._state.reproducibility.mark_not_reproducible(reason):
             self._logger.report_progress()
             if self._policies.steps:  # It is saved at once, so that the next learner knows it too.
                 self._checkpointer.mark_changed()
@@ -205,7 +231,8 @@ class Trainer:
     def _record_evaluation(self, task: EvalTask, result: TaskResult) -> None:
         assert result.eval_returns
         best = self._evaluations.best
-        for score in self._evaluations.record(task.steps, statistics.fmean(result.eval_returns)):
+        for score, returns in self._evaluations.record(task.steps, result.eval_returns):
+            self._logger.log_evaluation(score, returns)
             log.info("the policy of step %d has a mean return of %.6g", score.steps, score.mean_return)
             self._checkpointer.mark_changed()
         if self._evaluations.best is not best:

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 import torch.distributed
 
-# A collective never times out: heartbeats say whether a learner is lost, and one that is merely slow is waited for.
-_FOREVER = timedelta(days=7)
+# Heartbeats say whether a learner is lost, and one that is merely slow is waited for. This ends only a real hang.
+COLLECTIVE_TIMEOUT = timedelta(minutes=30)
 _distributed: Any = torch.distributed  # Its annotations leave these classes out.
 
 
@@ -43,14 +43,23 @@ class Rendezvous:
             if ipaddress.ip_address(socket.getaddrinfo(own_host, None)[0][4][0]).is_loopback:
                 os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")  # NCCL would prefer any other interface.
             options = _distributed.ProcessGroupNCCL.Options()
-            options._timeout = _FOREVER
+            options._timeout = COLLECTIVE_TIMEOUT
             return _distributed.ProcessGroupNCCL(self.store, rank, world_size, options)
         options = _distributed.ProcessGroupGloo._Options()
         options._devices = [_distributed.ProcessGroupGloo.create_device(hostname=own_host)]
         options._timeout, options._threads = self.timeout, 1
         group = _distributed.ProcessGroupGloo(self.store, rank, world_size, options)
-        group._set_default_timeout(_FOREVER)
+        group._set_default_timeout(COLLECTIVE_TIMEOUT)
         return group
+
+
+def sum_in_rank_order(group: Any, tensor: torch.Tensor) -> None:
+    """Replaces a tensor with its sum over all ranks. NCCL's own sum adds in an order that follows where they run."""
+    parts = [torch.empty_like(tensor) for _ in range(group.size())]
+    group.allgather([parts], [tensor]).wait()
+    tensor.copy_(parts[0])
+    for part in parts[1:]:
+        tensor.add_(part)
 
 
 def broadcast(group: Any, tensor: torch.Tensor) -> None:

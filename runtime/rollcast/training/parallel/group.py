@@ -19,7 +19,7 @@ from rollcast.messaging.message import SessionType
 from rollcast.messaging.proxy import Connection, Proxy
 from rollcast.models.dist_context import DistContext
 from rollcast.spec.job import JobSpec
-from rollcast.training.parallel.collectives import Rendezvous, broadcast
+from rollcast.training.parallel.collectives import Rendezvous, broadcast, sum_in_rank_order
 from rollcast.training.parallel.messages import Invitation
 from rollcast.training.parallel.reexec import Reexec
 
@@ -100,7 +100,10 @@ class LearnerGroup(DistContext):
         logging.getLogger("rollcast.proxy").setLevel(logging.ERROR)
 
     def all_reduce(self, tensor: Tensor) -> None:
-        self._run_collective(lambda: self._process_group.allreduce([tensor]).wait())
+        if self.device.type == "cuda" and self.world_size > 2:  # Two numbers have the same sum in either order.
+            self._run_collective(lambda: sum_in_rank_order(self._process_group, tensor))
+        else:
+            self._run_collective(lambda: self._process_group.allreduce([tensor]).wait())
 
     def broadcast(self, tensor: Tensor) -> None:
         self._run_collective(lambda: broadcast(self._process_group, tensor))

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
+from rollcast.lifecycle import variables
 from rollcast.lifecycle.exit_codes import STOP_SIGNALS, TERMINATED_EXIT_CODE
 from rollcast.lifecycle.reports import Report
 from rollcast.training.termination import write_termination_message
@@ -59,7 +60,10 @@ class Reexec:
             write_termination_message(self.report)
             os._exit(TERMINATED_EXIT_CODE)
         log.warning("%s, so the learners start again from the checkpoint", cause)
-        os.execve(sys.executable, self.command, self.environment | {_COUNT_VARIABLE: str(reexec_count() + 1)})
+        counters = {name: value for name, value in os.environ.items() if name.startswith(variables.HIGHEST_COUNT)}
+        os.execve(
+            sys.executable, self.command, self.environment | counters | {_COUNT_VARIABLE: str(reexec_count() + 1)}
+        )
 
     def _told_to_stop(self) -> bool:
         numbers = os.read(self.signal_pipe, 65536) if select.select([self.signal_pipe], [], [], 0)[0] else b""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from rollcast.lifecycle.exits import backoff_seconds
 from rollcast.lifecycle.reports import ExitRecord
-from rollcast.training.protocol import RolloutTask, Task
+from rollcast.training.protocol import RolloutTask, SpotCheckTask, Task
 
 MAX_FAILURES = 3
 """The job fails when one task has failed this often in a row."""
@@ -109,9 +109,11 @@ class Dispatcher:
         workers, lost = set(workers), []
         for worker in sorted(self._tasks_of.keys() - workers):
             tasks = [self._take_back(ticket) for ticket in list(self._tasks_of[worker])]
-            if tasks:  # A worker runs its tasks in order, so it was at the first.
+            if tasks and not isinstance(
+                tasks[0], SpotCheckTask
+            ):  # A worker runs its tasks in order, so it was at the first.
                 self._attempts_at(tasks[0]).lost_with[worker.name, worker.incarnation] = now
-            self._waiting += tasks
+            self._waiting += [task for task in tasks if not isinstance(task, SpotCheckTask)]
             lost += [(task, worker) for task in tasks]
             for shard in self._shards_of.pop(worker, ()):
                 del self._actor_of_shard[shard]
@@ -151,6 +153,16 @@ class Dispatcher:
         self._attempts.pop(task, None)
         return task
 
+    def resend(self, ticket: int) -> None:
+        """Queues a rollout that its actor has declined. It is sent with its shard's state, and counts as no failure."""
+        if ticket in self._worker_of_ticket and isinstance(task := self._take_back(ticket), RolloutTask):
+            self._evict(task.shard)
+            self._waiting.append(task)
+
+    def task_of(self, ticket: int) -> Task | None:
+        """Returns the task of a ticket, or None if the ticket is no longer valid."""
+        return self._tasks_of[worker][ticket] if (worker := self.worker_of(ticket)) else None
+
     def fail(self, ticket: int, cause: str, now: float) -> Task | None:
         """Records that a task raised an error on a live worker, and queues it again. Returns as `finish` does."""
         if ticket not in self._worker_of_ticket:
@@ -175,6 +187,10 @@ class Dispatcher:
     def _choose_worker(self, task: Task, attempts: _Attempts | None) -> Worker | None:
         if isinstance(task, RolloutTask) and task.shard in self._actor_of_shard:
             return self._actor_of_shard[task.shard]
+        if isinstance(task, SpotCheckTask):  # Another process shows more than the one that collected the rollout.
+            return min(
+                self._shards_of, key=lambda w: (w.name == task.collected_by, len(self._tasks_of[w])), default=None
+            )
         collecting = isinstance(task, RolloutTask)
         evaluators = [] if collecting else [worker for worker in self._tasks_of if worker.evaluator]
         loads = self._shards_of if collecting else self._tasks_of

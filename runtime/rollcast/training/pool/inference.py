@@ -1,10 +1,12 @@
 """Remote inference: the learner runs the policy for actors that have no weights."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
 
+from rollcast.envs import global_generators
 from rollcast.envs.spaces import Array
 from rollcast.models.device_network import DeviceNetwork
 from rollcast.models.devices import CPU
@@ -24,17 +26,20 @@ class InferenceServer:
         """`merge` joins several shards' batches. That is faster, but a row's last bits then depend on the others."""
         self._dist, self._merge = dist, merge
         self._version = -1
-        self._networks: Sequence[InferenceNetwork | DeviceNetwork] = ()
+        self._networks: dict[int | None, Sequence[InferenceNetwork | DeviceNetwork]] = {}
 
     def forward(self, weights: PolicyWeights, requests: Sequence[InferenceRequest]) -> list[Outputs]:
         """Returns the outputs for each request."""
         if self._version != weights.updates:
-            self._version, networks = weights.updates, inference_networks(weights)
-            self._networks = networks if self._dist.device == CPU else [DeviceNetwork(n, self._dist) for n in networks]
+            self._version, self._networks = weights.updates, {}
+        with global_generators.isolated(always=True) if weights.spec.trunk.custom else nullcontext():
+            return self._forward(weights, requests)
+
+    def _forward(self, weights: PolicyWeights, requests: Sequence[InferenceRequest]) -> list[Outputs]:
         batches: dict[int, list[int]] = {}
         for index, request in enumerate(requests):
             batches.setdefault(request.group if self._merge else index, []).append(index)
-        started = [self._start([requests[index] for index in indices]) for indices in batches.values()]
+        started = [self._start(weights, [requests[index] for index in indices]) for indices in batches.values()]
         answers: dict[int, Outputs] = {}
         for indices, finish in zip(batches.values(), started, strict=True):
             outputs, state = finish()
@@ -42,8 +47,13 @@ class InferenceServer:
             answers.update((i, (part, state)) for i, part in zip(indices, np.split(outputs, ends[:-1]), strict=True))
         return [answers[index] for index in range(len(requests))]
 
-    def _start(self, batch: Sequence[InferenceRequest]) -> Callable[[], Outputs]:
-        network, observations = self._networks[batch[0].group], np.concatenate([one.observations for one in batch])
+    def _start(self, weights: PolicyWeights, batch: Sequence[InferenceRequest]) -> Callable[[], Outputs]:
+        # A user's network may change itself as it acts, so each rollout gets its own copy, as it does on an actor.
+        key = batch[0].ticket if weights.spec.trunk.custom and not self._merge else None
+        if key not in self._networks:
+            networks, dist = inference_networks(weights), self._dist
+            self._networks[key] = networks if dist.device == CPU else [DeviceNetwork(one, dist) for one in networks]
+        network, observations = self._networks[key][batch[0].group], np.concatenate([one.observations for one in batch])
         state = batch[0].recurrent_state  # A recurrent policy runs only in sync mode, where batches are never merged.
         if isinstance(network, DeviceNetwork):
             return network.start(observations, state)

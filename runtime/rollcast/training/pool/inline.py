@@ -16,7 +16,7 @@ class InlineActorPool:
     Nothing is retried: an environment's error passes through to the caller.
     """
 
-    actors, evaluators, shortfall = 1, 0, None
+    actors, evaluators, shortfall, activity = 1, 0, None, ""
     _weights: PolicyWeights
 
     def __init__(self, config: ShardConfig, *, all_at_once: bool) -> None:
@@ -49,9 +49,11 @@ class InlineActorPool:
         self._worker.close()
 
     def _run(self, task: Task, weights: PolicyWeights | None) -> tuple[Task, TaskResult]:
-        to_run = task
+        result = None
         if isinstance(task, RolloutTask):
-            to_run = replace(task, shard_state=None) if task.shard in self._built else task
+            if task.shard in self._built:
+                result = self._worker.run(replace(task, shard_state=None), weights)
             self._built.add(task.shard)
-        result = self._worker.run(to_run, weights)
-        return task, replace(result, worker="the learner", policy_version=weights.updates if weights else 0)
+        if result is None or result.declined:
+            result = self._worker.run(task, weights)
+        return task, replace(result, worker="the learner")

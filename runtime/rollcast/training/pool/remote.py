@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from rollcast import job_warnings
+from rollcast.envs.shard_state import resimulation_steps
 from rollcast.envs.spec import EnvSpec
 from rollcast.messaging.errors import CodecError
 from rollcast.messaging.message import Message
@@ -29,12 +30,14 @@ from rollcast.training.protocol import (
     Request,
     Response,
     RolloutTask,
+    SpotCheckTask,
     Task,
     TaskResult,
     WorkerConfig,
 )
 
 _STARTUP_POLL_SECONDS = 0.1
+_LONG_RESIMULATION_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +68,11 @@ class RemoteActorPool:
         self._started = False
         self._unready_since: float | None = None
         self._versions: dict[Task, int] = {}
-        """The policy version that collects each rollout in progress."""
+        """With remote inference, the oldest policy version that acts in each rollout in progress."""
+        self._resimulating: dict[int, tuple[float, str]] = {}
+        """By ticket, when a shard with open episodes was moved, and a sentence that says so."""
+        self.actor_memory = 0
+        """The most bytes that an actor can use, once one has built the environment."""
         self._configured: set[Worker] = set()
         self._inbox: deque[Message] = deque()
         self._outbox: deque[Message] = deque()
@@ -83,6 +90,14 @@ class RemoteActorPool:
         needed = self._spec.fault_tolerance.minimal_peers
         unready = f"{self.actors} of the {needed} needed have built the environment" if self.actors < needed else None
         return self._proxy.shortfall or unready
+
+    @property
+    def activity(self) -> str:
+        if not self._resimulating:
+            return ""
+        self._resimulating = {t: entry for t, entry in self._resimulating.items() if self._dispatcher.worker_of(t)}
+        since, text = min(self._resimulating.values(), default=(0, ""))
+        return text if time.monotonic() - since > _LONG_RESIMULATION_SECONDS else ""
 
     @property
     def weights_sent(self) -> int:
@@ -134,8 +149,7 @@ class RemoteActorPool:
             if isinstance(message.payload, Response):
                 for warning in message.payload.result.warnings:
                     job_warnings.warn(warning)
-                handle = self._handle_success if message.payload.result.error is None else self._handle_failure
-                results += handle(message.source, message.payload)
+                results += self._handle(message.source, message.payload)
             timeout = 0
         # Lost workers are noticed only now, so that what they finished before still counts.
         results += self._update_workers()
@@ -157,11 +171,26 @@ class RemoteActorPool:
             self._send(worker, InferenceResponse(request.ticket, self._session_of(worker), *outputs))
         self._flush()
 
+    def _handle(self, name: str, response: Response) -> list[tuple[Task, TaskResult]]:
+        ticket, result = response.ticket, response.result
+        if isinstance(self._dispatcher.task_of(ticket), SpotCheckTask) or not (
+            result.error is not None or result.declined
+        ):
+            return self._handle_success(name, response)
+        if worker := self._dispatcher.worker_of(ticket):
+            self._weight_sync.forget(worker)
+        if result.declined:
+            self._dispatcher.resend(ticket)
+            return []
+        return self._handle_failure(name, response)
+
     def _handle_success(self, name: str, response: Response) -> list[tuple[Task, TaskResult]]:
         if task := self._dispatcher.finish(response.ticket):
-            return [(task, replace(response.result, worker=name, policy_version=self._versions.pop(task, 0)))]
+            version = self._versions.pop(task, response.result.policy_version)
+            return [(task, replace(response.result, worker=name, policy_version=version))]
         if self._readiness.passed(response.ticket):
             self._env_spec = self._env_spec or response.result.env_spec
+            self.actor_memory = max(self.actor_memory, response.result.memory_limit)
             self._dispatcher.set_workers(self._readiness.ready, time.monotonic())
         return []
 
@@ -232,9 +261,17 @@ class RemoteActorPool:
         ticket, task, worker, moved, release = assignment
         if not isinstance(task, RolloutTask):
             return Request(ticket, self._session_of(worker), task)
-        weights, self._versions[task] = self._weight_sync.for_next_task(worker)
-        task = task if moved else replace(task, shard_state=None)
-        return Request(ticket, self._session_of(worker), task, None, weights, release)
+        weights, version = self._weight_sync.for_next_task(worker)
+        if self._inference:
+            self._versions[task] = version
+        if not moved:
+            task = replace(task, shard_state=None)
+        elif (steps := resimulation_steps(task.shard_state or [])) > self._config.shards.rollout_steps:
+            text = f"{worker.name} is replaying {steps:,} steps of unfinished episodes, to take over shard {task.shard}"
+            self._resimulating[ticket] = time.monotonic(), text
+        return Request(
+            ticket, self._session_of(worker), task, None, weights, release, None if self._inference else version
+        )
 
     def _session_of(self, worker: Worker) -> tuple[int, ...]:
         return *self._session, worker.epoch

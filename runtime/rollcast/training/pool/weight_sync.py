@@ -31,6 +31,10 @@ class WeightSync:
         """Forgets the actors that are no longer connected."""
         self._version_of = {worker: version for worker, version in self._version_of.items() if worker in workers}
 
+    def forget(self, actor: Worker) -> None:
+        """Makes the actor's next task bring weights, because a task that has failed may not have loaded its own."""
+        self._version_of.pop(actor, None)
+
     def for_next_task(self, actor: Worker) -> tuple[PolicyWeights | None, int]:
         """Returns the weights to send with the actor's next task, if any, and the version that will collect it."""
         held, newest = self._version_of.get(actor), self.weights.updates

@@ -1,0 +1,43 @@
+"""The line with which a run says what it trains: each policy's network, its parameter count and its device."""
+
+import torch
+
+from rollcast.envs.spaces import Spaces
+from rollcast.models.devices import device_name
+from rollcast.models.encoders import convolutions_for, image_shape
+from rollcast.policies.weights import ATTRIBUTES, PolicyWeights, TrunkSpec
+from rollcast.spec.network import Network
+
+_MAX_POLICIES_SHOWN = 3
+
+
+def describe_networks(weights: PolicyWeights, network: Network, device: torch.device) -> str:
+    """Returns a line such as "Network: 4 inputs, MLP 64x64 (tanh), 2 actions; 9,155 parameters on cpu"."""
+    groups, skipped = weights.spec.env_spec.groups, ("normalizer.", f"trunk.{ATTRIBUTES}")
+    count = sum(
+        array.size for arrays in weights.arrays for name, array in arrays.items() if not name.startswith(skipped)
+    )
+    described = [
+        (f"{group.name} has " if len(groups) > 1 else "") + _describe(group.spaces, weights.spec.trunk, network)
+        for group in groups[:_MAX_POLICIES_SHOWN]
+    ]
+    if len(groups) > _MAX_POLICIES_SHOWN:
+        described.append(f"{len(groups) - _MAX_POLICIES_SHOWN} more policies")
+    where = f"{device} ({device_name(device)})" if device.type == "cuda" else str(device)
+    return f"Network: {'; '.join(described)}; {count:,} parameters on {where}"
+
+
+def _describe(spaces: Spaces, trunk: TrunkSpec, network: Network) -> str:
+    observation, action = spaces.observation, spaces.action
+    stages = [f"{observation.size:,} inputs"] if observation.size else []
+    for part in observation.parts:
+        if part.image:
+            channels, height, width = image_shape(part)
+            layers = "-".join(str(layer[0]) for layer in convolutions_for(part, trunk))
+            cnn = f" into a CNN of {layers} filters" if layers and not trunk.custom else ""
+            stages.append(f"a {height}x{width} image with {channels} channels{cnn}")
+    stages += [trunk.custom] if trunk.custom else []
+    stages += [f"LSTM {trunk.lstm}"] if trunk.lstm else []
+    stages.append(f"MLP {'x'.join(map(str, network.hidden))} ({network.activation})" if network.hidden else "linear")
+    notes = ["scaled to their bounds"] if any(part.scale for part in action.parts) else []
+    return ", ".join([*stages, " ".join([f"{action.size:,} outputs", *notes])])
