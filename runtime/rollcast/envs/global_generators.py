@@ -8,6 +8,7 @@ that it has seen in use. Work that used one unexpectedly is done again.
 import ctypes
 import random
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -56,6 +57,7 @@ _TORCH = _Generator(
 
 swapped: list[_Generator] = []
 """The generators that are being swapped. It is empty outside `isolated`, and for most environments inside it too."""
+_lock = threading.RLock()
 _seen_in_use: set[_Generator] = set()
 _owners: list["PrivateGenerators"] = []
 """The process's own states, and then those of the environment that now has the generators, if one has."""
@@ -92,9 +94,14 @@ def isolated(*, always: bool = False) -> Iterator[None]:
 
     With `always`, every generator is swapped, so that the work never needs repeating.
     """
-    if _owners:
-        yield
-        return
+    with _lock:  # The generators belong to the whole process, so threads take turns.
+        if _owners:
+            yield
+        else:
+            yield from _swapping(always)
+
+
+def _swapping(always: bool) -> Iterator[None]:
     swapped[:] = [generator for generator in _present() if always or generator in _seen_in_use]
     before = {generator: generator.snapshot() for generator in _present() if generator not in swapped}
     _owners.append(process := PrivateGenerators())
