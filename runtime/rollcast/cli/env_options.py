@@ -4,15 +4,12 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from rollcast.cli.common import EXIT_FAILED, fail
 from rollcast.errors import UnfixableError
-
-if TYPE_CHECKING:
-    pass
 
 Episodes = Annotated[int, typer.Option(metavar="N", min=1, help="The number of episodes to run.")]
 MaxSteps = Annotated[int, typer.Option(metavar="N", min=1, help="Truncate an episode after this many steps.")]

@@ -69,9 +69,6 @@ def _video_recording(
 
     if video.suffix.lower() not in FORMATS:
         fail(f"--video should end in {', '.join(FORMATS)}")
-    if env_config.atari and env_config.batched and env_config.id and not (env_config.kwargs or env_config.wrappers):
-        # ALE's batches cannot render, and its single games look the same.
-        env_config = replace(env_config, batched=False)
     env_config = replace(env_config, kwargs=env_config.kwargs | {"render_mode": "rgb_array"})
     with atomic_file(video) as temporary, closing(VideoRecorder(temporary, env_config)) as recorder:
         yield env_config, recorder.capture

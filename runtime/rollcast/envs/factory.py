@@ -3,6 +3,7 @@
 import copy
 import json
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -158,7 +159,12 @@ def _build_unwrapped(env_config: EnvConfig, num_envs: int) -> Any:
         # ALE's vector environments do their own preprocessing. Reward clipping is left to the learner, so that the
         # reported returns are the game's own scores.
         kwargs = {"reward_clipping": False} | kwargs if env_config.atari else kwargs
-        return gymnasium.make_vec(name, num_envs, vectorization_mode="vector_entry_point", **kwargs)
+        make = partial(gymnasium.make_vec, name, num_envs, vectorization_mode="vector_entry_point")
+        if (env_config.atari or name.startswith("ALE/")) and kwargs.pop("render_mode", None):
+            from rollcast.envs.atari_screen import SCREEN_SETTINGS, WithScreen
+
+            return WithScreen(make(**kwargs), make(**kwargs | SCREEN_SETTINGS))
+        return make(**kwargs)
     defaults: dict[str, Any] = {"disable_env_checker": True} | ({"frameskip": 1} if env_config.atari else {})
     if any(isinstance(value, list) for value in kwargs.values()):
         entry_point = getattr(gymnasium.registry.get(name.rpartition(":")[2]), "entry_point", None)

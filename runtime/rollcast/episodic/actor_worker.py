@@ -8,7 +8,7 @@ from typing import Any
 from rollcast.episodic.connect import PROXY, WORKER, connect
 from rollcast.episodic.introspection import require_method
 from rollcast.episodic.protocol import TRACEBACK, Actor, MessageType, PayloadKey, RolloutMode, checked_result
-from rollcast.messaging.message import Message
+from rollcast.messaging.message import Message, SessionMessage, SessionType
 
 _log = logging.getLogger("rollcast.episodic")
 
@@ -37,6 +37,8 @@ class ActorWorker:
                 if message.tag is not MessageType.ROLLOUT:
                     _log.warning("ignored %r, which is no MessageType.ROLLOUT", message)
                 elif _says_exit(message.payload):
+                    if isinstance(message, SessionMessage) and message.session_type is SessionType.TASK:
+                        self.proxy.reply(message)  # Its sender waits for an answer.
                     return
                 else:
                     self._serve(message)

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from rollcast.episodic.agent_manager import AgentManager, as_manager
 from rollcast.episodic.errors import ModelFileError
@@ -31,7 +31,8 @@ class SimpleLearner:
     Args:
         agent_manager: The agents to train, as an `AgentManager` or a dict by id.
         actor: What runs the episodes, such as a `SimpleActor` or an `ActorProxy`.
-        scheduler: The number of episodes and their exploration parameters. `learn` needs one.
+        scheduler: The number of episodes and their exploration parameters. `learn` needs one. As in MARO 0.1, the
+            third argument may be the logger instead.
         logger: The logger to use instead of `rollcast.episodic`.
         seed: The seed of the first episode. Later episodes count up from it. By default, it is random.
         trainable_agents: Another name for `agent_manager`.
@@ -46,7 +47,7 @@ class SimpleLearner:
         self,
         agent_manager: AgentManager | Mapping[Any, Any] | None = None,
         actor: Actor | None = None,
-        scheduler: Scheduler | None = None,
+        scheduler: Scheduler | logging.Logger | None = None,
         logger: logging.Logger | None = None,
         seed: int | None = None,
         *,
@@ -57,6 +58,8 @@ class SimpleLearner:
         self.agent_manager = as_manager(agent_manager=agent_manager, trainable_agents=trainable_agents)
         """The `AgentManager` of the agents that are trained."""
         self._actor, self._actor_roll_out = actor, require_method(actor, "actor", "roll_out")
+        if logger is None and not isinstance(scheduler, Scheduler) and hasattr(scheduler, "info"):
+            scheduler, logger = None, cast(logging.Logger, scheduler)
         if not isinstance(scheduler, Scheduler | None):
             raise TypeError(f"scheduler should be a Scheduler; found {scheduler!r:.80}")
         self._scheduler = scheduler

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from itertools import count
+from urllib.parse import quote, unquote
 
 import zmq
 
@@ -72,7 +73,7 @@ class ZmqDriver:
     It listens on the host in `ROLLCAST_HOST`, or else on loopback.
 
     Args:
-        component_type: A name for the kind of process that this is.
+        component_type: A name for the kind of process that this is. It is the topic of the broadcasts that it gets.
         protocol: `"tcp"`, or `"ipc"` for processes on one machine.
         send_timeout: The milliseconds that `close` may take to flush. A send only queues, so it never waits. With -1,
             `close` takes at most 10 seconds.
@@ -85,7 +86,7 @@ class ZmqDriver:
 
     def __init__(
         self,
-        component_type: str,
+        component_type: str = "driver",
         protocol: str = "tcp",
         send_timeout: int = -1,
         receive_timeout: int = -1,
@@ -100,9 +101,11 @@ class ZmqDriver:
         security = Security(os.environ.get(variables.TOKEN, ""), os.environ.get(variables.ENCRYPTION) == "curve")
         self._transport = self._parameters.listen(instance, host, security, _LIFETIME_SECONDS)
         # Drivers have no handshake, so the address that they swap carries the versions.
-        self.address = f"{self._transport.address}#{instance}/{wire.PROTOCOL_VERSION}/{version.__version__}"
+        suffix = f"{instance}/{wire.PROTOCOL_VERSION}/{version.__version__}/{quote(component_type, safe='')}"
+        self.address = f"{self._transport.address}#{suffix}"
         """The string that a peer passes to its `connect` in order to send to this driver."""
         self._links: dict[str, Link] = {}
+        self._types: dict[str, str] = {}
         self._lock = threading.Lock()
         self._closed = False
         self._watcher = threading.Thread(target=self._watch, name="rollcast-driver", daemon=True)
@@ -116,7 +119,7 @@ class ZmqDriver:
         """
         peers = {name: self._parse_address(name, address) for name, address in peers_address_dict.items()}
         with self._lock:
-            for name, (endpoint, instance) in peers.items():
+            for name, (endpoint, instance, self._types[name]) in peers.items():
                 if name in self._links:
                     self._links[name].close()
                 self._links[name] = self._transport.dial(name, endpoint, instance)
@@ -130,9 +133,23 @@ class ZmqDriver:
         """
         self._send(message, [message.destination])
 
-    def broadcast(self, message: Message) -> None:
-        """Queues a message for every connected peer, whatever its `destination` is."""
-        self._send(message, [name for name, link in self._links.items() if not link.closed])
+    def broadcast(self, message: Message | str, topic: Message | str | None = None) -> None:
+        """Queues a message for every connected peer, whatever its `destination` is.
+
+        Call it as `broadcast(message)`, or with a `topic` to reach only the peers whose `component_type` that is. The
+        two may also be given in MARO's order, as `broadcast(topic, message)`.
+
+        Raises:
+            ValueError: No peer has that type.
+        """
+        if isinstance(topic, Message):
+            message, topic = topic, message
+        if not isinstance(message, Message):
+            raise TypeError(f"broadcast takes a Message; found {message!r:.80}")
+        names = [name for name in self._links if topic in (None, "*", self._types[name])]
+        if topic not in (None, "*") and not names:
+            raise ValueError(f"no peer has the type {topic!r}; they have {sorted(set(self._types.values()))}")
+        self._send(message, [name for name in names if not self._links[name].closed])
 
     def receive(self, is_continuous: bool = True) -> Iterator[Message]:
         """Yields incoming messages, or only one if `is_continuous` is false.
@@ -153,14 +170,14 @@ class ZmqDriver:
                 link.close(_LIFETIME_SECONDS if limit is None else limit)
             self._transport.close()
 
-    def _parse_address(self, name: str, address: str) -> tuple[str, str]:
-        """Returns the endpoint and the instance in a peer's address, after checking its protocol version."""
+    def _parse_address(self, name: str, address: str) -> tuple[str, str, str]:
+        """Returns the endpoint, the instance and the type in a peer's address, after checking its protocol version."""
         endpoint, _, suffix = address.rpartition("#")
-        if found := re.fullmatch(r"(\w+)(?:/([0-9]+)/(.+))?", suffix):
+        if found := re.fullmatch(r"(\w+)(?:/([0-9]+)/([^/]+)(?:/.*)?)?", suffix):
             protocol, release = int(found[2] or legacy.PROTOCOL), found[3] or legacy.RELEASE
             if endpoint and protocol != wire.PROTOCOL_VERSION:
                 raise ProtocolMismatchError(describe_mismatch(self.component_type, name, protocol, release))
-        return endpoint, suffix.partition("/")[0]
+        return endpoint, suffix.partition("/")[0], unquote(suffix.rpartition("/")[2])
 
     def _send(self, message: Message, names: list[str]) -> None:
         data, frames = wire.encode_message(message, message.source, Packer())

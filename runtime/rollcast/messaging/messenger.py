@@ -15,10 +15,13 @@ from rollcast.messaging.settings import RejoinPolicy
 
 
 def deadline_in(*timeouts: float | None) -> float | None:
-    """Returns the `time.monotonic` deadline for the first timeout that is not None, or None if all are."""
+    """Returns the `time.monotonic` deadline for the first timeout that is not None, or None if all are.
+
+    A timeout of -1 means no limit.
+    """
     for timeout in timeouts:
         if timeout is not None:
-            return time.monotonic() + timeout
+            return None if timeout == -1 else time.monotonic() + timeout
     return None
 
 

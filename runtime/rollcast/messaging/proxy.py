@@ -19,6 +19,8 @@ from rollcast.messaging.message import Message, Replies, SessionMessage, Session
 from rollcast.messaging.messenger import Messenger, deadline_in
 from rollcast.messaging.settings import resolve
 
+_NO_LIMIT_SECONDS = 10**9
+
 
 class Connection(NamedTuple):
     """One unbroken connection to a peer. If it differs from an earlier one, messages in between may be lost."""
@@ -58,8 +60,8 @@ class Proxy:
     argument that is left out takes the job's value. The defaults below apply outside a job. A proxy may be shared by
     threads, and is a context manager that closes itself.
 
-    Every `timeout` is in seconds, and covers the whole call. Any call that waits may raise `MinimalPeersError`,
-    `ProtocolMismatchError` or `SupersededError`.
+    Every `timeout` is in seconds, and covers the whole call. -1 means no limit. Any call that waits may raise
+    `MinimalPeersError`, `ProtocolMismatchError` or `SupersededError`.
 
     Args:
         group_name: The name of the group. Only proxies with the same group name meet.
@@ -74,6 +76,7 @@ class Proxy:
         log_enable: Whether to log.
         enable_rejoin: Whether calls go on when a peer is lost. If false, the default, they raise `PeerLostError`.
         minimal_peers: The fewest live peers to work with, as one number or one for each type. The default is 1.
+            It may name this proxy's own type too, so that all roles can share one mapping.
         peers_catch_lifetime: The seconds within which a frozen or cut-off peer counts as lost. The default is 10.
         enable_message_cache_for_rejoin: Whether messages for an absent peer are kept until it, or its replacement,
             connects. The default is false.
@@ -175,6 +178,11 @@ class Proxy:
     def peers(self) -> dict[str, list[str]]:
         """The names of the live peers of each expected type."""
         return {kind: self.get_peers(kind) for kind in self._settings.expected}
+
+    @property
+    def peers_name(self) -> dict[str, list[str]]:
+        """Another name for `peers`."""
+        return self.peers
 
     def get_peers(self, component_type: str = "*") -> list[str]:
         """Returns the names of the live peers of one type, in natural order. `"*"` means every expected type."""
@@ -472,7 +480,8 @@ class Proxy:
 
     def _ready(self, timeout: float | None) -> float | None:
         """Waits for the minimal peers, and returns the call's deadline if the caller set a timeout."""
-        deadline = deadline_in(timeout)
+        # An explicit -1 must also override the driver's own timeouts, so it is a deadline that never comes.
+        deadline = deadline_in(_NO_LIMIT_SECONDS if timeout == -1 else timeout)
         if self._settings.policy.enabled:
             self._messenger.await_minimal_peers(deadline or deadline_in(self._driver.send_timeout))
         return deadline

@@ -16,6 +16,36 @@ GetPeers = Callable[[str], Sequence[str]]
 MAX_DEPTH = 100
 
 
+_OPERATORS = {"AND": True, "&&": True, "OR": False, "||": False}
+"""Whether each operator needs all of its events."""
+
+
+class _OneMessage(list[Message]):
+    """The only message of an event. It is that message, as MARO's handlers expect, and also a list that holds it."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or not self:
+            raise AttributeError(name)
+        return getattr(self[0], name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self[0], name, value)
+
+    def __eq__(self, other: object) -> bool:
+        return list(self) == (list(other) if isinstance(other, list) else [other])
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _OneMessage, (list(self),)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` accepts both this class and the real one."""
+        return type(self[0]) if self else list
+
+
 class _SimpleEvent:
     """An event "source_type:tag:amount". It holds matching messages until enough distinct peers have sent one."""
 
@@ -39,7 +69,8 @@ class _SimpleEvent:
         else:
             if self._type != "*" and message.source not in self._known:
                 self._known.update(self._get_peers(self._type))
-            matches = self._type == "*" or message.source in self._known
+            named_after_type = message.source.startswith((f"{self._type}.", f"{self._type}_proxy_"))  # As in MARO.
+            matches = self._type == "*" or message.source in self._known or named_after_type
         if matches:
             self._held.append(message)
 
@@ -82,7 +113,8 @@ class RegisterTable:
 
     An event is a string `"source_type:tag:amount"`, such as `"worker:result:3"`, with `*` for any type or any tag. The
     amount counts distinct senders. It is a number, or a percentage of the live peers of that type, rounded up, as in
-    `"worker:result:50%"`. A tuple of events that ends in `"AND"` or `"OR"` combines them, and may be nested 100 deep.
+    `"worker:result:50%"`. A tuple of events that ends in `"AND"` or `"OR"`, or in `"&&"` or `"||"`, combines them, and
+    may be nested 100 deep.
 
     Args:
         get_peers: A proxy's `get_peers` method, or a mapping from each type to the names of its peers.
@@ -106,12 +138,15 @@ class RegisterTable:
             condition.push(message)
 
     def get(self) -> list[tuple[Handler, list[Message]]]:
-        """Returns a `(handler, messages)` pair for each completed event. A handler gets each message only once."""
+        """Returns a `(handler, messages)` pair for each completed event. A handler gets each message only once.
+
+        If there is only one message, `messages` also acts as that message: `messages.payload` is `messages[0].payload`.
+        """
         ready = []
         for condition, handler in self._handlers:
             while messages := condition.ready():
                 condition.discard(messages)
-                ready.append((handler, messages))
+                ready.append((handler, _OneMessage(messages) if len(messages) == 1 else messages))
         return ready
 
     def clear(self) -> None:
@@ -124,9 +159,9 @@ class RegisterTable:
             return _SimpleEvent(event, self._get_peers)
         if depth >= MAX_DEPTH:
             raise ValueError(f"events may be nested at most {MAX_DEPTH} deep")
-        if not isinstance(event, tuple) or len(event) < 2 or event[-1] not in ("AND", "OR"):
+        if not isinstance(event, tuple) or len(event) < 2 or event[-1] not in list(_OPERATORS):
             raise ValueError(f"a combined event is a tuple of events that ends in 'AND' or 'OR'; found {event!r}")
-        return _CombinedEvent([self._parse(part, depth + 1) for part in event[:-1]], needs_all=event[-1] == "AND")
+        return _CombinedEvent([self._parse(part, depth + 1) for part in event[:-1]], needs_all=_OPERATORS[event[-1]])
 
 
 def _spellings(tag: Any) -> tuple[str, ...]:

@@ -88,9 +88,12 @@ def resolve(given: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
     enabled = bool(choose("enable_rejoin", job.get("enableRejoin"), False))
     cached = enabled and choose("enable_message_cache_for_rejoin", cache.get("enabled"), False)
     cache_length = int(number("max_length_for_message_cache", cache.get("maxLength"), 1024, 1))
+    minimal = given.get("minimal_peers")
+    if isinstance(minimal, Mapping) and component_type not in expected:  # All roles may share one mapping.
+        minimal = {kind: count for kind, count in minimal.items() if kind != component_type}
     policy = RejoinPolicy(
         enabled=enabled,
-        minimal_peers=_minimal(given.get("minimal_peers"), job.get("minimalPeers", 1) if is_learner else 1, expected),
+        minimal_peers=_minimal(minimal, job.get("minimalPeers", 1) if is_learner else 1, expected),
         enforces_minimal_peers=is_learner or not in_job,
         timeout=number("timeout_for_minimal_peer_number", job.get("timeoutForMinimalPeersSeconds"), 300, 0),
         lifetime=number("peers_catch_lifetime", job.get("peerTimeoutSeconds"), 10, 0.1, 86400),

@@ -4,6 +4,7 @@ libzmq's own threads exchange the heartbeats, so a peer that holds the GIL for m
 reason, queues have no high-water mark: libzmq stops reading heartbeats from a connection whose queue is full.
 """
 
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -25,6 +26,8 @@ _FAILURES = (
     | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
     | zmq.EVENT_HANDSHAKE_FAILED_AUTH
 )
+# libzmq ignores TCP_MAXRT elsewhere, as on macOS.
+_HAS_TCP_MAXRT = sys.platform in ("linux", "win32")
 # These are plain integers, because arithmetic on pyzmq's enums costs more than a send.
 _DONTWAIT, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
 # This bypasses pyzmq's Python wrapper, whose options we never use.
@@ -48,6 +51,8 @@ class Link:
         self.deadline: float | None = deadline
         """The time at which to give up connecting, or None once the link has connected."""
         self.closed = False
+        self.heartbeat_link: Link | None = None
+        """A second connection that carries only heartbeats, where those of this one can get stuck behind a message."""
         self.monitor = socket.get_monitor_socket(
             zmq.EVENT_HANDSHAKE_SUCCEEDED | _FAILURES, f"inproc://monitor-{id(self)}-{time.monotonic_ns()}"
         )
@@ -69,6 +74,8 @@ class Link:
         """Closes the connection, and gives queued messages `flush_seconds` to go out."""
         if not self.closed:
             self.closed = True
+            if self.heartbeat_link:
+                self.heartbeat_link.close()
             # An event for a monitor that nobody reads would block libzmq's thread.
             self._socket.disable_monitor()
             self._socket.close(linger=int(flush_seconds * 1000))
@@ -94,6 +101,8 @@ class Transport:
         self._outgoing.set(zmq.MAX_SOCKETS, self._outgoing.get(zmq.SOCKET_LIMIT))
         self._new_links: list[Link] = []
         self._links: dict[zmq.Socket[Any], Link] = {}
+        self._owners: dict[Link, Link] = {}
+        """The link that each heartbeat link watches over."""
         self._wait_ms = -1
         self._path: Path | None = None
         self.address = ""
@@ -130,6 +139,15 @@ class Transport:
 
     def dial(self, name: str, address: str, instance: str) -> Link:
         """Starts to connect to the process with this address and instance id, and returns the link at once."""
+        link = self._connect(name, address, instance)
+        if not (_HAS_TCP_MAXRT and address.startswith("tcp:")):
+            link.heartbeat_link = self._connect(name, address, instance)
+            self._owners[link.heartbeat_link] = link
+            self._new_links.append(link.heartbeat_link)
+        self._new_links.append(link)
+        return link
+
+    def _connect(self, name: str, address: str, instance: str) -> Link:
         socket = self._outgoing.socket(zmq.PUSH)
         lifetime_ms = int(self._lifetime * 1000)
         options = {
@@ -149,7 +167,6 @@ class Transport:
         link = Link(socket, name, time.monotonic() + self._lifetime)
         with suppress(zmq.ZMQError):  # A bad address fails at the deadline, like one that does not answer.
             socket.connect(address)
-        self._new_links.append(link)
         return link
 
     def receive(self, wait_ms: int) -> list[Buffer] | None:
@@ -180,14 +197,16 @@ class Transport:
             else:
                 link, up = self._links[socket], recv_monitor_message(socket)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED
                 link.deadline = None
-                events.append((link, up))
+                if link not in self._owners or not up:
+                    events.append((self._owners.get(link, link), up))
         now = time.monotonic()
         for monitor, link in list(self._links.items()):
             if link.closed:
                 self._poller.unregister(monitor)
+                self._owners.pop(link, None)
                 self._links.pop(monitor).monitor.close(linger=0)
             elif link.deadline is not None and now > link.deadline:
-                events.append((link, False))
+                events.append((self._owners.get(link, link), False))
         return events
 
     def close(self) -> None:

@@ -108,6 +108,11 @@ def newest_checkpoint(folder: Path, *, verify_segments: bool = True) -> tuple[Ch
     return fallback or (None, damaged)
 
 
+def checkpoint_arrays(path: Path) -> Arrays:
+    """Returns the arrays of one checkpoint file."""
+    return read_file(path, _KIND, FORMAT_VERSION)[1]
+
+
 def set_aside(fence: Fence, path: Path) -> None:
     """Renames a damaged checkpoint to *.damaged, so that it is no longer loaded but can still be inspected."""
     fence.rename(f"{filenames.CHECKPOINTS}/{path.name}", f"{filenames.CHECKPOINTS}/{path.name}.damaged")
