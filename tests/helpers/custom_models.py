@@ -33,6 +33,39 @@ class IrregularEncoder(nn.Module):
         return self.layers(self.frozen(flat(observation)))
 
 
+class AttentionEncoder(nn.Module):
+    """A transformer layer over 256 tokens, which is enough for a GPU's fused kernels to split their sums."""
+
+    def __init__(self, space):
+        super().__init__()
+        self.tokens = nn.Linear(flatdim(space), 256 * 16)
+        self.layer = nn.TransformerEncoderLayer(16, 2, 16, dropout=0.0, batch_first=True)
+
+    def forward(self, observation):
+        return self.layer(self.tokens(flat(observation)).unflatten(1, (256, 16))).mean(1)
+
+
+class OwnLSTMEncoder(nn.LSTM):
+    """An LSTM over the observation's numbers. On a GPU, `flatten_parameters` moves its weights."""
+
+    def __init__(self, space):
+        super().__init__(1, 8, batch_first=True)
+
+    def forward(self, observation):
+        self.flatten_parameters()
+        return super().forward(flat(observation)[..., None])[0][:, -1]
+
+
+class PoolingEncoder(nn.Linear):
+    """A network with adaptive pooling, whose gradient has no deterministic kernel on a GPU."""
+
+    def __init__(self, space):
+        super().__init__(flatdim(space), 25)
+
+    def forward(self, observation):
+        return nn.functional.adaptive_avg_pool2d(super().forward(observation).reshape(-1, 1, 5, 5), 3).flatten(1)
+
+
 class UntraceableEncoder(nn.Linear):
     """A network that branches on its batch size, which an ONNX trace cannot follow."""
 
