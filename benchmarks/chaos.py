@@ -28,6 +28,7 @@ ALGORITHMS: dict[str, dict[str, Any]] = {
     "ppo": {"epochs": 1, "minibatchSize": ROUND_STEPS},
     "dqn": _REPLAY | {"dueling": True, "prioritized": True},
     "sac": _REPLAY,
+    "custom": {"name": "benchmarks.user_code:Reinforce"},
 }
 
 
@@ -39,8 +40,11 @@ class Case:
     seed: int = 1
     algorithm: str = "ppo"
     inference: str = "local"
+    user_network: bool = False
 
     def spec(self, actors: int) -> dict[str, Any]:
+        schedule = {} if self.algorithm == "custom" else {"learningRate": {"start": 1e-3, "end": 0}}
+        custom = {"custom": {"name": "benchmarks.user_code:FourierEncoder"}} if self.user_network else {}
         training = {
             # BipedalWalker keeps its physics world from one episode to the next.
             "env": {"factory": "benchmarks.throttle:make", "kwargs": {"id": self.env}}
@@ -52,8 +56,8 @@ class Case:
             "rolloutSteps": 16,
             "policyLag": self.policy_lag,
             "inference": self.inference,
-            "algorithm": {self.algorithm: ALGORITHMS[self.algorithm] | {"learningRate": {"start": 1e-3, "end": 0}}},
-            "network": {"hidden": [32, 32]},
+            "algorithm": {self.algorithm: ALGORITHMS[self.algorithm] | schedule},
+            "network": {"hidden": [32, 32]} | custom,
             "normalize": {"observations": self.normalize, "rewards": self.normalize},
             "evaluation": {"everySteps": 5 * ROUND_STEPS, "episodes": 1},
             "checkpoint": {"everySeconds": 0.3},
@@ -91,13 +95,16 @@ def defects(run: LocalRun, quiet: LocalRun) -> Counter[str]:
     final, expected = newest_checkpoint(run.out)[0], newest_checkpoint(quiet.out)[0]
     assert final
     assert expected
-    [rounds] = [int(count) for name, count in final.arrays.items() if name.endswith("steps.policy.0.weight")]
-    surplus = (rounds - ROUNDS) * ROUND_STEPS  # By the optimizer's own count.
+    counts = [int(count) for name, count in final.arrays.items() if name.endswith("steps.policy.0.weight")]
+    [rounds] = counts or [int(run.rows[-1]["ownUpdates"])]
+    surplus = (rounds - ROUNDS) * ROUND_STEPS  # By the count of the optimizer, or of the user's algorithm.
     steps = [row["steps"] for row in run.rows]
     same = [
         run.policy == quiet.policy,
         (run.out / "best.safetensors").read_bytes() == (quiet.out / "best.safetensors").read_bytes(),
         {name: a.tobytes() for name, a in final.arrays.items()} == {n: a.tobytes() for n, a in expected.arrays.items()},
+        _without_times(run.rows) == _without_times(quiet.rows),
+        (run.out / "evaluations.jsonl").read_bytes() == (quiet.out / "evaluations.jsonl").read_bytes(),
         run.status["reproducible"],
     ]
     return +Counter(
@@ -107,6 +114,10 @@ def defects(run: LocalRun, quiet: LocalRun) -> Counter[str]:
             "repeated steps": max(surplus, 0) + sum(later <= earlier for earlier, later in pairwise(steps)),
         }
     )
+
+
+def _without_times(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [row | {"seconds": None, "stepsPerSecond": None} for row in rows]
 
 
 def main() -> None:
@@ -119,6 +130,13 @@ def main() -> None:
     cases += [Case(env, index % 2, normalize=False) for index, env in enumerate(ENVIRONMENTS)]
     for lag, (env, replaying) in product((0, 1), zip(ENVIRONMENTS, ("dqn", "sac") * 2, strict=True)):
         cases.append(Case(env, lag, bool(lag), algorithm=replaying, inference="remote" if lag else "local"))
+    cases += [
+        Case("CartPole-v1", 0, normalize=False, user_network=True),
+        Case("CartPole-v1", 1, normalize=True, algorithm="dqn", user_network=True),
+        Case("Pendulum-v1", 0, normalize=True, algorithm="sac", inference="remote", user_network=True),
+        Case("LunarLander-v3", 0, normalize=True, algorithm="custom"),
+        Case("Pendulum-v1", 1, normalize=False, algorithm="custom", user_network=True),
+    ]
     schedules = range(options.first, options.first + options.schedules)
     needed = list(dict.fromkeys(cases[schedule % len(cases)] for schedule in schedules))
     root = Path(tempfile.mkdtemp(prefix="chaos-"))

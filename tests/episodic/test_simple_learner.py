@@ -1,5 +1,6 @@
 """The loop, its agents, and what it saves."""
 
+import logging
 import shutil
 from pathlib import Path
 
@@ -201,3 +202,9 @@ def test_an_unusable_file_names_its_cause(tmp_path, data, cause):
 def test_a_mistake_names_its_cause(call, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         call()
+
+
+def test_the_third_argument_may_be_the_logger(caplog):
+    with caplog.at_level(logging.INFO):
+        SimpleLearner({"a": BufferedAgent()}, EchoActor(), logging.getLogger("mine")).test()
+    assert {record.name for record in caplog.records} == {"mine"}

@@ -12,12 +12,15 @@ import pytest
 from rollcast import (
     ActorProxy,
     ActorWorker,
+    MessageType,
     MinimalPeersError,
+    PayloadKey,
     PeerLostError,
     ProxyConfigError,
     RolloutError,
     RolloutMode,
     Scheduler,
+    SessionType,
     SimpleLearner,
 )
 from tests.episodic.fakes import BufferedAgent, EchoActor
@@ -131,3 +134,10 @@ def test_a_worker_needs_an_actor_and_a_dict():
         ActorWorker(BufferedAgent())
     with pytest.raises(ProxyConfigError, match="should be a dict"):
         ActorWorker(EchoActor(), "group")
+
+
+def test_an_exit_that_is_sent_as_a_task_gets_a_reply(start_workers):
+    actor, [worker] = start_workers(1)
+    payload = {PayloadKey.RolloutMode: RolloutMode.EXIT}
+    [reply] = actor.proxy.broadcast(MessageType.ROLLOUT, SessionType.TASK, payload=payload, timeout=60)
+    assert (reply.source, worker.wait(60)) == ("w0", 0)

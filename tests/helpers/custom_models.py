@@ -42,7 +42,18 @@ class AttentionEncoder(nn.Module):
         self.layer = nn.TransformerEncoderLayer(16, 2, 16, dropout=0.0, batch_first=True)
 
     def forward(self, observation):
-        return self.layer(self.tokens(flat(observation)).unflatten(1, (256, 16))).mean(1)
+        return self.layer(self.tokens(flat(observation)).reshape(-1, 256, 16)).mean(1)
+
+
+class ProjectionEncoder(nn.Linear):
+    """A network with a random tensor that its `state_dict` leaves out."""
+
+    def __init__(self, space):
+        super().__init__(8, 8)
+        self.projection = torch.randn(flatdim(space), 8)
+
+    def forward(self, observation):
+        return super().forward(flat(observation) @ self.projection)
 
 
 class OwnLSTMEncoder(nn.LSTM):

@@ -121,6 +121,8 @@ def _inject_fault(where):
         os._exit(3)
     if what == "raise":
         raise RuntimeError("the simulator broke")
+    if what == "memory":
+        raise MemoryError
     if what == "import":
         raise ModuleNotFoundError("No module named 'simulator'")
     if what == "hang":

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.chaos import Case, chaotic_run, defects, quiet_run
+from benchmarks.user_code import Reinforce
 from tests.helpers.reference import final_policy
 from tests.helpers.system import program
 
@@ -16,11 +17,13 @@ pytestmark = pytest.mark.integration
     [
         (1, Case("CartPole-v1", policy_lag=0, normalize=False)),
         (2, Case("Pendulum-v1", policy_lag=1, normalize=True)),
+        (4, Case("CartPole-v1", policy_lag=0, normalize=False, algorithm="custom", user_network=True)),
         # test_modes.py kills a DQN job too.
         pytest.param(3, Case("CartPole-v1", policy_lag=1, normalize=True, algorithm="dqn"), marks=pytest.mark.repeat),
     ],
 )
-def test_a_run_under_every_kind_of_fault_ends_like_an_undisturbed_one(tmp_path, schedule, case):
+def test_a_run_under_every_kind_of_fault_ends_like_an_undisturbed_one(tmp_path, monkeypatch, schedule, case):
+    monkeypatch.setattr(Reinforce, "updates", 0)
     program("redis-server")
     undisturbed = quiet_run(case, tmp_path / "quiet")
     run = chaotic_run(case, schedule, tmp_path / "chaos")

@@ -24,8 +24,8 @@ LIMITS = {
 REASONS = """
     BadRedisSecret ClaimLost Completed ComponentDisrupted ComponentFailed ComponentFinished CreateFailed
     DeadlineExceeded Diverged Exact FolderInUse Forbidden ImagePullFailed Invalid InvalidSpec JobWarning KillAll
-    NameTaken NotReproducible NotRestartable QuotaExceeded RedisUnreachable RejoinDisabled RestartLimit Running
-    Starting StartupTimeout Suspended TooFewActors UnboundClaim Unschedulable
+    LearnerStalled NameTaken NotReproducible NotRestartable QuotaExceeded RedisRefusesWrites RedisUnreachable
+    RejoinDisabled RestartLimit Running Starting StartupTimeout Suspended TooFewActors UnboundClaim Unschedulable
 """
 
 

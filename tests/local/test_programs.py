@@ -158,3 +158,32 @@ def test_every_listener_is_on_loopback(start):
     rows = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()]
     listening = [row[1].partition(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets]
     assert listening == ["0100007F"] * 2
+
+
+@pytest.mark.parametrize("end", [signal.SIGINT, signal.SIGKILL], ids=["interrupted", "killed"])
+def test_a_simulator_in_a_session_of_its_own_ends_with_the_job_and_so_does_the_status(start, tmp_path, end):
+    pid_file = tmp_path / "simulator"
+    run = start(job(IDLE, shell(f"(setsid sleep 600 & echo $! > {pid_file}); sleep 600")))
+    simulator = int(run.wait(lambda: pid_file.exists() and pid_file.read_text(), "the simulator"))
+    run.wait(lambda: run.status.get("phase") == "Running", "the job to run")
+    run.process.send_signal(end)
+    wait_until(lambda: not alive(simulator), "the simulator's end")
+    wait_until(lambda: run.status["phase"] == "Suspended", "the status")
+    assert run.status["reason"] == ("RunnerLost" if end == signal.SIGKILL else "Interrupted")
+
+
+def test_a_redis_that_takes_no_writes_is_named_before_the_job_and_during_it(start, rollcast):
+    redis = RedisServer()
+    try:
+        run = start(job(IDLE, IDLE), "--redis", redis.url)
+        run.wait(lambda: run.status.get("phase") == "Running", "the job to run")
+        redis.client.config_set("maxmemory", 1)
+        run.wait(lambda: run.status["reason"] == "RedisRefusesWrites", "the reason")
+        assert "it is full" in run.status["message"]
+        redis.client.config_set("maxmemory", 0)
+        run.wait(lambda: run.status["reason"] == "Running", "the recovery")
+        redis.client.replicaof("127.0.0.1", free_port())
+        result = rollcast("run", EXAMPLE, "--redis", redis.url, "--out", "other")
+        assert (result.returncode, "it is a read-only replica" in result.stderr) == (2, True)
+    finally:
+        redis.kill()

@@ -11,6 +11,7 @@ import pytest
 
 from rollcast import Message, MinimalPeersError, PeerLostError, SessionType
 from rollcast.lifecycle.reports import ExitRecord, encode_exit_records, exit_records_key
+from rollcast.messaging import transport
 from tests.helpers.system import free_port, wait_until
 
 TASK = SessionType.TASK
@@ -208,7 +209,11 @@ def test_a_frozen_peer_is_lost_then_rejoins_and_its_late_reply_is_dropped(group)
     assert master.statistics().rejoins >= 1
 
 
-def test_a_frozen_peer_is_lost_even_behind_a_message_that_fills_the_connection(group):
+@pytest.mark.parametrize("platform", ["linux", "macos"])
+def test_a_frozen_peer_is_lost_even_behind_a_message_that_fills_the_connection(group, monkeypatch, platform):
+    if platform == "macos":  # There, libzmq ignores TCP_MAXRT.
+        monkeypatch.setattr(transport, "_HAS_TCP_MAXRT", False)
+        monkeypatch.setattr(transport.zmq, "TCP_MAXRT", transport.zmq.RCVTIMEO)
     worker = group.spawn("w")
     master = group.proxy("master", {"worker": 1}, peers_catch_lifetime=2)
     worker.joined().process.send_signal(signal.SIGSTOP)

@@ -222,3 +222,23 @@ with Proxy("g", "t", {{}}, redis_address={group.url!r}):
 print(sorted({{"torch", "gymnasium", "pydantic"}} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+def test_a_driver_needs_no_type_and_broadcasts_to_a_topic():
+    sender, receivers = ZmqDriver(), {kind: ZmqDriver(kind, receive_timeout=30_000) for kind in ("a/b", "c")}
+    sender.connect({kind: receiver.address for kind, receiver in receivers.items()})
+    sender.broadcast(topic="a/b", message=Message("first", "sender", "*"))
+    sender.broadcast("c", Message("second", "sender", "*"))
+    assert [next(receiver.receive()).tag for receiver in receivers.values()] == ["first", "second"]
+    with pytest.raises(ValueError, match="no peer has the type 'd'"):
+        sender.broadcast("d", Message("third", "sender", "*"))
+    for driver in (sender, *receivers.values()):
+        driver.close()
+
+
+def test_all_roles_share_minimal_peers_and_a_timeout_of_minus_one_waits(group):
+    master, [worker] = group.master_and_workers(1, enable_rejoin=True, minimal_peers={"master": 1, "worker": 1})
+    assert master.peers_name == {"worker": [worker.component_name]}
+    group.serve(worker, lambda message: message.payload + 1)
+    [reply] = master.send(message_to(master, worker, 1), timeout=-1)
+    assert reply.payload == 2

@@ -40,11 +40,20 @@ PEERS = {"a": "worker", "b": "worker", "c": "worker", "e": "evaluator"}
         ("worker:done:100%", "a:done b:done", []),
         (("worker:done:2", "evaluator:score:1", "AND"), "a:done b:done c:other e:score", ["abe"]),
         (("worker:done:2", "evaluator:score:1", "OR"), "a:done e:score b:done", ["e", "ab"]),
+        ((("worker:x:1", "worker:y:1", "||"), "evaluator:z:1", "&&"), "a:y e:z", ["ae"]),
         ((("worker:x:1", "worker:y:1", "OR"), "evaluator:z:1", "AND"), "a:y e:z e:z b:x", ["ae", "be"]),
     ],
 )
 def test_an_event_fires_once_enough_distinct_peers_have_sent(event, messages, batches):
     assert fired(table_for(event, PEERS), *messages.split()) == batches
+
+
+def test_a_handler_of_one_message_can_take_it_as_a_message_or_as_a_list():
+    table = table_for("worker:done:1", PEERS)
+    table.push(message := Message("done", "a", "master", payload=7))
+    [(_, given)] = table.get()
+    assert (given.payload, isinstance(given, Message), given == message) == (7, True, True)
+    assert (list(given), isinstance(given, list), given == [message]) == ([message], True, True)
 
 
 def test_a_percentage_follows_the_live_peers():

@@ -16,6 +16,8 @@ EXPORTED = CASES | {
         "env": space_env("RandomObservations", observations="choice"),
         "algorithm": {"dqn": DQN["dqn"] | {"dueling": True}},
     },
+    "attention": {"network": {"custom": {"name": "tests.helpers.custom_models:AttentionEncoder"}}, "steps": 64},
+    "attributes": {"network": {"custom": {"name": "tests.helpers.custom_models:ProjectionEncoder"}}},
     "sac": {"env": space_env("RandomObservations", observations="dials", actions="box"), "algorithm": SAC},
     "clipped": {"env": space_env("RandomObservations", actions="box"), "network": {"activation": "relu"}},
 }

@@ -25,3 +25,14 @@ def test_the_moments_of_a_weight_that_gets_no_more_gradient_never_become_subnorm
     for _ in range(1000):
         adam.minimize(layer.weight.sum() * 0, 0.1)
     assert [float(adam.state_dict()[f"{part}.weight"]) for part in ("mean", "square", "steps")] == [0, 0, 1001]
+
+
+def test_weights_that_a_network_has_moved_go_on_learning():
+    ours, theirs = torch.nn.Linear(3, 2), torch.nn.Linear(3, 2)
+    theirs.load_state_dict(ours.state_dict())
+    optimizers = {ours: Adam(ours), theirs: Adam(theirs)}
+    for _ in range(3):
+        ours.weight.data = ours.weight.data.clone()  # As an LSTM's flatten_parameters() does on a GPU.
+        for layer, adam in optimizers.items():
+            adam.minimize(layer(torch.ones(3)).square().sum(), 0.1)
+    assert torch.equal(ours.weight, theirs.weight)

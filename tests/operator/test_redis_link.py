@@ -75,3 +75,31 @@ def test_a_huge_value_in_a_real_redis_is_not_fetched_and_is_no_report():
         assert server.client.info("stats")["total_net_output_bytes"] < 10_000_000
     finally:
         server.kill()
+
+
+def test_a_full_redis_is_named_at_once():
+    server = RedisServer()
+    try:
+        server.client.config_set("maxmemory", 1)
+        blocked = asyncio.run(first_change(server.port)).blocked
+    finally:
+        server.kill()
+    assert (blocked.reason, "it is full" in blocked.message) == ("RedisRefusesWrites", True)
+
+
+def test_a_learner_whose_report_no_longer_changes_is_passed_on_as_stalled(monkeypatch):
+    monkeypatch.setattr(redis_link, "STALL_SECONDS", 1)
+    server = RedisServer()
+
+    async def listen():
+        link = RedisLink.open(RedisAddress("127.0.0.1", server.port, False, 0, ()), "group", 3600, lambda: None)
+        while not (link.report and link.report.stalled_seconds):
+            await asyncio.sleep(0.02)
+        link.close()
+        return link.report
+
+    try:
+        server.client.set(report_key("group"), encode_report(Report(incarnation=1, number=7)))
+        assert asyncio.run(asyncio.wait_for(listen(), 60)).number == 7
+    finally:
+        server.kill()

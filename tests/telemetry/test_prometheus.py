@@ -1,6 +1,23 @@
+import os
+
+import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
 from rollcast.telemetry.prometheus import PrometheusExporter
+
+
+@pytest.fixture(autouse=True)
+def own_environment(monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+
+
+def test_a_counter_does_not_fall_when_the_learner_goes_back_to_its_checkpoint():
+    def scrape(steps):
+        exporter = PrometheusExporter()
+        exporter.add(lambda: {"rollcast_steps_total": steps})
+        return next(iter(exporter.collect())).samples[0].value
+
+    assert [scrape(steps) for steps in (100, 60, 120)] == [100, 100, 120]
 
 
 def test_a_scrape_reads_the_current_values_and_leaves_out_metrics_that_have_none():

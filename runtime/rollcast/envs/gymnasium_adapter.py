@@ -110,4 +110,5 @@ class GymnasiumAdapter(ReplayableEnv):
         try:
             return self._spaces.pack(observation, mask)
         except (ValueError, TypeError) as error:
-            raise UnfixableError(f"{self._env_config} gave a bad observation: {error}") from None
+            what = f"an observation that is not in {self._space}" if self._space.leaves else "a bad observation"
+            raise UnfixableError(f"{self._env_config} gave {what}: {error}") from None

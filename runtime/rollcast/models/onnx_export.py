@@ -57,9 +57,15 @@ def export_onnx(weights: PolicyWeights, group: int = 0) -> bytes:
                 dynamo=False,  # The other exporter takes many seconds, and fixes the batch size of many networks.
             )
             session = onnxruntime.InferenceSession(file.getvalue(), providers=["CPUExecutionProvider"])
-            found = session.run(None, {wanted.name: inputs[wanted.name] for wanted in session.get_inputs()})
         except Exception as error:
             raise UnfixableError(f"this policy cannot be exported: {error}") from None
+    try:
+        found = session.run(None, {wanted.name: inputs[wanted.name] for wanted in session.get_inputs()})
+    except Exception as error:
+        raise UnfixableError(
+            "this policy cannot be exported, because its model fails on another batch size than it was traced with. "
+            f"In the network, use reshape(-1, ...) in place of unflatten or len(). onnxruntime said: {error}"
+        ) from None
     agree = np.ones(_TRIAL_ROWS, bool)
     for ours, theirs in zip(_expected_outputs(network, head, inputs), found, strict=True):
         agree &= ours.shape == theirs.shape and np.isclose(ours, theirs, 1e-3, 1e-3).reshape(_TRIAL_ROWS, -1).all(1)

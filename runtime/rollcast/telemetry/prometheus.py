@@ -44,6 +44,8 @@ METRICS: dict[str, tuple[str, str | None]] = {
 """Every metric of the runtime, with its help text and the name of its label. Names that end in _total are counters."""
 # A learner that re-executes goes back to its checkpoint, and Prometheus would take that for a counter's reset to 0.
 _NEVER_FALLING = ("rollcast_steps_total", "rollcast_updates_total", "rollcast_stale_steps_total")
+HIGHEST_COUNT = "ROLLCAST_HIGHEST_"
+"""The prefix of the environment variables that carry those counters' highest values across a re-execution."""
 _DROP_REASONS = ("absent", "late", "malformed", "overflow", "oversized", "superseded", "unauthorized")
 
 log = logging.getLogger(__name__)
@@ -63,7 +65,7 @@ class PrometheusExporter(Collector):
         for source in self._sources:
             for name, value in source().items():
                 if name in _NEVER_FALLING and isinstance(value, int):
-                    variable = f"{variables.HIGHEST_COUNT}{name.upper()}"
+                    variable = f"{HIGHEST_COUNT}{name.upper()}"
                     os.environ[variable] = str(highest := max(value, int(os.environ.get(variable, 0))))
                     yield _family(name, highest)
                 elif value is not None:

@@ -10,7 +10,7 @@ from rollcast.algorithms.minibatches import minibatches
 from rollcast.errors import UnfixableError
 from rollcast.models.devices import CPU, refuse_shared_gpu
 from rollcast.models.dist_context import SINGLE_LEARNER, DistContext
-from rollcast.training.parallel.collectives import Rendezvous, broadcast
+from rollcast.training.parallel.collectives import Rendezvous, broadcast, sum_in_rank_order
 from tests.helpers.reference import HARBOUR, IMPALA, PRIORITIZED_DQN, SAC, TICTACTOE, train, walk_training
 
 FULL_BATCH_PPO = {"ppo": {"epochs": 1, "minibatchSize": 10**6, "entropyCoefficient": 0.1, "maxGradNorm": 1000}}
@@ -98,6 +98,15 @@ def test_any_buffer_becomes_that_of_learner_0():
         return row.tolist(), small.item()
 
     assert on_each_learner(2, buffers)[1] == ([0, 101, 2, 103, 4, 105], 0)
+
+
+def test_the_sum_for_gpus_adds_in_the_order_of_the_ranks():
+    def total(dist):
+        tensor = torch.tensor([[1e8, 1.0], [-1e8, 1e8], [1.0, -1e8]][dist.rank])
+        sum_in_rank_order(dist._group, tensor)
+        return tensor.tolist()
+
+    assert on_each_learner(3, total) == [[1, 0]] * 3
 
 
 def test_two_learners_on_one_gpu_are_refused():

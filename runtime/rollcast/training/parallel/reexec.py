@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from rollcast.lifecycle import variables
 from rollcast.lifecycle.exit_codes import STOP_SIGNALS, TERMINATED_EXIT_CODE
 from rollcast.lifecycle.reports import Report
+from rollcast.telemetry.prometheus import HIGHEST_COUNT
 from rollcast.training.termination import write_termination_message
 
 _COUNT_VARIABLE = "ROLLCAST_ATTEMPT"
@@ -60,7 +60,7 @@ class Reexec:
             write_termination_message(self.report)
             os._exit(TERMINATED_EXIT_CODE)
         log.warning("%s, so the learners start again from the checkpoint", cause)
-        counters = {name: value for name, value in os.environ.items() if name.startswith(variables.HIGHEST_COUNT)}
+        counters = {name: value for name, value in os.environ.items() if name.startswith(HIGHEST_COUNT)}
         os.execve(
             sys.executable, self.command, self.environment | counters | {_COUNT_VARIABLE: str(reexec_count() + 1)}
         )
