@@ -27,14 +27,14 @@ class Walk(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        _inject_fault("reset")
+        _inject_fault("reset" if seed else "first-reset")  # An actor looks for action masks with the seed 0.
         self._position, self._time = self.np_random.uniform(-1, 1) + self._leaks * self._position / 1000, 0
         return self._observe(), {}
 
     def step(self, action):
         assert self.action_space.contains(action)
         reward = _inject_fault("step") or float((action == 1) == (self._position < 0))
-        self._position += action - 0.5 + self.np_random.normal(0, 0.1) + self._unseeded * random.random() / 1000
+        self._position += action - 0.5 + self.np_random.normal(0, 0.1) + (self._unseeded and random.random() / 1000)
         self._time += 1
         return self._observe(), reward, abs(self._position) > self._edge, self._time >= self._length, {}
 

@@ -53,6 +53,12 @@ def test_three_failures_of_one_shards_round_fail_the_job_with_the_cause(start, t
     assert len(list(tmp_path.glob("fault-*"))) >= 3
 
 
+def test_a_crash_in_the_reset_before_training_fails_the_job_with_the_cause(start):
+    run = start({"training": SHORT_TRAINING, "faultTolerance": {"maxRejoinTimes": 1}}, fault="first-reset:exit:100")
+    assert (run.finish(), run.status["reason"]) == (1, "TooFewActors")
+    assert "exited with code 3" in run.status["message"]
+
+
 @pytest.mark.parametrize(
     ("env", "fault", "cause"),
     [

@@ -68,7 +68,9 @@ def test_a_new_run_and_a_resumed_run_of_the_release_end_with_the_releases_policy
         path.unlink()
 
     for out, resumed_at in ((tmp_path / "new", []), (unfinished, [320])):
-        run = start(spec, out=out)
+        # One part of that job's actions lies off centre, which a new run would now correct.
+        unscaled = ["--set", "spec.training.network.actionScaling=never"] * (name == "ppo-images" and not resumed_at)
+        run = start(spec, *unscaled, out=out)
         assert run.finish() == 0, run.output
         assert (run.resumed_at, run.status["reproducible"]) == (resumed_at, True)
         for file in ("policy.safetensors", "best.safetensors"):

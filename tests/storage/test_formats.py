@@ -20,6 +20,7 @@ from rollcast.storage.checkpoints import checkpoint_paths
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 FORMAT_2 = Path(__file__).with_name("format-2")
+FORMAT_3 = Path(__file__).with_name("format-3")
 
 
 def probe(folder, best=False):
@@ -65,6 +66,28 @@ def test_a_run_of_format_2_acts_as_it_did_and_resumes(tmp_path, run, expected):
     result = rollcast.run(out / "job.yaml", out, debug=True)
     assert [row["steps"] for row in result.figures()][:: len(result.figures()) - 1] == [8, 32]
     assert outputs(out) == pytest.approx(expected, rel=1e-3)
+
+
+def decision(folder):
+    """The policy's action and value for one observation."""
+    policy = rollcast.load_policy(folder)
+    screen = {"screen": np.full((4, 32, 32), 99, np.uint8), "time": [1]}
+    arguments = {"scaled": [0], "masked": [[1], [0, 0, 1, 1, 1]], "frames": [screen]}[folder.name]
+    return [*np.ravel(policy.act(*arguments)), policy.value(*arguments)]
+
+
+@pytest.mark.parametrize(
+    ("run", "expected"), [("scaled", [22.558, -0.9976]), ("masked", [2.0, 1.0, 0.577882]), ("frames", [1.0, -0.119715])]
+)
+def test_a_run_of_format_3_acts_as_it_did_and_resumes(tmp_path, run, expected):
+    assert decision(FORMAT_3 / run) == pytest.approx(expected, rel=1e-4)
+    out = shutil.copytree(FORMAT_3 / run, tmp_path / run)
+    checkpoint_paths(out)[-1].unlink()
+    (out / "policy.safetensors").unlink()
+    result = rollcast.run(out / "job.yaml", out, debug=True)
+    assert [row["steps"] for row in result.metrics()] == [8, 16, 24, 32]
+    assert [row["steps"] for row in result.evaluations()] == [16, 32]
+    assert decision(out) == pytest.approx(expected, rel=1e-4)
 
 
 def test_a_policy_of_format_1_that_took_an_image_as_numbers_still_fits_its_environment():

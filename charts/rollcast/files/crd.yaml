@@ -562,7 +562,6 @@ spec:
                       - 64
                       - 64
                       activation: tanh
-                      actionScaling: auto
                     properties:
                       hidden:
                         description: The width of each hidden layer of the policy's MLP, and of the critic's.
@@ -676,7 +675,6 @@ spec:
                     default:
                       observations: false
                       rewards: false
-                      rewardLimit: 10
                     properties:
                       observations:
                         description: Standardizes observations by their running mean and standard deviation, and clips them

@@ -37,3 +37,8 @@ ImportPath = Annotated[str, Field(pattern=r"^[A-Za-z_][\w.]*:[A-Za-z_][\w.]*$", 
 Count = Annotated[int, Field(ge=1, le=INT32_MAX)]
 Seconds = Annotated[float, Field(gt=0, le=INT32_MAX)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+def added_later(default: Any) -> Any:
+    """Declares a field that the first release lacks. Documents omit it at its default, so that release reads them."""
+    return Field(default, exclude_if=lambda value: value == default)

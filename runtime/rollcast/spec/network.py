@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from rollcast.spec.base import ImportPath, Model
+from rollcast.spec.base import ImportPath, Model, added_later
 
 _Width = Annotated[int, Field(ge=1, le=16384)]
 
@@ -46,7 +46,7 @@ class Network(Model):
     channel_axis: Literal["first", "last"] | None = None
     """Whether an image's channels come before its height and width, or after them. By default, its two longest
     adjacent axes are the height and the width."""
-    action_scaling: Literal["auto", "always", "never"] = "auto"
+    action_scaling: Literal["auto", "always", "never"] = added_later("auto")
     """Whether a Gaussian policy's actions from -1 to 1 are mapped onto the bounds of a Box. `auto` does it for the
     dimensions that are off centre or very narrow."""
     custom: CustomNetwork | None = None

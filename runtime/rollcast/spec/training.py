@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from rollcast.spec.algorithms import LARGEST, AlgorithmRegistry
-from rollcast.spec.base import Count, Model, Seconds, Text
+from rollcast.spec.base import Count, Model, Seconds, Text, added_later
 from rollcast.spec.env import Env
 from rollcast.spec.network import Network
 
@@ -22,7 +22,7 @@ class Normalize(Model):
     """Standardizes observations by their running mean and standard deviation, and clips them at 10."""
     rewards: bool = False
     """Divides rewards by the running standard deviation of the discounted return. Reported returns are not scaled."""
-    reward_limit: Annotated[float, Field(gt=0, le=LARGEST)] = 10
+    reward_limit: Annotated[float, Field(gt=0, le=LARGEST)] = added_later(10)
     """A scaled reward is clipped to this size. The run warns the first time that happens."""
 
 
@@ -145,7 +145,7 @@ class Training(Model):
     task_timeout_seconds: Seconds = 600
     """An actor is restarted if it takes longer than this over one rollout, or over one step of an evaluation or of
     resimulating an episode."""
-    spot_checks: bool = True
+    spot_checks: bool = added_later(True)
     """Now and then repeats a finished rollout, to test that the run is reproducible, for at most 2% of the work. Turn
     it off for a simulator whose steps have side effects."""
     device: Annotated[str, Field(pattern=r"^(cpu|auto|cuda(:[0-9]{1,3})?)$", max_length=8)] = "cpu"

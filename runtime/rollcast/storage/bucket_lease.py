@@ -87,7 +87,7 @@ class BucketLease:
         try:
             self.check()
             self._bucket.copy(draft, name, len(data))
-        except FileNotFoundError:
+        except OSError:  # Stores differ in how they say that the draft is gone.
             self.check()
             raise
         finally:

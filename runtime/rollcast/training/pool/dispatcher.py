@@ -109,9 +109,8 @@ class Dispatcher:
         workers, lost = set(workers), []
         for worker in sorted(self._tasks_of.keys() - workers):
             tasks = [self._take_back(ticket) for ticket in list(self._tasks_of[worker])]
-            if tasks and not isinstance(
-                tasks[0], SpotCheckTask
-            ):  # A worker runs its tasks in order, so it was at the first.
+            # A worker runs its tasks in order, so it was at the first.
+            if tasks and not isinstance(tasks[0], SpotCheckTask):
                 self._attempts_at(tasks[0]).lost_with[worker.name, worker.incarnation] = now
             self._waiting += [task for task in tasks if not isinstance(task, SpotCheckTask)]
             lost += [(task, worker) for task in tasks]
