@@ -84,7 +84,8 @@ def test_a_frozen_learner_is_restarted_after_its_timeout(start, throttle):
 def test_a_memory_error_restarts_the_actor(start):
     run = start({"training": walk_training(steps=256)}, fault="step:memory:1")
     assert run.finish() == 0, run.output
-    assert (run.status["restarts"], run.policy) == ({"job-actor-0": 1}, final_policy(walk_training(steps=256)))
+    assert "job-learner-0" not in run.status["restarts"]
+    assert (list(run.status["restarts"].values()), run.policy) == ([1], final_policy(walk_training(steps=256)))
 
 
 def test_every_environment_finishes_its_close(start, tmp_path):

@@ -126,6 +126,7 @@ def test_a_stored_policy_runs_the_network_that_the_learner_trained(tmp_path):
     module = loaded._network.trunk.module.user_module
     assert torch.equal(module.frequencies, trained.frequencies) and torch.equal(module.phases, trained.phases)
     assert module.gradient_steps == trained.gradient_steps > 0
+    assert loaded.value([1, 0]) == loaded.value([1, 0])  # Its noise depends only on its input.
 
 
 def test_what_a_network_changes_while_acting_does_not_reach_the_next_rollout():

@@ -2,6 +2,7 @@ import pytest
 
 from rollcast.spec.algorithms import ALGORITHMS
 from rollcast.spec.problems import JobError
+from rollcast.spec.training import Training
 from rollcast.spec.validation import parse_job, warnings
 
 TRAINING = {"env": {"id": "CartPole-v1"}, "steps": 1000, "algorithm": {"ppo": {}}}
@@ -34,7 +35,6 @@ def test_the_defaults_never_change():
         "modelDistribution": "all",
         "inference": "local",
         "waitForAllActors": False,
-        "spotChecks": True,
         "agents": {"policies": [], "share": True},
         "commander": {"name": "naive", "imports": [], "config": {}},
         "algorithm": {
@@ -51,8 +51,8 @@ def test_the_defaults_never_change():
                 "initialLogStd": 0,
             }
         },
-        "network": {"hidden": [64, 64], "activation": "tanh", "actionScaling": "auto"},
-        "normalize": {"observations": False, "rewards": False, "rewardLimit": 10},
+        "network": {"hidden": [64, 64], "activation": "tanh"},
+        "normalize": {"observations": False, "rewards": False},
         "checkpoint": {"everySeconds": 60, "keep": 3},
         "taskTimeoutSeconds": 600,
         "threads": 1,
@@ -180,3 +180,12 @@ def test_several_learners_are_refused_where_they_cannot_work_and_get_a_warning_w
     ]
     assert warnings(parse_job(job(learner=two, encryption="none"))) == []
     assert "more of them than shards (4)" in warnings(parse_job(job(learner={"replicas": 5})))[0]
+
+
+def test_the_defaults_of_later_fields_never_change_either():
+    training = Training.model_validate({"env": {"id": "x"}, "steps": 1, "algorithm": {"ppo": {}}})
+    assert (training.network.action_scaling, training.normalize.reward_limit, training.spot_checks) == (
+        "auto",
+        10,
+        True,
+    )

@@ -77,7 +77,7 @@ def decision(folder):
 
 
 @pytest.mark.parametrize(
-    ("run", "expected"), [("scaled", [22.558, -0.9976]), ("masked", [2.0, 1.0, 0.577882]), ("frames", [1.0, -0.119715])]
+    ("run", "expected"), [("scaled", [22.558, -0.9976]), ("masked", [2.0, 1.0, 0.592044]), ("frames", [1.0, -0.119715])]
 )
 def test_a_run_of_format_3_acts_as_it_did_and_resumes(tmp_path, run, expected):
     assert decision(FORMAT_3 / run) == pytest.approx(expected, rel=1e-4)

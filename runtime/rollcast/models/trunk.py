@@ -163,7 +163,13 @@ class InferenceTrunk:
             return
         seed = crc32(b"".join(array.tobytes() for array in (rows, *images)))
         gpus = [device] if device.type == "cuda" else []
-        with torch.no_grad(), torch.random.fork_rng(gpus), global_generators.seeded(seed):
+        # On an actor, the shard has isolated the generators already, and swaps only those that are in use.
+        with (
+            global_generators.isolated(always=True),
+            global_generators.seeded(seed),
+            torch.no_grad(),
+            torch.random.fork_rng(gpus),
+        ):
             seed_torch(seed, device)
             yield
 

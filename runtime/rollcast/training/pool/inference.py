@@ -1,12 +1,10 @@
 """Remote inference: the learner runs the policy for actors that have no weights."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
 
-from rollcast.envs import global_generators
 from rollcast.envs.spaces import Array
 from rollcast.models.device_network import DeviceNetwork
 from rollcast.models.devices import CPU
@@ -32,10 +30,6 @@ class InferenceServer:
         """Returns the outputs for each request."""
         if self._version != weights.updates:
             self._version, self._networks = weights.updates, {}
-        with global_generators.isolated(always=True) if weights.spec.trunk.custom else nullcontext():
-            return self._forward(weights, requests)
-
-    def _forward(self, weights: PolicyWeights, requests: Sequence[InferenceRequest]) -> list[Outputs]:
         batches: dict[int, list[int]] = {}
         for index, request in enumerate(requests):
             batches.setdefault(request.group if self._merge else index, []).append(index)
