@@ -65,6 +65,6 @@ class Reinforce(rollcast.CustomAlgorithm):
         log_probs, entropy = self.network.evaluate_actions(batch.observations, batch.actions)
         gain = (log_probs * self.baseline(batch.rewards)).mean() + self.entropy_bonus() * entropy.mean()
         self.optimizer.zero_grad()
-        (-gain * (1 + np.random.random() / Reinforce.updates)).backward()
+        torch.autograd.backward(-gain * (1 + np.random.random() / Reinforce.updates))
         self.optimizer.step()
         return {"ownUpdates": Reinforce.updates}
