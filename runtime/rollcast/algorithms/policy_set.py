@@ -92,7 +92,7 @@ class PolicySet:
                 metrics[name].append(value)
         self.steps, self.updates = after, self.updates + 1
         self.latest = self._copy_weights()
-        return {name: statistics.mean(values) for name, values in metrics.items()}
+        return {name: statistics.mean(values) if values[1:] else values[0] for name, values in metrics.items()}
 
     def hold_lagged(self) -> PolicyWeights:
         """Keeps the latest version as the one that collects the next round, whatever updates follow, and returns it."""

@@ -20,7 +20,7 @@ METHOD = "action_masks"
 
 def mask_in(container: Any) -> Any:
     """Returns the mask in an `info` or an observation, or None."""
-    if not isinstance(container, Mapping):
+    if not (type(container) is dict or isinstance(container, Mapping)):
         return None
     mask = container.get(KEY)
     return container.get(METHOD) if mask is None else mask
@@ -50,6 +50,10 @@ def flat_mask(space: "Space", mask: Any) -> NDArray[np.bool_]:
 
     A finished game allows no action, but its value is still computed. So a choice with no option allows them all.
     """
+    if space.discrete and type(mask) is np.ndarray and mask.shape == space.counts and mask.itemsize == 1:
+        raw = mask.tobytes()  # The usual mask is checked as bytes, which is several times faster.
+        if mask.dtype.kind in "biu" and raw.isascii():
+            return mask != 0 if any(raw) else np.ones(mask.shape, bool)
     try:
         allowed = _flattened(space, space.node, mask)
     except (ValueError, TypeError, LookupError):

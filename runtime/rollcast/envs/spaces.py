@@ -252,7 +252,7 @@ class Spaces:
     masked: bool = field(default=False, compare=False)
     """Whether a packed observation is the flattened observation followed by a 0 or 1 for each discrete option."""
 
-    @property
+    @cached_property
     def packed_shape(self) -> tuple[int, ...]:
         """The shape of one packed observation with its mask. Other docstrings write it as `obs`."""
         return (math.prod(self.observation.shape) + self.action.options,) if self.masked else self.observation.shape
@@ -305,10 +305,9 @@ class Spaces:
             if mask is not None:
                 raise ValueError(f"a mask does not fit this policy, which was trained without masks, for {self}")
             return array
-        packed = np.ones(self.packed_shape, array.dtype)
+        packed = np.empty(self.packed_shape, array.dtype)
         packed[: array.size] = array.ravel()
-        if mask is not None:
-            packed[array.size :] = masks.flat_mask(self.action, mask)
+        packed[array.size :] = 1 if mask is None else masks.flat_mask(self.action, mask)
         return packed
 
     def __str__(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from rollcast.envs.spaces import Array
 
+_NUMBERS, _FLAGS = (float, int, np.floating, np.integer), (bool, np.bool_, type(None))
 OLD_API_ADVICE = (
     "That is the API of the old gym package. Port it to Gymnasium, or wrap it in shimmy's GymV21CompatibilityV0"
 )
@@ -28,7 +29,7 @@ def step_result(result: Any) -> tuple[Any, Any, Any, Any, Any]:
 
 def as_reward(value: Any) -> float:
     """Returns a reward as a float. An array or a list of one number counts as that number."""
-    if isinstance(value, float | int | np.floating | np.integer):
+    if isinstance(value, _NUMBERS):
         return float(value)
     try:
         if not isinstance(value, str | bytes):
@@ -40,7 +41,7 @@ def as_reward(value: Any) -> float:
 
 def as_flag(value: Any, name: str) -> bool:
     """Returns `terminated` or `truncated` as a bool. An array or a list of one value counts as that value."""
-    if value is None or isinstance(value, bool | np.bool_):
+    if isinstance(value, _FLAGS):
         return bool(value)
     try:
         if (number := as_reward(value)).is_integer():
