@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 CONSTRAINTS := constraints.txt
+CORE := runtime/rollcast/core/_native.abi3.so
 LOWEST := build/lowest
 # One more than two cores, because many tests wait for other processes.
 WORKERS ?= 3
@@ -14,7 +15,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(CURDIR)/.tools/bin:$(PATH)
 .PHONY: demo test quick integration learning repeats test-lowest tools s3-server lint images package e2e generate docs
 .DELETE_ON_ERROR:
 
-demo: $(VENV)/.train  ## Train CartPole on this machine. It needs no Redis and no cluster.
+demo: $(VENV)/.lite  ## Train CartPole on this machine. It needs no torch, no Redis and no cluster.
 	$(VENV)/bin/rollcast run examples/cartpole.yaml
 
 test: $(VENV)/.dev  ## The linters, and every test that has no marker.
@@ -47,6 +48,7 @@ s3-server: | tools
 # Tests start hundreds of processes, which must not each compile our modules where bytecode is not written.
 tools: $(VENV)/.dev
 	scripts/tools test
+	$(MAKE) -s $(CORE)
 	$(VENV)/bin/python -m compileall -q runtime operator benchmarks examples tests/helpers
 
 lint: tools
@@ -76,10 +78,14 @@ $(VENV)/bin/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Rollcast needs Python 3.11 or later: make PYTHON=...")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.train: pyproject.toml $(CONSTRAINTS) | $(VENV)/bin/python
-	$(VENV)/bin/python -m pip install -q -c $(CONSTRAINTS) "$$(grep ^torch== $(CONSTRAINTS))" -e ".[train]"
+# Installing compiles the core too. This compiles it again after a change.
+$(CORE): $(wildcard runtime/rollcast/core/csrc/*) scripts/build_core.py | $(VENV)/bin/python
+	$(VENV)/bin/python scripts/build_core.py
+
+$(VENV)/.lite: pyproject.toml $(CONSTRAINTS) | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install -q -c $(CONSTRAINTS) -e ".[lite]"
 	touch $@
 
 $(VENV)/.dev: pyproject.toml $(CONSTRAINTS) | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install -q -c $(CONSTRAINTS) "$$(grep ^torch== $(CONSTRAINTS))" -e ".[train,atari,onnx,s3,video,operator,docs,dev]"
-	touch $@ $(VENV)/.train
+	touch $@ $(VENV)/.lite

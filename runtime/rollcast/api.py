@@ -4,19 +4,19 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rollcast.errors import UnfixableError
 from rollcast.launcher.console import warn
 from rollcast.launcher.launch import launch, refuse_launch_on_import
 from rollcast.lifecycle.status import Phase
-from rollcast.policies.policy import Policy, Team
-from rollcast.policies.policy_file import load_policy
 from rollcast.spec.loader import as_override, job_from, load_job
 from rollcast.spec.problems import refusal
 from rollcast.spec.validation import warnings
 from rollcast.storage import filenames
-from rollcast.telemetry.metrics_file import read_rows
+
+if TYPE_CHECKING:  # NumPy is imported late, so that a run with `debug` can still pin its kernels.
+    from rollcast.policies.policy import Policy, Team
 
 
 @dataclass(frozen=True)
@@ -38,23 +38,28 @@ class RunResult:
     reproducible: bool
     """Whether the weights are those that an undisturbed run would give."""
 
-    def policy(self, *, best: bool = False) -> Policy | Team:
+    def policy(self, *, best: bool = False) -> "Policy | Team":
         """Loads the run's final policy, or with `best` the one that scored best in an evaluation."""
+        from rollcast.policies.policy_file import load_policy
+
         return load_policy(self.folder, best=best)
 
     def metrics(self) -> list[dict[str, Any]]:
         """Returns the rows of the run's metrics.jsonl, each as a dict from a metric's name to its value."""
-        path = self.folder / filenames.METRICS
-        return read_rows(path) if path.exists() else []
+        return self._rows(filenames.METRICS)
 
     def evaluations(self) -> list[dict[str, Any]]:
         """Returns the rows of evaluations.jsonl, each with `steps`, `meanReturn`, `stdReturn` and `episodes`."""
-        path = self.folder / filenames.EVALUATIONS
-        return read_rows(path) if path.exists() else []
+        return self._rows(filenames.EVALUATIONS)
 
     def figures(self) -> list[dict[str, Any]]:
         """Another name for `metrics`."""
         return self.metrics()
+
+    def _rows(self, name: str) -> list[dict[str, Any]]:
+        from rollcast.telemetry.metrics_file import read_rows
+
+        return read_rows(self.folder / name) if (self.folder / name).exists() else []
 
 
 class RunFailedError(RuntimeError):

@@ -14,3 +14,11 @@ def require(extra: str, *modules: str) -> None:
             f"this needs {' and '.join(missing)}, from the extra rollcast[{extra}]: "
             f'run pip install ".[{extra}]" in a clone of Rollcast'
         )
+
+
+def require_torch(reason: str) -> None:
+    """Raises unless torch is installed. `reason` says why the job needs it."""
+    try:
+        require("train", "torch")
+    except MissingExtraError as error:
+        raise MissingExtraError(f"{error}. The job needs torch because {reason}") from None

@@ -75,6 +75,10 @@ class Algorithm(Saveable, Protocol):
         """The number of transitions in its replay buffer, or 0 if it has none."""
 
     @property
+    def on_core(self) -> bool:
+        """Whether it learns on the compiled core, and not in torch."""
+
+    @property
     def not_reproducible(self) -> str | None:
         """Why a user's network or algorithm will not give the same weights in another run, or None if it will."""
 
@@ -129,6 +133,9 @@ class ActorPool(Protocol):
     @property
     def activity(self) -> str:
         """Says what is holding an actor up, such as resimulating a long episode. It is empty at other times."""
+
+    def prefer(self, fingerprint: Mapping[str, str]) -> None:
+        """From now on, gives no tasks to workers whose arithmetic differs from this, while enough others match."""
 
     def publish(self, weights: "PolicyWeights", consumed_from: Iterable[str] = ()) -> None:
         """Sets the policy version that collects from now on.

@@ -2,11 +2,11 @@ import numpy as np
 import torch
 
 from rollcast.algorithms.base import AlgorithmConfig
-from rollcast.algorithms.policy_set import make_algorithm
 from rollcast.envs.shards import ShardConfig
 from rollcast.envs.spaces import Space, Spaces
 from rollcast.envs.spec import single_agent_spec
 from rollcast.envs.trajectory import Trajectory
+from rollcast.imports import find_callable
 from rollcast.policies.heads import make_head
 from rollcast.policies.network import InferenceNetwork
 from rollcast.policies.weights import PolicySpec, PolicyWeights
@@ -65,10 +65,12 @@ def sample_actions(weights, packed, epsilon=0, rng=None):
     return head.sample(network.forward(packed)[0], epsilon, rng or np.random.default_rng(0))
 
 
-def build(spaces, algorithm, **changes):
-    """A new instance of the job's algorithm, for these spaces."""
+def build(spaces, algorithm, *, on_core=False, **changes):
+    """A new instance of the job's algorithm, for these spaces: in torch, or on the core."""
     training = Training.model_validate(walk_training(algorithm=algorithm, **changes))
-    return make_algorithm(AlgorithmConfig(training, single_agent_spec(spaces).groups[0]))
+    settings = training.algorithm.settings
+    cls = find_callable(settings.core_implementation if on_core else settings.implementation)
+    return cls(AlgorithmConfig(training, single_agent_spec(spaces).groups[0]))
 
 
 def collect(state, *, steps, rounds=1):

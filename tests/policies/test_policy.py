@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from rollcast.algorithms.dqn import QNetwork
-from rollcast.algorithms.sac import SquashedGaussianActor
+from rollcast.algorithms.autograd.dqn import QNetwork
+from rollcast.algorithms.autograd.sac import SquashedGaussianActor
 from rollcast.envs.factory import EnvConfig
 from rollcast.envs.gymnasium_spaces import spaces_of
 from rollcast.models.networks import ActorCritic, TwinCritics

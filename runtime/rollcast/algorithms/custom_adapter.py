@@ -8,9 +8,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from rollcast.algorithms.autograd.base import TorchOnPolicyAlgorithm
 from rollcast.algorithms.base import AlgorithmConfig
 from rollcast.algorithms.custom import Batch, CustomAlgorithm
-from rollcast.algorithms.on_policy import OnPolicyAlgorithm, OnPolicyBatch
+from rollcast.algorithms.on_policy import OnPolicyBatch
 from rollcast.algorithms.returns import gae
 from rollcast.algorithms.trajectories import next_observations, non_empty
 from rollcast.envs.seeds import Purpose
@@ -26,14 +27,13 @@ from rollcast.spec.algorithms import CustomSettings
 _CLASS, _GRADIENTS = "__class__", "__gradients__"
 
 
-class CustomAdapter(OnPolicyAlgorithm):
+class CustomAdapter(TorchOnPolicyAlgorithm):
     """Gives the user's instance its batches, seeds the global generators for it, and saves its attributes."""
 
     settings: CustomSettings
 
     def __init__(self, config: AlgorithmConfig) -> None:
         super().__init__(config)
-        self.networks.policy.fused = self.networks.critic.fused = False  # A user may need any feature of autograd.
         self.instance = self._make_instance()
 
     def train(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:

@@ -1,54 +1,26 @@
 """Deep Q-learning (Mnih et al., 2015), with its double, dueling, n-step and prioritized forms."""
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from rollcast.algorithms.base import AlgorithmConfig, TensorGroups
+from rollcast.algorithms.base import AlgorithmConfig
+from rollcast.algorithms.core_algorithm import CoreAlgorithm, CoreObsBatch, mean
 from rollcast.algorithms.off_policy import OffPolicyAlgorithm, ReplayBatch
-from rollcast.envs.spaces import Spaces
+from rollcast.core.networks import CoreNetworks
+from rollcast.envs.spaces import Array
 from rollcast.envs.trajectory import Trajectory
 from rollcast.errors import UnfixableError
-from rollcast.interfaces import Metrics, UpdateContext
-from rollcast.models.devices import to_numpy
-from rollcast.models.mlp import MLP
-from rollcast.models.networks import feature_size, make_trunk
-from rollcast.models.obs_batch import ObsBatch
-from rollcast.models.optimizer import Adam
-from rollcast.models.target_network import TargetNetwork
-from rollcast.models.trunk import encode
+from rollcast.interfaces import Arrays, Metrics, UpdateContext
 from rollcast.spec.algorithms import DQNSettings, value_at
-from rollcast.spec.network import Network
 
 
-class QNetwork(nn.Module):
-    """Gives the Q value of each discrete action.
-
-    If it is dueling, `policy` gives the advantages and `critic` the state's value. Either way, `policy` alone acts.
-    """
-
-    def __init__(self, spaces: Spaces, network: Network, dueling: bool, generator: torch.Generator) -> None:
-        super().__init__()
-        self.trunk = make_trunk(spaces, network, generator)
-        self.policy = MLP(feature_size(spaces, self.trunk), network, spaces.action.size, None, generator)
-        self.critic = MLP(feature_size(spaces, self.trunk), network, 1, None, generator) if dueling else None
-
-    def forward(self, observations: ObsBatch) -> Tensor:
-        """Returns Q values `[B, actions]`. Those of masked actions are very low."""
-        features = encode(self.trunk, observations).rows
-        q_values = self.policy.forward(features)
-        if self.critic is not None:
-            q_values = self.critic.forward(features) + q_values - q_values.mean(1, keepdim=True)
-        return observations.masked(q_values)
-
-
-class DQN(OffPolicyAlgorithm):
+class BaseDQN(OffPolicyAlgorithm):
     """Fits Q values to n-step targets with the Huber loss, and copies the target network at fixed steps."""
 
     settings: DQNSettings
-    networks: QNetwork
 
     def __init__(self, config: AlgorithmConfig) -> None:
         group, settings = config.group, config.training.algorithm.settings
@@ -56,39 +28,78 @@ class DQN(OffPolicyAlgorithm):
             raise UnfixableError(f"dqn needs Discrete actions; {group.name} has {group.spaces.action}. Try sac or ppo")
         assert isinstance(settings, DQNSettings)
         super().__init__(config, n_step=settings.n_step, prioritized=settings.prioritized)
-        q_network = QNetwork(self.spaces, config.training.network, settings.dueling, self.init_generator)
-        self.networks = q_network.to(self.dist.device)
-        self.target = TargetNetwork(self.networks)
-        self.optimizer = Adam(self.networks, self.dist)
 
     def train(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:
         every = self.settings.target_update_steps
         if context.steps_after // every > context.steps_before // every:
-            self.target.hard_update()
+            self.update_target()
         return super().train(trajectories, context)
+
+    @abstractmethod
+    def update_target(self) -> None:
+        """Makes the target network equal to the online network."""
+
+    def reprioritize(self, batch: ReplayBatch, td_errors: Array, context: UpdateContext) -> Any:
+        """Sets the batch's priorities from its errors `[B]`. Returns its importance weights `[B]` from before that."""
+        priorities, settings = self.replay.priorities, self.settings
+        assert priorities
+        beta = min(value_at(settings.importance_exponent, context.progress), 1)
+        weights = priorities.importance_weights(batch.slots, beta)[batch.rows]
+        all_errors = np.zeros(len(batch.slots))
+        all_errors[batch.rows] = td_errors if batch.batch_fraction else 0
+        priorities.update(batch.slots, self.dist.all_reduce_array(all_errors), settings.priority_exponent)
+        return self.tensor(weights)
+
+
+class CoreDQN(BaseDQN, CoreAlgorithm):
+    """DQN on the core. Its gradient is that of the loss in `autograd/dqn.py`."""
+
+    def __init__(self, config: AlgorithmConfig) -> None:
+        super().__init__(config)
+        inputs = self.spaces.observation.size
+        policy = self.mlp(inputs, self.spaces.action.size)
+        self.online = CoreNetworks({"policy": policy, "critic": self.mlp(inputs, 1) if self.settings.dueling else None})
+        self.networks, self.target, self.optimizer = [self.online], self.online.copy(), self.adam(self.online)
+
+    def update_target(self) -> None:
+        self.target.follow(self.online)
 
     def gradient_step(
         self, batch: ReplayBatch, learning_rate: float, context: UpdateContext, rng: np.random.Generator
-    ) -> dict[str, Tensor]:
-        settings, tensor, targets = self.settings, self.dist.tensor, self.td_targets(batch)
-        q_values = self.networks.forward(batch.observations).gather(1, tensor(batch.actions)[:, None]).squeeze(1)
-        losses = nn.functional.smooth_l1_loss(q_values, targets, reduction="none")
-        if priorities := self.replay.priorities:
-            beta = min(value_at(settings.importance_exponent, context.progress), 1)
-            losses = losses * tensor(priorities.importance_weights(batch.slots, beta)[batch.rows])
-            td_errors = np.zeros(len(batch.slots))
-            td_errors[batch.rows] = to_numpy(q_values.detach() - targets) if batch.batch_fraction else 0
-            priorities.update(batch.slots, self.dist.all_reduce_array(td_errors), settings.priority_exponent)
-        loss = losses.mean()
-        self.optimizer.minimize(loss, learning_rate, settings.max_grad_norm, batch.batch_fraction)
-        return {"valueLoss": loss.detach(), "meanQ": q_values.detach().mean()}
+    ) -> dict[str, float]:
+        targets, taken = self.td_targets(batch), (np.arange(len(batch.actions)), batch.actions)
+        all_q_values = self._q_values(self.online, batch.observations)
+        errors = (q_values := all_q_values[taken]) - targets
+        slopes = np.minimum(np.maximum(errors, -1), 1)  # The derivative of the Huber loss.
+        losses = slopes * (errors - 0.5 * slopes)
+        if self.replay.priorities:
+            weights = self.reprioritize(batch, errors, context)
+            slopes, losses = slopes * weights, losses * weights
 
-    def td_targets(self, batch: ReplayBatch) -> Tensor:
+        gradient = np.zeros_like(all_q_values)
+        gradient[taken] = slopes = slopes / len(slopes)
+        if self.settings.dueling:
+            self.online.mlp("critic").backward(slopes)
+            gradient -= slopes[:, None] / gradient.shape[1]
+        self.online.mlp("policy").backward(gradient)
+        self.optimizer.step(learning_rate, self.settings.max_grad_norm, batch.batch_fraction)
+        return {"valueLoss": mean(losses), "meanQ": mean(q_values)}
+
+    def td_targets(self, batch: ReplayBatch) -> Array:
         """Returns the target `[B]` of each transition's Q value."""
-        with torch.no_grad():
-            next_q = self.target.module.forward(batch.next_observations)
-            choosing_q = self.networks.forward(batch.next_observations) if self.settings.double else next_q
-            return batch.returns + batch.discounts * next_q.gather(1, choosing_q.argmax(1, keepdim=True)).squeeze(1)
+        next_q = self._q_values(self.target, batch.next_observations)
+        choosing_q = self._q_values(self.online, batch.next_observations) if self.settings.double else next_q
+        return np.asarray(batch.returns + batch.discounts * next_q[np.arange(len(next_q)), choosing_q.argmax(1)])
 
-    def extra_tensors(self) -> TensorGroups:
-        return {"adam": self.optimizer.state_dict(), "target": self.target.module.state_dict()}
+    def load_weights(self, weights: Arrays, steps: int) -> None:
+        super().load_weights(weights, steps)
+        self.update_target()
+
+    def extra_arrays(self) -> Mapping[str, Arrays]:
+        return {"adam": self.optimizer.views(), "target": self.target.views()}
+
+    def _q_values(self, networks: CoreNetworks, observations: CoreObsBatch) -> Array:
+        q_values = networks.mlp("policy").forward(observations.rows)
+        if self.settings.dueling:
+            q_values += networks.mlp("critic").forward(observations.rows) - q_values.mean(1, keepdims=True)
+        return observations.masked(q_values)

@@ -38,16 +38,22 @@ def minibatches(
     """
     own_size = max(math.ceil(size * batch_fraction), 1)
     if sequence is None:
-        parts = np.split(rng.permutation(len(advantages)), range(own_size, len(advantages), own_size))
+        order = rng.permutation(len(advantages))
+        starts = np.arange(0, len(order), own_size)
     else:
         parts = sequence_minibatches(sequence, own_size, rng)
+        order, starts = np.concatenate(parts), np.cumsum([0, *map(len, parts[:-1])])
+    shuffled, lengths = advantages[order], np.diff(starts, append=len(order))
+    own = np.column_stack([lengths, np.add.reduceat(shuffled, starts), np.add.reduceat(shuffled * shuffled, starts)])
     sums = np.zeros((-(-total_rows // size), 3))
-    for index, rows in enumerate(parts if batch_fraction else ()):
-        sums[index] = len(rows), advantages[rows].sum(), np.square(advantages[rows]).sum()
+    if batch_fraction:
+        sums[: len(own)] = own
+    own_counts, spans = sums[:, 0].tolist(), list(zip(starts.tolist(), (starts + lengths).tolist(), strict=True))
     for index, (count, total, squares) in enumerate(dist.all_reduce_array(sums).tolist()):
         if count:
-            rows = parts[min(index, len(parts) - 1)]
-            own = advantages[rows]
+            span = slice(*spans[min(index, len(spans) - 1)])
+            values = shuffled[span]
             if count > 1:
-                own = (own - total / count) / (math.sqrt(max(squares - total * total / count, 0) / (count - 1)) + 1e-8)
-            yield Minibatch(rows, own, sums[index, 0] / count)
+                std = math.sqrt(max(squares - total * total / count, 0) / (count - 1))
+                values = (values - total / count) / (std + 1e-8)
+            yield Minibatch(order[span], values, own_counts[index] / count)

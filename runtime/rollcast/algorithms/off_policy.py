@@ -3,13 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from torch import Tensor
 
-from rollcast.algorithms.base import AlgorithmConfig, TorchAlgorithm
-from rollcast.algorithms.replay_buffer import ReplayBuffer
+from rollcast.algorithms.base import AlgorithmConfig, BaseAlgorithm
+from rollcast.algorithms.replay_buffer import ReplayBuffer, powers
 from rollcast.algorithms.replay_segments import ReplaySegments
 from rollcast.algorithms.trajectories import non_empty
 from rollcast.envs.seeds import Purpose
@@ -17,22 +16,24 @@ from rollcast.envs.spaces import Array
 from rollcast.envs.trajectory import Trajectory
 from rollcast.errors import UnfixableError
 from rollcast.interfaces import Metrics, State, UpdateContext
-from rollcast.models.obs_batch import ObsBatch
 from rollcast.policies.weights import add_prefix, strip_prefix
 from rollcast.spec.algorithms import OffPolicySettings, value_at
 
 
 class ReplayBatch(NamedTuple):
-    """The B transitions that one learner has of a gradient step. The target is `returns + discounts * next value`."""
+    """The B transitions that one learner has of a gradient step. The target is `returns + discounts * next value`.
 
-    observations: ObsBatch
+    The observations come from the algorithm's `obs_batch`, and `returns` and `discounts` from its `tensor`.
+    """
+
+    observations: Any
     actions: Array
     """`[B]` for a Discrete space, and `[B, act]`, within the environment's bounds, for a Box."""
-    returns: Tensor
+    returns: Any
     """`[B]`: the discounted sum of up to n rewards, clipped and scaled as the job says."""
-    next_observations: ObsBatch
+    next_observations: Any
     """Where those steps led."""
-    discounts: Tensor
+    discounts: Any
     """`[B]`: gamma to the power of the number of steps, or 0 if they led to a terminal state."""
     slots: Array
     """`[batchSize]`: where the transitions of all learners lie in the buffer."""
@@ -47,7 +48,7 @@ def gradient_steps_due(settings: OffPolicySettings, steps: int) -> int:
     return int(Fraction(str(settings.updates_per_step)) * max(steps - settings.learning_starts, 0))
 
 
-class OffPolicyAlgorithm(TorchAlgorithm):
+class OffPolicyAlgorithm(BaseAlgorithm):
     """The base of algorithms with a replay buffer. A subclass builds its networks, and writes `gradient_step`."""
 
     settings: OffPolicySettings
@@ -66,8 +67,8 @@ class OffPolicyAlgorithm(TorchAlgorithm):
     @abstractmethod
     def gradient_step(
         self, batch: ReplayBatch, learning_rate: float, context: UpdateContext, rng: np.random.Generator
-    ) -> dict[str, Tensor]:
-        """Learns from one batch. Returns its metrics, as detached scalars. A step may leave some out.
+    ) -> dict[str, Any]:
+        """Learns from one batch. Returns its metrics, as scalars without a gradient. A step may leave some out.
 
         Draw any noise from `rng`, so that a resumed run draws the same.
         """
@@ -106,13 +107,15 @@ class OffPolicyAlgorithm(TorchAlgorithm):
         slots = self.replay.sample_slots(self.settings.batch_size, rng)
         rows = slice(dist.rank if self._batch_fraction else 0, None, dist.world_size)
         transitions = self.replay.read(slots[rows], self._n_step, gamma)
-        returns = (self.normalizer.scale_rewards(transitions.rewards) * gamma ** np.arange(self._n_step)).sum(axis=1)
+        returns = np.add.reduce(
+            self.normalizer.scale_rewards(transitions.rewards) * powers(gamma, self._n_step)[:-1], 1
+        )
         return ReplayBatch(
             self.obs_batch(transitions.observations),
             transitions.actions,
-            dist.tensor(returns),
+            self.tensor(returns),
             self.obs_batch(transitions.next_observations),
-            dist.tensor(transitions.discounts),
+            self.tensor(transitions.discounts),
             slots,
             rows,
             self._batch_fraction,

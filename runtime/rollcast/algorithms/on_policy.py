@@ -1,20 +1,16 @@
 """What PPO, IMPALA and a user's own algorithm share: an actor-critic that learns from fresh trajectories."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from rollcast.algorithms.base import AlgorithmConfig, TorchAlgorithm
-from rollcast.algorithms.sequences import split_sequences
+from rollcast.algorithms.base import BaseAlgorithm
 from rollcast.algorithms.trajectories import concatenate, count_transitions
 from rollcast.envs.spaces import Array
 from rollcast.envs.trajectory import Trajectory
-from rollcast.models.devices import to_numpy
-from rollcast.models.networks import ActorCritic
-from rollcast.models.obs_batch import ObsBatch, Sequences
 from rollcast.spec.algorithms import OnPolicySettings
 
 
@@ -23,8 +19,8 @@ class OnPolicyBatch(NamedTuple):
 
     trajectory: Trajectory
     """Its rewards are clipped and scaled as the job says."""
-    observations: ObsBatch
-    """A row for each transition, in the order of `trajectory.actions[trajectory.valid]`."""
+    observations: Any
+    """An `obs_batch` with a row for each transition, in the order of `trajectory.actions[trajectory.valid]`."""
     values: Array
     """`[T + 1, B]`: the value of each of `trajectory.observations`."""
     final_values: Array
@@ -33,31 +29,27 @@ class OnPolicyBatch(NamedTuple):
     """This learner's fraction of all learners' transitions. At 0 it contributes a zero gradient."""
 
 
-class OnPolicyAlgorithm(TorchAlgorithm):
-    """The base of algorithms that train an `ActorCritic`. A subclass's `train` starts from `make_batch`."""
+class OnPolicyAlgorithm(BaseAlgorithm):
+    """The base of algorithms that train a policy and a critic. A subclass's `train` starts from `make_batch`."""
 
     settings: OnPolicySettings
-    networks: ActorCritic
 
-    def __init__(self, config: AlgorithmConfig) -> None:
-        super().__init__(config)
-        network, log_std = config.training.network, self.settings.initial_log_std
-        self.networks = ActorCritic(self.spaces, network, log_std, self.init_generator).to(self.dist.device)
+    @abstractmethod
+    def observations_and_values(self, packed: Array, trajectory: Trajectory) -> tuple[Any, Array]:
+        """Takes a trajectory's observations and then its final ones. Returns their `obs_batch`, and their values."""
 
     def make_batch(self, trajectories: Sequence[Trajectory]) -> OnPolicyBatch:
         """Updates the normalizer with all the trajectories, and returns those that fall to this learner as a batch."""
         self.normalizer.update(trajectories)
-        dist, own = self.dist, self.dist.local_part(trajectories)
+        own = self.dist.local_part(trajectories)
         trajectory = concatenate(own or trajectories[:1])
         packed = trajectory.observations.reshape(-1, *self.spaces.packed_shape)
-        observations = self.obs_batch(np.concatenate([packed, trajectory.final_observations]))
-        if trajectory.recurrent_state is not None:
-            observations = observations._replace(sequences=Sequences(*map(dist.tensor, split_sequences(trajectory))))
-        with torch.no_grad():
-            values, final_values = np.split(to_numpy(self.networks.values(observations)).astype(float), [len(packed)])
+        every = np.concatenate([packed, trajectory.final_observations])
+        observations, every_value = self.observations_and_values(every, trajectory)
+        values, final_values = np.split(every_value.astype(float), [len(packed)])
         return OnPolicyBatch(
             replace(trajectory, rewards=self.normalizer.scale_rewards(trajectory.rewards)),
-            observations.select(dist.tensor(np.flatnonzero(trajectory.valid))),
+            observations.select(self.tensor(np.flatnonzero(trajectory.valid))),
             values.reshape(trajectory.observations.shape[:2]),
             final_values,
             count_transitions(own) / count_transitions(trajectories),

@@ -8,22 +8,40 @@ from typing import Any
 
 import msgspec
 
+from rollcast import core, job_warnings
 from rollcast.algorithms.base import AlgorithmConfig
 from rollcast.envs.spec import EnvSpec
 from rollcast.envs.trajectory import Rollout
 from rollcast.errors import UnfixableError
+from rollcast.extras import require_torch
 from rollcast.imports import find_callable, without_users_folders
 from rollcast.interfaces import Algorithm, Metrics, State, UpdateContext
 from rollcast.models.dist_context import SINGLE_LEARNER, DistContext
-from rollcast.models.networks import trunk_spec_of
+from rollcast.models.trunk_layout import trunk_spec_of
 from rollcast.policies.weights import PolicySpec, PolicyWeights, from_checkpoint, to_checkpoint
 from rollcast.spec.training import Training
 
 
+def torch_reason(config: AlgorithmConfig) -> str | None:
+    """Returns why a policy cannot learn on the compiled core, or None if it can."""
+    if reason := config.training.torch_reason:
+        return reason
+    if not config.dist.on_cpu:
+        return "it learns on a GPU"
+    if config.group.spaces.has_images or not config.group.spaces.observation.size:
+        return "its observation has images" if config.group.spaces.has_images else "its observation is empty"
+    return None if core.AVAILABLE else core.NOT_COMPILED
+
+
 def make_algorithm(config: AlgorithmConfig) -> Algorithm:
-    """Builds the algorithm that the job names. Its settings class in `spec/algorithms.py` gives the class."""
+    """Builds the algorithm that the job names, on the core if it can. Its settings class names both classes."""
+    settings = config.training.algorithm.settings
+    if reason := torch_reason(config):
+        require_torch(reason)
+    if reason == core.NOT_COMPILED:
+        job_warnings.warn(f"the job learns with torch, which is slower and depends on the CPU, because {reason}")
     with without_users_folders():
-        cls = find_callable(config.training.algorithm.settings.implementation)
+        cls = find_callable(settings.implementation if reason else str(settings.core_implementation))
     algorithm: Algorithm = cls(config)
     return algorithm
 
@@ -76,6 +94,11 @@ class PolicySet:
     def replay_size(self) -> int:
         """The number of transitions in all replay buffers."""
         return sum(algorithm.replay_size for algorithm in self.algorithms)
+
+    @property
+    def on_core(self) -> bool:
+        """Whether every policy learns on the compiled core, so that the learner needs no torch."""
+        return all(algorithm.on_core for algorithm in self.algorithms)
 
     @property
     def not_reproducible(self) -> str | None:

@@ -1,100 +1,101 @@
 """Proximal policy optimization (Schulman et al., 2017), with the clipped objective."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from rollcast.algorithms.base import AlgorithmConfig, TensorGroups
+from rollcast.algorithms.core_actor_critic import CoreOnPolicyAlgorithm
+from rollcast.algorithms.core_algorithm import mean
 from rollcast.algorithms.minibatches import minibatches
 from rollcast.algorithms.on_policy import OnPolicyAlgorithm
 from rollcast.algorithms.returns import gae
+from rollcast.algorithms.sequences import split_sequences
 from rollcast.algorithms.trajectories import count_transitions, non_empty
+from rollcast.core.functions import exp
 from rollcast.envs.seeds import Purpose
 from rollcast.envs.trajectory import Trajectory
 from rollcast.interfaces import Metrics, UpdateContext
-from rollcast.models.devices import to_numpy
-from rollcast.models.obs_batch import ObsBatch
-from rollcast.models.optimizer import Adam
 from rollcast.spec.algorithms import PPOSettings, value_at
 
 
 class PPOSamples(NamedTuple):
-    """The B transitions of one gradient step."""
+    """The B transitions of one gradient step, from the algorithm's `obs_batch` and `tensor`."""
 
-    observations: ObsBatch
-    advantages: Tensor
+    observations: Any
+    advantages: Any
     """`[B]`, standardized."""
-    actions: Tensor
+    actions: Any
     """`[B]` for a Discrete space, and `[B, act]` for any other."""
-    old_log_probs: Tensor
+    old_log_probs: Any
     """`[B]`: the log probability of each action under the policy that sampled it."""
-    returns: Tensor
+    returns: Any
     """`[B]`: the critic's targets."""
 
 
-class PPO(OnPolicyAlgorithm):
+class BasePPO(OnPolicyAlgorithm):
     """Each update takes `epochs` passes over the round's transitions, in shuffled minibatches."""
 
     settings: PPOSettings
 
-    def __init__(self, config: AlgorithmConfig) -> None:
-        super().__init__(config)
-        self.optimizer = Adam(self.networks, self.dist)
-
     def train(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:
         if not (trajectories := non_empty(trajectories)):
             return {}
-        settings, dist = self.settings, self.dist
+        settings, tensor = self.settings, self.tensor
         learning_rate = value_at(settings.learning_rate, context.progress)
 
         trajectory, observations, values, final_values, batch_fraction = self.make_batch(trajectories)
         valid, total_rows = trajectory.valid, count_transitions(trajectories)
         advantages = gae(trajectory, values, final_values, settings.gamma, settings.gae_lambda)[valid]
         returns = advantages + values[:-1][valid]
-        columns = [dist.tensor(array) for array in (trajectory.actions[valid], trajectory.log_probs[valid], returns)]
-        sequence = to_numpy(observations.sequences.sequence) if observations.sequences else None
+        columns = [tensor(array) for array in (trajectory.actions[valid], trajectory.log_probs[valid], returns)]
+        recurrent = trajectory.recurrent_state is not None
+        sequence = split_sequences(trajectory)[0][np.flatnonzero(valid)] if recurrent else None
 
         rng, metrics, batch_fractions = self.rng(Purpose.MINIBATCHES, context.update), [], []
         for _ in range(settings.epochs):
             for minibatch in minibatches(
-                advantages, sequence, settings.minibatch_size, total_rows, batch_fraction, dist, rng
+                advantages, sequence, settings.minibatch_size, total_rows, batch_fraction, self.dist, rng
             ):
-                rows = dist.tensor(minibatch.rows)
-                selected = (column.index_select(0, rows) for column in columns)
-                samples = PPOSamples(observations.select(rows), dist.tensor(minibatch.advantages), *selected)
-                loss, step_metrics = self.loss(samples, context)
-                self.optimizer.minimize(loss, learning_rate, settings.max_grad_norm, minibatch.batch_fraction)
-                metrics.append(step_metrics)
+                rows = tensor(minibatch.rows)
+                selected = [column[rows] for column in columns]
+                samples = PPOSamples(observations.select(rows), tensor(minibatch.advantages), *selected)
+                metrics.append(self.gradient_step(samples, learning_rate, minibatch.batch_fraction, context))
                 batch_fractions.append(minibatch.batch_fraction)
                 context.on_gradient_step()
         return self.mean_metrics(metrics, batch_fractions) | {"learningRate": learning_rate}
 
-    def loss(self, samples: PPOSamples, context: UpdateContext) -> tuple[Tensor, dict[str, Tensor]]:
-        """Returns the loss of one minibatch, and its metrics."""
-        clip_range = value_at(self.settings.clip_range, context.progress)
-        entropy_coefficient = value_at(self.settings.entropy_coefficient, context.progress)
+    @abstractmethod
+    def gradient_step(
+        self, samples: PPOSamples, learning_rate: float, batch_fraction: float, context: UpdateContext
+    ) -> dict[str, Any]:
+        """Learns from this learner's `batch_fraction` of one minibatch, and returns its metrics."""
 
-        observations = self.networks.encode(samples.observations)
-        log_probs, entropy = self.networks.evaluate_actions(observations, samples.actions)
+
+class CorePPO(BasePPO, CoreOnPolicyAlgorithm):
+    """PPO on the core. Its gradient is that of `PPO.loss` in `autograd/ppo.py`."""
+
+    def gradient_step(
+        self, samples: PPOSamples, learning_rate: float, batch_fraction: float, context: UpdateContext
+    ) -> dict[str, float]:
+        settings, rows = self.settings, len(samples.advantages)
+        clip_range = value_at(settings.clip_range, context.progress)
+        entropy_coefficient = value_at(settings.entropy_coefficient, context.progress)
+
+        log_probs, entropy = self.evaluate_actions(samples.observations, samples.actions)
         log_ratio = log_probs - samples.old_log_probs
-        ratio = log_ratio.exp()
-        clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
-        policy_loss = -torch.minimum(ratio * samples.advantages, clipped * samples.advantages).mean()
-        value_loss = torch.nn.functional.mse_loss(self.networks.values(observations), samples.returns)
-        loss = policy_loss + self.settings.value_coefficient * value_loss
-        if entropy_coefficient:
-            loss = loss - entropy_coefficient * entropy
-
-        with torch.no_grad():
-            return loss, {
-                "policyLoss": policy_loss.detach(),
-                "valueLoss": value_loss.detach(),
-                "entropy": entropy.detach(),
-                "approximateKl": (ratio - 1 - log_ratio).mean(),
-                "clipFraction": (ratio != clipped).float().mean(),
-            }
-
-    def extra_tensors(self) -> TensorGroups:
-        return {"adam": self.optimizer.state_dict()}
+        ratio = exp(log_ratio)
+        clipped = np.minimum(np.maximum(ratio, 1 - clip_range), 1 + clip_range)
+        gain, clipped_gain = ratio * samples.advantages, clipped * samples.advantages
+        # The gain is its own derivative by the log probability. Where the clipped gain is lower, there is none.
+        self.backward_policy(np.where(gain <= clipped_gain, gain, 0) / -rows, -entropy_coefficient)
+        value_loss = self.backward_critic(samples.observations, samples.returns, settings.value_coefficient)
+        self.optimizer.step(learning_rate, settings.max_grad_norm, batch_fraction)
+        return {
+            "policyLoss": -mean(np.minimum(gain, clipped_gain)),
+            "valueLoss": value_loss,
+            "entropy": entropy,
+            "approximateKl": mean(ratio - 1 - log_ratio),
+            "clipFraction": np.count_nonzero(ratio != clipped) / rows,
+        }

@@ -6,6 +6,7 @@ ring itself, which has only the numbers of their frames: see `frames.py`.
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,12 @@ class Transitions(NamedTuple):
     """`[B, ...]`, packed: where the last step led."""
     discounts: Array
     """`[B]`: gamma to the power of the number of steps, or 0 if they led to a terminal state."""
+
+
+@lru_cache(maxsize=16)
+def powers(gamma: float, highest: int) -> Array:
+    """Returns gamma to the powers from 0 to `highest`, by multiplying, because NumPy's power differs by CPU."""
+    return np.cumprod([1.0, *[gamma] * highest])
 
 
 class ReplayBuffer:
@@ -108,7 +115,7 @@ class ReplayBuffer:
 
         One has fewer steps where its episode ends, or where the episode's next transition has not arrived yet.
         """
-        fields, last, steps = self._fields, slots, np.ones(len(slots))
+        fields, last, steps = self._fields, slots, np.ones(len(slots), np.int64)
         rewards = np.zeros((len(slots), n_step))
         rewards[:, 0] = fields["rewards"][slots]
         for step in range(1, n_step):
@@ -116,7 +123,7 @@ class ReplayBuffer:
             last = np.where(continues, self._next_slot[last], last)
             rewards[continues, step] = fields["rewards"][last[continues]]
             steps += continues
-        discounts = np.where(fields["terminal"][last], 0.0, gamma**steps)
+        discounts = np.where(fields["terminal"][last], 0.0, powers(gamma, n_step)[steps])
         observations, following = self._observations(slots, "observations"), self._observations(last, "following")
         return Transitions(observations, fields["actions"][slots], rewards, following, discounts)
 
@@ -172,7 +179,7 @@ class ReplayBuffer:
 
     def _observations(self, slots: Array, name: str) -> Array:
         if not self.frame_stores:
-            return np.asarray(self._fields[name][slots])
+            return self._fields[name].take(slots, 0)
         stores = zip(self.frame_stores, self._frame_numbers, strict=True)
         images = [store.read(numbers[slots, int(name == "following")]) for store, numbers in stores]
         packed = images[0]

@@ -1,123 +1,144 @@
 """Soft actor-critic (Haarnoja et al., 2018), with twin critics and a learned entropy coefficient."""
 
-import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from rollcast.algorithms.base import AlgorithmConfig, TensorGroups
+from rollcast.algorithms.base import AlgorithmConfig
+from rollcast.algorithms.core_algorithm import CoreAlgorithm, mean
 from rollcast.algorithms.off_policy import OffPolicyAlgorithm, ReplayBatch
-from rollcast.envs.spaces import Spaces
+from rollcast.core.functions import exp, log, normal, tanh
+from rollcast.core.networks import CoreNetworks, CoreVector
+from rollcast.envs.spaces import Array
 from rollcast.errors import UnfixableError
-from rollcast.interfaces import UpdateContext
-from rollcast.models.mlp import MLP
-from rollcast.models.networks import TwinCritics, feature_size, make_trunk, pinned_dimensions
-from rollcast.models.obs_batch import ObsBatch
-from rollcast.models.optimizer import Adam
-from rollcast.models.target_network import TargetNetwork
-from rollcast.models.trunk import Trunk
-from rollcast.policies.heads import LOG_STD_BOUNDS, unscale_actions
+from rollcast.interfaces import Arrays, UpdateContext
+from rollcast.policies.heads import HALF_LOG_TWO_PI, LOG_STD_BOUNDS, unscale_actions
 from rollcast.spec.algorithms import SACSettings
-from rollcast.spec.network import Network
+
+_CRITICS = ("critic", "critic2")
+_LOG_4 = 1.3862943611198906
 
 
-class SquashedGaussianActor(nn.Module):
-    """Gives actions from -1 to 1: the tanh of a Gaussian whose mean and deviation depend on the observation."""
-
-    pinned: Tensor | None
-
-    def __init__(
-        self, spaces: Spaces, network: Network, generator: torch.Generator, trunk: Trunk | None = None
-    ) -> None:
-        """`trunk` only sets the input width. It belongs to the critics, who alone train it (Yarats et al., 2019)."""
-        super().__init__()
-        self.policy = MLP(feature_size(spaces, trunk), network, 2 * spaces.action.size, None, generator)
-        self.register_buffer("pinned", pinned_dimensions(spaces), persistent=False)
-
-    def forward(self, encoded: ObsBatch, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """From standard normal noise `[B, act]`, returns actions `[B, act]` and their log probabilities `[B]`."""
-        means, log_std = self.policy.forward(encoded.rows).chunk(2, 1)
-        log_std = log_std.clamp(*LOG_STD_BOUNDS)
-        unsquashed = torch.addcmul(means, noise, log_std.exp())
-        # The slope of tanh is 4 / (2 cosh)^2. This is half of log(2 cosh), computed without overflow.
-        half_log_cosh = torch.sub(nn.functional.softplus(unsquashed, beta=2), unsquashed, alpha=0.5)
-        constant = noise.square().mul_(0.5).add_(0.5 * math.log(2 * math.pi) + math.log(4))
-        surprises = torch.sub(log_std + constant, half_log_cosh, alpha=4)
-        if self.pinned is not None:  # A dimension that has one value has no entropy.
-            surprises = surprises.masked_fill(self.pinned, 0)
-        return unsquashed.tanh(), -surprises.sum(1)
-
-
-class SAC(OffPolicyAlgorithm):
+class BaseSAC(OffPolicyAlgorithm):
     """Each gradient step trains the critics, the actor and the entropy coefficient, and then moves the targets."""
 
     settings: SACSettings
 
     def __init__(self, config: AlgorithmConfig) -> None:
-        spaces, network, device = config.group.spaces, config.training.network, config.dist.device
-        if not spaces.action.bounded:
-            found = "an infinite bound" if spaces.action.kind == "Box" else spaces.action
+        space = config.group.spaces.action
+        if not space.bounded:
+            found = "an infinite bound" if space.kind == "Box" else space
             raise UnfixableError(f"sac needs Box actions with finite bounds; {config.group.name} has {found}. Try ppo")
         super().__init__(config)
-        trunk = make_trunk(spaces, network, self.init_generator)
-        self.actor = SquashedGaussianActor(spaces, network, self.init_generator, trunk).to(device)
-        self.critics = TwinCritics(spaces, network, self.init_generator, trunk).to(device)
-        self.target = TargetNetwork(self.critics)
-        self.temperature = nn.ParameterDict({"log": nn.Parameter(torch.zeros(1))}).to(device)
-        """The logarithm of alpha, the entropy coefficient."""
-        self.networks = nn.ModuleDict(dict([*self.actor.named_children(), *self.critics.named_children()]))
-        self.actor_optimizer = Adam(self.actor, self.dist)
-        self.critic_optimizer = Adam(self.critics, self.dist)
-        self.temperature_optimizer = Adam(self.temperature, self.dist)
-        self.target_entropy = -int(np.not_equal(spaces.action.low, spaces.action.high).sum())
-        """It is -1 for each dimension of the action that can vary."""
+        self.can_vary = np.not_equal(space.low, space.high)
+        """`[act]`: false for each dimension of the action whose bounds are equal. Those have no entropy."""
+        self.target_entropy = -int(self.can_vary.sum())
+
+    def draw_noise(self, batch: ReplayBatch, rng: np.random.Generator) -> Any:
+        """Returns `[2, B, act]`, for the actions and the next actions. Several learners draw as one would."""
+        return self.tensor(normal(rng, (2, len(batch.slots), self.spaces.action.size))[:, batch.rows])
+
+
+class _Sample(NamedTuple):
+    """Actions from the actor, with what their gradient needs. All but `log_probs` are `[B, act]`."""
+
+    actions: Array
+    log_probs: Array
+    offsets: Array
+    """The noise times the standard deviation."""
+    unclipped: Array
+    """Where the log standard deviation was within its bounds."""
+
+
+class CoreSAC(BaseSAC, CoreAlgorithm):
+    """SAC on the core. Its gradients are those of the losses in `autograd/sac.py`."""
+
+    def __init__(self, config: AlgorithmConfig) -> None:
+        super().__init__(config)
+        inputs, size = self.spaces.observation.size, self.spaces.action.size
+        self.policy, self.log_alpha = self.mlp(inputs, 2 * size), CoreVector(1, 0)
+        self.actor, self.temperature = CoreNetworks({"policy": self.policy}), CoreNetworks({"log": self.log_alpha})
+        self.critics = CoreNetworks({name: self.mlp(inputs + size, 1) for name in _CRITICS})
+        self.networks, self.target = [self.actor, self.critics], self.critics.copy()
+        self.actor_optimizer, self.critic_optimizer = self.adam(self.actor), self.adam(self.critics)
+        self.temperature_optimizer = self.adam(self.temperature)
 
     def gradient_step(
         self, batch: ReplayBatch, learning_rate: float, context: UpdateContext, rng: np.random.Generator
-    ) -> dict[str, Tensor]:
-        space, tensor = self.spaces.action, self.dist.tensor
-        noise, next_noise = tensor(rng.standard_normal((2, len(batch.slots), space.size), np.float32)[:, batch.rows])
-        alpha = self.temperature["log"].detach().exp().squeeze()
+    ) -> dict[str, float]:
+        (noise, next_noise), alpha = self.draw_noise(batch, rng), float(exp(self.log_alpha.parameters)[0])
+        rows, count, fraction = batch.observations.rows, len(batch.actions), batch.batch_fraction
 
         targets = self.td_targets(batch, alpha, next_noise)
-        encoded = self.critics.encode(batch.observations)
-        q_values = self.critics.forward(encoded, tensor(unscale_actions(space, batch.actions)))
-        value_loss = (q_values - targets[:, None]).square().mean()
-        self.critic_optimizer.minimize(value_loss, learning_rate, batch_fraction=batch.batch_fraction)
+        q_values = self._q_values(self.critics, rows, unscale_actions(self.spaces.action, batch.actions))
+        errors = q_values - targets
+        for name, own_errors in zip(_CRITICS, errors, strict=True):
+            self.critics.mlp(name).backward(own_errors / count)
+        self.critic_optimizer.step(learning_rate, batch_fraction=fraction)
 
-        encoded = encoded.detached()
-        actions, log_probs = self.actor.forward(encoded, noise)
-        policy_loss = (alpha * log_probs - self.critics.forward(encoded, actions, frozen=True).amin(1)).mean()
-        self.actor_optimizer.minimize(policy_loss, learning_rate, batch_fraction=batch.batch_fraction)
+        sample = self._act(rows, noise)
+        first, second = self._q_values(self.critics, rows, sample.actions)
+        self._backward_actor(sample, first <= second, alpha)
+        self.actor_optimizer.step(learning_rate, batch_fraction=fraction)
 
         # The gradient of log alpha is the entropy less its target.
-        entropy = -log_probs.detach().mean()
-        self.temperature_optimizer.step(
-            (entropy - self.target_entropy).reshape(1), learning_rate, batch_fraction=batch.batch_fraction
-        )
+        entropy = -mean(sample.log_probs)
+        self.log_alpha.gradient[0] = entropy - self.target_entropy
+        self.temperature_optimizer.step(learning_rate, batch_fraction=fraction)
 
-        self.target.soft_update(self.settings.tau)
+        self.target.follow(self.critics, self.settings.tau)
         return {
-            "policyLoss": policy_loss.detach(),
-            "valueLoss": value_loss.detach(),
+            "policyLoss": mean(alpha * sample.log_probs - np.minimum(first, second)),
+            "valueLoss": mean((errors * errors).ravel()),
             "entropy": entropy,
             "entropyCoefficient": alpha,
-            "meanQ": q_values.detach().mean(),
+            "meanQ": mean(q_values.ravel()),
         }
 
-    def td_targets(self, batch: ReplayBatch, alpha: Tensor, noise: Tensor) -> Tensor:
+    def td_targets(self, batch: ReplayBatch, alpha: float, noise: Array) -> Array:
         """Returns the target `[B]` of both critics. `noise` is `[B, act]`, and samples the next actions."""
-        with torch.no_grad():
-            next_actions, next_log_probs = self.actor.forward(self.critics.encode(batch.next_observations), noise)
-            next_q = self.target.module.forward(batch.next_observations, next_actions).amin(1)
-            return batch.returns + batch.discounts * (next_q - alpha * next_log_probs)
+        sample = self._act(batch.next_observations.rows, noise)
+        next_q = self._q_values(self.target, batch.next_observations.rows, sample.actions).min(axis=0)
+        return np.asarray(batch.returns + batch.discounts * (next_q - alpha * sample.log_probs))
 
-    def extra_tensors(self) -> TensorGroups:
+    def load_weights(self, weights: Arrays, steps: int) -> None:
+        super().load_weights(weights, steps)
+        self.target.follow(self.critics)
+
+    def extra_arrays(self) -> Mapping[str, Arrays]:
         return {
-            "target": self.target.module.state_dict(),
-            "temperature": self.temperature.state_dict(),
-            "adam.actor": self.actor_optimizer.state_dict(),
-            "adam.critics": self.critic_optimizer.state_dict(),
-            "adam.weight": self.temperature_optimizer.state_dict(),
+            "target": self.target.views(),
+            "temperature": self.temperature.views(),
+            "adam.actor": self.actor_optimizer.views(),
+            "adam.critics": self.critic_optimizer.views(),
+            "adam.weight": self.temperature_optimizer.views(),
         }
+
+    def _act(self, rows: Array, noise: Array) -> _Sample:
+        outputs, size = self.policy.forward(rows), noise.shape[1]
+        log_std = np.minimum(np.maximum(outputs[:, size:], LOG_STD_BOUNDS[0]), LOG_STD_BOUNDS[1])
+        offsets = noise * exp(log_std)
+        unsquashed = outputs[:, :size] + offsets
+        # This is the logarithm of the slope of tanh, in a form that cannot overflow.
+        exponent = -2 * np.abs(unsquashed)
+        log_slope = _LOG_4 + exponent - 2 * log(1 + exp(exponent))
+        surprises = (0.5 * noise * noise + HALF_LOG_TWO_PI + log_std + log_slope) * self.can_vary
+        return _Sample(tanh(unsquashed), -np.add.reduce(surprises, axis=1), offsets, log_std == outputs[:, size:])
+
+    def _q_values(self, critics: CoreNetworks, rows: Array, actions: Array) -> Array:
+        """Returns `[2, B]`. The critics have seen only -1 where the action cannot vary, so that is what they get."""
+        inputs = np.concatenate([rows, np.where(self.can_vary, actions, -1)], axis=1)
+        return np.array([critics.mlp(name).forward(inputs).ravel() for name in _CRITICS])
+
+    def _backward_actor(self, sample: _Sample, first_is_lower: Array, alpha: float) -> None:
+        """Writes the gradient of the mean of alpha times the log probability, less the lower of the two Q values."""
+        (count, size), actions = sample.actions.shape, sample.actions
+        first, second = (
+            self.critics.mlp(name).input_gradient(chosen.astype(np.float32))[:, -size:]
+            for name, chosen in zip(_CRITICS, (first_is_lower, ~first_is_lower), strict=True)
+        )
+        means_gradient = 2 * alpha * actions - (first + second) * (1 - actions * actions)
+        log_std_gradient = (means_gradient * sample.offsets - alpha) * sample.unclipped
+        gradient = np.concatenate([means_gradient * self.can_vary, log_std_gradient * self.can_vary], axis=1)
+        self.policy.backward(gradient / count)

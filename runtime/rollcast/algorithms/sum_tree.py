@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from rollcast.core.functions import exp, log
 from rollcast.envs.spaces import Array
 
 _FAN_OUT = 64
 # It is added to each error, so that a transition with no error is still sampled sometimes.
 _MIN_ERROR = 1e-6
+_SMALLEST = 1e-37
 
 
 class SumTree:
@@ -34,7 +36,7 @@ class SumTree:
     def update(self, slots: Array, td_errors: Array, alpha: float) -> None:
         """Sets the priorities of slots `[B]` from their TD errors `[B]`."""
         slots, first = np.unique(slots, return_index=True)
-        priorities = (np.abs(td_errors[first], dtype=np.float64) + _MIN_ERROR) ** alpha
+        priorities = _power(np.abs(td_errors[first]) + _MIN_ERROR, alpha)
         if np.isfinite(priorities).all():  # Otherwise the update is about to fail, and says why.
             self.max_priority = max(self.max_priority, float(priorities.max()))
             self.set(slots, priorities)
@@ -56,4 +58,9 @@ class SumTree:
     def importance_weights(self, slots: Array, beta: float) -> Array:
         """Returns (N x probability) to the power of -beta for slots `[B]`, scaled so that the largest is 1."""
         priorities = self.leaves[slots]
-        return np.asarray((priorities.min() / priorities) ** beta)
+        return _power(priorities.min() / priorities, beta)
+
+
+def _power(bases: Array, exponent: float) -> Array:
+    """NumPy's power differs by CPU. The result is never 0, which would leave a transition that is never sampled."""
+    return np.maximum(exp(exponent * log(bases)), _SMALLEST, dtype=np.float64)

@@ -5,7 +5,22 @@ from typing import Annotated
 
 import typer
 
-from rollcast.cli import check, evaluate, export, fetch, init, logs, plot, run, scale, schema, status, submit, validate
+from rollcast.cli import (
+    check,
+    evaluate,
+    export,
+    fetch,
+    init,
+    logs,
+    plot,
+    run,
+    scale,
+    schema,
+    status,
+    submit,
+    validate,
+    verify,
+)
 from rollcast.cli.common import EXIT_BAD_INPUT
 from rollcast.extras import MissingExtraError
 from rollcast.version import __version__
@@ -18,7 +33,7 @@ app = typer.Typer(
 )
 for command in (init.init, run.run, validate.validate, check.check, scale.scale, schema.schema):
     app.command()(command)
-for folder_command in (evaluate.evaluate, plot.plot, export.export):
+for folder_command in (evaluate.evaluate, plot.plot, export.export, verify.verify):
     app.command(rich_help_panel="With a run folder")(folder_command)
 for cluster_command in (submit.submit, status.status, logs.logs, fetch.fetch):
     app.command(rich_help_panel="On a cluster")(cluster_command)

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from rollcast.arithmetic import pinned
 from rollcast.cli.common import EXIT_FAILED, JobFile, Overrides, fail, read_job
 from rollcast.cli.env_options import Episodes, MaxSteps, running_user_code
 from rollcast.errors import UnfixableError
@@ -37,8 +38,8 @@ def check(
     job = read_job(job_file, overrides)
     if (training := job.spec.training) is None:
         fail(f"{job_file} has no spec.training, and so no environment to check")
-    require("train", "gymnasium")
-    with _in_working_directory(job, job_file):
+    require("lite", "gymnasium")
+    with pinned(training.arithmetic), _in_working_directory(job, job_file):
         problem = _check_env(training, episodes, max_episode_steps)
         if whole_job:
             problem = "\n".join(filter(None, [problem, _check_training(job, rounds)]))
@@ -83,9 +84,10 @@ def _check_training(job: TrainingJob, rounds: int) -> str | None:
     assert job.spec.training
     if job.spec.training.mode == "async" or job.spec.learner.command or job.spec.actor.command:
         return "--training is for the built-in learner and actors in sync mode: no other job is reproducible"
-    require("train", "torch", "google_crc32c")
+    from rollcast.launcher.launch import require_libraries
     from rollcast.launcher.training_check import check_training
 
+    require_libraries(job)
     print(f"Training for {rounds} rounds, quietly and then with moved shards and a restarted learner", flush=True)
     try:
         with tempfile.TemporaryDirectory(prefix="rollcast-check-") as scratch:

@@ -3,17 +3,24 @@
 import json
 import statistics
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from rollcast.arithmetic import pinned
 from rollcast.cli.common import Best, RunLocation, atomic_file, fail, open_policy
 from rollcast.cli.env_options import Episodes, MaxSteps, running_user_code
+from rollcast.errors import UnfixableError
 from rollcast.extras import require
 from rollcast.imports import without_users_folders
+from rollcast.launcher.console import format_metric, warn
+from rollcast.spec.loader import load_job
+from rollcast.spec.problems import JobError
+from rollcast.storage import filenames
+from rollcast.storage.bucket import local_file
 
 if TYPE_CHECKING:
     from rollcast.envs.factory import EnvConfig
@@ -31,14 +38,16 @@ def evaluate(
     ] = None,
 ) -> None:
     """Run a trained policy without exploration, and print its mean return."""
-    require("train", "gymnasium")
-    from rollcast.launcher.console import format_metric
-    from rollcast.policies.evaluation import evaluate_policy
+    require("lite", "gymnasium")
+    with pinned(_arithmetic_of(location)) as warning:
+        from rollcast.policies.evaluation import evaluate_policy
 
-    weights, env_config = open_policy(location, best=best)
-    with _video_recording(video, env_config) as (env_config, record_frame), running_user_code():
-        limits = {"seed": seed, "episodes": episodes, "max_steps": max_episode_steps}
-        results = evaluate_policy(weights, env_config, on_step=record_frame, **limits)
+        if warning:
+            warn(warning)
+        weights, env_config = open_policy(location, best=best)
+        with _video_recording(video, env_config) as (env_config, record_frame), running_user_code():
+            limits = {"seed": seed, "episodes": episodes, "max_steps": max_episode_steps}
+            results = evaluate_policy(weights, env_config, on_step=record_frame, **limits)
     returns = [result.mean_return for result in results]
     mean, std = statistics.fmean(returns), statistics.pstdev(returns)
     agents = () if weights.spec.env_spec.single_agent else weights.spec.env_spec.agents
@@ -53,6 +62,15 @@ def evaluate(
             print(f"  {agent}: {format_metric(value)}")
         if video:
             print(f"Video: {video}")
+
+
+def _arithmetic_of(location: str) -> str:
+    """Returns the setting of the job that trained the policy, or the default if no job file lies beside it."""
+    beside = location.rpartition("/")[0] or "." if location.endswith(".safetensors") else location
+    with suppress(OSError, JobError, UnfixableError), local_file(beside, filenames.JOB) as path:
+        if training := load_job(path).spec.training:
+            return training.arithmetic
+    return "auto"
 
 
 @contextmanager

@@ -38,7 +38,7 @@ def plot(
     """Plot a metric of several runs. Runs that differ only in their seed are drawn as one line with a band."""
     if out.suffix.lower() not in _IMAGE_FORMATS:
         fail(f"--out should end in {', '.join(_IMAGE_FORMATS)}")
-    require("train", "matplotlib", "google_crc32c")
+    require("lite", "matplotlib", "google_crc32c")
     from rollcast.telemetry.grouping import group_runs
     from rollcast.telemetry.plots import comparison_picture, curve_of
     from rollcast.telemetry.tensorboard_events import scalars

@@ -13,6 +13,7 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 from rollcast.errors import UnfixableError
+from rollcast.extras import MissingExtraError
 from rollcast.lifecycle.components import components
 from rollcast.lifecycle.launch import group_name
 from rollcast.lifecycle.reports import Report
@@ -46,7 +47,7 @@ def _run(job: TrainingJob, workdir: Path, folder: RunFolder) -> Status:
                 outcome = Phase.SUCCEEDED, "Completed", ""
     except (bdb.BdbQuit, KeyboardInterrupt):
         pass
-    except UnfixableError as error:
+    except (UnfixableError, MissingExtraError) as error:
         outcome = Phase.FAILED, "Error", str(error)
     except Exception as error:
         outcome = Phase.FAILED, "Error", traceback.format_exc().strip()

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from rollcast import core
+from rollcast.arithmetic import pinned
 from rollcast.errors import UnfixableError
-from rollcast.extras import require
+from rollcast.extras import require, require_torch
 from rollcast.imports import module_being_imported
-from rollcast.launcher.console import describe_job
+from rollcast.launcher.console import describe_job, warn
 from rollcast.launcher.debug import debug
 from rollcast.launcher.progress import ProgressView
 from rollcast.lifecycle.components import components
@@ -44,11 +46,13 @@ def launch(
     if in_process and (training is None or own_learner or job.spec.actor.command):
         raise UnfixableError("--debug is for the built-in learner and actors; run your own program under pdb yourself")
     if training and not own_learner:
-        require("train", "torch", "gymnasium", "google_crc32c")
+        require_libraries(job)
         if job.spec.storage and job.spec.storage.url:
             require("s3", "s3fs")
     config_map = config_map_of(job, job_file) if job_file else None
     with ExitStack() as stack:
+        if in_process and training and (warning := stack.enter_context(pinned(training.arithmetic))):
+            warn(warning)
         out, folder, resumed = _prepare(job, out, redis, stack)
         workdir = job_file.absolute().parent if job_file else Path.cwd()
         workdir = folder.save_code(files_of(config_map)) if config_map else workdir
@@ -63,6 +67,15 @@ def launch(
         runner = Runner(job, workdir, folder, stack.enter_context(closing(view)), redis)
         _stop_on_signals(runner)
         return runner.run(), out
+
+
+def require_libraries(job: TrainingJob) -> None:
+    """Raises MissingExtraError unless the built-in learner has what it needs, as far as the job file shows that."""
+    assert job.spec.training
+    require("lite", "gymnasium", "google_crc32c")
+    several = "it has several learners" if job.spec.learner.replicas > 1 else None
+    if reason := job.spec.training.torch_reason or several or (None if core.AVAILABLE else core.NOT_COMPILED):
+        require_torch(reason)
 
 
 def refuse_launch_on_import() -> None:

@@ -25,12 +25,14 @@ def environment(job: TrainingJob, component: Component, incarnation: int, group:
     """The variables that are the same wherever the job runs. `variables` lists those that a supervisor adds."""
     expected = {Role.ACTOR: job.spec.actor.replicas} if component.role is Role.LEARNER else {Role.LEARNER: 1}
     threads = dict.fromkeys(THREAD_VARIABLES, str(job.spec.training.threads)) if job.spec.training else {}
+    arithmetic = job.spec.training.arithmetic if job.spec.training else "auto"
     return {
         "PYTHONUNBUFFERED": "1",
         # Otherwise an environment that loops over a set of names would behave differently in each process.
         **({"PYTHONHASHSEED": "0"} if job.spec.training else {}),
         **{variable.name: variable.value for variable in role_spec(job, component.role).env},
         **threads,
+        **({} if arithmetic == "auto" else {variables.ARITHMETIC: arithmetic}),
         variables.COMPONENT_NAME: component.name,
         variables.ROLE: component.role.value,
         variables.INCARNATION: str(incarnation),

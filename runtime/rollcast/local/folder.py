@@ -14,8 +14,6 @@ from rollcast.lifecycle.status import Status
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.loader import dump_job
 from rollcast.storage import filenames
-from rollcast.storage.checkpoints import checkpoint_paths
-from rollcast.storage.resume_point import find_resume_point
 
 _LOCK, _ACTORS = ".lock", ".actors"
 # The reaper of a runner that was just killed holds the lock for a moment longer.
@@ -114,12 +112,17 @@ class RunFolder:
             return None
 
     def _refuse_foreign_files(self) -> None:
-        if (self.path / _LOCK).exists() or checkpoint_paths(self.path) or self.read_status():
+        if (
+            (self.path / _LOCK).exists()
+            or any(self.path.glob(f"{filenames.CHECKPOINTS}/[0-9]*.safetensors"))
+            or self.read_status()
+        ):
             return
         for name in (
             filenames.JOB,
             filenames.STATUS,
-            filenames.METRICS,
+            *filenames.ROW_FILES,
+            filenames.PROVENANCE,
             filenames.POLICY,
             filenames.BEST,
             filenames.CURVE,
@@ -128,6 +131,10 @@ class RunFolder:
                 raise UnfixableError(f"{self._display_path} is not a run folder, and a run would overwrite its {name}")
 
     def _resume_point(self, job: TrainingJob) -> int | None:
+        if not any((self.path / name).exists() for name in (filenames.CHECKPOINTS, filenames.POLICY)):
+            return None  # So a new run does not wait for NumPy's import.
+        from rollcast.storage.resume_point import find_resume_point
+
         try:
             checkpoint = find_resume_point(self.path, job.spec.training).checkpoint
         except UnfixableError as error:

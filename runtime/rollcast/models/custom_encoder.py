@@ -13,7 +13,8 @@ from rollcast.envs import nesting
 from rollcast.envs.spaces import Space
 from rollcast.errors import UnfixableError, is_machine_failure
 from rollcast.imports import find_callable
-from rollcast.models.encoders import image_shape, to_float_images
+from rollcast.models.encoders import to_float_images
+from rollcast.models.trunk_layout import image_shape
 from rollcast.policies.weights import TrunkSpec
 
 

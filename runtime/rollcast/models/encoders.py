@@ -8,26 +8,17 @@ from torch import Tensor, nn
 
 from rollcast.envs.spaces import Space
 from rollcast.errors import UnfixableError
+from rollcast.models.trunk_layout import NATURE_MIN_SIDE, convolutions_for, image_shape
 from rollcast.policies.weights import TrunkSpec
 
 MAX_WEIGHTS = 2**28
-# The CNN of Mnih et al., 2015, as (channels, kernel, stride), and the smallest side of an image that it fits.
-_NATURE_CNN, _NATURE_FEATURES, _NATURE_MIN_SIDE = ((32, 8, 4), (64, 4, 2), (64, 3, 1)), 512, 36
-# The CNN of Young and Tian, 2019, for smaller images.
-_MINATAR_CNN, _MINATAR_FEATURES = ((16, 3, 1),), 128
+_NATURE_FEATURES, _MINATAR_FEATURES = 512, 128
 
 
 def check_layer_size(layer: str, *factors: int) -> None:
     """Refuses a layer with too many weights before it is made, when it could take all the machine's memory."""
     if (count := math.prod(factors)) > MAX_WEIGHTS:
         raise UnfixableError(f"{layer} would have {count:,} weights, above the limit of {MAX_WEIGHTS:,}")
-
-
-def image_shape(space: Space) -> tuple[int, int, int]:
-    """Returns an image's channels, height and width."""
-    assert space.image
-    height, width = space.shape[space.image.axis : space.image.axis + 2]
-    return math.prod(space.shape) // (height * width), height, width
 
 
 def to_float_images(space: Space, images: Tensor) -> Tensor:
@@ -38,16 +29,10 @@ def to_float_images(space: Space, images: Tensor) -> Tensor:
     return images.permute(order).reshape(-1, *image_shape(space)).float() / space.image.brightest
 
 
-def convolutions_for(space: Space, spec: TrunkSpec) -> tuple[tuple[int, int, int], ...]:
-    """Returns the channels, kernel and stride of each layer that an image gets."""
-    default = _NATURE_CNN if min(image_shape(space)[1:]) >= _NATURE_MIN_SIDE else _MINATAR_CNN
-    return default if spec.convolutions is None else spec.convolutions
-
-
 class _CNN(nn.ModuleList):
     def __init__(self, space: Space, spec: TrunkSpec) -> None:
         channels, height, width = image_shape(space)
-        large = min(height, width) >= _NATURE_MIN_SIDE
+        large = min(height, width) >= NATURE_MIN_SIDE
         layers: list[nn.Conv2d | nn.Linear] = []
         for outputs, kernel, stride in convolutions_for(space, spec):
             if kernel > min(height, width):

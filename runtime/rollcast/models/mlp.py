@@ -3,12 +3,10 @@
 import math
 from collections.abc import Callable, Iterable
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
-
-from rollcast.models.dense import Dense
 
 if TYPE_CHECKING:
     from rollcast.spec.network import Network
@@ -40,14 +38,7 @@ class MLP(nn.ModuleList):
                 nn.init.zeros_(layer.bias)
         super().__init__(layers)
         self._activation = network.activation
-        self.fused = True
-        """Whether it runs as one step of autograd on the CPU. That is faster, but rules out hooks, second derivatives
-        and `torch.func`."""
 
-    def forward(self, features: Tensor, *, frozen: bool = False) -> Tensor:
-        """From `[B, inputs]` to `[B, outputs]`. `frozen` promises that no gradient of the weights will be asked for."""
-        if not (self.fused and features.is_cpu):
-            return run_layers(self, self._activation, features)
-        parameters: list[Any] = [p for layer in self for p in (layer.weight, layer.bias)]
-        parameters = [p.detach() for p in parameters] if frozen else parameters
-        return cast(Tensor, Dense.apply(self._activation == "tanh", features, *parameters))  # type: ignore[no-untyped-call]
+    def forward(self, features: Tensor) -> Tensor:
+        """From `[B, inputs]` to `[B, outputs]`."""
+        return run_layers(self, self._activation, features)

@@ -4,7 +4,6 @@ A policy file names its arrays after the modules' attributes, and actors look fo
 `critic` and `critic2`.
 """
 
-import json
 import math
 
 import torch
@@ -14,21 +13,9 @@ from rollcast.envs.spaces import Spaces
 from rollcast.models.mlp import MLP
 from rollcast.models.obs_batch import MASKED_LOGIT, ObsBatch
 from rollcast.models.trunk import Trunk, encode
+from rollcast.models.trunk_layout import trunk_spec_of
 from rollcast.policies.heads import logit_columns
-from rollcast.policies.weights import TrunkSpec
 from rollcast.spec.network import Network
-
-
-def trunk_spec_of(network: Network) -> TrunkSpec:
-    """Returns the part of the job's `network` that describes the trunk."""
-    layers, custom = network.convolutions, network.custom
-    return TrunkSpec(
-        convolutions=None if layers is None else tuple((c.channels, c.kernel, c.stride) for c in layers),
-        image_features=network.image_features,
-        custom=custom.name if custom else None,
-        custom_kwargs=json.dumps(custom.kwargs if custom else {}, sort_keys=True),
-        lstm=network.lstm or 0,
-    )
 
 
 def make_trunk(spaces: Spaces, network: Network, generator: torch.Generator) -> Trunk | None:
@@ -124,9 +111,9 @@ class TwinCritics(nn.Module):
         """Runs the trunk, so that the actor and the critics can share its features."""
         return encode(self.trunk, observations)
 
-    def forward(self, observations: ObsBatch, actions: Tensor, *, frozen: bool = False) -> Tensor:
-        """From actions `[B, act]` between -1 and 1, returns Q values `[B, 2]`. `MLP.forward` explains `frozen`."""
+    def forward(self, observations: ObsBatch, actions: Tensor) -> Tensor:
+        """From actions `[B, act]` between -1 and 1, returns Q values `[B, 2]`."""
         if self.pinned is not None:  # The critics have seen only -1 there, and an actor would exploit any other value.
             actions = actions.masked_fill(self.pinned, -1)
         inputs = torch.cat([self.encode(observations).rows, actions], 1)
-        return torch.cat([critic.forward(inputs, frozen=frozen) for critic in (self.critic, self.critic2)], 1)
+        return torch.cat([critic.forward(inputs) for critic in (self.critic, self.critic2)], 1)

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rollcast.arithmetic import torch_is_pinned
 from rollcast.envs import global_generators
 from rollcast.envs.spaces import Array, Spaces
 from rollcast.errors import UnfixableError, is_machine_failure
@@ -39,6 +40,9 @@ class Trunk(nn.Module):
         """Pass no generator if the weights are about to be replaced."""
         super().__init__()
         self._spaces, self._spec = spaces, spec
+        if torch_is_pinned():  # These two libraries cut a convolution into blocks by the size of the CPU's caches.
+            torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
+            torch.backends.nnpack.set_flags(False)  # type: ignore[no-untyped-call]
         # A user's layers draw their weights from the global generators.
         with global_generators.all_seeded(int(torch.randint(2**62, (), generator=generator)) if generator else 0):
             self.encoder = (CustomEncoder if spec.custom else BuiltInEncoder)(spaces.observation, spec)

@@ -5,17 +5,18 @@ Outputs are laid out as the logits of every discrete choice, then the means of t
 log standard deviations. Actions are returned before any clipping to the space's bounds.
 """
 
-import math
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 from numpy.random import Generator
 
+from rollcast.core.functions import exp, normal, sample_categorical, tanh
 from rollcast.envs.spaces import Array, Space
 from rollcast.interfaces import ActionHead, CriticKind
 from rollcast.policies.weights import PolicySpec
 
+HALF_LOG_TWO_PI = 0.9189385332046727
 LOG_STD_BOUNDS = (-20.0, 2.0)
 """A squashed Gaussian's log standard deviation is clipped to this range."""
 
@@ -37,7 +38,7 @@ class Categorical(_StochasticHead):
     """A softmax over the actions of a Discrete space. Actions are `[B]`."""
 
     def sample(self, outputs: Array, epsilon: float, rng: Generator) -> tuple[Array, Array]:
-        return _sample_categorical(outputs, rng)
+        return sample_categorical(outputs, rng)
 
     def mode(self, outputs: Array) -> Array:
         return np.asarray(outputs.argmax(axis=1))
@@ -62,7 +63,7 @@ class Composite(_StochasticHead):
     def sample(self, outputs: Array, epsilon: float, rng: Generator) -> tuple[Array, Array]:
         values, log_densities = _sample_gaussian(self._means(outputs), outputs[:, self._space.size :], rng)
         logits = self._logits(outputs)
-        choices, log_probs = (a.reshape(logits.shape[:2]) for a in _sample_categorical(np.concatenate(logits), rng))
+        choices, log_probs = (a.reshape(logits.shape[:2]) for a in sample_categorical(np.concatenate(logits), rng))
         return np.concatenate([choices, values], axis=1, dtype=np.float32), log_probs.sum(axis=1) + log_densities
 
     def mode(self, outputs: Array) -> Array:
@@ -104,12 +105,12 @@ class SquashedGaussian(_Head):
         space = self._space
         at_random, uniform = _sample_uniform(space, len(outputs), epsilon, rng)
         means, log_std = outputs[:, : space.size], outputs[:, space.size :].clip(*LOG_STD_BOUNDS)
-        squashed = np.tanh(means + rng.standard_normal(means.shape, np.float32) * np.exp(log_std))
+        squashed = tanh(means + normal(rng, means.shape) * exp(log_std))
         actions = scale_actions(space, np.where(at_random, 2 * uniform - 1, squashed))
         return actions, np.zeros(len(outputs), np.float32)  # Nothing reads the log probabilities.
 
     def mode(self, outputs: Array) -> Array:
-        return scale_actions(self._space, np.tanh(outputs[:, : self._space.size]))
+        return scale_actions(self._space, tanh(outputs[:, : self._space.size]))
 
 
 def stochastic_head(space: Space) -> ActionHead:
@@ -153,18 +154,9 @@ def logit_columns(counts: tuple[int, ...]) -> Array:
     return np.where(options < sizes, sizes.cumsum()[:, None] - sizes + options, sum(counts))
 
 
-def _sample_categorical(logits: Array, rng: Generator) -> tuple[Array, Array]:
-    choices = (logits + rng.gumbel(size=logits.shape)).argmax(1)
-    chosen = logits.take(np.arange(0, logits.size, logits.shape[1]) + choices)
-    # The noise is too small for the chosen logit to lie far below the highest, so nothing overflows.
-    relative = np.subtract(logits.T, chosen, order="C")  # NumPy sums a few long rows faster than many short ones.
-    return choices, -np.log(np.add.reduce(np.exp(relative, out=relative)))
-
-
 def _sample_gaussian(means: Array, log_std: Array, rng: Generator) -> tuple[Array, Array]:
-    noise, log_std = rng.standard_normal(means.shape, np.float32), log_std.copy()
-    log_densities = -0.5 * noise * noise - log_std - 0.5 * math.log(2 * math.pi)
-    return means + noise * np.exp(log_std), log_densities.sum(axis=1)
+    noise = normal(rng, means.shape)
+    return means + noise * exp(log_std), np.add.reduce(-0.5 * noise * noise - log_std - HALF_LOG_TWO_PI, axis=1)
 
 
 def _sample_uniform(space: Space, rows: int, epsilon: float, rng: Generator) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""A policy's networks for acting. The MLPs run in NumPy; `rollcast.models` has the same in torch, for learning."""
+"""A policy's networks for acting. The MLPs run on the compiled core, and any trunk in torch."""
 
 from importlib import import_module
 from itertools import count, takewhile
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rollcast.core.mlp import CoreMLP
 from rollcast.envs.spaces import Array
 from rollcast.extras import require
 from rollcast.imports import without_users_folders
@@ -25,12 +26,11 @@ class InferenceNetwork:
     def __init__(self, weights: PolicyWeights, group: int = 0) -> None:
         self.spec, arrays = weights.spec, weights.arrays[group]
         self.spaces = self.spec.env_spec.groups[group].spaces
-        self._tanh = self.spec.activation == "tanh"
-        # They are copied, because the last bits of a product depend on where in memory its factors lie.
-        self.arrays = {name: array.copy() for name, array in arrays.items() if not name.startswith("trunk.")}
+        self.arrays = {name: array for name, array in arrays.items() if not name.startswith("trunk.")}
         """The arrays that are neither in `mlps` nor in the trunk: the normalizer, and `log_std`."""
         self.mlps = {name: self._take_layers(name) for name in ("policy", "critic", "critic2")}
         """Each layer's weight `[inputs, outputs]` and bias. An MLP that the policy lacks has no layers."""
+        self._on_core: dict[str, CoreMLP] = {}
         self.trunk: InferenceTrunk | None = None
         if self.spec.trunk.is_needed_for(self.spaces):
             require("train", "torch")
@@ -60,14 +60,11 @@ class InferenceNetwork:
 
     def mlp(self, name: str, features: Array) -> Array:
         """Runs one of `mlps` on features `[B, features]`."""
-        if not (layers := self.mlps[name]):
-            raise ValueError(f"the policy has no MLP named {name}")
-        for index, (weight, bias) in enumerate(layers):
-            if index:
-                np.tanh(features, out=features) if self._tanh else np.maximum(features, 0, out=features)
-            features = features.dot(weight)
-            features += bias
-        return features
+        if name not in self._on_core:
+            if not (layers := self.mlps[name]):
+                raise ValueError(f"the policy has no MLP named {name}")
+            self._on_core[name] = CoreMLP.from_layers(layers, self.spec.activation)
+        return self._on_core[name].infer(np.ascontiguousarray(features, np.float32))
 
     def head_inputs(self, packed: Array, outputs: Array) -> Array:
         """Completes the policy MLP's outputs: masked actions get -inf, and any `log_std` is appended to each row."""
@@ -79,7 +76,7 @@ class InferenceNetwork:
 
     def _take_layers(self, mlp: str) -> list[tuple[Array, Array]]:
         names = takewhile(lambda name: f"{name}.bias" in self.arrays, (f"{mlp}.{index}" for index in count()))
-        return [(self.arrays.pop(f"{name}.weight").T.copy(), self.arrays.pop(f"{name}.bias")) for name in names]
+        return [(self.arrays.pop(f"{name}.weight").T, self.arrays.pop(f"{name}.bias")) for name in names]
 
 
 def inference_networks(weights: PolicyWeights) -> list[InferenceNetwork]:

@@ -22,4 +22,4 @@ def preprocess(spaces: Spaces, weights: Arrays, packed: Array) -> Array:
     rows = spaces.flatten(packed)
     if "normalizer.mean" in weights:
         rows = standardize(rows, weights["normalizer.mean"], weights["normalizer.std"])
-    return rows.astype(np.float32)
+    return rows.astype(np.float32, order="C")

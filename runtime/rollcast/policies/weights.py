@@ -1,6 +1,7 @@
 """One version of a job's policies as plain data: the form in which it goes to actors and into files."""
 
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 
 from rollcast.envs.spaces import Spaces
 from rollcast.envs.spec import EnvSpec
@@ -63,6 +64,14 @@ class PolicyWeights:
     spec: PolicySpec
     arrays: list[Arrays]
     """The weights of each policy, in the order of `spec.env_spec.groups`."""
+
+    def digest(self) -> str:
+        """Returns 16 hexadecimal digits that depend on every bit of the arrays."""
+        digest = sha256()
+        for arrays in self.arrays:
+            for name in sorted(arrays):
+                digest.update(arrays[name].tobytes())
+        return digest.hexdigest()[:16]
 
     def without_critics(self) -> "PolicyWeights":
         """Returns only what acting needs, which is all that actors are sent."""

@@ -50,7 +50,9 @@ class AlgorithmSettings(Model):
     """
 
     implementation: ClassVar[str]
-    """The class that learns, as module:Class."""
+    """The class that learns in torch, as module:Class."""
+    core_implementation: ClassVar[str | None] = None
+    """The class that learns on the compiled core, if there is one. It is used for MLPs on the CPU."""
     action_head: ClassVar[str] = "stochastic"
     """How actors turn the network's outputs into actions: a key of `rollcast.policies.heads.HEADS`."""
     supports_async: ClassVar[bool] = True
@@ -114,7 +116,8 @@ class OnPolicySettings(AlgorithmSettings):
 class PPOSettings(OnPolicySettings):
     """Proximal policy optimization with a clipped objective."""
 
-    implementation = "rollcast.algorithms.ppo:PPO"
+    implementation = "rollcast.algorithms.autograd.ppo:PPO"
+    core_implementation = "rollcast.algorithms.ppo:CorePPO"
     supports_async = False
     supports_lstm = True
 
@@ -142,7 +145,8 @@ class PPOSettings(OnPolicySettings):
 class IMPALASettings(OnPolicySettings):
     """An actor-critic whose V-trace targets correct for data from older policy versions."""
 
-    implementation = "rollcast.algorithms.impala:IMPALA"
+    implementation = "rollcast.algorithms.autograd.impala:IMPALA"
+    core_implementation = "rollcast.algorithms.impala:CoreIMPALA"
 
     learning_rate: Schedule = 1e-3
     """Adam's step size: a number, or {start, end}."""
@@ -212,7 +216,8 @@ class Exploration(Model):
 class DQNSettings(OffPolicySettings):
     """Deep Q-learning, for Discrete actions."""
 
-    implementation = "rollcast.algorithms.dqn:DQN"
+    implementation = "rollcast.algorithms.autograd.dqn:DQN"
+    core_implementation = "rollcast.algorithms.dqn:CoreDQN"
     action_head = "epsilon_greedy"
     fixed_on_resume = ("bufferSize", "dueling", "prioritized")
     logs_epsilon = True
@@ -266,7 +271,8 @@ class DQNSettings(OffPolicySettings):
 class SACSettings(OffPolicySettings):
     """Soft actor-critic with a learned entropy coefficient, for Box actions with finite bounds."""
 
-    implementation = "rollcast.algorithms.sac:SAC"
+    implementation = "rollcast.algorithms.autograd.sac:SAC"
+    core_implementation = "rollcast.algorithms.sac:CoreSAC"
     action_head = "squashed_gaussian"
 
     tau: Annotated[float, Field(gt=0, le=1)] = 0.005

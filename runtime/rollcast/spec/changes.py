@@ -16,7 +16,7 @@ _FIXED = (
     *(f"algorithm.{name}.{field}" for name, settings in ALGORITHMS.items() for field in settings.fixed_on_resume),
 )
 # These may change, but the weights then depend on the step at which they did.
-_DIVERGING = ("algorithm", "rewardClip", "normalize.rewardLimit", "commander.config", "threads", "env.freshEachEpisode")
+_DIVERGING = ("algorithm", "rewardClip", "normalize.rewardLimit", "commander.config", "env.freshEachEpisode")
 
 
 @dataclass(frozen=True)

@@ -151,7 +151,11 @@ class Training(Model):
     device: Annotated[str, Field(pattern=r"^(cpu|auto|cuda(:[0-9]{1,3})?)$", max_length=8)] = "cpu"
     """The device for updates and remote inference: cpu, cuda, cuda:N, or auto, which takes a GPU if there is one."""
     threads: Annotated[int, Field(ge=1, le=1024)] = 1
-    """The number of threads that torch and NumPy use in each component. It affects the last bits of the weights."""
+    """The number of threads for the learner's arithmetic, and for torch in an actor. It affects the last bits of the
+    weights only in a job that learns with torch."""
+    arithmetic: Literal["auto", "portable", "native"] = added_later("auto")
+    """Which libraries are pinned to the same kernels on every x86-64 CPU. `auto` pins NumPy, which is enough for a job
+    that learns on the compiled core. `portable` also pins torch, which slows it down. `native` pins nothing."""
 
     @property
     def effective_reward_clip(self) -> RewardClip | None:
@@ -167,6 +171,15 @@ class Training(Model):
     def shard_steps(self) -> int:
         """The number of environment steps in one rollout of one shard."""
         return self.envs_per_shard * self.rollout_steps
+
+    @property
+    def torch_reason(self) -> str | None:
+        """Why the job cannot learn on the compiled core, as far as that shows without its environment."""
+        if not self.algorithm.settings.core_implementation:
+            return "its algorithm is written in torch"
+        if self.network.custom or self.network.lstm:
+            return "it has a network of your own" if self.network.custom else "it has an LSTM"
+        return "it learns on a GPU" if self.device.startswith("cuda") else None
 
     @property
     def round_steps(self) -> int:

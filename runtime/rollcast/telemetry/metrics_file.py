@@ -15,6 +15,7 @@ from rollcast.storage.fence import Fence, write_all
 from rollcast.telemetry import tensorboard_events
 
 Row = dict[str, Any]
+WEIGHTS_HASH = "weightsHash"
 """One line of `metrics.jsonl`: `steps`, and the metrics at that step by name."""
 
 
@@ -27,6 +28,14 @@ def read_rows(path: Path) -> list[Row]:
             if type(row.get("steps")) is int and row["steps"] > (rows[-1]["steps"] if rows else -1):
                 rows.append(row)
     return rows
+
+
+def read_provenance(folder: Path) -> list[Row]:
+    """Reads a run's `provenance.json`. A run of an earlier release has none, and a damaged one counts as empty."""
+    with suppress(OSError, msgspec.DecodeError):
+        entries = msgspec.json.decode((folder / filenames.PROVENANCE).read_bytes(), type=list[Row])
+        return [entry for entry in entries if type(entry.get("fromSteps")) is int]
+    return []
 
 
 def evaluations_in(rows: Sequence[Row]) -> list[Row]:

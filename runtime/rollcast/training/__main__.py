@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
+from rollcast.arithmetic import pinned
 from rollcast.errors import UnfixableError
 from rollcast.extras import MissingExtraError, require
 from rollcast.lifecycle import variables
@@ -36,7 +37,11 @@ def main() -> NoReturn:
     report = Report(incarnation=int(os.environ.get(variables.INCARNATION, 0)))
     reserve = bytes(_RESERVE_BYTES)
     try:
-        code = _run(os.environ.get(variables.ROLE), report)
+        with pinned(os.environ.get(variables.ARITHMETIC, "auto")) as warning:
+            if warning:
+                log.warning("%s", warning)
+                report.warnings = [warning]
+            code = _run(os.environ.get(variables.ROLE), report)
     except (UnfixableError, MissingExtraError) as error:
         code, report.error = NON_RESTART_EXIT_CODE, str(error)
     except FatalError as error:
@@ -55,7 +60,7 @@ def main() -> NoReturn:
 
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """Imports make little garbage, and looking for it among torch's objects would slow every restart."""
+    """Imports make little garbage, and looking for it among their objects would slow every restart."""
     gc.disable()
     yield
     gc.freeze()
@@ -64,13 +69,13 @@ def _without_garbage_collection() -> Iterator[None]:
 
 def _run(role: str | None, report: Report) -> int:
     if role == "learner":
-        require("train", "torch", "gymnasium", "google_crc32c")
+        require("lite", "gymnasium", "google_crc32c")
         with _without_garbage_collection():
             from rollcast.training.learner.process import run_learner
 
         return run_learner(report)
     if role in ("actor", "evaluator"):
-        require("train", "gymnasium")
+        require("lite", "gymnasium")
         with _without_garbage_collection():
             from rollcast.training.actor.process import run_actor
 

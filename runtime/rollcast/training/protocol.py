@@ -12,6 +12,7 @@ from rollcast.envs.spaces import Array
 from rollcast.envs.spec import EnvSpec
 from rollcast.envs.trajectory import Rollout
 from rollcast.policies.weights import PolicyWeights
+from rollcast.training.software import Software
 
 TAG = "task"
 """The tag of every message from the learner to a worker."""
@@ -90,6 +91,8 @@ class TaskResult:
     """The output of a ProbeTask."""
     memory_limit: int = 0
     """With `env_spec`, the most bytes that the worker's process can use."""
+    software: Software | None = None
+    """With `env_spec`, what the worker had loaded once it had built the environment."""
     declined: bool = False
     """Whether the worker did nothing. A rollout is then sent again, with its shard's state and the weights."""
     seconds: float = 0.0

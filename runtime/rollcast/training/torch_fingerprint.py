@@ -1,22 +1,23 @@
-"""The fingerprint of a process that uses torch: a learner, or an actor whose policy has a trunk."""
+"""The fingerprint of a process that uses torch: a learner that is not on the core, or an actor with a trunk."""
 
 from functools import cache
 
 import numpy as np
 import torch
 
-from rollcast.models.devices import CPU, to_numpy
+from rollcast.models.devices import CPU, device_name, to_numpy
 from rollcast.models.trunk import template_fingerprint
 from rollcast.policies.weights import PolicySpec
-from rollcast.training.fingerprint import numpy_fingerprint, short_hash
+from rollcast.training.fingerprint import short_hash
 
 
+@cache
 def torch_fingerprint() -> dict[str, str]:
-    """Returns `numpy_fingerprint()`, with a sample of torch's forward and backward pass."""
+    """Returns torch's version, and a sample of its forward and backward pass."""
     rows, weights = torch.tensor(np.random.default_rng(0).standard_normal((2, 67, 67), np.float32))
     outputs = (rows @ weights.requires_grad_()).tanh().log_softmax(1)
     (gradient,) = torch.autograd.grad(outputs.square().mean(), weights)
-    return numpy_fingerprint() | {
+    return {
         "torch version": str(torch.__version__).partition("+")[0],
         "torch's instruction set": torch.backends.cpu.get_cpu_capability(),
         "torch arithmetic": short_hash(outputs.detach().numpy(), gradient.numpy()),
@@ -25,7 +26,7 @@ def torch_fingerprint() -> dict[str, str]:
 
 def trunk_fingerprint(spec: PolicySpec) -> dict[str, str]:
     """Returns a sample of the layers that only a trunk has, and of what a user's network computes."""
-    found = {"torch's convolutions and LSTMs": _layers_sample(CPU)}
+    found = torch_fingerprint() | {"torch's convolutions and LSTMs": _layers_sample(CPU)}
     if spec.trunk.custom:
         samples = [template_fingerprint(group.spaces, spec.trunk) for group in spec.env_spec.groups]
         found[f"the outputs of {spec.trunk.custom}"] = short_hash(np.array(samples))
@@ -35,6 +36,7 @@ def trunk_fingerprint(spec: PolicySpec) -> dict[str, str]:
 def gpu_fingerprint(device: torch.device) -> dict[str, str]:
     """Returns the versions of a GPU's libraries, and a sample of its arithmetic."""
     return {
+        "device": device_name(device),
         "CUDA version": str(torch.version.cuda),
         "cuDNN version": str(torch.backends.cudnn.version()),  # type: ignore[no-untyped-call]
         "GPU arithmetic": _layers_sample(device),

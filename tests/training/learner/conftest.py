@@ -13,9 +13,9 @@ from rollcast.training.learner.checkpointer import Checkpointer
 from rollcast.training.learner.learner import Learner, initial_state, shard_config
 from rollcast.training.learner.metrics_logger import MetricsLogger
 from rollcast.training.learner.reporter import Reporter
-from rollcast.training.learner.setup import set_up_torch
+from rollcast.training.learner.setup import set_up_device
 from rollcast.training.learner.trainer import Trainer
-from rollcast.training.parallel.leader import NO_FOLLOWERS
+from rollcast.training.parallel.followers import NO_FOLLOWERS
 from tests.helpers.reference import walk_training
 from tests.training.learner.fake_pool import FakePool
 
@@ -32,7 +32,7 @@ def start(tmp_path):
             document = walk_training(**SMALL | changes)
             job, report = job_from({"training": document}), Report(incarnation=1)
             training, reporter = job.spec.training, Reporter(report)
-            set_up_torch(training)
+            set_up_device(training)
             learner = stack.enter_context(Learner.open(job, tmp_path, "run", reporter, SINGLE_LEARNER))
             config = shard_config(training)
             state = learner.resumed or initial_state(training, describe_env(config.env), learner.fingerprint)

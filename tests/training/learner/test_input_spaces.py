@@ -3,7 +3,7 @@
 import pytest
 
 from rollcast.errors import UnfixableError
-from rollcast.models.devices import CPU
+from rollcast.models.dist_context import SINGLE_LEARNER
 from rollcast.policies.policy import Policy
 from rollcast.spec.loader import job_from
 from rollcast.spec.validation import warnings as warnings_about
@@ -17,12 +17,15 @@ CNN = {"convolutions": [{"channels": 4}]}
 
 def summary(**changes):
     state = train(walk_training(steps=64, **changes))
-    return describe_networks(state.policies.latest, state.training.network, CPU)
+    return describe_networks(state, SINGLE_LEARNER)
 
 
 def test_a_run_names_its_network_its_size_and_its_device():
     parameters = 2 * (2 * 16 + 16) + (16 * 2 + 2) + (16 + 1)
-    assert summary() == f"Network: 2 inputs, MLP 16 (tanh), 2 outputs; {parameters} parameters on cpu"
+    assert (
+        summary()
+        == f"Network: 2 inputs, MLP 16 (tanh), 2 outputs; {parameters} parameters on cpu, with the compiled core"
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,9 @@
 
 import logging
 import signal
-import sys
 import traceback
 from collections import deque
 from dataclasses import replace
-from importlib import import_module
 from typing import NoReturn
 
 from rollcast import job_warnings
@@ -19,7 +17,6 @@ from rollcast.lifecycle.reports import Report, shorten
 from rollcast.messaging.errors import CodecError
 from rollcast.messaging.message import Message
 from rollcast.messaging.proxy import Proxy
-from rollcast.policies.network import TRUNK_MODULE
 from rollcast.telemetry.prometheus import PrometheusExporter, proxy_metrics
 from rollcast.training.actor.stopping import Stopping, Terminated
 from rollcast.training.actor.watchdog import Watchdog
@@ -140,8 +137,6 @@ class _Actor:
                 raise
             cause, unfixable = traceback.format_exc().strip(), False
         else:
-            if TRUNK_MODULE in sys.modules and "torch version" not in self._fingerprint:
-                self._fingerprint = import_module("rollcast.training.torch_fingerprint").torch_fingerprint()
             return replace(result, fingerprint=self._fingerprint | result.fingerprint)
         log.error("%s failed: %s", request.task, cause := shorten(cause, _MAX_ERROR_LENGTH))
         return TaskResult(error=cause, unfixable=unfixable)

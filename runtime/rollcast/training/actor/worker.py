@@ -20,6 +20,7 @@ from rollcast.policies.weights import PolicyWeights
 from rollcast.training.fingerprint import network_fingerprint
 from rollcast.training.memory_limit import process_memory
 from rollcast.training.protocol import EvalTask, ProbeTask, RolloutTask, SpotCheckTask, Task, TaskResult
+from rollcast.training.software import loaded_software
 
 ACTIVITIES = ("stepping", "inference", "waiting", "loading", "restoring", "evaluating")
 Forward = Callable[[int, Array, Array | None], tuple[Array, Array | None]]
@@ -84,7 +85,8 @@ class RolloutWorker:
         It declines a rollout if it lacks the shard, or the policy `version` that must collect it.
         """
         if isinstance(task, ProbeTask):
-            return TaskResult(env_spec=describe_env(self._config.env), memory_limit=process_memory())
+            env_spec = describe_env(self._config.env)
+            return TaskResult(env_spec=env_spec, memory_limit=process_memory(), software=loaded_software())
         if isinstance(task, EvalTask):
             return self._evaluate(task)
         if isinstance(task, SpotCheckTask):

@@ -18,7 +18,6 @@ from rollcast.envs.spec import EnvSpec, group_agents
 from rollcast.errors import UnfixableError
 from rollcast.interfaces import ActorPool
 from rollcast.lifecycle.exit_codes import DUPLICATE_SIGNAL_SECONDS, STOP_SIGNALS, STOPPING_MESSAGE, TERMINATED_EXIT_CODE
-from rollcast.models.devices import why_no_gpu
 from rollcast.models.dist_context import SINGLE_LEARNER, DistContext
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.training import Training
@@ -30,14 +29,16 @@ from rollcast.training.learner.input_spaces import spaces_for_job
 from rollcast.training.learner.memory_estimate import MemoryLimits, refuse_if_too_large
 from rollcast.training.learner.metrics_logger import MetricsLogger
 from rollcast.training.learner.network_summary import describe_networks
+from rollcast.training.learner.provenance import record_provenance
 from rollcast.training.learner.reporter import Reporter
 from rollcast.training.learner.resume import resume
 from rollcast.training.learner.run_storage import RunStorage
-from rollcast.training.learner.setup import allow_user_imports, learner_fingerprint
+from rollcast.training.learner.setup import allow_user_imports, learner_fingerprint, warn_of_missing_gpu
 from rollcast.training.learner.state import TrainingState
 from rollcast.training.learner.trainer import StoppedError, Trainer
 from rollcast.training.learner.warm_start import read_initial_policy, warm_start
-from rollcast.training.parallel.leader import Followers
+from rollcast.training.parallel.followers import Followers
+from rollcast.training.software import Software
 
 
 def shard_config(training: Training) -> ShardConfig:
@@ -103,6 +104,7 @@ class Learner:
         followers: Followers,
         exporter: PrometheusExporter,
         memory: MemoryLimits,
+        actor_software: Software,
     ) -> int:
         """Runs the trainer, and then writes the final policy and the curve. Returns the process's exit code."""
         storage, reporter = self.storage, self.reporter
@@ -112,9 +114,13 @@ class Learner:
         if not state.finished:
             for name, fingerprint in followers.gather(state.policies, reporter.set_note).items():
                 state.reproducibility.check_follower(name, fingerprint)
+        if not state.reproducibility.not_reproducible:
+            pool.prefer(state.reproducibility.fingerprint)
 
         # It runs the user's code, so it comes before our signal handlers, which must win over any that this sets.
         state.scheduler.start()
+        if not state.finished:
+            record_provenance(storage.fence, state.policies.steps, actor_software)
         state.stopwatch.start()
         logger = MetricsLogger(state, self.metrics_file, reporter)
         checkpointer = Checkpointer(state, storage, logger)
@@ -145,10 +151,8 @@ class Learner:
         return 0
 
     def _announce(self, state: TrainingState) -> None:
-        training, device = self.training, self.dist.device
-        self.reporter.announce(describe_networks(state.policies.latest, training.network, device))
-        if training.device == "auto" and device.type == "cpu":
-            self.reporter.warn(f"spec.training.device is auto, and the learner uses the CPU: {why_no_gpu()}")
+        self.reporter.announce(describe_networks(state, self.dist))
+        warn_of_missing_gpu(self.training, self.dist)
         if state.finished:
             self.reporter.announce(
                 f"The run has already finished, at step {state.policies.steps:,}: nothing is trained."

@@ -7,7 +7,7 @@ from collections import deque
 from rollcast import job_warnings
 from rollcast.errors import UnfixableError
 from rollcast.interfaces import Metrics
-from rollcast.telemetry.metrics_file import MetricsFile
+from rollcast.telemetry.metrics_file import WEIGHTS_HASH, MetricsFile
 from rollcast.telemetry.prometheus import MetricValues
 from rollcast.training.learner.evaluations import Score
 from rollcast.training.learner.reporter import Reporter
@@ -29,6 +29,7 @@ _OWN_NAMES = frozenset(
         "evalSteps",
         "info",
         "agentReturns",
+        WEIGHTS_HASH,
     )
 )
 _OWN_ASYNC_NAMES = _OWN_NAMES | {"policyLag", "staleSteps"}
@@ -100,7 +101,9 @@ class MetricsLogger:
         row |= {
             name: means for name, means in (("agentReturns", episodes.agent_returns), ("info", episodes.infos)) if means
         }
-        self._file.add({"steps": state.policies.steps, **row, **self._metrics})
+        self._file.add(
+            {"steps": state.policies.steps, **row, **self._metrics, WEIGHTS_HASH: state.policies.latest.digest()}
+        )
 
     def sync(self) -> None:
         """Returns once the rows so far would survive a power cut."""

@@ -1,18 +1,18 @@
 """The line with which a run says what it trains: each policy's network, its parameter count and its device."""
 
-import torch
-
 from rollcast.envs.spaces import Spaces
-from rollcast.models.devices import device_name
-from rollcast.models.encoders import convolutions_for, image_shape
-from rollcast.policies.weights import ATTRIBUTES, PolicyWeights, TrunkSpec
+from rollcast.models.dist_context import DistContext
+from rollcast.models.trunk_layout import convolutions_for, image_shape
+from rollcast.policies.weights import ATTRIBUTES, TrunkSpec
 from rollcast.spec.network import Network
+from rollcast.training.learner.state import TrainingState
 
 _MAX_POLICIES_SHOWN = 3
 
 
-def describe_networks(weights: PolicyWeights, network: Network, device: torch.device) -> str:
-    """Returns a line such as "Network: 4 inputs, MLP 64x64 (tanh), 2 actions; 9,155 parameters on cpu"."""
+def describe_networks(state: TrainingState, dist: DistContext) -> str:
+    """Returns a line such as "Network: 4 inputs, MLP 64x64 (tanh), 2 outputs; 9,155 parameters on cpu, with torch"."""
+    weights, network = state.policies.latest, state.training.network
     groups, skipped = weights.spec.env_spec.groups, ("normalizer.", f"trunk.{ATTRIBUTES}")
     count = sum(
         array.size for arrays in weights.arrays for name, array in arrays.items() if not name.startswith(skipped)
@@ -23,8 +23,9 @@ def describe_networks(weights: PolicyWeights, network: Network, device: torch.de
     ]
     if len(groups) > _MAX_POLICIES_SHOWN:
         described.append(f"{len(groups) - _MAX_POLICIES_SHOWN} more policies")
-    where = f"{device} ({device_name(device)})" if device.type == "cuda" else str(device)
-    return f"Network: {'; '.join(described)}; {count:,} parameters on {where}"
+    where = "cpu" if dist.on_cpu else f"{dist.device} ({state.reproducibility.fingerprint['device']})"
+    how = "the compiled core" if state.policies.on_core else "torch"
+    return f"Network: {'; '.join(described)}; {count:,} parameters on {where}, with {how}"
 
 
 def _describe(spaces: Spaces, trunk: TrunkSpec, network: Network) -> str:

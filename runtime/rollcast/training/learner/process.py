@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rollcast.errors import UnfixableError
+from rollcast.extras import require_torch
 from rollcast.lifecycle import variables
 from rollcast.lifecycle.reports import Report
 from rollcast.messaging.proxy import Proxy
@@ -19,10 +20,8 @@ from rollcast.telemetry.prometheus import PrometheusExporter, proxy_metrics
 from rollcast.training.errors import JobFailedError
 from rollcast.training.learner.learner import Learner, shard_config
 from rollcast.training.learner.reporter import Reporter
-from rollcast.training.learner.setup import allow_user_imports, learner_fingerprint, memory_limits, set_up_torch
-from rollcast.training.parallel.follower import follow
-from rollcast.training.parallel.group import LearnerGroup
-from rollcast.training.parallel.leader import NO_FOLLOWERS, Followers, RemoteFollowers
+from rollcast.training.learner.setup import allow_user_imports, learner_fingerprint, memory_limits, set_up_device
+from rollcast.training.parallel.followers import NO_FOLLOWERS, Followers
 from rollcast.training.parallel.reexec import reexec_count
 from rollcast.training.pool.remote import RemoteActorPool
 from rollcast.training.protocol import WorkerConfig
@@ -38,9 +37,14 @@ def run_learner(report: Report) -> int:
     if rank == 0:
         _allow_many_connections()
         reporter.start_publishing()
-    device = set_up_torch(training, rank)
+    device = set_up_device(training, rank)
     if job.spec.learner.replicas == 1:
         return _lead(job, DistContext(device), NO_FOLLOWERS, reporter, exporter)
+
+    require_torch("it has several learners")
+    from rollcast.training.parallel.follower import follow
+    from rollcast.training.parallel.group import LearnerGroup
+    from rollcast.training.parallel.leader import RemoteFollowers
 
     group = LearnerGroup.connect(job.spec, rank, device, report)
     if rank > 0:
@@ -66,7 +70,7 @@ def _lead(
             everyone = training.wait_for_all_actors and not learner.resumed
             env_spec = pool.wait_for_actors(everyone=everyone, set_note=reporter.set_note)
             memory = memory_limits(dist, pool.actor_memory, job.spec.actor.replicas)
-            return learner.train(pool, env_spec, followers, exporter, memory)
+            return learner.train(pool, env_spec, followers, exporter, memory, pool.actor_software)
 
 
 def _read_job(path: Path) -> TrainingJob:

@@ -5,7 +5,7 @@ from rollcast.interfaces import Saveable, State
 from rollcast.models.dist_context import SINGLE_LEARNER, DistContext
 from rollcast.spec.training import Training
 from rollcast.storage.checkpoints import Checkpoint
-from rollcast.training.fingerprint import network_fingerprint
+from rollcast.training.fingerprint import learning_fingerprint
 from rollcast.training.learner.episode_stats import EpisodeStats
 from rollcast.training.learner.evaluations import Evaluations
 from rollcast.training.learner.reproducibility import Reproducibility
@@ -24,7 +24,8 @@ class TrainingState:
         self.episodes = EpisodeStats()
         self.evaluations = Evaluations(training.evaluation, policies.spec)
         self.scheduler = RolloutScheduler(training, policies, self.episodes, self.evaluations)
-        self.reproducibility = Reproducibility(training, fingerprint | network_fingerprint(policies.spec))
+        learning = learning_fingerprint(policies.spec, on_core=policies.on_core, threads=training.threads)
+        self.reproducibility = Reproducibility(training, fingerprint | learning)
         self.stopwatch = Stopwatch()
 
     @classmethod

@@ -19,7 +19,7 @@ from rollcast.training.learner.reporter import Reporter
 from rollcast.training.learner.rollout_queue import QueuedRollout
 from rollcast.training.learner.spot_checks import SpotChecks
 from rollcast.training.learner.state import TrainingState
-from rollcast.training.parallel.leader import Followers
+from rollcast.training.parallel.followers import Followers
 from rollcast.training.protocol import EvalTask, RolloutTask, SpotCheckTask, TaskResult
 
 POLL_SECONDS = 0.1

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rollcast.algorithms.policy_set import PolicySet
 from rollcast.errors import UnfixableError
-from rollcast.models.encoders import convolutions_for
+from rollcast.models.trunk_layout import convolutions_for
 from rollcast.policies.policy_file import read_weights
 from rollcast.policies.weights import ATTRIBUTES, PolicySpec, PolicyWeights
 from rollcast.storage.bucket import UnreachableError

@@ -10,6 +10,7 @@ from rollcast.interfaces import State
 from rollcast.lifecycle.exit_codes import STOP_SIGNALS
 from rollcast.models.devices import gpu_id
 from rollcast.spec.training import Training
+from rollcast.training.fingerprint import learning_fingerprint
 from rollcast.training.parallel.chunks import Chunk, StateAssembler
 from rollcast.training.parallel.group import POLL_SECONDS, LearnerGroup
 from rollcast.training.parallel.messages import Invitation, JobFinished, Leaving, Ready, UpdateCommand
@@ -40,6 +41,7 @@ def follow(training: Training, group: LearnerGroup, fingerprint: dict[str, str])
             policies = PolicySet.from_state(training, assembler.complete(payload), group)
             for number in STOP_SIGNALS:
                 signal.signal(number, lambda number, _: stop_signals.append(number))
+            fingerprint |= learning_fingerprint(policies.spec, on_core=policies.on_core, threads=training.threads)
             group.send(Ready(fingerprint, gpu_id(group.device)))
             log.info("learning with learner 0 from step %d", policies.steps)
         elif isinstance(payload, Rollout):

@@ -33,7 +33,9 @@ T = TypeVar("T")
 class LearnerGroup(DistContext):
     """The `DistContext` of one learner among several. Get it from `LearnerGroup.connect`."""
 
-    def __init__(self, spec: JobSpec, rank: int, device: torch.device, host: str, proxy: Proxy, reexec: Reexec) -> None:
+    def __init__(
+        self, spec: JobSpec, rank: int, device: torch.device | None, host: str, proxy: Proxy, reexec: Reexec
+    ) -> None:
         super().__init__(device)
         self.rank, self.world_size, self.proxy, self.reexec = rank, spec.learner.replicas, proxy, reexec
         self._fault_tolerance, self._host = spec.fault_tolerance, host
@@ -43,7 +45,7 @@ class LearnerGroup(DistContext):
         """True while this learner's state is not worth saving: in the middle of an update, or always in a follower."""
 
     @classmethod
-    def connect(cls, spec: JobSpec, rank: int, device: torch.device, report: Report) -> "LearnerGroup":
+    def connect(cls, spec: JobSpec, rank: int, device: torch.device | None, report: Report) -> "LearnerGroup":
         """Joins the learners' messaging group. It does not wait for the others."""
         reexec = Reexec.prepare(report)
         proxy = Proxy(

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rollcast.envs.spaces import Array
-from rollcast.models.device_network import DeviceNetwork
-from rollcast.models.devices import CPU
 from rollcast.models.dist_context import SINGLE_LEARNER, DistContext
 from rollcast.policies.network import InferenceNetwork, inference_networks
 from rollcast.policies.weights import PolicyWeights
 from rollcast.training.protocol import InferenceRequest
+
+if TYPE_CHECKING:
+    from rollcast.models.device_network import DeviceNetwork
 
 Outputs = tuple[Array, Array | None]
 """A policy's outputs `[B, outputs]`, and its next recurrent state if it has one."""
@@ -45,10 +47,16 @@ class InferenceServer:
         # A user's network may change itself as it acts, so each rollout gets its own copy, as it does on an actor.
         key = batch[0].ticket if weights.spec.trunk.custom and not self._merge else None
         if key not in self._networks:
-            networks, dist = inference_networks(weights), self._dist
-            self._networks[key] = networks if dist.device == CPU else [DeviceNetwork(one, dist) for one in networks]
+            self._networks[key] = self._on_device(inference_networks(weights))
         network, observations = self._networks[key][batch[0].group], np.concatenate([one.observations for one in batch])
         state = batch[0].recurrent_state  # A recurrent policy runs only in sync mode, where batches are never merged.
-        if isinstance(network, DeviceNetwork):
-            return network.start(observations, state)
-        return partial(network.forward, observations, state)
+        if isinstance(network, InferenceNetwork):
+            return partial(network.forward, observations, state)
+        return network.start(observations, state)
+
+    def _on_device(self, networks: list[InferenceNetwork]) -> "Sequence[InferenceNetwork | DeviceNetwork]":
+        if self._dist.on_cpu:
+            return networks
+        from rollcast.models.device_network import DeviceNetwork
+
+        return [DeviceNetwork(network, self._dist) for network in networks]

@@ -1,7 +1,7 @@
 """The pool of `--debug`: the learner runs the tasks itself, so that a debugger sees the environment."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from rollcast.envs.shards import ShardConfig
@@ -24,6 +24,9 @@ class InlineActorPool:
         self._worker, self._all_at_once = RolloutWorker(config), all_at_once
         self._queue: deque[tuple[Task, PolicyWeights | None]] = deque()
         self._built: set[int] = set()
+
+    def prefer(self, fingerprint: Mapping[str, str]) -> None:
+        """The only worker is this process."""
 
     def publish(self, weights: PolicyWeights, consumed_from: Iterable[str] = ()) -> None:
         self._weights = weights.without_critics()

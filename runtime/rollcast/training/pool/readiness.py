@@ -45,6 +45,10 @@ class Readiness:
             probes.append((self._ticket, worker))
         return probes
 
+    def worker_of(self, ticket: int) -> Worker | None:
+        """Returns the worker that a probe in progress went to, or None for any other ticket."""
+        return self._probing.get(ticket)
+
     def passed(self, ticket: int) -> bool:
         """Records a success. Returns False if the ticket is not that of a probe in progress."""
         if worker := self._probing.pop(ticket, None):

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from rollcast.training.commander import TASKS_PER_ACTOR
 from rollcast.training.errors import JobFailedError, TaskRefusedError
 from rollcast.training.pool.dispatcher import MAX_FAILURES, Assignment, Dispatcher, Worker
 from rollcast.training.pool.inference import InferenceServer
+from rollcast.training.pool.matching import MAX_WAIT_SECONDS, MatchingWorkers
 from rollcast.training.pool.readiness import Readiness
 from rollcast.training.pool.weight_sync import WeightSync
 from rollcast.training.protocol import (
@@ -35,6 +36,7 @@ from rollcast.training.protocol import (
     TaskResult,
     WorkerConfig,
 )
+from rollcast.training.software import Software
 
 _STARTUP_POLL_SECONDS = 0.1
 _LONG_RESIMULATION_SECONDS = 2
@@ -63,6 +65,10 @@ class RemoteActorPool:
         self._dispatcher, self._readiness = Dispatcher(spec.training.shards), Readiness()
         self._weight_sync, remote = WeightSync(spec.training), spec.training.inference == "remote"
         self._inference = InferenceServer(dist, merge=spec.training.mode == "async") if remote else None
+        policy = spec.fault_tolerance
+        wait_seconds = min(MAX_WAIT_SECONDS, policy.timeout_for_minimal_peers_seconds / 2)
+        self._matching, self._usable = MatchingWorkers(policy.minimal_peers, wait_seconds), set[Worker]()
+        self.actors = 0
         self._peer_changes = -1
         self._env_spec: EnvSpec | None = None
         self._started = False
@@ -73,31 +79,31 @@ class RemoteActorPool:
         """By ticket, when a shard with open episodes was moved, and a sentence that says so."""
         self.actor_memory = 0
         """The most bytes that an actor can use, once one has built the environment."""
+        self.actor_software = Software()
+        """What the first actor to build the environment had loaded."""
         self._configured: set[Worker] = set()
         self._inbox: deque[Message] = deque()
         self._outbox: deque[Message] = deque()
 
     @property
-    def actors(self) -> int:
-        return self._readiness.actors
-
-    @property
     def evaluators(self) -> int:
-        return len(self._readiness.ready) - self.actors
+        return len(self._usable) - self.actors
 
     @property
     def shortfall(self) -> str | None:
         needed = self._spec.fault_tolerance.minimal_peers
-        unready = f"{self.actors} of the {needed} needed have built the environment" if self.actors < needed else None
+        if self.actors >= needed:
+            return self._proxy.shortfall
+        unready = self._matching.describe() or f"{self.actors} of the {needed} needed have built the environment"
         return self._proxy.shortfall or unready
 
     @property
     def activity(self) -> str:
         if not self._resimulating:
-            return ""
+            return self._matching.describe()
         self._resimulating = {t: entry for t, entry in self._resimulating.items() if self._dispatcher.worker_of(t)}
         since, text = min(self._resimulating.values(), default=(0, ""))
-        return text if time.monotonic() - since > _LONG_RESIMULATION_SECONDS else ""
+        return text if time.monotonic() - since > _LONG_RESIMULATION_SECONDS else self._matching.describe()
 
     @property
     def weights_sent(self) -> int:
@@ -122,6 +128,10 @@ class RemoteActorPool:
         assert self._env_spec
         self._started = True
         return self._env_spec
+
+    def prefer(self, fingerprint: Mapping[str, str]) -> None:
+        self._matching.reference = fingerprint
+        self._choose_workers()
 
     def publish(self, weights: PolicyWeights, consumed_from: Iterable[str] = ()) -> None:
         self._weight_sync.publish(weights, consumed_from)
@@ -173,6 +183,11 @@ class RemoteActorPool:
 
     def _handle(self, name: str, response: Response) -> list[tuple[Task, TaskResult]]:
         ticket, result = response.ticket, response.result
+        sender = self._dispatcher.worker_of(ticket) or self._readiness.worker_of(ticket)
+        differs = sender and result.fingerprint and self._matching.record(sender, result.fingerprint)
+        # An actor's torch shows only in its first rollout, which then does not count.
+        if differs and sender in self._usable and (lost := self._choose_workers()):
+            return lost
         if isinstance(self._dispatcher.task_of(ticket), SpotCheckTask) or not (
             result.error is not None or result.declined
         ):
@@ -189,9 +204,10 @@ class RemoteActorPool:
             version = self._versions.pop(task, response.result.policy_version)
             return [(task, replace(response.result, worker=name, policy_version=version))]
         if self._readiness.passed(response.ticket):
-            self._env_spec = self._env_spec or response.result.env_spec
+            if not self._env_spec:
+                self._env_spec, self.actor_software = response.result.env_spec, response.result.software or Software()
             self.actor_memory = max(self.actor_memory, response.result.memory_limit)
-            self._dispatcher.set_workers(self._readiness.ready, time.monotonic())
+            return self._choose_workers()
         return []
 
     def _handle_failure(self, name: str, response: Response) -> list[tuple[Task, TaskResult]]:
@@ -212,13 +228,22 @@ class RemoteActorPool:
     def _update_workers(self) -> list[tuple[Task, TaskResult]]:
         """Follows the peers that have come and gone. Returns a failed attempt for each task of those that are gone."""
         if self._peer_changes == self._proxy.changes:
-            return []
+            return self._choose_workers() if self._matching.idle and self.shortfall else []
         self._peer_changes = self._proxy.changes
         workers = {Worker(c.name, c.incarnation, c.epoch, c.type == "evaluator") for c in self._proxy.connections()}
         self._configured &= workers
         self._readiness.set_workers(workers)
         self._weight_sync.set_workers(workers)
-        lost = self._dispatcher.set_workers(self._readiness.ready, time.monotonic())
+        return self._choose_workers()
+
+    def _choose_workers(self) -> list[tuple[Task, TaskResult]]:
+        """Tells the dispatcher who may get tasks. Returns a failed attempt for each task of those who no longer may."""
+        now = time.monotonic()
+        self._usable = self._matching.usable(self._readiness.ready, self._expected_actors(), now)
+        self.actors = sum(not worker.evaluator for worker in self._usable)
+        if self._matching.idle:
+            job_warnings.warn(self._matching.describe())
+        lost = self._dispatcher.set_workers(self._usable, now)
         return [(task, TaskResult(error=f"{worker.name} was lost", worker=worker.name)) for task, worker in lost]
 
     def _fail_if_stuck(self) -> None:

@@ -1,0 +1,99 @@
+"""An MLP on the core: its forward and backward pass, and its initial weights."""
+
+import math
+from collections.abc import Sequence
+from itertools import chain, pairwise
+
+import numpy as np
+
+from rollcast.core.functions import Array, matmul, native, normal
+
+_BLOCK = 32
+
+
+class CoreMLP:
+    """Linear layers with an activation between them. Its parameters and their gradient are one vector each."""
+
+    def __init__(self, sizes: Sequence[int], activation: str) -> None:
+        """`sizes` are the widths from the input to the output. The weights start at 0."""
+        self.sizes, self._tanh = tuple(sizes), activation == "tanh"
+        self.parameters = np.zeros(sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes)), np.float32)
+        self.gradient: Array | None = None
+        """Where `backward` writes. `CoreNetworks` sets it."""
+        self._width = sum(sizes[1:-1])
+        self._inputs = self._hidden = self._scratch = np.empty(0, np.float32)
+
+    @classmethod
+    def from_layers(cls, layers: Sequence[tuple[Array, Array]], activation: str) -> "CoreMLP":
+        """Copies each layer's weight `[inputs, outputs]` and bias."""
+        mlp = cls([len(layers[0][0]), *(len(bias) for _, bias in layers)], activation)
+        for view, array in zip(mlp.views(mlp.parameters).values(), chain(*layers), strict=True):
+            view.T[...] = array
+        return mlp
+
+    def views(self, vector: Array) -> dict[str, Array]:
+        """Names the parts of a vector like `parameters`, as torch does. A weight is a transposed view."""
+        named, start = dict[str, Array](), 0
+        for index, (inputs, outputs) in enumerate(pairwise(self.sizes)):
+            layer, start = vector[start : start + (inputs + 1) * outputs], start + (inputs + 1) * outputs
+            named |= {f"{index}.weight": layer[:-outputs].reshape(inputs, outputs).T, f"{index}.bias": layer[-outputs:]}
+        return named
+
+    def initialize(self, rng: np.random.Generator, last_gain: float | None) -> "CoreMLP":
+        """Makes the weights orthogonal, with `last_gain` for the last layer, or with None small and uniform."""
+        views = self.views(self.parameters)
+        for index, inputs in enumerate(self.sizes[:-1]):
+            weight, bias = views[f"{index}.weight"], views[f"{index}.bias"]
+            if last_gain is None:
+                for array in (weight, bias):
+                    array[...] = (2 * rng.random(array.shape, np.float32) - 1) / math.sqrt(inputs)
+            else:
+                gain = last_gain if index == len(self.sizes) - 2 else math.sqrt(2)
+                weight[...] = gain * _orthogonal(rng, *weight.shape)
+        return self
+
+    def forward(self, inputs: Array) -> Array:
+        """From float32 `[B, inputs]` to `[B, outputs]`. It keeps what `backward` needs until the next call."""
+        rows = len(inputs)
+        if len(self._hidden) != rows * self._width:
+            self._hidden = np.empty(rows * self._width, np.float32)
+        self._inputs, outputs = inputs, np.empty((rows, self.sizes[-1]), np.float32)
+        native.mlp_forward(self.sizes, self._tanh, self.parameters, inputs, self._hidden, outputs)
+        return outputs
+
+    def infer(self, inputs: Array) -> Array:
+        """Like `forward`, but it keeps nothing, so that several threads can call it at once."""
+        rows = len(inputs)
+        hidden, outputs = np.empty(rows * self._width, np.float32), np.empty((rows, self.sizes[-1]), np.float32)
+        native.mlp_forward(self.sizes, self._tanh, self.parameters, inputs, hidden, outputs)
+        return outputs
+
+    def backward(self, output_gradient: Array) -> None:
+        """Takes the loss's gradient `[B, outputs]` for the last `forward`, and writes that of the parameters."""
+        self._backward(output_gradient, self.gradient, None)
+
+    def input_gradient(self, output_gradient: Array) -> Array:
+        """Like `backward`, but returns the gradient `[B, inputs]` of the inputs, and computes no other."""
+        self._backward(output_gradient, None, result := np.empty_like(self._inputs))
+        return result
+
+    def _backward(self, outer: Array, own: Array | None, inner: Array | None) -> None:
+        if len(self._scratch) != len(self._hidden):
+            self._scratch = np.empty_like(self._hidden)
+        native.mlp_backward(
+            self.sizes, self._tanh, self.parameters, self._inputs, self._hidden, outer, self._scratch, own, inner
+        )
+
+
+def _orthogonal(rng: np.random.Generator, rows: int, columns: int) -> Array:
+    """Returns a random matrix whose shorter axis is orthonormal, by block Gram-Schmidt. LAPACK's QR differs by CPU."""
+    matrix = normal(rng, (min(rows, columns), max(rows, columns)))
+    for start in range(0, len(matrix), _BLOCK):
+        done, block = matrix[:start], matrix[start : start + _BLOCK]
+        for _ in range(2):  # The second pass removes what rounding has left of the earlier rows.
+            if start:
+                block -= matmul(matmul(block, done.T), done)
+            for index, row in enumerate(block):
+                row /= math.sqrt(np.add.reduce(row * row))
+                block[index + 1 :] -= np.add.reduce(block[index + 1 :] * row, axis=1, keepdims=True) * row
+    return matrix if rows <= columns else matrix.T
