@@ -1,11 +1,13 @@
 """Runs Rollcast and its peers in turn, several times, and prints ratios with their spread. Run it on an idle machine.
 
-python -m benchmarks.speed [throughput] [launch] [messages] [actors] [exactness] [scaling] [--trials 3] [--share 1]
+python -m benchmarks.speed [SECTION]... [--trials 3] [--share 1]
+
+The sections are throughput, launch, product, portable, messages, actors, exactness and scaling.
 """
 
 import argparse
 
-from benchmarks.speed import actors, exactness, launch, messages, scaling, throughput
+from benchmarks.speed import actors, arithmetic, exactness, launch, messages, scaling, throughput
 from benchmarks.speed.trials import run_trials
 
 
@@ -18,6 +20,8 @@ def main() -> None:
     benchmarks = {
         "throughput": throughput.BENCHMARK,
         "launch": launch.benchmark(options.share),
+        "product": arithmetic.PRODUCT,
+        "portable": arithmetic.PORTABLE,
         "messages": messages.BENCHMARK,
         "actors": actors.BENCHMARK,
         "exactness": exactness.BENCHMARK,

@@ -1,15 +1,15 @@
-"""The other libraries, each as its own documentation sets it up. They are imported by name, so mypy needs none."""
+"""TorchRL and Tianshou, each as its own documentation sets it up. They are imported by name, so mypy needs none."""
 
 import time
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from benchmarks.speed.trials import Results
-from benchmarks.speed.workload import ENV, ENVS, EPOCHS, MINIBATCH, ROUND, ROUNDS, STEPS, mlp
+from benchmarks.speed.trials import Results, use_all_cores
+from benchmarks.speed.workload import ENV, ENVS, EPOCHS, MINIBATCH, ROUND, ROUNDS, mlp
 
 # They are slower, so fewer rounds take as long.
-PEER_ROUNDS = ROUNDS // 4
+PEER_ROUNDS = ROUNDS // 8
 
 
 def rate(one_round: Callable[[], object]) -> float:
@@ -20,15 +20,8 @@ def rate(one_round: Callable[[], object]) -> float:
     return PEER_ROUNDS * ROUND / (time.perf_counter() - start)
 
 
-def stable_baselines3() -> Results:
-    envs = import_module("stable_baselines3.common.env_util").make_vec_env(ENV, ENVS)
-    model = import_module("stable_baselines3").PPO(
-        "MlpPolicy", envs, n_steps=STEPS, n_epochs=EPOCHS, batch_size=MINIBATCH, device="cpu", seed=0
-    )
-    return {"Stable-Baselines3": rate(lambda: model.learn(ROUND, reset_num_timesteps=False))}
-
-
-def torchrl() -> Results:
+def torchrl(label: str) -> Results:
+    use_all_cores()
     import gymnasium
     import torch
 
@@ -60,10 +53,11 @@ def torchrl() -> Results:
                 torch.nn.utils.clip_grad_norm_(loss.parameters(), 0.5)
                 optimizer.step()
 
-    return {"TorchRL": rate(one_round)}
+    return {label: rate(one_round)}
 
 
-def tianshou() -> Results:
+def tianshou(label: str) -> Results:
+    use_all_cores()
     import gymnasium
     import torch
 
@@ -97,4 +91,4 @@ def tianshou() -> Results:
             ppo.update(collector.buffer, MINIBATCH, EPOCHS)
         collector.reset_buffer(keep_statistics=True)
 
-    return {"Tianshou": rate(one_round)}
+    return {label: rate(one_round)}

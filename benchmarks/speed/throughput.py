@@ -1,99 +1,93 @@
-"""The workload's steps a second: ours, the peers', and those of its two parts alone."""
+"""Steps a second on four tasks: ours with no policy lag, and the other libraries'. Both sides get both cores."""
 
+import copy
 import time
 from functools import partial
+from importlib import import_module
+from typing import NamedTuple
 
-from benchmarks.speed import peers
-from benchmarks.speed.trials import Benchmark, Results
-from benchmarks.speed.workload import (
-    ENV,
-    ENVS,
-    EPOCHS,
-    MINIBATCH,
-    ROUND,
-    ROUNDS,
-    STEPS,
-    TRAINING,
-    mlp,
-    steps_per_second,
-)
-
-_STEPPING, _UPDATE = "bare stepping", "bare update"
+from benchmarks.speed import peers, tasks
+from benchmarks.speed.trials import Benchmark, Results, use_all_cores
+from benchmarks.speed.workload import finished, running
+from benchmarks.speed.zoo_peers import MODULES, make_model
 
 
-def rollcast(lag: int, *, batched: bool = False) -> Results:
-    """Runs with one busy process for each of two cores. With a policy lag, the learner is one of the two."""
-    actors = 2 - lag
-    training = TRAINING | {"policyLag": lag, "shards": actors, "envsPerShard": ENVS // actors}
-    training["env"] = {"id": ENV, "batched": batched}
-    return {f"policyLag {lag}{', batched' * batched}": steps_per_second(training, actors)}
+class Row(NamedTuple):
+    task: tasks.Task
+    warm_up: int
+    """The steps before the timing starts. They cover `learningStarts`, and JAX's compilation."""
+    steps: int
+    """The steps for which SBX is timed. Rollcast gets three times as many, and the slower libraries half."""
 
 
-def bare_stepping() -> Results:
+LARGE = "PPO, minibatch 1,024"
+SAC = "SAC"
+ROWS = {
+    LARGE: Row(tasks.PPO_LARGE, 2 * 4096, 20 * 4096),
+    "PPO, minibatch 64": Row(tasks.PPO_SMALL, 2 * 2048, 8 * 2048),
+    "DQN": Row(tasks.DQN_CARTPOLE, 6 * 256, 20 * 256),
+    SAC: Row(tasks.SAC_PENDULUM, 200, 600),
+}
+
+
+def rollcast(name: str) -> Results:
+    row = ROWS[name]
+    with running(row.task.training(row.warm_up + 3 * row.steps) | {"waitForAllActors": True}) as run:
+        first, *_, last = [found for found in finished(run).rows if found["steps"] >= row.warm_up]
+    return {f"{name}: Rollcast": (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"])}
+
+
+def zoo_peer(name: str, peer: str) -> Results:
+    use_all_cores()
+    (task, warm_up, steps), training = ROWS[name], ROWS[name].task.training()
+    settings = copy.deepcopy(task.theirs)
+    model = make_model(peer, *training["algorithm"], training["env"]["id"], task.envs, settings, task.threads)
+    model.learn(warm_up)
+    before, start = model.num_timesteps, time.perf_counter()
+    model.learn(steps if peer == "SBX" else steps // 2, reset_num_timesteps=False)
+    return {f"{name}: {peer}": (model.num_timesteps - before) / (time.perf_counter() - start)}
+
+
+def rltools() -> Results:
+    """Its PPO has no discrete actions and it has no DQN, so only SAC can do the same work."""
+    use_all_cores()
     import gymnasium
-    import numpy as np
 
-    envs = [gymnasium.make(ENV, disable_env_checker=True) for _ in range(ENVS)]
-    for seed, env in enumerate(envs):
-        env.reset(seed=seed)
-    plan = np.random.default_rng(0).integers(2, size=(ROUNDS * STEPS, ENVS)).tolist()
+    def make_env() -> object:
+        env = gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), -1, 1)  # type: ignore[arg-type]
+        env.reset(seed=0)
+        return env
+
+    sizes = dict.fromkeys(("ACTOR_BATCH_SIZE", "CRITIC_BATCH_SIZE", "ACTOR_HIDDEN_DIM", "CRITIC_HIDDEN_DIM"), 256)
+    state = import_module("rltools").SAC(make_env, enable_evaluation=False, N_WARMUP_STEPS=100, **sizes).State(0)
+    _, warm_up, steps = ROWS[SAC]
+    for _ in range(warm_up):
+        state.step()
     start = time.perf_counter()
-    for actions in plan:
-        for env, action in zip(envs, actions, strict=True):
-            _, _, terminated, truncated, _ = env.step(action)
-            if terminated or truncated:
-                env.reset()
-    return {_STEPPING: ROUNDS * ROUND / (time.perf_counter() - start)}
-
-
-def bare_update() -> Results:
-    """Times the gradient steps alone, in plain torch with fused Adam."""
-    import torch
-    from torch import nn
-
-    policy, critic = networks = nn.ModuleList([mlp(2), mlp(1)])
-    optimizer = torch.optim.Adam(networks.parameters(), fused=True)
-    rows, actions, (old, advantages, targets) = (
-        torch.randn(ROUND, 4),
-        torch.randint(2, (ROUND, 1)),
-        torch.randn(3, ROUND, 1),
-    )
-    start = time.perf_counter()
-    for _ in range(ROUNDS * EPOCHS):
-        for chosen in torch.split(torch.randperm(ROUND), MINIBATCH):
-            seen, advantage = rows[chosen], advantages[chosen]
-            ratio = (policy(seen).log_softmax(1).gather(1, actions[chosen]) - old[chosen]).exp()
-            loss = -torch.minimum(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage).mean()
-            optimizer.zero_grad()
-            torch.autograd.backward(loss + 0.5 * nn.functional.mse_loss(critic(seen), targets[chosen]))
-            nn.utils.clip_grad_norm_(networks.parameters(), 0.5)
-            optimizer.step()
-    return {_UPDATE: ROUNDS * ROUND / (time.perf_counter() - start)}
+    for _ in range(steps // 2):
+        state.step()
+    return {f"{SAC}: RLtools": steps // 2 / (time.perf_counter() - start)}
 
 
 def ratios(measured: Results) -> Results:
-    peer = max(measured[name] for name in ("Stable-Baselines3", "TorchRL", "Tianshou"))
+    others = [key.split(": ") for key in measured if not key.endswith("Rollcast")]
     return {
-        "policyLag 1, against the fastest peer": measured["policyLag 1"] / peer,
-        "policyLag 0, against the fastest peer": measured["policyLag 0"] / peer,
-        "policyLag 1, batched, against the fastest peer": measured["policyLag 1, batched"] / peer,
-        "policyLag 1, against the slower of the two bare parts": measured["policyLag 1"]
-        / min(measured[_STEPPING], measured[_UPDATE]),
+        f"{name}: against {peer}": measured[f"{name}: Rollcast"] / measured[f"{name}: {peer}"] for name, peer in others
     }
 
 
-# Rollcast runs next to the fastest peer, so that the machine has drifted least between them.
+# Rollcast runs next to SBX, so that the machine has drifted least between them.
 BENCHMARK = Benchmark(
     "steps/s",
     [
-        bare_stepping,
-        bare_update,
-        partial(rollcast, 1),
-        peers.stable_baselines3,
-        partial(rollcast, 0),
-        partial(rollcast, 1, batched=True),
-        peers.torchrl,
-        peers.tianshou,
+        *(
+            measurement
+            for name in ROWS
+            for measurement in (partial(rollcast, name), *(partial(zoo_peer, name, peer) for peer in MODULES))
+        ),
+        rltools,
+        partial(peers.torchrl, f"{LARGE}: TorchRL"),
+        partial(peers.tianshou, f"{LARGE}: Tianshou"),
     ],
     ratios,
 )

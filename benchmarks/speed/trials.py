@@ -19,7 +19,7 @@ class Benchmark:
 
     unit: str
     measurements: Sequence[Callable[[], Results]]
-    """Each measurement runs in a new process, with one thread for arithmetic."""
+    """Each measurement runs in a new process, with one thread for arithmetic unless it calls `use_all_cores`."""
     ratios: Callable[[Results], Results]
     ratio_unit: str = "x"
 
@@ -34,9 +34,15 @@ def run_trials(benchmark: Benchmark, trials: int) -> None:
                 measured |= pool.submit(measurement).result()
         results.append(measured)
         seen = "; ".join(f"{name}: {value:,.1f}" for name, value in measured.items())
-        print(f"Trial {trial} of {trials}. {seen}", file=sys.stderr)
+        print(f"Trial {trial} of {trials}. {seen}", file=sys.stderr, flush=True)
     _print(results, f" {benchmark.unit}".rstrip(), ",.1f")
     _print([benchmark.ratios(measured) for measured in results], benchmark.ratio_unit, ".2f")
+
+
+def use_all_cores() -> None:
+    """Lifts the limit of one thread for this measurement. Call it before the library is imported."""
+    for name in THREAD_VARIABLES:
+        os.environ.pop(name, None)
 
 
 def _print(results: Sequence[Results], unit: str, style: str) -> None:

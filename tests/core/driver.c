@@ -29,20 +29,25 @@ static void train(MLP mlp) {
     float *weights = array(size, 0.2f), *gradient = array(size, 0), *target = array(size, 1);
     float *logits = array(rows * options, 0), *p = array(rows * options, 0), *logs = array(rows * options, 0);
     float *entropies = array(rows, 0), *inner = array(rows * mlp.sizes[0], 0), *scratch = array(rows * hidden, 0);
-    float *sample_scratch = array(2 * rows * options, 0);
+    float *sample_scratch = array(2 * rows * options, 0), *saved = array(rows * (2 * options + 1), 0);
     Adam adam = {weights, array(size, 0), array(size, 0), gradient, size, .epsilon = 1e-5f};
+    mlp.parameter_count = size;
     mlp.parameters = weights, mlp.inputs = array(rows * mlp.sizes[0], 2), mlp.hidden = array(rows * hidden, 0);
     double uniforms[rows];
     int64_t choices[rows];
     for (uint64_t step = 1; step <= 3; step++) {
-        mlp_forward(&mlp, logits);
+        MLP both[2] = {mlp, mlp};
+        both[0].outputs = logits, both[1].outputs = logs, both[1].hidden = scratch;
+        run_mlps(both, 2);
         if (options > 1) logits[0] = -INFINITY;
         for (size_t i = 0; i < rows; i++) uniforms[i] = draw() / 0x1p24;
         sample(rows, options, logits, uniforms, sample_scratch, choices, entropies);
-        softmax(rows, options, logits, p, logs, entropies);
-        mlp_backward(&mlp, p, scratch, gradient, inner);
+        evaluate_choices(&(Choices){rows, options, choices, saved}, logits, entropies);
+        choices_gradient(&(Choices){rows, options, choices, saved}, entropies, 0.1f, p);
+        both[0].output_gradient = p, both[0].scratch = scratch, both[0].gradient = gradient, both[0].input_gradient = inner;
+        run_mlps(both, 1);
         adam_step(&adam, step, 0.01, step == 2 ? INFINITY : 0.5);
-        kernels->lerp(target, weights, size, 0.25f);
+        lerp(target, weights, size, 0.25f);
         record(choices, sizeof choices), record(entropies, 4 * rows), record(inner, 4 * rows * mlp.sizes[0]);
     }
     record(weights, 4 * size), record(target, 4 * size);
@@ -67,10 +72,10 @@ int main(void) {
             kernels = found[i], state = 1, hash = 14695981039346656037u, offset = (size_t)threads;
             set_threads(threads);
             functions();
-            train((MLP){1, {1, 1}, 1, TANH});
-            train((MLP){3, {4, 64, 64, 2}, 401, TANH});
-            train((MLP){3, {7, 270, 131, 5}, 35, RELU});
-            train((MLP){2, {300, 48, 33}, 13, TANH});
+            train((MLP){1, {1, 1}, 1, .activation = TANH});
+            train((MLP){3, {4, 64, 64, 2}, 401, .activation = TANH});
+            train((MLP){3, {7, 270, 131, 5}, 35, .activation = RELU});
+            train((MLP){2, {300, 48, 33}, 13, .activation = TANH});
             printf("%s %d %016llx\n", kernels->name, threads, (unsigned long long)hash);
             while (allocated) free(allocations[--allocated]);
         }

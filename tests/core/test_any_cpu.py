@@ -15,7 +15,14 @@ from tests.core.portable_jobs import COMMON, CORE_JOBS, TORCH_JOBS
 from tests.helpers.system import ROOT, program
 
 # These must not change by accident: a run that a later release resumes or verifies depends on them.
-HASHES = {}
+HASHES = {
+    "ppo": "003d1a436fe9a056",
+    "impala": "20c71e64b302e5eb",
+    "dqn": "9ec51b8e299e5bff",
+    "sac": "a5fb7a0aec051616",
+    "cnn": "e062da1081a24778",
+    "lstm": "8aae3185178969c6",
+}
 RECORDED_WITH = {"gymnasium": "1.4.0", "numpy": "2.4.6", "torch": "2.13.0"}
 EMULATED = ["Haswell", "EPYC-Rome"]
 SITE = """

@@ -10,7 +10,7 @@ from scripts.build_core import build
 from tests.helpers.system import program
 
 # Every stored run depends on these bits. If this hash must change, so must the fingerprint.
-HASH = "81789a938574e6d4"
+HASH = "6c2852a084b6e1eb"
 SANITIZERS = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 X86, ARM = [], ["qemu-aarch64"]
 BUILDS = {

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from rollcast import core
 from rollcast.core import _native, stand_in
-from rollcast.core.functions import exp, log, matmul, normal, sample_categorical, softmax, tanh
+from rollcast.core.functions import exp, log, matmul, normal, sample_categorical, tanh
 from rollcast.core.mlp import CoreMLP
 
 SIZES = st.integers(1, 80) | st.sampled_from([255, 257, 400])
@@ -99,7 +99,6 @@ def test_samples_follow_the_softmax_and_never_take_a_forbidden_option(implementa
     implementation.sample(logits, np.linspace(0, 1 - 2**-53, 1001), choices, log_probs)
     assert np.bincount(choices, minlength=5).tolist() == [0, 269, 0, 732, 0]
     np.testing.assert_allclose(np.exp(log_probs[[0, -1]]), [1 / (1 + np.e), np.e / (1 + np.e)], rtol=1e-6)
-    assert softmax(logits)[2][0] == pytest.approx(0.582203, rel=1e-5)
 
 
 def test_a_nan_is_passed_on():
@@ -109,8 +108,8 @@ def test_a_nan_is_passed_on():
 @pytest.mark.parametrize("activation", ["tanh", "relu"])
 def test_the_stand_in_computes_what_the_core_does(activation):
     mlp, outputs = CoreMLP([5, 33, 7, 2], activation).initialize(np.random.default_rng(0), None), floats(9, 2)
-    stand_in.mlp_forward(mlp.sizes, activation == "tanh", mlp.parameters, floats(9, 5), None, outputs)
-    np.testing.assert_allclose(outputs, mlp.forward(floats(9, 5)), atol=1e-6)
+    stand_in.mlp_forward((mlp.sizes, activation == "tanh", mlp.parameters, floats(9, 5), None, outputs))
+    np.testing.assert_allclose(outputs, mlp.infer(floats(9, 5)), atol=1e-6)
 
 
 @pytest.mark.parametrize("sizes", [(1, 1), (4, 64), (64, 3), (100, 100)])
@@ -135,11 +134,14 @@ SQUARE, VECTOR = floats(4, 4), floats(16)
         ("matmul", (None, SQUARE, VECTOR), "a must be a contiguous array"),
         ("apply", (0, VECTOR, np.frombuffer(bytes(64), "f4")), "results must be a writable"),
         ("apply", (9, VECTOR, SQUARE), "function is unknown"),
-        ("mlp_forward", ((4,), True, VECTOR, SQUARE, floats(0), floats(4)), "sizes must have 2 to 41"),
-        ("mlp_forward", ((4, -1), True, VECTOR, SQUARE, floats(0), floats(4)), "sizes must be integers"),
-        ("mlp_forward", ((4, "1"), True, VECTOR, SQUARE, floats(0), floats(4)), "sizes must be integers"),
-        ("mlp_forward", ((3, 4), True, VECTOR, SQUARE, floats(0), floats(4, 4)), "inputs has the wrong number"),
-        ("mlp_forward", ((4, 4), True, VECTOR, SQUARE, floats(0), floats(4, 4)), "parameters has the wrong size"),
+        ("mlp_forward", (((4,), True, VECTOR, SQUARE, floats(0), floats(4)),), "sizes must have 2 to 41"),
+        ("mlp_forward", (((4, -1), True, VECTOR, SQUARE, floats(0), floats(4)),), "sizes must be integers"),
+        ("mlp_forward", (((4, "1"), True, VECTOR, SQUARE, floats(0), floats(4)),), "sizes must be integers"),
+        ("mlp_forward", (((3, 4), True, VECTOR, SQUARE, floats(0), floats(4, 4)),), "inputs has the wrong number"),
+        ("mlp_forward", (((4, 4), True, VECTOR, SQUARE, floats(0), floats(4, 4)),), "parameters has the wrong size"),
+        ("mlp_backward", (VECTOR,), "each network must be a tuple"),
+        ("mlp_backward", (), "takes 1 to 4 networks"),
+        ("evaluate_choices", (SQUARE, np.arange(1, 5), floats(36), floats(4)), "choices must be among the options"),
         ("sample", (SQUARE, floats(4), np.empty(4, int), floats(4)), "uniforms must be float64"),
         ("adam", (floats(4), floats(4), floats(4), floats(4), 0, 0.1, 1e-5, 1), "step must be at least 1"),
         ("lerp", (VECTOR, floats(3), 0.5), "sources has the wrong size"),

@@ -7,7 +7,8 @@ import numpy as np
 from rollcast.algorithms.base import AlgorithmConfig
 from rollcast.algorithms.core_algorithm import CoreAlgorithm, CoreObsBatch, mean
 from rollcast.algorithms.on_policy import OnPolicyAlgorithm
-from rollcast.core.functions import exp, softmax
+from rollcast.core.functions import exp, native
+from rollcast.core.mlp import backward, forward
 from rollcast.core.networks import CoreNetworks, CoreVector
 from rollcast.envs.spaces import Array
 from rollcast.envs.trajectory import Trajectory
@@ -22,29 +23,25 @@ class _Choices:
     """The discrete choices of a batch of actions, each under a softmax."""
 
     def __init__(self, logits: Array, choices: Array, counts: tuple[int, ...]) -> None:
-        self._options = sum(counts)
-        rows, self._columns = len(logits), logit_columns(counts) if len(counts) > 1 else None
-        if self._columns is not None:  # Each choice becomes a row, which is padded with impossible options.
+        rows, self._counts = len(logits), counts
+        if counts[1:]:  # Each choice becomes a row, which is padded with impossible options.
             padded = np.concatenate([logits, np.full((rows, 1), -np.inf, np.float32)], axis=1)
-            logits = padded.take(self._columns, 1).reshape(-1, max(counts))
-        self._probabilities, self._logs, self._entropies = softmax(np.ascontiguousarray(logits))
-        self._chosen = np.arange(0, logits.size, logits.shape[1]) + choices.ravel().astype(np.int64, copy=False)
-        chosen = self._logs.take(self._chosen)
-        self.log_probs = chosen if self._columns is None else chosen.reshape(rows, -1).sum(axis=1)
-        self.entropy = mean(self._entropies) * len(counts)
+            logits = padded.take(logit_columns(counts), 1).reshape(-1, max(counts))
+        self._choices = np.ascontiguousarray(choices, np.int64)
+        self._saved, chosen = np.empty(2 * logits.size + len(logits), np.float32), np.empty(len(logits), np.float32)
+        native.evaluate_choices(np.ascontiguousarray(logits), self._choices, self._saved, chosen)
+        self.log_probs = chosen.reshape(rows, -1).sum(axis=1) if counts[1:] else chosen
+        self.entropy = mean(self._saved[-len(logits) :]) * len(counts)
 
     def gradient(self, log_prob_gradient: Array, entropy_gradient: float) -> Array:
         """Returns the gradient `[B, options]` of the logits."""
-        rows, columns = len(log_prob_gradient), self._columns
-        outer = log_prob_gradient if columns is None else log_prob_gradient.repeat(len(columns))
-        factors = -outer[:, None]
-        if entropy_gradient:
-            factors = factors - entropy_gradient / rows * (self._logs + self._entropies[:, None])
-        gradient = self._probabilities * factors
-        gradient.ravel()[self._chosen] += outer
-        if columns is None:
+        rows, counts = len(log_prob_gradient), self._counts
+        outer = log_prob_gradient.repeat(len(counts)) if counts[1:] else log_prob_gradient
+        gradient = np.empty((len(outer), max(counts)), np.float32)
+        native.choices_gradient(self._choices, self._saved, outer, entropy_gradient / rows, gradient)
+        if not counts[1:]:
             return gradient
-        return gradient.reshape(rows, -1).take(np.flatnonzero(columns < self._options), 1)
+        return gradient.reshape(rows, -1).take(np.flatnonzero(logit_columns(counts) < sum(counts)), 1)
 
 
 class _Gaussians:
@@ -65,7 +62,7 @@ class _Gaussians:
 
 
 class CoreOnPolicyAlgorithm(OnPolicyAlgorithm, CoreAlgorithm):
-    """A subclass calls `evaluate_actions`, `backward_policy` and `backward_critic`, and then steps `optimizer`."""
+    """A subclass calls `evaluate` and `backward`, and then steps `optimizer`."""
 
     def __init__(self, config: AlgorithmConfig) -> None:
         super().__init__(config)
@@ -78,34 +75,30 @@ class CoreOnPolicyAlgorithm(OnPolicyAlgorithm, CoreAlgorithm):
     def observations_and_values(self, packed: Array, trajectory: Trajectory) -> tuple[CoreObsBatch, Array]:
         observations = self.obs_batch(packed)
         parts = np.split(observations.rows, range(_VALUE_ROWS, len(packed), _VALUE_ROWS))
-        return observations, np.concatenate([self.critic.forward(rows) for rows in parts]).ravel()
+        return observations, np.concatenate([self.critic.infer(rows) for rows in parts]).ravel()
 
-    def evaluate_actions(self, observations: CoreObsBatch, actions: Array) -> tuple[Array, float]:
-        """Returns the log probability `[B]` of each action, and the policy's mean entropy over the batch."""
-        space, outputs = self.spaces.action, self.policy.forward(observations.rows)
+    def evaluate(self, observations: CoreObsBatch, actions: Array) -> tuple[Array, float, Array]:
+        """Returns the log probability `[B]` of each action, the mean entropy, and the critic's values `[B]`."""
+        space = self.spaces.action
+        outputs, values = forward((self.policy, observations.rows), (self.critic, observations.rows))
         if self.log_std is None:
             self._choices = _Choices(observations.masked(outputs), actions, space.counts)
-            return self._choices.log_probs, self._choices.entropy
-        choices, values = actions[:, : len(space.counts)], actions[:, len(space.counts) :]
-        self._gaussians = gaussians = _Gaussians(outputs[:, space.options :], values, self.log_std.parameters)
-        if not space.counts:
-            return gaussians.log_probs, gaussians.entropy
-        self._choices = _Choices(observations.masked(outputs[:, : space.options]), choices, space.counts)
-        return self._choices.log_probs + gaussians.log_probs, self._choices.entropy + gaussians.entropy
+            return self._choices.log_probs, self._choices.entropy, values.ravel()
+        choices, continuous = actions[:, : len(space.counts)], actions[:, len(space.counts) :]
+        self._gaussians = _Gaussians(outputs[:, space.options :], continuous, self.log_std.parameters)
+        log_probs, entropy = self._gaussians.log_probs, self._gaussians.entropy
+        if space.counts:
+            self._choices = _Choices(observations.masked(outputs[:, : space.options]), choices, space.counts)
+            log_probs, entropy = self._choices.log_probs + log_probs, self._choices.entropy + entropy
+        return log_probs, entropy, values.ravel()
 
-    def backward_policy(self, log_prob_gradient: Array, entropy_gradient: float) -> None:
-        """Takes the loss's gradients for the two results of `evaluate_actions`, and writes that of the policy."""
+    def backward(self, log_prob_gradient: Array, entropy_gradient: float, value_gradient: Array) -> None:
+        """Takes the loss's gradients for the three results of `evaluate`, and writes those of the networks."""
         parts = [self._choices.gradient(log_prob_gradient, entropy_gradient)] if self.spaces.action.counts else []
         if self.log_std is not None:
             means_gradient, self.log_std.gradient[:] = self._gaussians.gradients(log_prob_gradient, entropy_gradient)
             parts.append(means_gradient)
-        self.policy.backward(np.concatenate(parts, axis=1) if parts[1:] else parts[0])
-
-    def backward_critic(self, observations: CoreObsBatch, targets: Array, coefficient: float) -> float:
-        """Returns the critic's mean squared error, and writes the gradient of `coefficient` times that."""
-        errors = self.critic.forward(observations.rows).ravel() - targets
-        self.critic.backward(errors * (2 * coefficient / len(errors)))
-        return mean(errors * errors)
+        backward((self.policy, np.concatenate(parts, axis=1) if parts[1:] else parts[0]), (self.critic, value_gradient))
 
     def extra_arrays(self) -> Mapping[str, Arrays]:
         return {"adam": self.optimizer.views()}

@@ -9,6 +9,7 @@ import numpy as np
 from rollcast.algorithms.base import AlgorithmConfig
 from rollcast.algorithms.core_algorithm import CoreAlgorithm, CoreObsBatch, mean
 from rollcast.algorithms.off_policy import OffPolicyAlgorithm, ReplayBatch
+from rollcast.core.mlp import backward, forward
 from rollcast.core.networks import CoreNetworks
 from rollcast.envs.spaces import Array
 from rollcast.envs.trajectory import Trajectory
@@ -79,9 +80,8 @@ class CoreDQN(BaseDQN, CoreAlgorithm):
         gradient = np.zeros_like(all_q_values)
         gradient[taken] = slopes = slopes / len(slopes)
         if self.settings.dueling:
-            self.online.mlp("critic").backward(slopes)
             gradient -= slopes[:, None] / gradient.shape[1]
-        self.online.mlp("policy").backward(gradient)
+        backward(*zip(self.online.mlps, (gradient, slopes), strict=False))
         self.optimizer.step(learning_rate, self.settings.max_grad_norm, batch.batch_fraction)
         return {"valueLoss": mean(losses), "meanQ": mean(q_values)}
 
@@ -99,7 +99,7 @@ class CoreDQN(BaseDQN, CoreAlgorithm):
         return {"adam": self.optimizer.views(), "target": self.target.views()}
 
     def _q_values(self, networks: CoreNetworks, observations: CoreObsBatch) -> Array:
-        q_values = networks.mlp("policy").forward(observations.rows)
-        if self.settings.dueling:
-            q_values += networks.mlp("critic").forward(observations.rows) - q_values.mean(1, keepdims=True)
+        q_values, *state_values = forward(*[(mlp, observations.rows) for mlp in networks.mlps])
+        if state_values:
+            q_values += state_values[0] - q_values.mean(1, keepdims=True)
         return observations.masked(q_values)

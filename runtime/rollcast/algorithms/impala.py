@@ -56,9 +56,10 @@ class CoreIMPALA(BaseIMPALA, CoreOnPolicyAlgorithm):
 
     def gradient_step(self, batch: OnPolicyBatch, learning_rate: float, context: UpdateContext) -> dict[str, float]:
         settings, actions = self.settings, self.tensor(batch.trajectory.actions[batch.trajectory.valid])
-        log_probs, entropy = self.evaluate_actions(batch.observations, actions)
+        entropy_coefficient, rows = value_at(settings.entropy_coefficient, context.progress), len(actions)
+        log_probs, entropy, values = self.evaluate(batch.observations, actions)
         targets, advantages = self.targets_and_advantages(batch, log_probs)
-        self.backward_policy(advantages / -len(advantages), -value_at(settings.entropy_coefficient, context.progress))
-        value_loss = self.backward_critic(batch.observations, targets, settings.value_coefficient)
+        errors = values - targets
+        self.backward(advantages / -rows, -entropy_coefficient, errors * (2 * settings.value_coefficient / rows))
         self.optimizer.step(learning_rate, settings.max_grad_norm, batch.batch_fraction)
-        return {"policyLoss": -mean(log_probs * advantages), "valueLoss": value_loss, "entropy": entropy}
+        return {"policyLoss": -mean(log_probs * advantages), "valueLoss": mean(errors * errors), "entropy": entropy}

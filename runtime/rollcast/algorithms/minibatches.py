@@ -48,12 +48,15 @@ def minibatches(
     sums = np.zeros((-(-total_rows // size), 3))
     if batch_fraction:
         sums[: len(own)] = own
-    own_counts, spans = sums[:, 0].tolist(), list(zip(starts.tolist(), (starts + lengths).tolist(), strict=True))
-    for index, (count, total, squares) in enumerate(dist.all_reduce_array(sums).tolist()):
+    counts, totals, squares = dist.all_reduce_array(sums).T
+    # A minibatch of one row is left as it is.
+    several, divisors = counts > 1, np.maximum(counts, 2)
+    means = np.where(several, totals / divisors, 0)
+    stds = np.where(several, np.sqrt(np.maximum(squares - totals * means, 0) / (divisors - 1)) + 1e-8, 1)
+    used = np.minimum(np.arange(len(own)), len(sums) - 1).repeat(lengths)
+    standardized = ((shuffled - means[used]) / stds[used]).astype(np.float32)
+    spans = [*map(slice, starts.tolist(), (starts + lengths).tolist())]
+    for index, (own_count, count) in enumerate(zip(sums[:, 0].tolist(), counts.tolist(), strict=True)):
         if count:
-            span = slice(*spans[min(index, len(spans) - 1)])
-            values = shuffled[span]
-            if count > 1:
-                std = math.sqrt(max(squares - total * total / count, 0) / (count - 1))
-                values = (values - total / count) / (std + 1e-8)
-            yield Minibatch(order[span], values, own_counts[index] / count)
+            span = spans[min(index, len(spans) - 1)]
+            yield Minibatch(order[span], standardized[span], own_count / count)

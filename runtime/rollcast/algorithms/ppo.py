@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rollcast.algorithms.core_actor_critic import CoreOnPolicyAlgorithm
-from rollcast.algorithms.core_algorithm import mean
 from rollcast.algorithms.minibatches import minibatches
 from rollcast.algorithms.on_policy import OnPolicyAlgorithm
 from rollcast.algorithms.returns import gae
@@ -83,19 +82,21 @@ class CorePPO(BasePPO, CoreOnPolicyAlgorithm):
         clip_range = value_at(settings.clip_range, context.progress)
         entropy_coefficient = value_at(settings.entropy_coefficient, context.progress)
 
-        log_probs, entropy = self.evaluate_actions(samples.observations, samples.actions)
+        log_probs, entropy, values = self.evaluate(samples.observations, samples.actions)
         log_ratio = log_probs - samples.old_log_probs
         ratio = exp(log_ratio)
         clipped = np.minimum(np.maximum(ratio, 1 - clip_range), 1 + clip_range)
         gain, clipped_gain = ratio * samples.advantages, clipped * samples.advantages
         # The gain is its own derivative by the log probability. Where the clipped gain is lower, there is none.
-        self.backward_policy(np.where(gain <= clipped_gain, gain, 0) / -rows, -entropy_coefficient)
-        value_loss = self.backward_critic(samples.observations, samples.returns, settings.value_coefficient)
+        log_prob_gradient, errors = gain * (gain <= clipped_gain) / -rows, values - samples.returns
+        self.backward(log_prob_gradient, -entropy_coefficient, errors * (2 * settings.value_coefficient / rows))
         self.optimizer.step(learning_rate, settings.max_grad_norm, batch_fraction)
+        terms = np.minimum(gain, clipped_gain), errors * errors, ratio - 1 - log_ratio, ratio != clipped
+        objective, squares, divergence, beyond = np.add.reduce(np.array(terms), axis=1).tolist()
         return {
-            "policyLoss": -mean(np.minimum(gain, clipped_gain)),
-            "valueLoss": value_loss,
+            "policyLoss": -objective / rows,
+            "valueLoss": squares / rows,
             "entropy": entropy,
-            "approximateKl": mean(ratio - 1 - log_ratio),
-            "clipFraction": np.count_nonzero(ratio != clipped) / rows,
+            "approximateKl": divergence / rows,
+            "clipFraction": beyond / rows,
         }

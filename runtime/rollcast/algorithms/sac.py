@@ -9,6 +9,7 @@ from rollcast.algorithms.base import AlgorithmConfig
 from rollcast.algorithms.core_algorithm import CoreAlgorithm, mean
 from rollcast.algorithms.off_policy import OffPolicyAlgorithm, ReplayBatch
 from rollcast.core.functions import exp, log, normal, tanh
+from rollcast.core.mlp import backward, forward, input_gradients
 from rollcast.core.networks import CoreNetworks, CoreVector
 from rollcast.envs.spaces import Array
 from rollcast.errors import UnfixableError
@@ -16,7 +17,6 @@ from rollcast.interfaces import Arrays, UpdateContext
 from rollcast.policies.heads import HALF_LOG_TWO_PI, LOG_STD_BOUNDS, unscale_actions
 from rollcast.spec.algorithms import SACSettings
 
-_CRITICS = ("critic", "critic2")
 _LOG_4 = 1.3862943611198906
 
 
@@ -59,7 +59,7 @@ class CoreSAC(BaseSAC, CoreAlgorithm):
         inputs, size = self.spaces.observation.size, self.spaces.action.size
         self.policy, self.log_alpha = self.mlp(inputs, 2 * size), CoreVector(1, 0)
         self.actor, self.temperature = CoreNetworks({"policy": self.policy}), CoreNetworks({"log": self.log_alpha})
-        self.critics = CoreNetworks({name: self.mlp(inputs + size, 1) for name in _CRITICS})
+        self.critics = CoreNetworks({name: self.mlp(inputs + size, 1) for name in ("critic", "critic2")})
         self.networks, self.target = [self.actor, self.critics], self.critics.copy()
         self.actor_optimizer, self.critic_optimizer = self.adam(self.actor), self.adam(self.critics)
         self.temperature_optimizer = self.adam(self.temperature)
@@ -73,8 +73,7 @@ class CoreSAC(BaseSAC, CoreAlgorithm):
         targets = self.td_targets(batch, alpha, next_noise)
         q_values = self._q_values(self.critics, rows, unscale_actions(self.spaces.action, batch.actions))
         errors = q_values - targets
-        for name, own_errors in zip(_CRITICS, errors, strict=True):
-            self.critics.mlp(name).backward(own_errors / count)
+        backward(*zip(self.critics.mlps, errors / count, strict=True))
         self.critic_optimizer.step(learning_rate, batch_fraction=fraction)
 
         sample = self._act(rows, noise)
@@ -116,7 +115,7 @@ class CoreSAC(BaseSAC, CoreAlgorithm):
         }
 
     def _act(self, rows: Array, noise: Array) -> _Sample:
-        outputs, size = self.policy.forward(rows), noise.shape[1]
+        [outputs], size = forward((self.policy, rows)), noise.shape[1]
         log_std = np.minimum(np.maximum(outputs[:, size:], LOG_STD_BOUNDS[0]), LOG_STD_BOUNDS[1])
         offsets = noise * exp(log_std)
         unsquashed = outputs[:, :size] + offsets
@@ -129,16 +128,14 @@ class CoreSAC(BaseSAC, CoreAlgorithm):
     def _q_values(self, critics: CoreNetworks, rows: Array, actions: Array) -> Array:
         """Returns `[2, B]`. The critics have seen only -1 where the action cannot vary, so that is what they get."""
         inputs = np.concatenate([rows, np.where(self.can_vary, actions, -1)], axis=1)
-        return np.array([critics.mlp(name).forward(inputs).ravel() for name in _CRITICS])
+        return np.array(forward(*[(critic, inputs) for critic in critics.mlps]))[..., 0]
 
     def _backward_actor(self, sample: _Sample, first_is_lower: Array, alpha: float) -> None:
         """Writes the gradient of the mean of alpha times the log probability, less the lower of the two Q values."""
         (count, size), actions = sample.actions.shape, sample.actions
-        first, second = (
-            self.critics.mlp(name).input_gradient(chosen.astype(np.float32))[:, -size:]
-            for name, chosen in zip(_CRITICS, (first_is_lower, ~first_is_lower), strict=True)
-        )
-        means_gradient = 2 * alpha * actions - (first + second) * (1 - actions * actions)
+        chosen = np.array([first_is_lower, ~first_is_lower], np.float32)
+        first, second = input_gradients(*zip(self.critics.mlps, chosen, strict=True))
+        means_gradient = 2 * alpha * actions - (first + second)[:, -size:] * (1 - actions * actions)
         log_std_gradient = (means_gradient * sample.offsets - alpha) * sample.unclipped
         gradient = np.concatenate([means_gradient * self.can_vary, log_std_gradient * self.can_vary], axis=1)
-        self.policy.backward(gradient / count)
+        backward((self.policy, gradient / count))

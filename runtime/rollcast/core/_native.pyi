@@ -4,24 +4,19 @@ from numpy.typing import NDArray
 
 _Array = NDArray[Any]
 
-def mlp_forward(
-    sizes: tuple[int, ...], tanh: bool, parameters: _Array, inputs: _Array, hidden: _Array, outputs: _Array, /
-) -> None: ...
-def mlp_backward(
-    sizes: tuple[int, ...],
-    tanh: bool,
-    parameters: _Array,
-    inputs: _Array,
-    hidden: _Array,
-    output_gradient: _Array,
-    scratch: _Array,
-    gradient: _Array | None,
-    input_gradient: _Array | None,
-    /,
-) -> None: ...
+# The sizes, whether the activation is tanh and not ReLU, and then the parameters, inputs, hidden layers and outputs.
+_Forward = tuple[tuple[int, ...], bool, _Array, _Array, _Array, _Array]
+# In place of the outputs it has their gradient, scratch memory, and the gradients of the parameters and of the inputs.
+_Backward = tuple[tuple[int, ...], bool, _Array, _Array, _Array, _Array, _Array, _Array | None, _Array | None]
+
+def mlp_forward(*networks: _Forward) -> None: ...
+def mlp_backward(*networks: _Backward) -> None: ...
 def matmul(a: _Array, b: _Array, result: _Array, /) -> None: ...
 def apply(function: int, values: _Array, results: _Array, /) -> None: ...
-def softmax(logits: _Array, probabilities: _Array, logs: _Array, entropies: _Array, /) -> None: ...
+def evaluate_choices(logits: _Array, choices: _Array, saved: _Array, log_probabilities: _Array, /) -> None: ...
+def choices_gradient(
+    choices: _Array, saved: _Array, outer: _Array, entropy_gradient: float, gradient: _Array, /
+) -> None: ...
 def sample(logits: _Array, uniforms: _Array, choices: _Array, logs: _Array, /) -> None: ...
 def adam(
     weights: _Array,

@@ -12,7 +12,7 @@ if TYPE_CHECKING or core.AVAILABLE:
 else:
     from rollcast.core import stand_in as native
 
-__all__ = ["Array", "exp", "log", "matmul", "native", "normal", "sample_categorical", "softmax", "tanh"]
+__all__ = ["Array", "exp", "log", "matmul", "native", "normal", "sample_categorical", "tanh"]
 
 Array = NDArray[Any]
 _EXP, _LOG, _TANH, _RELU, _NORMAL_QUANTILE = range(5)  # The order of `Function` in core.h.
@@ -40,14 +40,6 @@ def matmul(a: Array, b: Array) -> Array:
     """Multiplies two float32 matrices. Each must be contiguous, or the transpose of one that is."""
     native.matmul(a, b, result := np.empty((len(a), b.shape[1]), np.float32))
     return result
-
-
-def softmax(logits: Array) -> tuple[Array, Array, Array]:
-    """From logits `[B, options]`, returns the probabilities, their logarithms, and each row's entropy `[B]`."""
-    shape = logits.shape
-    results = np.empty(shape, np.float32), np.empty(shape, np.float32), np.empty(shape[0], np.float32)
-    native.softmax(logits, *results)
-    return results
 
 
 def sample_categorical(logits: Array, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -52,37 +53,46 @@ class CoreMLP:
                 weight[...] = gain * _orthogonal(rng, *weight.shape)
         return self
 
-    def forward(self, inputs: Array) -> Array:
-        """From float32 `[B, inputs]` to `[B, outputs]`. It keeps what `backward` needs until the next call."""
+    def infer(self, inputs: Array) -> Array:
+        """From float32 `[B, inputs]` to `[B, outputs]`. It keeps nothing, so several threads can call it at once."""
+        rows = len(inputs)
+        hidden, outputs = np.empty(rows * self._width, np.float32), np.empty((rows, self.sizes[-1]), np.float32)
+        native.mlp_forward((self.sizes, self._tanh, self.parameters, inputs, hidden, outputs))
+        return outputs
+
+    def _forward_call(self, inputs: Array) -> Any:
         rows = len(inputs)
         if len(self._hidden) != rows * self._width:
             self._hidden = np.empty(rows * self._width, np.float32)
         self._inputs, outputs = inputs, np.empty((rows, self.sizes[-1]), np.float32)
-        native.mlp_forward(self.sizes, self._tanh, self.parameters, inputs, self._hidden, outputs)
-        return outputs
+        return self.sizes, self._tanh, self.parameters, inputs, self._hidden, outputs
 
-    def infer(self, inputs: Array) -> Array:
-        """Like `forward`, but it keeps nothing, so that several threads can call it at once."""
-        rows = len(inputs)
-        hidden, outputs = np.empty(rows * self._width, np.float32), np.empty((rows, self.sizes[-1]), np.float32)
-        native.mlp_forward(self.sizes, self._tanh, self.parameters, inputs, hidden, outputs)
-        return outputs
-
-    def backward(self, output_gradient: Array) -> None:
-        """Takes the loss's gradient `[B, outputs]` for the last `forward`, and writes that of the parameters."""
-        self._backward(output_gradient, self.gradient, None)
-
-    def input_gradient(self, output_gradient: Array) -> Array:
-        """Like `backward`, but returns the gradient `[B, inputs]` of the inputs, and computes no other."""
-        self._backward(output_gradient, None, result := np.empty_like(self._inputs))
-        return result
-
-    def _backward(self, outer: Array, own: Array | None, inner: Array | None) -> None:
+    def _backward_call(self, outer: Array, own: Array | None, inner: Array | None) -> Any:
         if len(self._scratch) != len(self._hidden):
             self._scratch = np.empty_like(self._hidden)
-        native.mlp_backward(
-            self.sizes, self._tanh, self.parameters, self._inputs, self._hidden, outer, self._scratch, own, inner
-        )
+        return self.sizes, self._tanh, self.parameters, self._inputs, self._hidden, outer, self._scratch, own, inner
+
+
+def forward(*pairs: tuple[CoreMLP, Array]) -> list[Array]:
+    """Runs up to four MLPs side by side, each on its inputs `[B, inputs]`, and returns their outputs `[B, outputs]`.
+
+    Each MLP keeps what `backward` needs, until it is given here again.
+    """
+    calls = [mlp._forward_call(inputs) for mlp, inputs in pairs]
+    native.mlp_forward(*calls)
+    return [call[-1] for call in calls]
+
+
+def backward(*pairs: tuple[CoreMLP, Array]) -> None:
+    """Takes MLPs with the loss's gradient for their last outputs, and writes the gradients of their parameters."""
+    native.mlp_backward(*[mlp._backward_call(outer, mlp.gradient, None) for mlp, outer in pairs])
+
+
+def input_gradients(*pairs: tuple[CoreMLP, Array]) -> list[Array]:
+    """Like `backward`, but returns the gradient `[B, inputs]` of each MLP's inputs, and computes no other."""
+    calls = [mlp._backward_call(outer, None, np.empty_like(mlp._inputs)) for mlp, outer in pairs]
+    native.mlp_backward(*calls)
+    return [call[-1] for call in calls]
 
 
 def _orthogonal(rng: np.random.Generator, rows: int, columns: int) -> Array:

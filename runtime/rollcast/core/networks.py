@@ -26,15 +26,11 @@ class CoreNetworks:
     def __init__(self, parts: Mapping[str, CoreMLP | CoreVector | None]) -> None:
         """Parts that are None are left out."""
         self.parts = {name: part for name, part in parts.items() if part is not None}
+        self.mlps = [part for part in self.parts.values() if isinstance(part, CoreMLP)]
         self.parameters = np.concatenate([part.parameters for part in self.parts.values()])
         self.gradient = np.zeros(len(self.parameters), np.float32)
         for name, span in self._spans().items():
             self.parts[name].parameters, self.parts[name].gradient = self.parameters[span], self.gradient[span]
-
-    def mlp(self, name: str) -> CoreMLP:
-        part = self.parts[name]
-        assert isinstance(part, CoreMLP)
-        return part
 
     def views(self, vector: Array | None = None) -> dict[str, Array]:
         """Returns views of `parameters`, or of another vector like it, by their names in a `state_dict`."""

@@ -19,9 +19,8 @@ def apply(function: int, values: Array, results: Array, /) -> None:
     results[...] = _FUNCTIONS[function](values)
 
 
-def mlp_forward(
-    sizes: tuple[int, ...], tanh: bool, parameters: Array, inputs: Array, hidden: Array, outputs: Array, /
-) -> None:
+def mlp_forward(network: tuple[tuple[int, ...], bool, Array, Array, Array, Array], /) -> None:
+    sizes, tanh, parameters, inputs, _, outputs = network
     for index, (rows, columns) in enumerate(pairwise(sizes)):
         if index:
             inputs = np.tanh(inputs) if tanh else np.maximum(inputs, 0)

@@ -48,14 +48,26 @@ typedef struct {
 
 // An MLP's parameters are one vector. Each layer has its weights [inputs, outputs], and then its biases.
 typedef struct {
-    size_t layers, sizes[MAX_LAYERS + 1], rows;
+    size_t layers, sizes[MAX_LAYERS + 1], rows, parameter_count;
     Function activation;
     const float *parameters, *inputs;
-    float *hidden;  // The outputs [rows, width] of each hidden layer in turn.
+    float *hidden;   // The outputs [rows, width] of each hidden layer in turn.
+    float *outputs;  // The forward pass writes this. The backward pass is the one with an `output_gradient`.
+    const float *output_gradient;
+    float *scratch, *gradient, *input_gradient;  // `scratch` is as large as `hidden`. Either gradient may be NULL.
 } MLP;
+
+// One choice in each row, under a softmax. `saved` has the probabilities [rows, options], their logarithms, and then
+// the entropies [rows].
+typedef struct {
+    size_t rows, options;
+    const int64_t *choices;
+    float *saved;
+} Choices;
 
 // threads.c
 void set_threads(int count);
+size_t thread_count(void);
 size_t parts_for(size_t work);
 void run_parts(void (*run)(const void *job, size_t part, size_t parts), const void *job, size_t parts);
 
@@ -63,9 +75,10 @@ void run_parts(void (*run)(const void *job, size_t part, size_t parts), const vo
 extern const Kernels *kernels;
 size_t available_kernels(const Kernels *found[3]);
 void multiply(const Product *);
-void mlp_forward(const MLP *, float *outputs);
-void mlp_backward(const MLP *, const float *output_gradient, float *scratch, float *gradient, float *input_gradient);
+void run_mlps(const MLP *, size_t count);
+void lerp(float *targets, const float *sources, size_t size, float share);
 void adam_step(Adam *, uint64_t step, double learning_rate, double max_norm);
-void softmax(size_t rows, size_t options, const float *logits, float *probabilities, float *logs, float *entropies);
+void evaluate_choices(const Choices *, const float *logits, float *log_probabilities);
+void choices_gradient(const Choices *, const float *log_probability_gradient, float entropy_gradient, float *gradient);
 void sample(size_t rows, size_t options, const float *logits, const double *uniforms, float *scratch, int64_t *choices,
             float *logs);

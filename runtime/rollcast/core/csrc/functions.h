@@ -49,14 +49,14 @@ INLINE float core_log(float x) {
 
 // This rational function was fitted for the least relative error up to 8, which is 7e-9 before rounding.
 INLINE float core_tanh(float x) {
-    x = x > 9.0f ? 9.0f : x;
-    x = x < -9.0f ? -9.0f : x;
-    float z = x * x;
+    // Positive floats are ordered like their bits. Compilers find the instruction for a minimum only with integers.
+    int32_t magnitude = (int32_t)(bits_of(x) & 0x7fffffffu), nine = 0x41100000, one = 0x3f800000;
+    float a = float_of((uint32_t)(magnitude < nine ? magnitude : nine)), z = a * a;
     float above = FMA(FMA(FMA(FMA(z, 1.52922901e-8f, 2.19390113e-5f), z, 3.57430684e-3f), z, 0.1344679f), z, 1.0f);
     float below = FMA(FMA(FMA(FMA(z, 8.54762789e-7f, 3.41570791e-4f), z, 2.617478e-2f), z, 0.467801183f), z, 1.0f);
-    float result = x * above / below;
-    result = result > 1.0f ? 1.0f : result;
-    return result < -1.0f ? -1.0f : result;
+    int32_t result = (int32_t)bits_of(a * above / below);
+    uint32_t nan = magnitude > 0x7f800000 ? 0x7fc00000u : 0;
+    return float_of((uint32_t)(result < one ? result : one) | (bits_of(x) & 0x80000000u) | nan);
 }
 
 // From a uniform draw, which is a multiple of 2^-24 below 1, to the standard normal quantile at the middle of its

@@ -100,7 +100,7 @@ static void strip(size_t rows, size_t width, size_t depth, Matrix a, Matrix b, M
         }
         any_tile(count, vectors, depth, &left, &b, &from, edge[0], PANEL);
         for (size_t j = 0; j < width; j++)
-            for (size_t i = 0; i < count; i++) c[(first + i) * c_row + j] = edge[i][j];
+            UNROLLED for (size_t i = 0; i < TILE_ROWS; i++) if (i < count) c[(first + i) * c_row + j] = edge[i][j];
     }
 }
 
@@ -172,7 +172,7 @@ static void adam(const Adam *job, size_t first, size_t end) {
     }
 }
 
-static void lerp(float *restrict targets, const float *restrict sources, size_t size, float share) {
+static void lerp_part(float *restrict targets, const float *restrict sources, size_t size, float share) {
     for (size_t i = 0; i < size; i++) targets[i] = share == 1.0f ? sources[i] : FMA(sources[i] - targets[i], share, targets[i]);
 }
 
@@ -189,5 +189,5 @@ static double sum_of_squares(const float *values, size_t size) {
 
 #define JOINED(a, b) a##b
 #define QUOTED(a) #a
-#define DEFINE(name) const Kernels JOINED(kernels_, name) = {QUOTED(name), multiply_part, apply, adam, lerp, sum_of_squares}
+#define DEFINE(name) const Kernels JOINED(kernels_, name) = {QUOTED(name), multiply_part, apply, adam, lerp_part, sum_of_squares}
 DEFINE(NAME);

@@ -7,7 +7,7 @@
 #include "core.h"
 
 // A call this small ends sooner than another thread could take the GIL and give it back.
-enum { MAX_ARRAYS = 8, MIN_WORK_WITHOUT_GIL = 1 << 16 };
+enum { MAX_MLPS = 4, MAX_ARRAYS = 8 * MAX_MLPS, MIN_WORK_WITHOUT_GIL = 1 << 16 };
 typedef enum { READ = 0, WRITE = 1, OPTIONAL = 2, STRIDED = 4 } Access;
 #define ANY_SIZE ((size_t)-1)
 
@@ -71,10 +71,11 @@ static PyObject *release(Arrays *arrays) {
         statement;                                                                         \
         if (state) PyEval_RestoreThread(state);                                            \
     }
+#define NO_ARRAYS(name) Arrays name; name.count = 0, name.size = 0, name.failed = false  // The views need no zeros.
 #define FUNCTION(name) static PyObject *py_##name(PyObject *module, PyObject *args)
 
 typedef struct {
-    size_t parameters, hidden, outputs;
+    size_t hidden, outputs;
 } Counts;
 
 static Counts take_mlp(Arrays *arrays, MLP *mlp, PyObject *sizes, int tanh, PyObject *parameters, PyObject *inputs) {
@@ -89,50 +90,54 @@ static Counts take_mlp(Arrays *arrays, MLP *mlp, PyObject *sizes, int tanh, PyOb
         long size = PyLong_AsLong(PyTuple_GetItem(sizes, (Py_ssize_t)i));
         if (size < 1 || size > 1 << 28) refuse(arrays, PyExc_ValueError, "sizes", "must be integers from 1 to 2^28");
         mlp->sizes[i] = (size_t)size;
-        counts.parameters += i ? (mlp->sizes[i - 1] + 1) * mlp->sizes[i] : 0;
+        mlp->parameter_count += i ? (mlp->sizes[i - 1] + 1) * mlp->sizes[i] : 0;
         counts.hidden += i > 1 ? counts.outputs : 0;
         counts.outputs = mlp->rows * mlp->sizes[i];
     }
     if (columns != mlp->sizes[0]) refuse(arrays, PyExc_ValueError, "inputs", "has the wrong number of columns");
-    mlp->parameters = take(arrays, parameters, "parameters", 'f', counts.parameters, READ);
+    mlp->parameters = take(arrays, parameters, "parameters", 'f', mlp->parameter_count, READ);
     return counts;
 }
 
-FUNCTION(mlp_forward) {
-    PyObject *sizes, *parameters, *inputs, *hidden, *outputs;
-    int tanh;
-    if (!PyArg_ParseTuple(args, "O!pOOOO", &PyTuple_Type, &sizes, &tanh, &parameters, &inputs, &hidden, &outputs)) return NULL;
-    Arrays arrays = {.count = 0};
-    MLP mlp;
-    Counts counts = take_mlp(&arrays, &mlp, sizes, tanh, parameters, inputs);
-    mlp.hidden = take(&arrays, hidden, "hidden", 'f', counts.hidden, WRITE);
-    float *results = take(&arrays, outputs, "outputs", 'f', counts.outputs, WRITE);
-    COMPUTE(arrays, mlp.rows * counts.parameters, mlp_forward(&mlp, results))
+// Each argument is a tuple for one network: see _native.pyi.
+static PyObject *run_passes(PyObject *args, bool forward) {
+    Py_ssize_t count = PyTuple_Size(args);
+    if (count < 1 || count > MAX_MLPS) return PyErr_Format(PyExc_TypeError, "a call takes 1 to %d networks", MAX_MLPS);
+    NO_ARRAYS(arrays);
+    MLP mlps[MAX_MLPS];
+    size_t work = 0;
+    for (MLP *mlp = mlps; mlp < mlps + count && !arrays.failed; mlp++) {
+        PyObject *call = PyTuple_GetItem(args, mlp - mlps), *sizes, *parameters, *inputs, *hidden, *last, *scratch, *own, *inner;
+        int tanh;
+        if (!PyTuple_Check(call) || !PyArg_ParseTuple(call, forward ? "O!pOOOO" : "O!pOOOOOOO", &PyTuple_Type, &sizes,
+                                                      &tanh, &parameters, &inputs, &hidden, &last, &scratch, &own, &inner)) {
+            refuse(&arrays, PyExc_TypeError, "each network", "must be a tuple of its sizes, its activation and its arrays");
+            break;
+        }
+        Counts counts = take_mlp(&arrays, mlp, sizes, tanh, parameters, inputs);
+        mlp->hidden = take(&arrays, hidden, "hidden", 'f', counts.hidden, forward ? WRITE : READ);
+        work += mlp->rows * mlp->parameter_count;
+        if (forward) {
+            mlp->outputs = take(&arrays, last, "outputs", 'f', counts.outputs, WRITE);
+            continue;
+        }
+        if (!mlp->rows) refuse(&arrays, PyExc_ValueError, "inputs", "must have at least one row");
+        mlp->output_gradient = take(&arrays, last, "output_gradient", 'f', counts.outputs, READ);
+        mlp->scratch = take(&arrays, scratch, "scratch", 'f', counts.hidden, WRITE);
+        mlp->gradient = take(&arrays, own, "gradient", 'f', mlp->parameter_count, WRITE | OPTIONAL);
+        mlp->input_gradient = take(&arrays, inner, "input_gradient", 'f', mlp->rows * mlp->sizes[0], WRITE | OPTIONAL);
+    }
+    COMPUTE(arrays, work, run_mlps(mlps, (size_t)count))
     return release(&arrays);
 }
 
-FUNCTION(mlp_backward) {
-    PyObject *sizes, *parameters, *inputs, *hidden, *output_gradient, *scratch, *gradient, *input_gradient;
-    int tanh;
-    if (!PyArg_ParseTuple(args, "O!pOOOOOOO", &PyTuple_Type, &sizes, &tanh, &parameters, &inputs, &hidden,
-                          &output_gradient, &scratch, &gradient, &input_gradient)) return NULL;
-    Arrays arrays = {.count = 0};
-    MLP mlp;
-    Counts counts = take_mlp(&arrays, &mlp, sizes, tanh, parameters, inputs);
-    if (!mlp.rows) refuse(&arrays, PyExc_ValueError, "inputs", "must have at least one row");
-    mlp.hidden = take(&arrays, hidden, "hidden", 'f', counts.hidden, READ);
-    const float *outer = take(&arrays, output_gradient, "output_gradient", 'f', counts.outputs, READ);
-    float *spare = take(&arrays, scratch, "scratch", 'f', counts.hidden, WRITE);
-    float *own = take(&arrays, gradient, "gradient", 'f', counts.parameters, WRITE | OPTIONAL);
-    float *inner = take(&arrays, input_gradient, "input_gradient", 'f', mlp.rows * mlp.sizes[0], WRITE | OPTIONAL);
-    COMPUTE(arrays, mlp.rows * counts.parameters, mlp_backward(&mlp, outer, spare, own, inner))
-    return release(&arrays);
-}
+FUNCTION(mlp_forward) { return run_passes(args, true); }
+FUNCTION(mlp_backward) { return run_passes(args, false); }
 
 FUNCTION(matmul) {
     PyObject *a, *b, *result;
     if (!PyArg_ParseTuple(args, "OOO", &a, &b, &result)) return NULL;
-    Arrays arrays = {.count = 0};
+    NO_ARRAYS(arrays);
     Product p = {.activation = IDENTITY};
     size_t depth = 0;
     p.a = take_matrix(&arrays, a, "a", STRIDED, &p.m, &p.k);
@@ -147,7 +152,7 @@ FUNCTION(apply) {
     PyObject *values, *results;
     int function;
     if (!PyArg_ParseTuple(args, "iOO", &function, &values, &results)) return NULL;
-    Arrays arrays = {.count = 0};
+    NO_ARRAYS(arrays);
     if (function < 0 || function >= IDENTITY) refuse(&arrays, PyExc_ValueError, "function", "is unknown");
     const float *in = take(&arrays, values, "values", 'f', ANY_SIZE, READ);
     float *out = take(&arrays, results, "results", 'f', arrays.size, WRITE);
@@ -155,23 +160,44 @@ FUNCTION(apply) {
     return release(&arrays);
 }
 
-FUNCTION(softmax) {
-    PyObject *logits, *probabilities, *logs, *entropies;
-    if (!PyArg_ParseTuple(args, "OOOO", &logits, &probabilities, &logs, &entropies)) return NULL;
-    Arrays arrays = {.count = 0};
-    size_t rows = 0, options = 0;
-    const float *in = take_matrix(&arrays, logits, "logits", READ, &rows, &options).data;
-    float *p = take(&arrays, probabilities, "probabilities", 'f', rows * options, WRITE);
-    float *log_p = take(&arrays, logs, "logs", 'f', rows * options, WRITE);
-    float *h = take(&arrays, entropies, "entropies", 'f', rows, WRITE);
-    COMPUTE(arrays, rows * options * 16, softmax(rows, options, in, p, log_p, h))
+// `matrix` has the shape of the logits, and the result points at it.
+static float *take_choices(Arrays *arrays, Choices *c, PyObject *matrix, Access access, PyObject *choices, PyObject *saved) {
+    *c = (Choices){0};
+    float *data = (float *)take_matrix(arrays, matrix, "logits", access, &c->rows, &c->options).data;
+    c->choices = take(arrays, choices, "choices", 'q', c->rows, READ);
+    c->saved = take(arrays, saved, "saved", 'f', c->rows * (2 * c->options + 1), WRITE);
+    for (size_t row = 0; !arrays->failed && row < c->rows; row++)
+        if ((uint64_t)c->choices[row] >= c->options) refuse(arrays, PyExc_ValueError, "choices", "must be among the options");
+    return data;
+}
+
+FUNCTION(evaluate_choices) {
+    PyObject *logits, *choices, *saved, *log_probabilities;
+    if (!PyArg_ParseTuple(args, "OOOO", &logits, &choices, &saved, &log_probabilities)) return NULL;
+    NO_ARRAYS(arrays);
+    Choices c;
+    const float *in = take_choices(&arrays, &c, logits, READ, choices, saved);
+    float *out = take(&arrays, log_probabilities, "log_probabilities", 'f', c.rows, WRITE);
+    COMPUTE(arrays, c.rows * c.options * 16, evaluate_choices(&c, in, out))
+    return release(&arrays);
+}
+
+FUNCTION(choices_gradient) {
+    PyObject *choices, *saved, *outer, *gradient;
+    float entropy_gradient;
+    if (!PyArg_ParseTuple(args, "OOOfO", &choices, &saved, &outer, &entropy_gradient, &gradient)) return NULL;
+    NO_ARRAYS(arrays);
+    Choices c;
+    float *out = take_choices(&arrays, &c, gradient, WRITE, choices, saved);
+    const float *in = take(&arrays, outer, "log_probability_gradient", 'f', c.rows, READ);
+    COMPUTE(arrays, c.rows * c.options * 4, choices_gradient(&c, in, entropy_gradient, out))
     return release(&arrays);
 }
 
 FUNCTION(sample) {
     PyObject *logits, *uniforms, *choices, *logs;
     if (!PyArg_ParseTuple(args, "OOOO", &logits, &uniforms, &choices, &logs)) return NULL;
-    Arrays arrays = {.count = 0};
+    NO_ARRAYS(arrays);
     size_t rows = 0, options = 0;
     const float *in = take_matrix(&arrays, logits, "logits", READ, &rows, &options).data;
     const double *draws = take(&arrays, uniforms, "uniforms", 'd', rows, READ);
@@ -191,7 +217,7 @@ FUNCTION(adam) {
     Adam adam = {0};
     if (!PyArg_ParseTuple(args, "OOOOLdfd", &weights, &gradient, &means, &squares, &step, &learning_rate, &adam.epsilon, &max_norm))
         return NULL;
-    Arrays arrays = {.count = 0};
+    NO_ARRAYS(arrays);
     if (step < 1) refuse(&arrays, PyExc_ValueError, "step", "must be at least 1");
     adam.weights = take(&arrays, weights, "weights", 'f', ANY_SIZE, WRITE);
     adam.gradient = take(&arrays, gradient, "gradient", 'f', adam.size = arrays.size, READ);
@@ -205,10 +231,10 @@ FUNCTION(lerp) {
     PyObject *targets, *sources;
     float share;
     if (!PyArg_ParseTuple(args, "OOf", &targets, &sources, &share)) return NULL;
-    Arrays arrays = {.count = 0};
+    NO_ARRAYS(arrays);
     float *to = take(&arrays, targets, "targets", 'f', ANY_SIZE, WRITE);
     const float *from = take(&arrays, sources, "sources", 'f', arrays.size, READ);
-    COMPUTE(arrays, arrays.size, kernels->lerp(to, from, arrays.size, share))
+    COMPUTE(arrays, arrays.size, lerp(to, from, arrays.size, share))
     return release(&arrays);
 }
 
@@ -245,8 +271,9 @@ FUNCTION(use_instruction_set) {
 
 #define METHOD(name) {#name, py_##name, METH_VARARGS, NULL}
 static PyMethodDef methods[] = {
-    METHOD(mlp_forward), METHOD(mlp_backward), METHOD(matmul), METHOD(apply), METHOD(softmax), METHOD(sample),
-    METHOD(adam), METHOD(lerp), METHOD(set_threads), METHOD(instruction_sets), METHOD(use_instruction_set), {0},
+    METHOD(mlp_forward), METHOD(mlp_backward), METHOD(matmul), METHOD(apply), METHOD(evaluate_choices),
+    METHOD(choices_gradient), METHOD(sample), METHOD(adam), METHOD(lerp), METHOD(set_threads),
+    METHOD(instruction_sets), METHOD(use_instruction_set), {0},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_size = -1, .m_methods = methods};
 

@@ -29,7 +29,7 @@ static size_t boundary(size_t size, size_t part, size_t parts) {
 
 static void multiply_part(const void *job, size_t part, size_t parts) {
     const Product *p = job;
-    if (p->m >= p->n && !(p->column_sums && p->m == p->n))
+    if (p->m >= p->n)
         kernels->multiply(p, boundary(p->m, part, parts), boundary(p->m, part + 1, parts), 0, p->n);
     else
         kernels->multiply(p, 0, p->m, boundary(p->n, part, parts), boundary(p->n, part + 1, parts));
@@ -40,20 +40,21 @@ static size_t padded(size_t size) { return size < 16 ? 16 : size; }
 
 void multiply(const Product *p) { run_parts(multiply_part, p, parts_for(p->m * padded(p->n) * padded(p->k))); }
 
-void mlp_forward(const MLP *mlp, float *outputs) {
+static void forward(const MLP *mlp) {
     const float *inputs = mlp->inputs, *weights = mlp->parameters;
     float *hidden = mlp->hidden;
     for (size_t layer = 0; layer < mlp->layers; layer++) {
         size_t k = mlp->sizes[layer], n = mlp->sizes[layer + 1];
         bool last = layer + 1 == mlp->layers;
-        multiply(&(Product){mlp->rows, n, k, {inputs, k, 1}, {weights, n, 1}, last ? outputs : hidden,
+        multiply(&(Product){mlp->rows, n, k, {inputs, k, 1}, {weights, n, 1}, last ? mlp->outputs : hidden,
                             .bias = weights + k * n, .activation = last ? IDENTITY : mlp->activation});
         if (!last) inputs = hidden, hidden += mlp->rows * n, weights += (k + 1) * n;
     }
 }
 
-// `scratch` is as large as `hidden`, and gets the gradient of each hidden layer. Either result may be NULL.
-void mlp_backward(const MLP *mlp, const float *outer, float *scratch, float *gradient, float *input_gradient) {
+static void backward(const MLP *mlp) {
+    const float *outer = mlp->output_gradient;
+    float *gradient = mlp->gradient;
     size_t rows = mlp->rows, weights_at = 0, hidden_at = 0;
     for (size_t layer = 0; layer < mlp->layers; layer++) {
         weights_at += (mlp->sizes[layer] + 1) * mlp->sizes[layer + 1];
@@ -64,7 +65,7 @@ void mlp_backward(const MLP *mlp, const float *outer, float *scratch, float *gra
         weights_at -= (k + 1) * n;
         hidden_at -= layer ? rows * k : 0;
         const float *inputs = layer ? mlp->hidden + hidden_at : mlp->inputs;
-        float *inner = layer ? scratch + hidden_at : input_gradient;
+        float *inner = layer ? mlp->scratch + hidden_at : mlp->input_gradient;
         if (gradient)
             multiply(&(Product){k, n, rows, {inputs, 1, k}, {outer, n, 1}, gradient + weights_at,
                                 .column_sums = gradient + weights_at + k * n, .activation = IDENTITY});
@@ -73,6 +74,40 @@ void mlp_backward(const MLP *mlp, const float *outer, float *scratch, float *gra
                                 .activation = layer ? mlp->activation : IDENTITY, .activated = layer ? inputs : NULL});
         outer = inner;
     }
+}
+
+typedef struct {
+    const MLP *mlps;
+    size_t count;
+} Passes;
+
+static void passes_part(const void *job, size_t part, size_t parts) {
+    const Passes *passes = job;
+    for (size_t i = part; i < passes->count; i += parts) (passes->mlps[i].output_gradient ? backward : forward)(&passes->mlps[i]);
+}
+
+// With few threads, each takes whole networks, whose data then stay in one core's cache. More divide each product.
+void run_mlps(const MLP *mlps, size_t count) {
+    size_t work = 0;
+    for (size_t i = 0; i < count; i++) work += mlps[i].rows * mlps[i].parameter_count;
+    run_parts(passes_part, &(Passes){mlps, count}, thread_count() <= count ? parts_for(work) : 1);
+}
+
+typedef struct {
+    float *targets;
+    const float *sources;
+    size_t size;
+    float share;
+} Lerp;
+
+static void lerp_part(const void *job, size_t part, size_t parts) {
+    const Lerp *l = job;
+    size_t first = boundary(l->size, part, parts);
+    kernels->lerp(l->targets + first, l->sources + first, boundary(l->size, part + 1, parts) - first, l->share);
+}
+
+void lerp(float *targets, const float *sources, size_t size, float share) {
+    run_parts(lerp_part, &(Lerp){targets, sources, size, share}, parts_for(size * 8));
 }
 
 static double power(double base, uint64_t exponent) {
@@ -95,7 +130,7 @@ void adam_step(Adam *adam, uint64_t step, double learning_rate, double max_norm)
 }
 
 // A logit may be -inf, for an option that is not allowed. Its logarithm is then -1e30, so that 0 times it is 0.
-void softmax(size_t rows, size_t options, const float *logits, float *probabilities, float *logs, float *entropies) {
+static void softmax(size_t rows, size_t options, const float *logits, float *probabilities, float *logs, float *entropies) {
     for (size_t row = 0; row < rows * options; row += options) {
         float largest = logits[row];
         for (size_t i = row + 1; i < row + options; i++) largest = logits[i] > largest ? logits[i] : largest;
@@ -113,6 +148,22 @@ void softmax(size_t rows, size_t options, const float *logits, float *probabilit
         float log_sum = entropies[row], entropy = 0;
         for (size_t i = row * options; i < (row + 1) * options; i++) entropy -= probabilities[i] * (logs[i] -= log_sum);
         entropies[row] = entropy;
+    }
+}
+
+void evaluate_choices(const Choices *c, const float *logits, float *log_probabilities) {
+    float *logs = c->saved + c->rows * c->options;
+    softmax(c->rows, c->options, logits, c->saved, logs, logs + c->rows * c->options);
+    for (size_t row = 0; row < c->rows; row++) log_probabilities[row] = logs[row * c->options + (size_t)c->choices[row]];
+}
+
+// From the gradients of each row's log probability and entropy to those of its logits.
+void choices_gradient(const Choices *c, const float *outer, float entropy_gradient, float *gradient) {
+    const float *logs = c->saved + c->rows * c->options, *entropies = logs + c->rows * c->options;
+    for (size_t row = 0; row < c->rows; row++) {
+        for (size_t i = row * c->options; i < (row + 1) * c->options; i++)
+            gradient[i] = c->saved[i] * -outer[row] - c->saved[i] * (logs[i] + entropies[row]) * entropy_gradient;
+        gradient[row * c->options + (size_t)c->choices[row]] += outer[row];
     }
 }
 

@@ -8,7 +8,7 @@
 #include "core.h"
 
 // A smaller part, in multiply-adds, is not worth moving its data to another core.
-enum { MIN_WORK = 400000, SPIN_NANOSECONDS = 300000, STACK_BYTES = 1 << 20 };
+enum { MIN_WORK = 250000, SPIN_NANOSECONDS = 300000, STACK_BYTES = 1 << 20 };
 
 static pthread_mutex_t in_use = PTHREAD_MUTEX_INITIALIZER, sleep_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
@@ -75,8 +75,10 @@ static void start_threads(int count) {
 
 void set_threads(int count) { wanted = count < MAX_THREADS ? count : MAX_THREADS; }
 
+size_t thread_count(void) { return (size_t)wanted; }
+
 size_t parts_for(size_t work) {
-    size_t parts = work / MIN_WORK, threads = (size_t)wanted;
+    size_t parts = work / MIN_WORK, threads = thread_count();
     return parts < 1 ? 1 : parts < threads ? parts : threads;
 }
 
