@@ -36,7 +36,7 @@ def pinned(arithmetic: str) -> Iterator[str | None]:
     if "avx2" not in core.instruction_sets():
         cause = "this CPU is not an x86-64 with AVX2" if core.AVAILABLE else core.NOT_COMPILED
         wanted, problem = (), cause if arithmetic == "portable" else None
-    loaded = {library for library in _PINS if library in sys.modules}
+    loaded = {library for library in _PINS if sys.modules.get(library)}
     if late := [_NAMES[one] for one in _PINS if one in loaded and (one in wanted) != (one in _loaded_with_pins)]:
         problem = f"this process had already imported {' and '.join(late)}. Run the job in processes of its own"
     pins = {name: value for library in wanted if library not in loaded for name, value in _PINS[library].items()}

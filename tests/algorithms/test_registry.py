@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from rollcast import load_policy
+from rollcast.algorithms import policy_set
 from rollcast.envs.factory import make_env
 from rollcast.errors import UnfixableError
 from rollcast.models.onnx_export import export_onnx
-from rollcast.models.target_network import TargetNetwork
 from rollcast.policies.policy_file import encode_policy
 from rollcast.spec.algorithms import ALGORITHMS
 from tests.helpers.algorithms import MASKED, build
@@ -16,6 +16,12 @@ from tests.helpers.reference import env_config_of, resumed, train, walk_training
 
 QUICK = {"learningStarts": 0, "updatesPerStep": 0.1, "batchSize": 16, "bufferSize": 500, "learningRate": 0.01}
 QUICK |= {"name": "examples.own_algorithm.awr:AWR"}
+
+
+@pytest.fixture(autouse=True, params=["on the core", "in torch"])
+def implementation(request, monkeypatch):
+    if request.param == "in torch":
+        monkeypatch.setattr(policy_set, "torch_reason", lambda _: "the test says so")
 
 
 @pytest.fixture(scope="module", params=ALGORITHMS)
@@ -56,9 +62,10 @@ def test_its_policy_file_acts_gives_values_and_exports(document, tmp_path):
 def test_an_initial_policy_reaches_its_networks_and_their_targets(document, tmp_path):
     earlier = save_policy(document, tmp_path).policies.latest.arrays[0]
     [algorithm] = train(document | {"initialPolicy": str(tmp_path)}, rounds=0).policies.algorithms
-    targets = [value.module for value in vars(algorithm).values() if isinstance(value, TargetNetwork)]
-    for module in (algorithm.networks, *targets):
-        assert all(np.array_equal(tensor, earlier[name]) for name, tensor in module.state_dict().items())
+    arrays = algorithm.state_dict().arrays
+    names = [name.partition(".") for name in arrays if name.startswith(("weights.", "target."))]
+    assert {name for _, _, name in names} == earlier.keys()
+    assert all(np.array_equal(arrays["".join(parts)], earlier[parts[2]]) for parts in names)
 
 
 def test_a_metric_is_averaged_by_name_over_the_gradient_steps_that_have_it():

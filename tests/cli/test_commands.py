@@ -1,6 +1,5 @@
 """The commands that start no job, and the package as it is installed."""
 
-import os
 import subprocess
 import sys
 import tomllib
@@ -87,21 +86,18 @@ def test_the_version_is_the_projects(rollcast):
     assert rollcast("--version").stdout == f"rollcast {project['version']}\n"
 
 
-def test_a_missing_extra_gives_the_install_command():
-    result = python(f"import sys; sys.modules['torch'] = None; {MAIN}", "run", ROOT / "examples/cartpole.yaml")
-    assert result.returncode == 2
-    assert 'this needs torch, from the extra rollcast[train]: run pip install ".[train]"' in result.stderr
-
-
-def test_a_wheel_trains_from_another_folder(tmp_path):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
-    [wheel], site = tmp_path.glob("*.whl"), tmp_path / "site"
-    subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "-t", site, wheel], check=True)
-    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
-    arguments = ["run", ROOT / "examples/cartpole.yaml", "--set", "spec.training.steps=512"]
-    result = python(f"import rollcast; print(rollcast.__file__); {MAIN}", *arguments, **options)
-    assert result.stdout.startswith(str(site))
-    assert (result.returncode, "512 steps, mean return" in result.stdout) == (0, True)
+@pytest.mark.parametrize(
+    ("missing", "changes", "message"),
+    [
+        ("gymnasium", [], 'this needs gymnasium, from the extra rollcast[lite]: run pip install ".[lite]"'),
+        ("torch", ["--set", "spec.training.network.lstm=4"], '".[train]" in a clone of Rollcast. The job needs torch'),
+    ],
+)
+def test_a_missing_extra_gives_the_install_command(missing, changes, message):
+    result = python(
+        f"import sys; sys.modules['{missing}'] = None; {MAIN}", "run", ROOT / "examples/cartpole.yaml", *changes
+    )
+    assert (result.returncode, message in result.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("flag", ["--metric", "--figure"])

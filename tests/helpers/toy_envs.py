@@ -102,6 +102,13 @@ def hash_dependent():
     return walk(offset=[*{str(number) for number in range(5000)}].index("0") / 5000)
 
 
+def walk_that_logs_its_pins():
+    """It appends two of its process's variables to the file PINS_FILE."""
+    with Path(os.environ["PINS_FILE"]).open("a") as file:
+        print([os.environ.get(name) for name in ("OPENBLAS_CORETYPE", "MKL_CBWR")], file=file)
+    return Walk()
+
+
 def text_observations():
     """A walk with a `Text` observation space, which Rollcast does not support."""
     env = Walk()

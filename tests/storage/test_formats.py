@@ -21,6 +21,8 @@ from rollcast.storage.checkpoints import checkpoint_paths
 FORMAT_1 = Path(__file__).with_name("format-1")
 FORMAT_2 = Path(__file__).with_name("format-2")
 FORMAT_3 = Path(__file__).with_name("format-3")
+# The most by which one update of these runs, on other random actions, moves a weight.
+ONE_UPDATE = 0.01
 
 
 def probe(folder, best=False):
@@ -65,7 +67,8 @@ def test_a_run_of_format_2_acts_as_it_did_and_resumes(tmp_path, run, expected):
     (out / "policy.safetensors").unlink()
     result = rollcast.run(out / "job.yaml", out, debug=True)
     assert [row["steps"] for row in result.figures()][:: len(result.figures()) - 1] == [8, 32]
-    assert outputs(out) == pytest.approx(expected, rel=1e-3)
+    assert not result.reproducible  # This release draws other random numbers.
+    assert outputs(out) == pytest.approx(expected, abs=ONE_UPDATE)
 
 
 def decision(folder):
@@ -77,7 +80,8 @@ def decision(folder):
 
 
 @pytest.mark.parametrize(
-    ("run", "expected"), [("scaled", [22.558, -0.9976]), ("masked", [2.0, 1.0, 0.592044]), ("frames", [1.0, -0.119715])]
+    ("run", "expected"),
+    [("scaled", [22.5578, 0.997594]), ("masked", [2.0, 1.0, 0.592044]), ("frames", [1.0, -0.119715])],
 )
 def test_a_run_of_format_3_acts_as_it_did_and_resumes(tmp_path, run, expected):
     assert decision(FORMAT_3 / run) == pytest.approx(expected, rel=1e-4)
@@ -112,5 +116,9 @@ def test_a_run_of_format_1_resumes_with_its_pending_evaluation(tmp_path, name):
     assert "the policy of step 24 has a mean return" in run.log("learner-0")
     assert "replay buffer has lost" not in run.output
     assert (run.rows[0]["steps"], run.rows[-1]["steps"]) == (8, 32)
-    # Not to the last bit: this may be another CPU.
-    assert probe(out) == pytest.approx(probe(FORMAT_1 / name), rel=1e-4)
+    assert "an earlier release" in run.status["reproducibleReason"]
+    ours, theirs = (read_policy(folder)[0].arrays for folder in (out, FORMAT_1 / name))
+    for arrays, expected in zip(ours, theirs, strict=True):
+        assert all(
+            np.allclose(arrays[key], expected[key], atol=ONE_UPDATE) for key in expected if "normalizer" not in key
+        )

@@ -14,9 +14,15 @@ def test_the_fingerprint_is_the_same_in_another_process_and_differs_with_other_k
     kernels = np.show_config("dicts")["SIMD Extensions"].get("found", [])
     if "X86_V3" not in kernels:
         pytest.skip("this CPU has no wider kernels to turn off")
-    code = "from rollcast.training.fingerprint import *; print(numpy_fingerprint()['NumPy arithmetic'], end='')"
+    code = (
+        "import sys, rollcast.arithmetic\n"
+        "with rollcast.arithmetic.pinned(sys.argv[1]):\n"
+        "    from rollcast.training.fingerprint import numpy_fingerprint\n"
+        "    print(numpy_fingerprint()['NumPy arithmetic'], end='')"
+    )
+    variables = os.environ | {"NPY_DISABLE_CPU_FEATURES": " ".join(kernels)}
     same, other = (
-        subprocess.check_output([sys.executable, "-c", code], env=os.environ | variables, text=True)
-        for variables in ({}, {"NPY_DISABLE_CPU_FEATURES": " ".join(kernels)})
+        subprocess.check_output([sys.executable, "-c", code, mode], env=variables, text=True)
+        for mode in ("auto", "native")
     )
     assert same == numpy_fingerprint()["NumPy arithmetic"] != other

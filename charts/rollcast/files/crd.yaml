@@ -860,12 +860,22 @@ spec:
                     type: string
                     default: cpu
                   threads:
-                    description: The number of threads that torch and NumPy use in each component. It affects the last bits
-                      of the weights.
+                    description: The number of threads for the learner's arithmetic, and for torch in an actor. It affects
+                      the last bits of the weights only in a job that learns with torch.
                     maximum: 1024
                     minimum: 1
                     type: integer
                     default: 1
+                  arithmetic:
+                    description: Which libraries are pinned to the same kernels on every x86-64 CPU. `auto` pins NumPy, which
+                      is enough for a job that learns on the compiled core. `portable` also pins torch, which slows it down.
+                      `native` pins nothing.
+                    enum:
+                    - auto
+                    - portable
+                    - native
+                    type: string
+                    default: auto
                 x-kubernetes-validations:
                 - rule: '!has(self.network.lstm) || has(self.algorithm.ppo)'
                   message: is for ppo

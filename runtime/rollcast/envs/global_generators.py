@@ -146,4 +146,4 @@ def all_seeded(seed: int) -> Iterator[None]:
 
 
 def _present() -> list[_Generator]:
-    return [_NUMPY, _RANDOM, *([_TORCH] if "torch" in sys.modules else [])]
+    return [_NUMPY, _RANDOM, *([_TORCH] if sys.modules.get("torch") else [])]

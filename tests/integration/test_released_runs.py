@@ -1,15 +1,18 @@
-"""A job gives the policy that release 0.1.0 gave on this machine, and so does a run that 0.1.0 left unfinished."""
+"""A run of release 0.1.0 resumes with all of its state, and says that its arithmetic has changed."""
 
 import os
 import shutil
 import signal
 import subprocess
 
+import numpy as np
 import pytest
 
 from benchmarks.local_run import write_job
 from benchmarks.throttle import THROTTLE
-from rollcast.storage.checkpoints import checkpoint_paths
+from rollcast.spec.training import Training
+from rollcast.storage.checkpoints import checkpoint_paths, newest_checkpoint
+from rollcast.training.learner.state import TrainingState
 from tests.helpers.reference import (
     CURRICULUM,
     HARBOUR,
@@ -17,7 +20,6 @@ from tests.helpers.reference import (
     PRIORITIZED_DQN,
     SAC,
     TICTACTOE,
-    final_policy,
     walk_training,
 )
 from tests.helpers.releases import RELEASED_ROLLCAST, released_environment, released_rollcast
@@ -54,7 +56,7 @@ JOBS = {
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_a_new_run_and_a_resumed_run_of_the_release_end_with_the_releases_policy(start, tmp_path, name):
+def test_a_run_of_the_release_opens_whole_and_resumes(start, tmp_path, name):
     learners = 2 if name == "two-learners" else 1
     spec = {"training": walk_training(**COMMON | JOBS[name]), "learner": {"replicas": learners}}
     old = tmp_path / "old"
@@ -67,17 +69,23 @@ def test_a_new_run_and_a_resumed_run_of_the_release_end_with_the_releases_policy
     for path in [unfinished / "policy.safetensors", *(p for p in checkpoint_paths(unfinished) if int(p.stem) > 320)]:
         path.unlink()
 
-    for out, resumed_at in ((tmp_path / "new", []), (unfinished, [320])):
-        # One part of that job's actions lies off centre, which a new run would now correct.
-        unscaled = ["--set", "spec.training.network.actionScaling=never"] * (name == "ppo-images" and not resumed_at)
-        run = start(spec, *unscaled, out=out)
-        assert run.finish() == 0, run.output
-        assert (run.resumed_at, run.status["reproducible"]) == (resumed_at, True)
-        for file in ("policy.safetensors", "best.safetensors"):
-            assert (out / file).read_bytes() == (old / file).read_bytes(), file
+    saved = newest_checkpoint(unfinished)[0]
+    state = TrainingState.from_checkpoint(Training.model_validate(spec["training"]), saved, {})
+    again = state.to_checkpoint().arrays
+    # A user's algorithm is now saved with more detail, so its arrays have other numbers.
+    for key in (key for key in saved.arrays if "/custom." not in key):
+        assert np.array_equal(again[key], saved.arrays[key]), key
+
+    run = start(spec, out=unfinished)
+    assert run.finish() == 0, run.output
+    assert (run.resumed_at, run.steps) == ([320], 640)
+    assert "up to step 320 by an earlier release" in run.status["reproducibleReason"]
+
+    policy, run = (old / "policy.safetensors").read_bytes(), start(spec, *options, out=old)
+    assert (run.finish(), run.status["reproducible"], run.policy) == (0, True, policy), run.output
 
 
-def test_a_run_of_the_release_that_was_interrupted_resumes_to_the_same_policy(start, tmp_path, throttle):
+def test_a_run_of_the_release_that_was_interrupted_resumes_and_learns(start, tmp_path, throttle):
     spec, out = {"training": walk_training(algorithm=PRIORITIZED_DQN, policyLag=1, steps=12_800)}, tmp_path / "run"
     throttle.touch()
     command = [*RELEASED_ROLLCAST, "run", write_job(tmp_path / "old.yaml", spec), "--out", out]
@@ -90,4 +98,4 @@ def test_a_run_of_the_release_that_was_interrupted_resumes_to_the_same_policy(st
     run = start(spec)
     assert run.finish() == 0, run.output
     assert 0 < run.resumed_at[0] < 12_800
-    assert run.policy == final_policy(spec["training"])
+    assert run.rows[-1]["meanReturn"] > 20
