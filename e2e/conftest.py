@@ -4,8 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from e2e.helpers import CARTPOLE, IS_TEST_CLUSTER, KUBECONFIG, RELEASE, install_chart, rollcast
+from e2e.helpers import IS_TEST_CLUSTER, KUBECONFIG, RELEASE, install_chart, rollcast
 from e2e.prometheus import Prometheus
+from e2e.training import slow_actor, submit_cartpole
 from tests.cluster.client import Client
 from tests.cluster.namespace import Namespace
 
@@ -42,12 +43,13 @@ def namespace(admin):
 
 @pytest.fixture(scope="session")
 def cartpole(admin, tmp_path_factory):
-    """The example, applied as it is and left undisturbed, with Prometheus watching."""
+    """The example, left undisturbed, and slow enough for Prometheus to watch."""
     namespace = new_namespace()
     prometheus = Prometheus(namespace)
     try:
         began = time.time()
-        namespace.kubectl("apply", "-f", CARTPOLE)
+        slowly = {"spec.actor.command": slow_actor(0.0005), "spec.training.waitForAllActors": True}
+        submit_cartpole(namespace, **slowly, **{"metadata.name": "cartpole"})
         namespace.wait_status("cartpole", phase="Running", readyActors=2)
         pods = namespace.pods("cartpole")
         status = namespace.wait_status("cartpole", timeout=600, phase="Succeeded")

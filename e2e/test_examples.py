@@ -5,7 +5,8 @@ import re
 import subprocess
 import time
 
-from e2e.helpers import image, policy_hash, rollcast
+from e2e.helpers import CARTPOLE, image, policy_hash, python_command, rollcast
+from e2e.training import final_weights, slow_actor, submit_cartpole
 from tests.cluster.client import CHART, ROOT
 
 
@@ -16,6 +17,23 @@ def test_cartpole_succeeds_on_two_nodes_and_its_policy_scores(cartpole):
     command = ["rollcast", "evaluate", cartpole.folder, "--episodes", "100", "--json"]
     score = json.loads(subprocess.check_output(command))
     assert score["episodes"] == 100 and score["meanReturn"] >= 475
+
+
+def test_the_example_applied_as_it_is_gives_the_same_policy(cartpole, namespace, tmp_path):
+    namespace.kubectl("apply", "-f", CARTPOLE)
+    namespace.wait_status("cartpole", phase="Succeeded")
+    rollcast(namespace, "fetch", "cartpole", "--out", tmp_path)
+    assert policy_hash(tmp_path) == policy_hash(cartpole.folder)
+
+
+def test_the_image_without_torch_gives_the_same_policy(cartpole, namespace, tmp_path):
+    lite = f"{image('runtime')}-lite"
+    find_torch = python_command("import importlib.util; print(importlib.util.find_spec('torch'))")
+    namespace.submit({"image": lite, "learner": {"command": find_torch}, "actor": {"replicas": 0}}, "look")
+    submit_cartpole(namespace, **{"spec.image": lite})
+    assert final_weights(namespace, tmp_path) == policy_hash(cartpole.folder)
+    namespace.wait_status("look", phase="Succeeded")
+    assert rollcast(namespace, "logs", "look") == "None\n"
 
 
 def test_the_fetched_folder_is_a_run_folder(cartpole):
@@ -81,12 +99,14 @@ def test_the_run_folder_can_be_fetched_after_the_job_is_deleted(cartpole, tmp_pa
 def test_ape_x_learns_with_an_evaluator_pod_through_the_loss_of_an_actor_and_the_learner(namespace, tmp_path):
     # The pods are deleted before it can get there, and the rest of the way to 475 would take minutes.
     settings = ["spec.training.evaluation.stopAtReturn=150", "spec.training.algorithm.dqn.learningStarts=100000"]
+    settings.append(f"spec.actor.command={json.dumps(slow_actor(0.002))}")
     rollcast(namespace, "submit", ROOT / "examples/apex.yaml", *(f"--set={setting}" for setting in settings))
     namespace.wait_status("apex", phase="Running", readyActors=2)
     namespace.until(lambda: namespace.status("apex").get("progress", {}).get("steps"), "the first steps")
     metrics = f"/api/v1/namespaces/{namespace.namespace}/pods/apex-evaluator-0-1:9478/proxy/metrics"
     busy = r'rollcast_actor_seconds_total{activity="evaluating"} (?!0\.0\n)'
     namespace.until(lambda: re.search(busy, namespace.kubectl("get", "--raw", metrics, check=False)), "an evaluation")
+    namespace.change({"actor": {"command": None}}, "apex")
     namespace.kubectl("delete", "pod", "apex-actor-0-1", "apex-learner-0-1", "--wait=false")
     status = namespace.wait_status("apex", timeout=600, phase="Succeeded")
     assert (status["progress"]["evalReturn"] >= 150, status["reproducible"]) == (True, False)

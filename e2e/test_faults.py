@@ -9,6 +9,7 @@ from e2e.training import (
     node_of,
     prefer_nodes,
     resumed_step,
+    speed_up_actors,
     submit_cartpole,
     wait_for_progress,
 )
@@ -49,7 +50,6 @@ def test_pods_redis_the_operator_and_a_node_are_killed(namespace, admin, cartpol
     wait_for_progress(namespace)
 
     assert {node_of(namespace, pod) for pod in ("job-actor-0-2", "job-actor-1-1")} == {"node2"}
-    namespace.change({"actor": {"command": None}})
     cluster_command("stop-node", "2")
     try:
         admin.kubectl("delete", "pods", "--all", "--force", "--grace-period=0")
@@ -58,6 +58,7 @@ def test_pods_redis_the_operator_and_a_node_are_killed(namespace, admin, cartpol
         assert resumed_step(namespace) > 0
     finally:
         cluster_command("start-node", "2")
+    speed_up_actors(namespace)
     assert final_weights(namespace, tmp_path) == policy_hash(cartpole.folder)
     wait_for_node(namespace)
 

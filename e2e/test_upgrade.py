@@ -12,6 +12,7 @@ PRINT_RELEASE = python_command("""
 from importlib import metadata, util
 print(metadata.version("rollcast"), util.find_spec("rollcast.lifecycle.notes") is not None)""")
 TOLERATION = {"key": "upgraded", "operator": "Exists"}
+SHORTER = {"spec.training.steps": 50_000}
 
 
 @pytest.fixture
@@ -33,8 +34,13 @@ def pod_uids(namespace):
     return {name: pod["metadata"]["uid"] for name, pod in namespace.pods().items()}
 
 
-def test_a_job_of_the_previous_release_finishes_on_its_own_image(cartpole, released_chart, namespace, admin, tmp_path):
-    submit_cartpole(namespace, **{"spec.actor.command": slow_actor(0.02)})
+def test_a_job_of_the_previous_release_finishes_on_its_own_image(released_chart, namespace, admin, tmp_path):
+    submit_cartpole(namespace, **SHORTER, **{"metadata.name": "quiet"})
+    namespace.wait_status("quiet", timeout=600, phase="Succeeded")
+    rollcast(namespace, "fetch", "quiet", "--out", tmp_path / "quiet")
+    namespace.kubectl("delete", "trainingjob", "quiet", "--cascade=foreground")
+
+    submit_cartpole(namespace, **SHORTER, **{"spec.actor.command": slow_actor(0.04)})
     wait_for_progress(namespace, learner=1, actor=1)
     before = pod_uids(namespace)
     assert "defaultImage" not in namespace.status()
@@ -61,5 +67,5 @@ def test_a_job_of_the_previous_release_finishes_on_its_own_image(cartpole, relea
     actors = ("job-actor-0-2", "job-actor-1-2")
     pods = namespace.until(lambda: (now := namespace.pods()).keys() >= set(actors) and now, "new actors")
     assert {image_of(pods[name]) for name in (*actors, "job-learner-0-2")} == {image("released-runtime")}
-    final_weights(namespace, tmp_path)
-    assert policy_arrays(tmp_path) == policy_arrays(cartpole.folder)
+    final_weights(namespace, tmp_path / "upgraded")
+    assert policy_arrays(tmp_path / "upgraded") == policy_arrays(tmp_path / "quiet")

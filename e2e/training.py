@@ -6,8 +6,12 @@ from itertools import pairwise
 
 from e2e.helpers import CARTPOLE, policy_hash, python_command, rollcast
 
+# NumPy must get its pins before Gymnasium imports it. Release 0.1.0, which the upgrade test runs, has none.
 SLOW_ACTOR = """
-import runpy, sys, time
+import contextlib, runpy, sys, time
+with contextlib.suppress(ModuleNotFoundError):
+    from rollcast.arithmetic import pinned
+    with pinned("auto"): pass
 from gymnasium.envs.classic_control import CartPoleEnv
 step, pause = CartPoleEnv.step, float(sys.argv.pop())
 CartPoleEnv.step = lambda *arguments: time.sleep(pause) or step(*arguments)
@@ -20,6 +24,12 @@ def slow_actor(pause_seconds):
 
 
 SLOW_ACTORS = {"spec.actor.command": slow_actor(0.002)}
+
+
+def speed_up_actors(namespace):
+    """Replaces slow actors with ordinary ones, which finish the job within seconds."""
+    namespace.change({"actor": {"command": None}})
+    namespace.kubectl("delete", "pods", "--selector=rollcast.dev/role=actor", "--wait=false")
 
 
 def submit_cartpole(namespace, **changes):

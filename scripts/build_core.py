@@ -29,6 +29,7 @@ _BY_ARCHITECTURE: dict[str, dict[str, list[str]]] = {
     "__x86_64__": {"avx512": ["-mavx512f", "-mavx2", "-mfma"], "avx2": ["-mavx2", "-mfma"], "scalar": []},
     "__aarch64__": {"neon": []},
 }
+_ELSEWHERE: dict[str, list[str]] = {"scalar": []}
 
 
 def build(output: Path, main: Path, compiler: Sequence[str], link_flags: Sequence[str] = ()) -> None:
@@ -39,7 +40,7 @@ def build(output: Path, main: Path, compiler: Sequence[str], link_flags: Sequenc
         return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
     macros = run("-dM", "-E", "-x", "c", os.devnull).split()
-    variants = next((sets for macro, sets in _BY_ARCHITECTURE.items() if macro in macros), {"scalar": []})
+    variants = next((sets for macro, sets in _BY_ARCHITECTURE.items() if macro in macros), _ELSEWHERE)
     units: dict[str, list[object]] = {
         name: [SOURCES / "kernels.c", f"-DNAME={name}", *flags] for name, flags in variants.items()
     }

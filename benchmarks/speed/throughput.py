@@ -41,7 +41,8 @@ def zoo_peer(name: str, peer: str) -> Results:
     use_all_cores()
     (task, warm_up, steps), training = ROWS[name], ROWS[name].task.training()
     settings = copy.deepcopy(task.theirs)
-    model = make_model(peer, *training["algorithm"], training["env"]["id"], task.envs, settings, task.threads)
+    (algorithm,) = training["algorithm"]
+    model = make_model(peer, algorithm, training["env"]["id"], task.envs, settings, task.threads)
     model.learn(warm_up)
     before, start = model.num_timesteps, time.perf_counter()
     model.learn(steps if peer == "SBX" else steps // 2, reset_num_timesteps=False)

@@ -28,7 +28,8 @@ SCHEDULE = {"algorithm": {"ppo": {"clipRange": {"start": 0.2, "end": 0}}}}
         ({"commander": {"name": "mine"}}, {"steps": 100_000}, False, True),
         ({}, {"commander": {"name": "mine"}}, True, False),
         ({}, {"agents": {"share": False}}, True, False),
-        ({}, {"threads": 2, "arithmetic": "portable"}, False, False),  # The fingerprint decides these.
+        ({}, {"threads": 2}, False, False),  # The fingerprint decides this and the next.
+        ({}, {"arithmetic": "portable"}, False, False),
         ({}, {"env": {"id": "CartPole-v1", "freshEachEpisode": True}}, False, True),
         ({}, {"steps": 2048}, True, False),
         ({}, {"env": {"id": "Acrobot-v1"}}, True, False),
