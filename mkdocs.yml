@@ -72,6 +72,7 @@ nav:
       - architecture.md
       - tour.md
       - faults.md
+      - arithmetic.md
       - glossary.md
   - Reference:
       - job-reference.md
