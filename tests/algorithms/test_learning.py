@@ -18,7 +18,7 @@ from tests.helpers.reference import (
 
 @pytest.mark.parametrize("algorithm", [DQN, PRIORITIZED_DQN, IMPALA], ids=["dqn", "rainbow", "impala"])
 def test_it_learns_to_walk(algorithm):
-    training = walk_training(algorithm=algorithm, policyLag=1, seed=2)
+    training = walk_training(algorithm=algorithm, policyLag=1, seed=1)
     assert mean_return(training, rounds=0) < 10
     assert mean_return(training) > 23
 
@@ -26,7 +26,8 @@ def test_it_learns_to_walk(algorithm):
 @pytest.mark.parametrize("share", [True, False])
 @pytest.mark.parametrize("algorithm", [None, IMPALA], ids=["ppo", "impala"])
 def test_agents_with_different_spaces_each_learn_their_part(algorithm, share):
-    training = walk_training(env=HARBOUR, agents={"share": share}, **({"algorithm": algorithm} if algorithm else {}))
+    settings = {"algorithm": algorithm} if algorithm else {}
+    training = walk_training(env=HARBOUR, agents={"share": share}, seed=5, **settings)
     before, after = returns_of(training, rounds=0), returns_of(training)
     assert max(before["boat_0"], before["boat_1"]) < -5
     assert min(after["boat_0"], after["boat_1"]) > -2

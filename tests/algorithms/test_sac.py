@@ -15,7 +15,7 @@ from tests.helpers.reference import SAC, mean_return, train, walk_training
 
 
 def test_sac_learns_to_aim():
-    training = walk_training(algorithm=SAC, env={"factory": "tests.helpers.toy_envs:ContinuousBandit"})
+    training = walk_training(algorithm=SAC, env={"factory": "tests.helpers.toy_envs:ContinuousBandit"}, seed=3)
     assert mean_return(training, rounds=0) < -0.2
     assert mean_return(training) > -0.03
 

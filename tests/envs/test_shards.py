@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from rollcast.envs.factory import EnvConfig, make_env
+from rollcast.envs.global_generators import isolated
 from rollcast.errors import UnfixableError
 from tests.envs.shard_runner import ShardRunner, as_bytes
 
@@ -50,9 +51,10 @@ def test_a_shard_that_moves_after_every_round_collects_the_same_bytes(env_config
 )
 def test_a_shard_that_cannot_be_restored_says_why_and_starts_new_episodes(env_config, reason):
     runner = ShardRunner(env_config)
-    _, state = runner.collect(runner.new_shard(), range(4))
-    shard, found_reason = runner.restore(state)
-    first, second = (rollout.trajectories[0] for rollout in runner.collect(shard, [4, 5], state)[0])
+    with isolated(always=True):  # The unseeded environment draws from `random`.
+        _, state = runner.collect(runner.new_shard(), range(4))
+        shard, found_reason = runner.restore(state)
+        first, second = (rollout.trajectories[0] for rollout in runner.collect(shard, [4, 5], state)[0])
     assert reason in found_reason
     assert first.restarted.any()
     assert not first.observations[0, first.restarted, 1].any()  # Their step counters are at zero.

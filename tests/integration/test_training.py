@@ -60,8 +60,7 @@ def test_actors_and_evaluators_serve_metrics_stay_free_of_torch_and_leave_the_re
     assert learner["rollcast_steps_total"] >= 64
     assert (learner["rollcast_minimal_peers:actor"], learner["rollcast_reproducible"]) == (1, 1)
     assert actor["rollcast_actor_seconds_total:stepping"] > actor["rollcast_actor_seconds_total:inference"] > 0
-    assert "libtorch" in libraries["learner-0"]
-    assert "libtorch" not in libraries["actor-2"]
+    assert all("core/_native" in loaded and "libtorch" not in loaded for loaded in libraries.values())
     assert run.finish() == 0
     assert run.policy == final_policy(training)
     assert run.rows[-1]["steps"] == run.rows[-1]["evalSteps"] == 3840
@@ -97,3 +96,10 @@ def test_on_a_terminal_and_without_redis_a_users_environment_trains_with_a_progr
     assert process.returncode == 0, shown.decode()
     assert re.search(r"━.*/10,048 steps  [\d,]+ steps/s  return [\d.]+  0:\d\d:\d\d left", shown.decode())
     assert not (tmp_path / "run/logs/redis.log").exists()
+
+
+def test_sigterm_saves_even_if_the_commander_has_set_a_handler_of_its_own(start):
+    commander = {"name": "tests.helpers.commanders:SignalResettingCommander"}
+    run = start({"training": walk_training(commander=commander)}, "--debug")
+    run.finish()
+    assert (run.status["reason"], int(run.checkpoints[-1].stem)) == ("Interrupted", 3 * 64), run.output

@@ -9,7 +9,6 @@ import torch
 import yaml
 
 from rollcast.errors import UnfixableError
-from rollcast.models.dist_context import SINGLE_LEARNER
 from rollcast.policies.policy import Policy
 from tests.helpers.algorithms import collect
 from tests.helpers.reference import DQN, IMPALA, SAC, mean_return, resumed, train, walk_training
@@ -108,12 +107,12 @@ def test_the_learner_gives_an_actors_actions_the_probabilities_that_the_actor_di
     rollout = collect(state, steps=7, rounds=2)
     algorithm = state.policies.algorithms[0]
     trajectory, batch, *_ = algorithm.make_batch(rollout.trajectories)
+    actions = algorithm.tensor(trajectory.actions[trajectory.valid])
+    evaluate = algorithm.evaluate if algorithm.on_core else algorithm.networks.evaluate_actions
     with torch.no_grad():
-        log_probs, _ = algorithm.networks.evaluate_actions(
-            batch, SINGLE_LEARNER.tensor(trajectory.actions[trajectory.valid])
-        )
+        log_probs = np.asarray(evaluate(batch, actions)[0])
     assert np.ptp(trajectory.log_probs[trajectory.valid]) > 1e-3
-    assert log_probs.numpy() == pytest.approx(trajectory.log_probs[trajectory.valid], abs=1e-4)
+    assert log_probs == pytest.approx(trajectory.log_probs[trajectory.valid], abs=1e-4)
 
 
 def test_a_recurrent_critic_values_a_final_observation_with_the_recurrent_state_of_its_episode():

@@ -109,13 +109,16 @@ def test_a_metric_with_a_built_in_name_is_refused_at_once_and_never_dropped_late
     assert "recorded as custom/episodes" in job.report.warnings[0]
 
 
+WITH_TORCH = {"network": {"lstm": 4}}
+
+
 def test_a_gpu_that_fails_in_a_resume_is_not_blamed_on_the_checkpoint(start, tmp_path, monkeypatch):
-    start().run()
+    start(**WITH_TORCH).run()
 
     def fail(*_):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
     with monkeypatch.context() as patch, pytest.raises(torch.OutOfMemoryError):
         patch.setattr(torch.nn.Module, "to", fail)
-        start()
-    assert start().state.policies.steps == 96
+        start(**WITH_TORCH)
+    assert start(**WITH_TORCH).state.policies.steps == 96

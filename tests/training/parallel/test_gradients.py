@@ -81,11 +81,10 @@ def test_each_row_is_used_once_and_a_minibatch_is_standardized_as_a_whole():
         ) == list(range(len(own)))
     for epoch_minibatches in list(zip(*epochs, strict=True))[:-1]:
         whole = np.concatenate([minibatch.advantages for minibatch in epoch_minibatches if minibatch.batch_fraction])
-        assert [
-            whole.mean(),
-            whole.std(ddof=1),
-            sum(minibatch.batch_fraction for minibatch in epoch_minibatches),
-        ] == pytest.approx([0, 1, 1])
+        parts = zip(advantages, epoch_minibatches, strict=True)
+        raw = np.concatenate([own[minibatch.rows] for own, minibatch in parts if minibatch.batch_fraction])
+        assert whole == pytest.approx((raw - raw.mean()) / raw.std(ddof=1))
+        assert sum(minibatch.batch_fraction for minibatch in epoch_minibatches) == pytest.approx(1)
     alone = minibatches(np.arange(10.0), None, 4, 10, 1, SINGLE_LEARNER, np.random.default_rng(0))
     assert [len(minibatch.rows) for minibatch in alone] == [4, 4, 2]
 
