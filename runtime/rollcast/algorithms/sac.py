@@ -116,7 +116,8 @@ class CoreSAC(BaseSAC, CoreAlgorithm):
 
     def _act(self, rows: Array, noise: Array) -> _Sample:
         [outputs], size = forward((self.policy, rows)), noise.shape[1]
-        log_std = np.minimum(np.maximum(outputs[:, size:], LOG_STD_BOUNDS[0]), LOG_STD_BOUNDS[1])
+        # Without the copy, NumPy uses a gather instruction that QEMU 7.2 gets wrong.
+        log_std = np.minimum(np.maximum(outputs[:, size:].copy(), LOG_STD_BOUNDS[0]), LOG_STD_BOUNDS[1])
         offsets = noise * exp(log_std)
         unsquashed = outputs[:, :size] + offsets
         # This is the logarithm of the slope of tanh, in a form that cannot overflow.

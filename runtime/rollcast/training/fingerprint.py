@@ -25,7 +25,8 @@ OWN_ARITHMETIC = "Rollcast's own arithmetic"
 def numpy_fingerprint() -> dict[str, str]:
     """Returns the fingerprint of what environments and MLPs compute with."""
     rows, weights = np.random.default_rng(0).standard_normal((2, 67, 67), np.float32)
-    products = [rows[:batch] @ weights for batch in (1, 4, 67)]
+    with np.errstate(all="ignore"):  # On some Arm CPUs, OpenBLAS sets every error flag without cause.
+        products = [rows[:batch] @ weights for batch in (1, 4, 67)]
     curves = [f(np.abs(r)) for f in (np.tanh, np.exp, np.log, np.sin) for r in (rows, rows.astype(np.float64))]
     scalars = [f(x) for f in (math.sin, math.cos, math.exp, math.atan) for x in rows[:8].ravel().tolist()]
     return {
