@@ -75,6 +75,7 @@ int main(void) {
             train((MLP){1, {1, 1}, 1, .activation = TANH});
             train((MLP){3, {4, 64, 64, 2}, 401, .activation = TANH});
             train((MLP){3, {7, 270, 131, 5}, 35, .activation = RELU});
+            train((MLP){3, {3, 141, 257, 2}, 70, .activation = RELU});  // Its products skip ReLU's zeros.
             train((MLP){2, {300, 48, 33}, 13, .activation = TANH});
             printf("%s %d %016llx\n", kernels->name, threads, (unsigned long long)hash);
             while (allocated) free(allocations[--allocated]);

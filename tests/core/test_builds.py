@@ -10,7 +10,7 @@ from scripts.build_core import build
 from tests.helpers.system import program
 
 # Every stored run depends on these bits. If this hash must change, so must the fingerprint.
-HASH = "6c2852a084b6e1eb"
+HASH = "e4e061eb2eac18c2"
 SANITIZERS = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 X86, ARM = [], ["qemu-aarch64"]
 BUILDS = {

@@ -66,6 +66,20 @@ def test_a_product_is_right_and_each_row_has_the_bits_that_it_has_alone(m, n, k,
     assert matmul(a[-1:].copy(), np.ascontiguousarray(b)).tobytes() == product[-1].tobytes()
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("special", [1e-40, np.inf, np.nan])
+def test_skipping_zeros_changes_no_bit(order, special):
+    """A single row skips none. With tiny factors, some chains round to -0."""
+    a, b = np.maximum(floats(70, 150) - 0.5, 0) * np.float32(1e-10), floats(150, 300)
+    b[:, 5] = b[140, 200] = -special
+    b[-1, 5] = special
+    a[:, -1] = 0
+    assert np.count_nonzero(a) < a.size / 2
+    together, alone = matmul(np.asarray(a, order=order), b), np.concatenate([matmul(row[None], b) for row in a])
+    np.testing.assert_array_equal(together, alone)
+    assert (np.signbit(together) == np.signbit(alone))[~np.isnan(alone)].all()
+
+
 def test_threads_change_no_bit_even_when_several_callers_share_them(threads):
     a, b = floats(300, 200), floats(200, 310)
     expected = matmul(a, b).tobytes()

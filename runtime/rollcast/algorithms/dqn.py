@@ -68,8 +68,11 @@ class CoreDQN(BaseDQN, CoreAlgorithm):
     def gradient_step(
         self, batch: ReplayBatch, learning_rate: float, context: UpdateContext, rng: np.random.Generator
     ) -> dict[str, float]:
-        targets, taken = self.td_targets(batch), (np.arange(len(batch.actions)), batch.actions)
-        all_q_values = self._q_values(self.online, batch.observations)
+        rows, following = np.arange(len(batch.actions)), batch.next_observations
+        online_next_q = self._q_values((self.online, following)) if self.settings.double else []
+        next_q, all_q_values = self._q_values((self.target, following), (self.online, batch.observations))
+        next_actions = (online_next_q[0] if online_next_q else next_q).argmax(1)
+        targets, taken = batch.returns + batch.discounts * next_q[rows, next_actions], (rows, batch.actions)
         errors = (q_values := all_q_values[taken]) - targets
         slopes = np.minimum(np.maximum(errors, -1), 1)  # The derivative of the Huber loss.
         losses = slopes * (errors - 0.5 * slopes)
@@ -85,12 +88,6 @@ class CoreDQN(BaseDQN, CoreAlgorithm):
         self.optimizer.step(learning_rate, self.settings.max_grad_norm, batch.batch_fraction)
         return {"valueLoss": mean(losses), "meanQ": mean(q_values)}
 
-    def td_targets(self, batch: ReplayBatch) -> Array:
-        """Returns the target `[B]` of each transition's Q value."""
-        next_q = self._q_values(self.target, batch.next_observations)
-        choosing_q = self._q_values(self.online, batch.next_observations) if self.settings.double else next_q
-        return np.asarray(batch.returns + batch.discounts * next_q[np.arange(len(next_q)), choosing_q.argmax(1)])
-
     def load_weights(self, weights: Arrays, steps: int) -> None:
         super().load_weights(weights, steps)
         self.update_target()
@@ -98,8 +95,9 @@ class CoreDQN(BaseDQN, CoreAlgorithm):
     def extra_arrays(self) -> Mapping[str, Arrays]:
         return {"adam": self.optimizer.views(), "target": self.target.views()}
 
-    def _q_values(self, networks: CoreNetworks, observations: CoreObsBatch) -> Array:
-        q_values, *state_values = forward(*[(mlp, observations.rows) for mlp in networks.mlps])
-        if state_values:
-            q_values += state_values[0] - q_values.mean(1, keepdims=True)
-        return observations.masked(q_values)
+    def _q_values(self, *pairs: tuple[CoreNetworks, CoreObsBatch]) -> list[Array]:
+        """Runs the networks side by side, and returns the Q values `[B, actions]` of each pair."""
+        outputs = forward(*[(mlp, observations.rows) for networks, observations in pairs for mlp in networks.mlps])
+        if self.settings.dueling:
+            outputs = [q + (v - q.mean(1, keepdims=True)) for q, v in zip(outputs[::2], outputs[1::2], strict=True)]
+        return [observations.masked(q) for (_, observations), q in zip(pairs, outputs, strict=True)]

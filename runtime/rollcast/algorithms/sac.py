@@ -1,5 +1,6 @@
 """Soft actor-critic (Haarnoja et al., 2018), with twin critics and a learned entropy coefficient."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -63,20 +64,22 @@ class CoreSAC(BaseSAC, CoreAlgorithm):
         self.networks, self.target = [self.actor, self.critics], self.critics.copy()
         self.actor_optimizer, self.critic_optimizer = self.adam(self.actor), self.adam(self.critics)
         self.temperature_optimizer = self.adam(self.temperature)
+        self._next_policy = copy.copy(self.policy)  # It shares the weights, and has hidden layers of its own.
 
     def gradient_step(
         self, batch: ReplayBatch, learning_rate: float, context: UpdateContext, rng: np.random.Generator
     ) -> dict[str, float]:
-        (noise, next_noise), alpha = self.draw_noise(batch, rng), float(exp(self.log_alpha.parameters)[0])
-        rows, count, fraction = batch.observations.rows, len(batch.actions), batch.batch_fraction
+        alpha, count, fraction = float(exp(self.log_alpha.parameters)[0]), len(batch.actions), batch.batch_fraction
+        rows, next_rows = batch.observations.rows, batch.next_observations.rows
+        sample, next_sample = self._act(rows, next_rows, self.draw_noise(batch, rng))
 
-        targets = self.td_targets(batch, alpha, next_noise)
+        next_q = np.minimum(*self._q_values(self.target, next_rows, next_sample.actions))
+        targets = batch.returns + batch.discounts * (next_q - alpha * next_sample.log_probs)
         q_values = self._q_values(self.critics, rows, unscale_actions(self.spaces.action, batch.actions))
         errors = q_values - targets
         backward(*zip(self.critics.mlps, errors / count, strict=True))
         self.critic_optimizer.step(learning_rate, batch_fraction=fraction)
 
-        sample = self._act(rows, noise)
         first, second = self._q_values(self.critics, rows, sample.actions)
         self._backward_actor(sample, first <= second, alpha)
         self.actor_optimizer.step(learning_rate, batch_fraction=fraction)
@@ -95,12 +98,6 @@ class CoreSAC(BaseSAC, CoreAlgorithm):
             "meanQ": mean(q_values.ravel()),
         }
 
-    def td_targets(self, batch: ReplayBatch, alpha: float, noise: Array) -> Array:
-        """Returns the target `[B]` of both critics. `noise` is `[B, act]`, and samples the next actions."""
-        sample = self._act(batch.next_observations.rows, noise)
-        next_q = self._q_values(self.target, batch.next_observations.rows, sample.actions).min(axis=0)
-        return np.asarray(batch.returns + batch.discounts * (next_q - alpha * sample.log_probs))
-
     def load_weights(self, weights: Arrays, steps: int) -> None:
         super().load_weights(weights, steps)
         self.target.follow(self.critics)
@@ -114,17 +111,19 @@ class CoreSAC(BaseSAC, CoreAlgorithm):
             "adam.weight": self.temperature_optimizer.views(),
         }
 
-    def _act(self, rows: Array, noise: Array) -> _Sample:
-        [outputs], size = forward((self.policy, rows)), noise.shape[1]
+    def _act(self, rows: Array, next_rows: Array, noise: Array) -> list[_Sample]:
+        """Samples actions for the observations and for the next ones at once. `noise` is `[2, B, act]`."""
+        outputs, size = np.array(forward((self.policy, rows), (self._next_policy, next_rows))), noise.shape[2]
         # Without the copy, NumPy uses a gather instruction that QEMU 7.2 gets wrong.
-        log_std = np.minimum(np.maximum(outputs[:, size:].copy(), LOG_STD_BOUNDS[0]), LOG_STD_BOUNDS[1])
+        unclipped = outputs[..., size:].copy()
+        log_std = np.minimum(np.maximum(unclipped, LOG_STD_BOUNDS[0]), LOG_STD_BOUNDS[1])
         offsets = noise * exp(log_std)
-        unsquashed = outputs[:, :size] + offsets
+        unsquashed = outputs[..., :size] + offsets
         # This is the logarithm of the slope of tanh, in a form that cannot overflow.
         exponent = -2 * np.abs(unsquashed)
         log_slope = _LOG_4 + exponent - 2 * log(1 + exp(exponent))
         surprises = (0.5 * noise * noise + HALF_LOG_TWO_PI + log_std + log_slope) * self.can_vary
-        return _Sample(tanh(unsquashed), -np.add.reduce(surprises, axis=1), offsets, log_std == outputs[:, size:])
+        return list(map(_Sample, tanh(unsquashed), -np.add.reduce(surprises, axis=2), offsets, log_std == unclipped))
 
     def _q_values(self, critics: CoreNetworks, rows: Array, actions: Array) -> Array:
         """Returns `[2, B]`. The critics have seen only -1 where the action cannot vary, so that is what they get."""

@@ -9,11 +9,13 @@
 #define LANES 16
 #define VECTORS 4
 #define VECTOR_FMA(a, b, c) _mm512_fmadd_ps(_mm512_set1_ps(a), b, c)
+#define NONZERO_LANES(v) _mm512_cmp_ps_mask(v, (Vector){0}, _CMP_NEQ_UQ)
 #elif defined(__AVX2__) && defined(__FMA__)
 #include <immintrin.h>
 #define LANES 8
 #define VECTORS 2
 #define VECTOR_FMA(a, b, c) _mm256_fmadd_ps(_mm256_set1_ps(a), b, c)
+#define NONZERO_LANES(v) _mm256_movemask_ps(_mm256_cmp_ps(v, (Vector){0}, _CMP_NEQ_UQ))
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #define LANES 4
@@ -31,7 +33,7 @@ typedef float Quad __attribute__((vector_size(16), aligned(4), may_alias));
 #define UNROLLED _Pragma("GCC unroll 8")
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 
-// It goes on with the chains in `start` for `depth` more terms, and stores them in c.
+// It goes on with the chains in `start` for `depth` more terms, and stores them in c. Adding 0 turns -0 into 0.
 INLINE void tile(int rows, int vectors, size_t depth, Matrix a, Matrix b, Matrix start, float *c, size_t c_row) {
     Vector sums[TILE_ROWS][VECTORS];
     UNROLLED for (int i = 0; i < rows; i++)
@@ -51,7 +53,7 @@ INLINE void tile(int rows, int vectors, size_t depth, Matrix a, Matrix b, Matrix
         }
     }
     UNROLLED for (int i = 0; i < rows; i++)
-        UNROLLED for (int j = 0; j < vectors; j++) ((Unaligned *)(c + i * c_row))[j] = sums[i][j];
+        UNROLLED for (int j = 0; j < vectors; j++) ((Unaligned *)(c + i * c_row))[j] = sums[i][j] + 0.0f;
 }
 
 // Each size is its own copy of the loop, so that its sums get registers.
@@ -104,6 +106,19 @@ static void strip(size_t rows, size_t width, size_t depth, Matrix a, Matrix b, M
     }
 }
 
+static Matrix part_of(Matrix m, size_t row, size_t column) {
+    return (Matrix){m.data + row * m.row + column * m.column, m.row, m.column};
+}
+
+// It adds b[depth, width], which starts at (k, n) of the product's b, to the sums of its columns.
+static void add_columns(const Product *p, size_t k, size_t n, size_t width, size_t depth, Matrix b) {
+    static const float one = 1.0f, zeros[PANEL];
+    Matrix start = k ? (Matrix){p->column_sums + n, p->n, 1} : (Matrix){zeros, 0, 1};
+    strip(1, width, depth, (Matrix){&one, 0, 0}, b, start, p->column_sums + n, p->n);
+}
+
+#include "sparse.h"
+
 static void apply(Function function, const float *values, float *results, size_t size) {
 #define EACH(expression) for (size_t i = 0; i < size; i++) { float x = values[i]; results[i] = expression; } break
     switch (function) {
@@ -130,15 +145,14 @@ static void activate(const Product *p, size_t first, size_t size) {
 }
 
 static void multiply_part(const Product *p, size_t first_row, size_t end_row, size_t first_column, size_t end_column) {
-    static const float one = 1.0f, zeros[PANEL];
     float panel[DEPTH * PANEL] __attribute__((aligned(64)));
     for (size_t m = first_row; m < end_row; m += BLOCK_ROWS) {
         size_t rows = MIN(end_row - m, BLOCK_ROWS);
+        size_t first_dense = multiply_sparse(p, m, rows, first_column, end_column);
         for (size_t k = 0; k < p->k; k += DEPTH)
-            for (size_t n = first_column; n < end_column; n += PANEL) {
+            for (size_t n = first_dense; n < end_column; n += PANEL) {
                 size_t depth = MIN(p->k - k, DEPTH), width = MIN(end_column - n, PANEL);
-                Matrix a = {p->a.data + m * p->a.row + k * p->a.column, p->a.row, p->a.column};
-                Matrix b = {p->b.data + k * p->b.row + n * p->b.column, p->b.row, p->b.column};
+                Matrix a = part_of(p->a, m, k), b = part_of(p->b, k, n);
                 // A copy pays only if it is read several times, and the original's rows would evict each other.
                 if (b.column != 1 || width % LANES || (rows > 2 * TILE_ROWS && depth * b.row > 4096)) {
                     pack(b, depth, width, panel);
@@ -147,10 +161,7 @@ static void multiply_part(const Product *p, size_t first_row, size_t end_row, si
                 float *c = p->c + m * p->n + n, bias[PANEL] = {0};
                 if (p->bias) memcpy(bias, p->bias + n, sizeof(float) * width);
                 strip(rows, width, depth, a, b, k ? (Matrix){c, p->n, 1} : (Matrix){bias, 0, 1}, c, p->n);
-                if (p->column_sums && m == 0) {
-                    Matrix start = k ? (Matrix){p->column_sums + n, p->n, 1} : (Matrix){zeros, 0, 1};
-                    strip(1, width, depth, (Matrix){&one, 0, 0}, b, start, p->column_sums + n, p->n);
-                }
+                if (p->column_sums && m == 0) add_columns(p, k, n, width, depth, b);
             }
         if (end_column - first_column == p->n)
             activate(p, m * p->n, rows * p->n);
