@@ -50,7 +50,7 @@ def test_the_local_part_leads_from_init_to_a_deployed_policy(tmp_path):
             cwd /= words[1]
             (cwd / "steer.py").write_text(blocks("tutorial.md", "python")[0])
         else:
-            printed = run(words, cwd, interrupt="^C" in shown)
+            printed = run(words, cwd, interrupt="^C" in shown).replace(str(tmp_path), "/home/you")
             assert stable_lines(printed) == stable_lines(shown), words
 
     (tmp_path / "shown.yaml").write_text(blocks("tutorial.md", "yaml")[0])

@@ -4,8 +4,10 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
+
+from rollcast.spec.described import DescribedModel
 
 
 class Phase(StrEnum):
@@ -42,10 +44,8 @@ class ExitCause(StrEnum):
     DISRUPTION = "disruption"
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=to_camel, populate_by_name=True, frozen=True, use_attribute_docstrings=True
-    )
+class _Record(DescribedModel):
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, frozen=True)
 
     def document(self) -> dict[str, Any]:
         """This record as it is stored, with camelCase keys and no nulls."""

@@ -2,24 +2,19 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
+
+from rollcast.spec.described import DescribedModel
 
 INT32_MAX = 2**31 - 1
 MAX_TEXT = 32 * 1024
 
 
-class Model(BaseModel):
+class Model(DescribedModel):
     """A part of a job. It is as strict as the API server: "4" is not a number, and an unknown field is a mistake."""
 
-    model_config = ConfigDict(
-        alias_generator=to_camel,
-        extra="forbid",
-        frozen=True,
-        strict=True,
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-    )
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
     def document(self, *, defaults: bool = True) -> dict[str, Any]:
         """Returns this part as a job file spells it. `defaults=False` leaves out the fields at their defaults."""
