@@ -6,7 +6,7 @@ import pytest
 
 from e2e.helpers import IS_TEST_CLUSTER, KUBECONFIG, RELEASE, install_chart, rollcast
 from e2e.prometheus import Prometheus
-from e2e.training import slow_actor, submit_cartpole
+from e2e.training import slow_actors_without_a_command, submit_cartpole
 from tests.cluster.client import Client
 from tests.cluster.namespace import Namespace
 
@@ -48,7 +48,7 @@ def cartpole(admin, tmp_path_factory):
     prometheus = Prometheus(namespace)
     try:
         began = time.time()
-        slowly = {"spec.actor.command": slow_actor(0.0005), "spec.training.waitForAllActors": True}
+        slowly = slow_actors_without_a_command(namespace, 0.0005) | {"spec.training.waitForAllActors": True}
         submit_cartpole(namespace, **slowly, **{"metadata.name": "cartpole"})
         namespace.wait_status("cartpole", phase="Running", readyActors=2)
         pods = namespace.pods("cartpole")

@@ -7,20 +7,30 @@ from itertools import pairwise
 from e2e.helpers import CARTPOLE, policy_hash, python_command, rollcast
 
 # NumPy must get its pins before Gymnasium imports it. Release 0.1.0, which the upgrade test runs, has none.
-SLOW_ACTOR = """
-import contextlib, runpy, sys, time
+_SLOW_STEPS = """
+import contextlib, time
 with contextlib.suppress(ModuleNotFoundError):
     from rollcast.arithmetic import pinned
     with pinned("auto"): pass
 from gymnasium.envs.classic_control import CartPoleEnv
-step, pause = CartPoleEnv.step, float(sys.argv.pop())
-CartPoleEnv.step = lambda *arguments: time.sleep(pause) or step(*arguments)
-runpy.run_module("rollcast.training", run_name="__main__")"""
+step = CartPoleEnv.step
+CartPoleEnv.step = lambda *arguments: time.sleep({pause}) or step(*arguments)
+"""
+_RUN_COMPONENT = 'import runpy; runpy.run_module("rollcast.training", run_name="__main__")'
 
 
 def slow_actor(pause_seconds):
     """The command of a built-in actor that pauses in each step, so that no job finishes before its last fault."""
-    return python_command(SLOW_ACTOR, str(pause_seconds))
+    return python_command(_SLOW_STEPS.format(pause=pause_seconds) + _RUN_COMPONENT)
+
+
+def slow_actors_without_a_command(namespace, pause_seconds):
+    """The changes that slow actors from a ConfigMap. With a command of their own, they would not be scraped."""
+    files = {"sitecustomize.py": _SLOW_STEPS.format(pause=pause_seconds)}
+    namespace.create("configmaps", {"metadata": {"name": "slow"}, "data": files})
+    container = {"name": "rollcast", "volumeMounts": [{"name": "slow", "mountPath": "/slow"}]}
+    pod = {"containers": [container], "volumes": [{"name": "slow", "configMap": {"name": "slow"}}]}
+    return {"spec.actor.template": {"spec": pod}, "spec.actor.env": [{"name": "PYTHONPATH", "value": "/slow"}]}
 
 
 SLOW_ACTORS = {"spec.actor.command": slow_actor(0.002)}

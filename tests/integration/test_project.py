@@ -36,7 +36,7 @@ def commands(text):
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    """Where the README's first commands leave a user."""
+    """Where the README's first commands leave a user, who then follows the README of the new project."""
     cwd, ran = tmp_path_factory.mktemp("home"), []
     for program, *arguments in commands((ROOT / "README.md").read_text().partition("On Kubernetes")[0]):
         if program == "cd":
@@ -44,7 +44,10 @@ def project(tmp_path_factory):
         else:
             subprocess.run([ROLLCAST, *arguments], cwd=cwd, check=True)
             ran.append(arguments[0])
-    assert ran == ["init", "run", "evaluate", "export"]
+    for _, *arguments in commands((cwd / "README.md").read_text())[1:3]:
+        subprocess.run([ROLLCAST, *arguments], cwd=cwd, check=True)
+        ran.append(arguments[0])
+    assert ran == ["init", "run", "evaluate", "verify", "evaluate", "export"]
     return cwd
 
 
@@ -85,9 +88,9 @@ def test_the_docs_snippets_solve_the_task_with_the_policy_and_with_onnxruntime(p
     assert landed[1]["action"] == pytest.approx(landed[0]["action"], abs=1e-4)
 
 
-def test_the_projects_readme_has_the_same_commands_and_init_overwrites_nothing(project, rollcast):
+def test_the_projects_readme_trains_with_the_same_command_and_init_overwrites_nothing(project, rollcast):
     readme = commands((ROOT / "README.md").read_text())
-    assert all(words in readme for words in commands((project / "README.md").read_text())[:3])
+    assert commands((project / "README.md").read_text())[0] in readme
     again = rollcast("init", project)
     assert (again.returncode, "already has environment.py" in again.stderr) == (2, True)
 
