@@ -24,7 +24,7 @@ HASHES = {
     "lstm": "8aae3185178969c6",
 }
 RECORDED_WITH = {"gymnasium": "1.4.0", "numpy": "2.4.6", "torch": "2.13.0"}
-EMULATED = ["Haswell", "EPYC-Rome"]
+
 SITE = """
 import os, sys
 name = f"{os.environ.get('COMPONENT_NAME')}:{os.environ.get('ROLLCAST_INCARNATION')}"
@@ -55,13 +55,17 @@ def expected(jobs, arithmetic):
     return hashes(jobs, arithmetic)
 
 
-@pytest.mark.parametrize(("cpu", "threads"), [(None, 1), (None, 2), (None, 3), ("Haswell", 2), ("EPYC-Rome", 1)])
+# Emulation is slow, so CI emulates Haswell here, and EPYC Rome only in the job on mixed CPUs.
+@pytest.mark.parametrize(
+    ("cpu", "threads"),
+    [(None, 1), (None, 2), (None, 3), ("Haswell", 2), pytest.param("EPYC-Rome", 1, marks=pytest.mark.repeat)],
+)
 def test_jobs_on_the_core_give_the_recorded_policies(cpu, threads):
     assert hashes(CORE_JOBS, threads=threads, cpu=cpu) == expected(CORE_JOBS, "auto")
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("cpu", [None, *EMULATED])
+@pytest.mark.parametrize("cpu", [None, "Haswell", pytest.param("EPYC-Rome", marks=pytest.mark.repeat)])
 def test_a_cnn_and_an_lstm_with_portable_give_the_recorded_policies(cpu):
     assert hashes(TORCH_JOBS, "portable", cpu=cpu) == expected(TORCH_JOBS, "portable")
 

@@ -17,8 +17,8 @@ pytestmark = pytest.mark.integration
     [
         (1, Case("CartPole-v1", policy_lag=0, normalize=False)),
         (2, Case("Pendulum-v1", policy_lag=1, normalize=True)),
-        (4, Case("CartPole-v1", policy_lag=0, normalize=False, algorithm="custom", user_network=True)),
-        # test_modes.py kills a DQN job too.
+        # test_custom_code.py kills a job with a user's network and algorithm too, and test_modes.py a DQN job.
+        pytest.param(4, Case("CartPole-v1", 0, False, algorithm="custom", user_network=True), marks=pytest.mark.repeat),
         pytest.param(3, Case("CartPole-v1", policy_lag=1, normalize=True, algorithm="dqn"), marks=pytest.mark.repeat),
     ],
 )
