@@ -60,9 +60,10 @@ def rltools() -> Results:
         return env
 
     sizes = dict.fromkeys(("ACTOR_BATCH_SIZE", "CRITIC_BATCH_SIZE", "ACTOR_HIDDEN_DIM", "CRITIC_HIDDEN_DIM"), 256)
-    state = import_module("rltools").SAC(make_env, enable_evaluation=False, N_WARMUP_STEPS=100, **sizes).State(0)
+    # It starts to learn no sooner than it has a whole batch.
+    state = import_module("rltools").SAC(make_env, enable_evaluation=False, N_WARMUP_STEPS=256, **sizes).State(0)
     _, warm_up, steps = ROWS[SAC]
-    for _ in range(warm_up):
+    for _ in range(256 + warm_up):
         state.step()
     start = time.perf_counter()
     for _ in range(steps // 2):
