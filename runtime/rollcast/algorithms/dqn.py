@@ -69,9 +69,10 @@ class CoreDQN(BaseDQN, CoreAlgorithm):
         self, batch: ReplayBatch, learning_rate: float, context: UpdateContext, rng: np.random.Generator
     ) -> dict[str, float]:
         rows, following = np.arange(len(batch.actions)), batch.next_observations
-        online_next_q = self._q_values((self.online, following)) if self.settings.double else []
+        # This comes first, because `backward` uses the online network's latest forward pass.
+        online_next_q = self._q_values((self.online, following))[0] if self.settings.double else None
         next_q, all_q_values = self._q_values((self.target, following), (self.online, batch.observations))
-        next_actions = (online_next_q[0] if online_next_q else next_q).argmax(1)
+        next_actions = (next_q if online_next_q is None else online_next_q).argmax(1)
         targets, taken = batch.returns + batch.discounts * next_q[rows, next_actions], (rows, batch.actions)
         errors = (q_values := all_q_values[taken]) - targets
         slopes = np.minimum(np.maximum(errors, -1), 1)  # The derivative of the Huber loss.

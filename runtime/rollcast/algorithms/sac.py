@@ -115,15 +115,15 @@ class CoreSAC(BaseSAC, CoreAlgorithm):
         """Samples actions for the observations and for the next ones at once. `noise` is `[2, B, act]`."""
         outputs, size = np.array(forward((self.policy, rows), (self._next_policy, next_rows))), noise.shape[2]
         # Without the copy, NumPy uses a gather instruction that QEMU 7.2 gets wrong.
-        unclipped = outputs[..., size:].copy()
-        log_std = np.minimum(np.maximum(unclipped, LOG_STD_BOUNDS[0]), LOG_STD_BOUNDS[1])
+        raw_log_std = outputs[..., size:].copy()
+        log_std = np.minimum(np.maximum(raw_log_std, LOG_STD_BOUNDS[0]), LOG_STD_BOUNDS[1])
         offsets = noise * exp(log_std)
         unsquashed = outputs[..., :size] + offsets
         # This is the logarithm of the slope of tanh, in a form that cannot overflow.
         exponent = -2 * np.abs(unsquashed)
         log_slope = _LOG_4 + exponent - 2 * log(1 + exp(exponent))
         surprises = (0.5 * noise * noise + HALF_LOG_TWO_PI + log_std + log_slope) * self.can_vary
-        return list(map(_Sample, tanh(unsquashed), -np.add.reduce(surprises, axis=2), offsets, log_std == unclipped))
+        return list(map(_Sample, tanh(unsquashed), -np.add.reduce(surprises, axis=2), offsets, log_std == raw_log_std))
 
     def _q_values(self, critics: CoreNetworks, rows: Array, actions: Array) -> Array:
         """Returns `[2, B]`. The critics have seen only -1 where the action cannot vary, so that is what they get."""

@@ -84,12 +84,16 @@ static void pack(Matrix b, size_t depth, size_t width, float *panel) {
         for (size_t i = k; i < depth; i++) panel[i * PANEL + j] = b.data[i * b.row + j * b.column];
 }
 
+static Matrix part_of(Matrix m, size_t row, size_t column) {
+    return (Matrix){m.data + row * m.row + column * m.column, m.row, m.column};
+}
+
 // c[rows, width] = start + a[rows, depth] b[depth, width]. A tile at the edge goes through a padded copy.
 static void strip(size_t rows, size_t width, size_t depth, Matrix a, Matrix b, Matrix start, float *c, size_t c_row) {
     size_t vectors = (width + LANES - 1) / LANES;
     for (size_t first = 0; first < rows; first += TILE_ROWS) {
         size_t count = MIN(rows - first, TILE_ROWS);
-        Matrix left = {a.data + first * a.row, a.row, a.column}, from = {start.data + first * start.row, start.row, 1};
+        Matrix left = part_of(a, first, 0), from = part_of(start, first, 0);
         if (width % LANES == 0) {
             any_tile(count, vectors, depth, &left, &b, &from, c + first * c_row, c_row);
             continue;
@@ -104,10 +108,6 @@ static void strip(size_t rows, size_t width, size_t depth, Matrix a, Matrix b, M
         for (size_t j = 0; j < width; j++)
             UNROLLED for (size_t i = 0; i < TILE_ROWS; i++) if (i < count) c[(first + i) * c_row + j] = edge[i][j];
     }
-}
-
-static Matrix part_of(Matrix m, size_t row, size_t column) {
-    return (Matrix){m.data + row * m.row + column * m.column, m.row, m.column};
 }
 
 // It adds b[depth, width], which starts at (k, n) of the product's b, to the sums of its columns.

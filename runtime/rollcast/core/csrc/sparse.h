@@ -1,4 +1,4 @@
-// A part of kernels.c: the product for an `a` that is mostly zeros, as ReLU's outputs and their gradients are.
+// A part of kernels.c: the product for an `a` with many zeros, such as ReLU's outputs and their gradients.
 // It leaves those terms out of the chains. That changes no bit, because 0 times a finite number adds nothing, and
 // because no chain ends in -0.
 #ifdef NONZERO_LANES
@@ -7,7 +7,7 @@
 enum { SPARSE_VECTORS = 8, SPARSE_WIDTH = SPARSE_VECTORS * LANES, SPARSE_DEPTH = 64 };
 enum { SPARSE_PANELS = SPARSE_WIDTH / PANEL, SAMPLES = 64, MAX_NONZERO_SAMPLES = 42 };
 
-static bool is_mostly_zeros(Matrix a, size_t rows, size_t depth) {
+static bool has_many_zeros(Matrix a, size_t rows, size_t depth) {
     int nonzeros = 0;
     for (size_t i = 0; i < SAMPLES; i++) nonzeros += *part_of(a, i * rows / SAMPLES, i * 27 % SAMPLES * depth / SAMPLES).data != 0;
     return nonzeros <= MAX_NONZERO_SAMPLES;
@@ -50,7 +50,7 @@ INLINE void sparse_row(uint64_t mask, Matrix a, const float *panels, const float
 static size_t multiply_sparse(const Product *p, size_t m, size_t rows, size_t first_column, size_t end_column) {
     static const float zeros[SPARSE_WIDTH];
     size_t end = end_column - (end_column - first_column) % SPARSE_WIDTH;
-    if (end == first_column || rows < 32 || p->k < 32 || !is_mostly_zeros(part_of(p->a, m, 0), rows, p->k)) return first_column;
+    if (end == first_column || rows < 32 || p->k < 32 || !has_many_zeros(part_of(p->a, m, 0), rows, p->k)) return first_column;
     float panels[SPARSE_PANELS * SPARSE_DEPTH * PANEL] __attribute__((aligned(64)));
     uint64_t masks[BLOCK_ROWS];
     for (size_t k = 0; k < p->k; k += SPARSE_DEPTH) {
