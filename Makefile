@@ -87,5 +87,5 @@ $(VENV)/.lite: pyproject.toml $(CONSTRAINTS) | $(VENV)/bin/python
 	touch $@
 
 $(VENV)/.dev: pyproject.toml $(CONSTRAINTS) | $(VENV)/bin/python
-	$(VENV)/bin/python -m pip install -q -c $(CONSTRAINTS) "$$(grep ^torch== $(CONSTRAINTS))" -e ".[train,atari,onnx,s3,video,operator,docs,dev]"
+	$(VENV)/bin/python -m pip install -q -c $(CONSTRAINTS) "$$(grep ^torch== $(CONSTRAINTS))" -e ".[train,atari,onnx,s3,video,tpe,mlflow,wandb,operator,docs,dev]"
 	touch $@ $(VENV)/.lite

@@ -1,10 +1,10 @@
-"""Writes the files that derive from the job model: the chart's CRD, the job reference and the JSON Schema."""
+"""Writes the files that derive from the models of jobs and sweeps: the CRDs, the references and the JSON Schema."""
 
 import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from rollcast.spec import crd, yaml_dialect
+from rollcast.spec import crd, sweep, yaml_dialect
 from rollcast.spec.algorithms import LARGEST
 from rollcast.spec.base import INT32_MAX, MAX_TEXT
 from rollcast.spec.job import MAX_NAME_LENGTH
@@ -58,6 +58,25 @@ On a cluster, these fields of `spec` cannot change once the job exists:
   number is from 0 to {LARGEST:,}.
 """
 
+SWEEP_INTRODUCTION = f"""<!-- {NOTICE} -->
+# Sweep reference
+
+This page lists every field of a sweep file, and of the status that a sweep reports. [Sweeps](sweeps.md) explains them.
+
+A sweep file has `apiVersion: rollcast.dev/v1alpha1`, `kind: TrainingSweep`, `metadata` and `spec`. It is
+[read like a job file](job-reference.md#how-a-file-is-read). `rollcast schema --sweep` prints its JSON Schema.
+
+| What is limited | Limit |
+|---|---|
+| The trials, counting each seed and each fork | {sweep.MAX_TRIALS:,} |
+| The parameters | {sweep.MAX_PARAMETERS} |
+| The comparisons of `pbt` | {sweep.MAX_STAGES:,} |
+| `metadata.name` | {sweep.MAX_SWEEP_NAME_LENGTH} characters, of the kinds that a job's name may have. |
+
+On a cluster, and when a local sweep resumes, these fields of `spec` cannot change:
+{", ".join(f"`{field}`" for field in sweep.FIXED_SWEEP_FIELDS)}.
+"""
+
 _ROLE_NOTE = "The other fields are the same as those of [`spec.learner`](#speclearner)."
 _NOTES = {
     "actor": f"A job with `training` needs at least one actor. {_ROLE_NOTE}",
@@ -74,12 +93,22 @@ def files() -> dict[Path, str]:
         spec["properties"][role]["properties"] = {name: f for name, f in fields.items() if f != learner.get(name)}
         spec["properties"][role]["note"] = note
     sections = [INTRODUCTION, *_sections("spec", spec), *_sections("status", crd.status_schema())]
-    definition = json.loads(json.dumps(crd.definition()))  # Through JSON, so that the YAML has no anchors.
+    sweep_spec = crd.sweep_spec_schema()
+    del sweep_spec["properties"]["job"]["properties"]
+    sweep_spec["note"] = "The [job reference](job-reference.md#spec) has the fields of `job`."
+    sweep_sections = [*_sections("spec", sweep_spec), *_sections("status", crd.sweep_status_schema())]
     return {
-        ROOT / "charts/rollcast/files/crd.yaml": f"# {NOTICE}\n{yaml_dialect.write(definition)}",
+        ROOT / "charts/rollcast/files/crd.yaml": _yaml(crd.definition()),
+        ROOT / "charts/rollcast/files/sweep-crd.yaml": _yaml(crd.sweep_definition()),
+        ROOT / "docs/sweep-reference.md": "\n".join([SWEEP_INTRODUCTION, *sweep_sections]),
         ROOT / "docs/job.schema.json": json.dumps(job_schema(), indent=1) + "\n",
         ROOT / "docs/job-reference.md": "\n".join(sections),
     }
+
+
+def _yaml(definition: crd.Schema) -> str:
+    """It goes through JSON, so that the YAML has no anchors."""
+    return f"# {NOTICE}\n{yaml_dialect.write(json.loads(json.dumps(definition)))}"
 
 
 def _sections(path: str, schema: crd.Schema) -> Iterator[str]:
@@ -88,7 +117,7 @@ def _sections(path: str, schema: crd.Schema) -> Iterator[str]:
     for name, field in schema["properties"].items():
         inner = field.get("items") or field.get("additionalProperties") or field
         label, default = f"`{name}`", "required" if name in schema.get("required", ()) and "spec" in path else ""
-        if "properties" in inner:
+        if inner.get("properties"):
             label = f"[{label}](#{(path + name).replace('.', '').lower()})"
             nested += _sections(f"{path}.{name}", inner)
         elif "default" in field:
@@ -105,7 +134,7 @@ def _type(field: crd.Schema) -> str:
         return f"list of {_type(field['items'])}"
     if "additionalProperties" in field:
         return f"map to {_type(field['additionalProperties'])}"
-    kind: str = field.get("type", "schedule")
+    kind: str = field.get("type", "any value" if field.get("nullable") else "schedule")
     return f"{kind}{_bounds(field)}"
 
 

@@ -149,7 +149,7 @@ def test_the_policy_reader(tmp_path, run, data):
     with suppress(DamagedError, UnfixableError):
         weights, _ = read_policy(tmp_path)
         for policy in Team(weights).policies:
-            policy._act_packed(policy.spaces.placeholder())
+            policy._act_packed(policy.spaces.placeholder()[None])
 
 
 def is_valid_job(path, text, overrides=()):

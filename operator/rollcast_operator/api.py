@@ -37,6 +37,7 @@ class Kind(NamedTuple):
 
 
 TRAINING_JOB = Kind("rollcast.dev/v1alpha1", "TrainingJob")
+TRAINING_SWEEP = Kind("rollcast.dev/v1alpha1", "TrainingSweep")
 POD = Kind("v1", "Pod")
 SECRET = Kind("v1", "Secret")
 LEASE = Kind("coordination.k8s.io/v1", "Lease")

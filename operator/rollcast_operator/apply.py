@@ -46,9 +46,9 @@ async def ensure_dependencies(api: KubernetesApi, job: StoredJob, settings: Sett
             raise BlockedError(
                 "ClaimLost", f"the claim {manifest['metadata']['name']}, with the checkpoints, was deleted"
             )
-        found = found or await _create(api, manifest)
+        found = found or await create(api, manifest)
         if found is None or found["metadata"].get("labels", {}).get(labels.JOB_UID) != job.uid:
-            raise _name_taken(manifest)
+            raise name_taken(manifest)
         secret = secret or found  # The Secret comes first.
     return await _redis_address(api, job, secret)
 
@@ -89,14 +89,14 @@ async def start_pods(api: KubernetesApi, plan: Plan, settings: Settings) -> bool
 
     async def start(build: Callable[[], Json]) -> None:
         pod = build()
-        if await _create(api, pod) is None:  # The plan saw all of the job's own pods, so this is another's.
+        if await create(api, pod) is None:  # The plan saw all of the job's own pods, so this is another's.
             taken.append(pod)
 
     builders = [partial(redis_pod, job, plan.start_redis, settings)] if plan.start_redis else []
     builders += [partial(component_pod, job, component, number, settings) for component, number in plan.start]
     finished = await _in_batches(partial(start, build) for build in builders)
     if taken:
-        raise _name_taken(min(taken, key=lambda pod: pod["metadata"]["name"]))
+        raise name_taken(min(taken, key=lambda pod: pod["metadata"]["name"]))
     return finished
 
 
@@ -113,7 +113,8 @@ async def _in_batches(calls: Iterable[Callable[[], Awaitable[None]]]) -> bool:
     return True
 
 
-async def _create(api: KubernetesApi, manifest: Json) -> Json | None:
+async def create(api: KubernetesApi, manifest: Json) -> Json | None:
+    """Creates an object. Returns None if its name is taken, and raises BlockedError if the API server refuses it."""
     try:
         return await api.create(manifest)
     except ApiError as error:
@@ -123,7 +124,8 @@ async def _create(api: KubernetesApi, manifest: Json) -> Json | None:
         raise BlockedError("QuotaExceeded" if "exceeded quota" in str(error) else reason, str(error)) from None
 
 
-def _name_taken(manifest: Json) -> BlockedError:
+def name_taken(manifest: Json) -> BlockedError:
+    """Returns the error for an object whose name is that of somebody else's."""
     return BlockedError(
         "NameTaken", f"the {manifest['kind']} {manifest['metadata']['name']} exists, and is not this job's"
     )

@@ -12,7 +12,7 @@ from rollcast_operator.settings import Json
 MAX_EXIT_EVENTS = 10
 """The most exits that one pass reports. A lost node can end hundreds of actors at once, and the status has them all."""
 
-_NORMAL_REASONS = ("Starting", "Running", "Suspended", "Completed")
+NORMAL_REASONS = ("Starting", "Running", "Suspended", "Completed")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def events_between(old: Status, new: Status) -> Iterator[Event]:
     if old.reproducible and not new.reproducible:
         yield Event("NotReproducible", new.reproducible_reason or "", warning=True)
     if (old.phase, old.reason) != (new.phase, new.reason) or not old.conditions:
-        warning = new.phase is Phase.FAILED or new.reason not in _NORMAL_REASONS
+        warning = new.phase is Phase.FAILED or new.reason not in NORMAL_REASONS
         yield Event(new.reason, new.message or f"the job is {new.phase.lower()}", warning)
 
 

@@ -1,6 +1,7 @@
 """The kopf handlers. A change to a TrainingJob or to one of its pods puts the job on the work queue.
 
-The workers in `service.py` take jobs from the queue and call `Reconciler.reconcile`, which does all the work.
+The workers in `service.py` take jobs from the queue and call `Reconciler.reconcile`, which does all the work. A
+TrainingSweep has a queue and a reconciler of its own, and its trials are TrainingJobs like any other.
 
 These are event handlers, not kopf's change handlers (`on.create`, `on.update`, `on.delete`) or timers. Those would add
 finalizers and annotations to every job, run beside the handlers of the job's pods, and save the status only after they
@@ -21,6 +22,7 @@ from rollcast_operator.settings import Settings
 from rollcast_operator.work_queue import JobKey, WorkQueue
 
 JOBS = ("rollcast.dev", "v1alpha1", "trainingjobs")
+SWEEPS = ("rollcast.dev", "v1alpha1", "trainingsweeps")
 PODS = ("", "v1", "pods")
 
 
@@ -31,10 +33,13 @@ class Memo:
     settings: Settings
     api: KubernetesApi
     queue: WorkQueue
+    sweep_queue: WorkQueue
     health: WatchHealth
     stopping: asyncio.Event
     queued_generation: int | None = None
-    """In a job's copy, the generation of the job that was last put on the queue."""
+    """In the copy of a job or a sweep, the generation that was last put on the queue."""
+    reported_state: object = None
+    """In the copy of a trial's job, the phase and the reason for which its sweep was last put on the queue."""
 
 
 @kopf.on.startup()
@@ -59,12 +64,27 @@ async def login(memo: Memo, **_: Any) -> kopf.AiohttpSession:
 
 @kopf.on.event(*JOBS)
 async def on_job_event(event: kopf.RawEvent, memo: Memo, **_: Any) -> None:
-    """Queues a job that was created, edited or deleted."""
+    """Queues a job that was created, edited or deleted. If it is a trial, a change of its phase queues its sweep."""
+    _queue_if_edited(event, memo, memo.queue)
+    job: Any = event["object"]
+    state = event["type"] == "DELETED" or [job.get("status", {}).get(name) for name in ("phase", "reason")]
+    if state != memo.reported_state and (sweep := job["metadata"].get("labels", {}).get(labels.SWEEP)):
+        memo.reported_state = state
+        memo.sweep_queue.add(JobKey(job["metadata"]["namespace"], sweep))
+
+
+@kopf.on.event(*SWEEPS)
+async def on_sweep_event(event: kopf.RawEvent, memo: Memo, **_: Any) -> None:
+    """Queues a sweep that was created, edited or deleted."""
+    _queue_if_edited(event, memo, memo.sweep_queue)
+
+
+def _queue_if_edited(event: kopf.RawEvent, memo: Memo, queue: WorkQueue) -> None:
     meta: Any = event["object"]["metadata"]  # kopf's type for it lacks `generation`.
     # An event that leaves the generation unchanged is usually the echo of the operator's own status write.
     if event["type"] == "DELETED" or meta["generation"] != memo.queued_generation:
         memo.queued_generation = meta["generation"]
-        memo.queue.add(JobKey(meta["namespace"], meta["name"]))
+        queue.add(JobKey(meta["namespace"], meta["name"]))
 
 
 @kopf.on.event(*PODS)

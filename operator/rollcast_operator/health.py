@@ -5,7 +5,7 @@ import time
 
 import aiohttp
 
-WATCHED_RESOURCES = ("trainingjobs", "pods")
+WATCHED_RESOURCES = ("trainingjobs", "trainingsweeps", "pods")
 
 
 class WatchHealth:

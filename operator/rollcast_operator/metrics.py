@@ -9,15 +9,17 @@ from prometheus_client.registry import Collector
 
 from rollcast.lifecycle.components import Role
 from rollcast.lifecycle.status import ExitCause, Phase
+from rollcast.spec.sweep_status import TrialPhase
 from rollcast_operator.reconciler import JobCache
+from rollcast_operator.sweep_reconciler import SweepCache
 from rollcast_operator.work_queue import JobKey
 
 
 class OperatorMetrics(Collector):
     """The Prometheus metrics of one replica. docs/operator.md lists them."""
 
-    def __init__(self, caches: Mapping[JobKey, JobCache], queue: Sized) -> None:
-        self._caches = caches
+    def __init__(self, caches: Mapping[JobKey, JobCache], queue: Sized, sweeps: Mapping[JobKey, SweepCache]) -> None:
+        self._caches, self._sweeps = caches, sweeps
         self._queue = queue
         self._is_leader = False
         self.registry = registry = CollectorRegistry()
@@ -57,4 +59,19 @@ class OperatorMetrics(Collector):
             for role in Role:
                 for cause in ExitCause:
                     restarts.add_metric([*key, role, cause], cache.restarts[role, cause])
-        yield from (jobs, info, restarts)
+        yield from (jobs, info, restarts, *self._collect_sweeps())
+
+    def _collect_sweeps(self) -> Iterator[Metric]:
+        own_labels = ["sweep_namespace", "sweep_name"]
+        info = GaugeMetricFamily("rollcast_operator_sweep_info", "1 for each sweep.", labels=[*own_labels, "phase"])
+        text = "A sweep's trials, by phase."
+        trials = GaugeMetricFamily("rollcast_operator_sweep_trials", text, labels=[*own_labels, "phase"])
+        text = "The mean score of a sweep's best candidate."
+        scores = GaugeMetricFamily("rollcast_operator_sweep_best_score", text, labels=own_labels)
+        for key, cache in self._sweeps.items():
+            info.add_metric([*key, cache.phase], 1)
+            for phase in TrialPhase:
+                trials.add_metric([*key, phase], cache.trials[phase])
+            if cache.best_score is not None:
+                scores.add_metric([*key], cache.best_score)
+        yield from (info, trials, scores)

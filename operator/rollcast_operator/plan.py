@@ -219,8 +219,9 @@ def _with_cluster_fields(
     job: StoredJob, status: ClusterStatus, wanted: list[Component], settings: Settings
 ) -> ClusterStatus:
     actors = [status.components[c.name] for c in wanted if c.role is Role.ACTOR and c.name in status.components]
-    # `kubectl get` prints every digit.
-    rounded = {name: float(f"{value:.6g}") for name, value in status.progress if isinstance(value, float)}
+    # `kubectl get` prints every digit. It does not show `metric`, which a sweep needs to be exact.
+    shown = {name: value for name, value in status.progress if isinstance(value, float) and name != "metric"}
+    rounded = {name: float(f"{value:.6g}") for name, value in shown.items()}
     reader = json.dumps(reader_pod(job, settings), separators=(",", ":"), sort_keys=True) if job.run_folder else None
     fields = {
         "observed_generation": job.generation,

@@ -123,7 +123,7 @@ class Reconciler:
         finally:
             self._update_redis_link(key, planned)
             events = events_between(job.status, planned.status)
-            await self._record_events(document, events, occasion=document["metadata"]["resourceVersion"])
+            await record_events(self._api, document, events, occasion=document["metadata"]["resourceVersion"])
         await self._record_warnings(cache, document, [*warnings(job.model), *planned.warnings])
         return planned.status, due
 
@@ -179,7 +179,7 @@ class Reconciler:
         status = status.model_copy(update={"observed_generation": generation})
         if not await self._save_status(key, document, status):
             return None
-        await self._record_events(document, events_between(old, status))
+        await record_events(self._api, document, events_between(old, status))
         return status
 
     def _update_redis_link(self, key: JobKey, planned: Plan) -> None:
@@ -202,13 +202,15 @@ class Reconciler:
         new = [text for text in dict.fromkeys(texts) if text not in cache.warnings]
         new = new[: MAX_WARNINGS - len(cache.warnings)]
         cache.warnings.update(new)
-        await self._record_events(document, [Event("JobWarning", text, warning=True) for text in new])
+        await record_events(self._api, document, [Event("JobWarning", text, warning=True) for text in new])
 
-    async def _record_events(self, document: Json, events: Iterable[Event], occasion: str = "") -> None:
-        meta = document["metadata"]
-        for event in events:
-            log.info("%s/%s %s: %r", meta["namespace"], meta["name"], event.reason, event.message.partition("\n")[0])
-            try:
-                await self._api.create(event.manifest(document, time.time(), occasion))
-            except ApiError as error:
-                log.warning("%s/%s: an Event was not recorded: %s", meta["namespace"], meta["name"], error)
+
+async def record_events(api: KubernetesApi, document: Json, events: Iterable[Event], occasion: str = "") -> None:
+    """Logs Events about a job or a sweep, and creates them. One that cannot be created is only logged."""
+    meta = document["metadata"]
+    for event in events:
+        log.info("%s/%s %s: %r", meta["namespace"], meta["name"], event.reason, event.message.partition("\n")[0])
+        try:
+            await api.create(event.manifest(document, time.time(), occasion))
+        except ApiError as error:
+            log.warning("%s/%s: an Event was not recorded: %s", meta["namespace"], meta["name"], error)

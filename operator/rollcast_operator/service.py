@@ -4,24 +4,29 @@ import asyncio
 import logging
 import time
 from collections import Counter
+from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 from prometheus_client import generate_latest
 
 from rollcast_operator import handlers
-from rollcast_operator.api import TRAINING_JOB, ApiError, KubernetesApi, load_credentials
+from rollcast_operator.api import TRAINING_JOB, TRAINING_SWEEP, ApiError, Kind, KubernetesApi, load_credentials
 from rollcast_operator.health import WatchHealth
 from rollcast_operator.lease import LeaderElection
 from rollcast_operator.metrics import OperatorMetrics
 from rollcast_operator.reconciler import Reconciler
 from rollcast_operator.settings import Settings
+from rollcast_operator.sweep_reconciler import SweepReconciler
 from rollcast_operator.work_queue import JobKey, WorkQueue
 
 log = logging.getLogger(__name__)
 
 WORKERS, WORKERS_PER_NAMESPACE = 24, 16
+SWEEP_WORKERS, SWEEP_WORKERS_PER_NAMESPACE = 4, 2
 MAX_BACKOFF_SECONDS = 30
 MAX_COOLDOWN_SECONDS = 0.5
+
+_Reconcile = Callable[[JobKey], Awaitable[float | None]]
 
 
 class OperatorService:
@@ -32,17 +37,18 @@ class OperatorService:
         self._settings = settings
         self._queue = WorkQueue(WORKERS_PER_NAMESPACE)
         self._reconciler = Reconciler(api, settings, self._queue.add)
+        self._sweep_queue, self._sweeps = WorkQueue(SWEEP_WORKERS_PER_NAMESPACE), SweepReconciler(api, settings)
         self._health = WatchHealth(settings.watch_timeout_seconds)
-        self._metrics = OperatorMetrics(self._reconciler.caches, self._queue)
+        self._metrics = OperatorMetrics(self._reconciler.caches, self._queue, self._sweeps.caches)
         self._election = LeaderElection(api, settings.lease)
-        self._failed_passes: Counter[JobKey] = Counter()
 
     async def run(self, host: str | None, port: int) -> None:
         """Runs until the process gets a signal, or until the Lease or the watches are lost."""
         await self._start_http_server(host, port)
-        await self._wait_for_crd()
+        for kind in (TRAINING_JOB, TRAINING_SWEEP):
+            await self._wait_for_crd(kind)
 
-        memo = handlers.Memo(self._settings, self._api, self._queue, self._health, stopping=asyncio.Event())
+        memo = handlers.Memo(self._settings, self._api, self._queue, self._sweep_queue, self._health, asyncio.Event())
         leading, stopping = asyncio.create_task(self._lead()), asyncio.create_task(memo.stopping.wait())
         watching = asyncio.create_task(handlers.run_kopf(memo))
         await asyncio.wait([leading, stopping, watching], return_when=asyncio.FIRST_COMPLETED)
@@ -54,14 +60,14 @@ class OperatorService:
         if watching.done():
             watching.result()
 
-    async def _wait_for_crd(self) -> None:
+    async def _wait_for_crd(self, kind: Kind) -> None:
         """Helm creates the CRD and this pod together, and kopf looks for the resource only once."""
         while True:
             try:
-                await self._api.find(TRAINING_JOB, self._settings.watch_namespace, limit=1)
+                await self._api.find(kind, self._settings.watch_namespace, limit=1)
                 return
             except ApiError as error:
-                log.warning("TrainingJobs cannot be listed yet: %s", error)
+                log.warning("%ss cannot be listed yet: %s", kind.name, error)
                 await asyncio.sleep(2)
 
     async def _lead(self) -> None:
@@ -69,7 +75,8 @@ class OperatorService:
         await self._election.acquire()
         log.info("leading, for %s", self._settings.watch_namespace or "all namespaces")
         self._metrics.mark_leader()
-        workers = [asyncio.create_task(self._run_worker()) for _ in range(WORKERS)]
+        workers = self._start_workers(WORKERS, self._queue, self._reconciler.reconcile)
+        workers += self._start_workers(SWEEP_WORKERS, self._sweep_queue, self._sweeps.reconcile)
         try:
             await self._election.keep_renewing()
         finally:
@@ -78,22 +85,26 @@ class OperatorService:
             for key in list(self._reconciler.caches):
                 self._reconciler.forget(key)
 
-    async def _run_worker(self) -> None:
-        """Reconciles one job after another. A pass that fails is tried again with exponential backoff."""
+    def _start_workers(self, count: int, queue: WorkQueue, reconcile: _Reconcile) -> list[asyncio.Task[None]]:
+        failed_passes = Counter[JobKey]()
+        return [asyncio.create_task(self._run_worker(queue, reconcile, failed_passes)) for _ in range(count)]
+
+    async def _run_worker(self, queue: WorkQueue, reconcile: _Reconcile, failed_passes: Counter[JobKey]) -> None:
+        """Reconciles one object after another. A pass that fails is tried again with exponential backoff."""
         while True:
-            key = await self._queue.take()
+            key = await queue.take()
             started_at = time.monotonic()
             try:
-                requeue_after = await self._reconciler.reconcile(key)
-                del self._failed_passes[key]
+                requeue_after = await reconcile(key)
+                del failed_passes[key]
             except Exception as error:
                 log.error("%s: the pass failed: %s", key, error, exc_info=not isinstance(error, ApiError))
                 self._metrics.reconcile_errors.inc()
-                self._failed_passes[key] += 1
-                requeue_after = min(0.1 * 2 ** min(self._failed_passes[key], 10), MAX_BACKOFF_SECONDS)
+                failed_passes[key] += 1
+                requeue_after = min(0.1 * 2 ** min(failed_passes[key], 10), MAX_BACKOFF_SECONDS)
             seconds = time.monotonic() - started_at
             self._metrics.reconcile_seconds.observe(seconds)
-            self._queue.done(key, requeue_after=requeue_after, cooldown=min(seconds, MAX_COOLDOWN_SECONDS))
+            queue.done(key, requeue_after=requeue_after, cooldown=min(seconds, MAX_COOLDOWN_SECONDS))
 
     async def _start_http_server(self, host: str | None, port: int) -> None:
         app = web.Application()

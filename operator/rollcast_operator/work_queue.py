@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class JobKey(NamedTuple):
-    """The namespace and name of a TrainingJob."""
+    """The namespace and name of a TrainingJob, or in the queue of sweeps those of a TrainingSweep."""
 
     namespace: str
     name: str

@@ -13,6 +13,7 @@ if TYPE_CHECKING:  # For type checkers, editors and the API reference. It repeat
     from rollcast.algorithms.custom import CustomAlgorithm as CustomAlgorithm
     from rollcast.api import RunFailedError as RunFailedError
     from rollcast.api import RunResult as RunResult
+    from rollcast.api import SweepResult as SweepResult
     from rollcast.api import run as run
     from rollcast.episodic.actor_proxy import ActorProxy as ActorProxy
     from rollcast.episodic.actor_worker import ActorWorker as ActorWorker
@@ -30,6 +31,7 @@ if TYPE_CHECKING:  # For type checkers, editors and the API reference. It repeat
     from rollcast.episodic.shaping import SimpleAgentManager as SimpleAgentManager
     from rollcast.episodic.simple_actor import SimpleActor as SimpleActor
     from rollcast.episodic.simple_learner import SimpleLearner as SimpleLearner
+    from rollcast.launcher.callback import RunEvent as RunEvent
     from rollcast.lifecycle.exit_codes import KILL_ALL_EXIT_CODE as KILL_ALL_EXIT_CODE
     from rollcast.lifecycle.exit_codes import NON_RESTART_EXIT_CODE as NON_RESTART_EXIT_CODE
     from rollcast.messaging.dist import dist as dist
@@ -69,6 +71,7 @@ _MODULE_OF = {
     "CustomAlgorithm": "algorithms.custom",
     "RunFailedError": "api",
     "RunResult": "api",
+    "SweepResult": "api",
     "run": "api",
     "ActorProxy": "episodic.actor_proxy",
     "ActorWorker": "episodic.actor_worker",
@@ -86,6 +89,7 @@ _MODULE_OF = {
     "SimpleAgentManager": "episodic.shaping",
     "SimpleActor": "episodic.simple_actor",
     "SimpleLearner": "episodic.simple_learner",
+    "RunEvent": "launcher.callback",
     "KILL_ALL_EXIT_CODE": "lifecycle.exit_codes",
     "NON_RESTART_EXIT_CODE": "lifecycle.exit_codes",
     "dist": "messaging.dist",
@@ -121,7 +125,10 @@ _MODULE_OF = {
     "register_commander": "training.commander",
 }
 # These need pydantic or torch, so `from rollcast import *` leaves them out.
-_HEAVY = ("ActorCritic", "Batch", "CustomAlgorithm", "JobError", "ObsBatch", "RunFailedError", "RunResult", "run")
+_HEAVY = (
+    *("ActorCritic", "Batch", "CustomAlgorithm", "ObsBatch"),
+    *("JobError", "RunFailedError", "RunResult", "SweepResult", "run"),
+)
 
 __all__ = [name for name in _MODULE_OF if name not in _HEAVY]
 

@@ -111,6 +111,9 @@ class ActionHead(Protocol):
     def mode(self, outputs: NDArray[Any]) -> NDArray[Any]:
         """From outputs `[B, outputs]`, returns the deterministic actions `[B, act]`."""
 
+    def probabilities(self, outputs: NDArray[Any]) -> list[NDArray[Any]]:
+        """For each discrete choice, returns the probability `[B, options]` that `sample` picks each option."""
+
 
 class ActorPool(Protocol):
     """The trainer's view of the actors and evaluators: tasks go in, and results come out.

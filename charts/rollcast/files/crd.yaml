@@ -166,6 +166,12 @@ spec:
                     maximum: 9007199254740992
                     minimum: 1
                     type: integer
+                  stopAtSteps:
+                    maximum: 9007199254740992
+                    minimum: 1
+                    type: integer
+                    description: Ends the job early, with a checkpoint that is never deleted. Schedules still run over `steps`,
+                      so a later run without this field goes on as if there had been no stop.
                   seed:
                     description: The seed from which all of the job's random numbers derive.
                     maximum: 9007199254740992
@@ -666,9 +672,49 @@ spec:
                     maxLength: 32768
                     minLength: 1
                     type: string
-                    description: 'A policy whose weights and normalizer the job starts from: a run folder or a policy file,
-                      as a path or an s3:// URL.'
+                    description: 'A policy whose weights and normalizer the job starts from: a run folder, a policy file or
+                      a checkpoint, as a path or an s3:// URL.'
                     pattern: ^[^\x00]*$
+                  fork:
+                    description: Starts from a whole checkpoint of another run, with its optimizer, replay buffer and open
+                      episodes. `steps` includes the steps of that run.
+                    required:
+                    - from
+                    - steps
+                    type: object
+                    properties:
+                      from:
+                        description: The other run's folder, as a path or an s3:// URL. With `storage.claimName`, a relative
+                          path is a folder on that claim.
+                        maxLength: 32768
+                        minLength: 1
+                        type: string
+                        pattern: ^[^\x00]*$
+                      steps:
+                        description: The step of the checkpoint. It is rounded up to a whole round.
+                        maximum: 9007199254740992
+                        minimum: 1
+                        type: integer
+                  changes:
+                    maxItems: 1000
+                    type: array
+                    description: Changes hyperparameters at fixed steps, in increasing order. The run stays reproducible.
+                    items:
+                      description: New values of some settings, from one step on.
+                      required:
+                      - atSteps
+                      - set
+                      type: object
+                      properties:
+                        atSteps:
+                          description: The values hold for the rollouts and updates that start at or after this step.
+                          maximum: 9007199254740992
+                          minimum: 1
+                          type: integer
+                        set:
+                          description: The new values, by their paths below `spec.training`, such as algorithm.ppo.learningRate.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                   normalize:
                     description: Running normalization of observations and rewards. It is saved with the policy.
                     type: object
@@ -816,6 +862,59 @@ spec:
                       stopAtReturn:
                         type: number
                         description: Ends the job with the first policy version whose mean evaluation return is at least this.
+                      env:
+                        description: Plays the episodes in another environment, or with other `kwargs`.
+                        type: object
+                        properties:
+                          id:
+                            maxLength: 32768
+                            minLength: 1
+                            type: string
+                            description: Another Gymnasium id, in place of the training environment's `id` or `factory`.
+                            pattern: ^[^\x00]*$
+                          factory:
+                            maxLength: 1024
+                            pattern: ^[A-Za-z_][\w.]*:[A-Za-z_][\w.]*$
+                            type: string
+                            description: Another factory, in place of the training environment's `id` or `factory`.
+                          kwargs:
+                            description: Keyword arguments. They override the training environment's, or with `id` or `factory`
+                              replace them all.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          wrappers:
+                            maxItems: 64
+                            type: array
+                            description: Wrappers, in place of the training environment's.
+                            items:
+                              description: 'An environment wrapper: a class or function that takes an environment and returns
+                                another.'
+                              required:
+                              - name
+                              type: object
+                              properties:
+                                name:
+                                  description: The wrapper, as module:callable, or the name of one of Gymnasium's own, such
+                                    as TimeLimit.
+                                  maxLength: 1024
+                                  pattern: ^[A-Za-z_][\w.]*(:[A-Za-z_][\w.]*)?$
+                                  type: string
+                                kwargs:
+                                  description: Keyword arguments for the wrapper.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                          batched:
+                            type: boolean
+                            description: Whether this is a vector environment. By default it is one if the training environment
+                              is.
+                        x-kubernetes-validations:
+                        - rule: '!(has(self.id) && has(self.factory))'
+                          message: takes at most one of id and factory
+                      sample:
+                        description: If true, actions are sampled from the policy, with the job's seed. Otherwise they are
+                          deterministic.
+                        type: boolean
+                        default: false
                     x-kubernetes-validations:
                     - rule: has(self.everySteps) || has(self.everySeconds)
                       message: needs everySteps, or in async mode everySeconds
@@ -834,11 +933,23 @@ spec:
                         minimum: 0
                         exclusiveMinimum: true
                       keep:
-                        description: The number of checkpoints to keep. Older ones are deleted.
+                        description: The number of checkpoints to keep. Older ones are deleted, apart from those of `everySteps`.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                         default: 3
+                      everySteps:
+                        maximum: 9007199254740992
+                        minimum: 1
+                        type: integer
+                        description: Also saves the first policy version at or after each multiple of this many steps, and
+                          never deletes those.
+                  statusMetric:
+                    maxLength: 128
+                    minLength: 1
+                    type: string
+                    description: A field of metrics.jsonl, such as info/success, whose latest value the status shows as `progress.metric`.
+                    pattern: ^[^\x00]*$
                   taskTimeoutSeconds:
                     description: An actor is restarted if it takes longer than this over one rollout, or over one step of
                       an evaluation or of resimulating an episode.
@@ -1421,6 +1532,65 @@ spec:
                   fieldPath: .credentialsSecret
                 - rule: self == oldSelf
                   message: cannot change; submit a new job
+              tracking:
+                description: Sends the run's settings, metrics and final policy to MLflow or Weights & Biases.
+                type: object
+                properties:
+                  mlflow:
+                    description: 'An MLflow tracking server. `mlflow: {}` takes every default.'
+                    type: object
+                    properties:
+                      uri:
+                        maxLength: 2048
+                        pattern: ^[a-z][-+.a-z0-9]*(:\S+)?$
+                        type: string
+                        description: The server's address, such as http://mlflow:5000. By default it is the variable MLFLOW_TRACKING_URI.
+                      experiment:
+                        description: The experiment that the run goes into. It is created if it does not exist.
+                        maxLength: 250
+                        minLength: 1
+                        type: string
+                        default: rollcast
+                        pattern: ^[^\x00]*$
+                  wandb:
+                    description: 'Weights & Biases. `wandb: {}` takes every default.'
+                    type: object
+                    properties:
+                      project:
+                        description: The project that the run goes into.
+                        maxLength: 250
+                        minLength: 1
+                        type: string
+                        default: rollcast
+                        pattern: ^[^\x00]*$
+                      entity:
+                        maxLength: 250
+                        minLength: 1
+                        type: string
+                        description: The user or team that owns the project. By default it is that of the API key.
+                        pattern: ^[^\x00]*$
+                      mode:
+                        enum:
+                        - online
+                        - offline
+                        type: string
+                        description: '`offline` writes to wandb/ in the run folder, for `wandb sync`. By default it is the
+                          variable WANDB_MODE.'
+                  runName:
+                    maxLength: 250
+                    minLength: 1
+                    type: string
+                    description: The run's name in the trackers. By default it is the job's name.
+                    pattern: ^[^\x00]*$
+                  credentialsSecret:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                    description: A Secret whose keys, such as WANDB_API_KEY, become the learner's environment variables. Kubernetes
+                      only.
+                x-kubernetes-validations:
+                - rule: has(self.mlflow) || has(self.wandb)
+                  message: needs mlflow or wandb
               encryption:
                 description: '`curve` encrypts all messages between components, with ZeroMQ''s CURVE. Kubernetes only.'
                 enum:
@@ -1483,6 +1653,9 @@ spec:
             - rule: has(self.training) || !self.?storage.?url.hasValue()
               message: needs spec.training
               fieldPath: .storage.url
+            - rule: '!has(self.tracking) || (has(self.training) && !has(self.learner.command))'
+              message: needs the built-in learner
+              fieldPath: .tracking
             - rule: self.?training.hasValue() == oldSelf.?training.hasValue()
               message: cannot change; submit a new job
               fieldPath: .training
@@ -1590,6 +1763,9 @@ spec:
                   evalReturn:
                     type: number
                     description: The mean return of the latest evaluation.
+                  metric:
+                    type: number
+                    description: The latest value of the metric that `spec.training.statusMetric` names.
               components:
                 description: The status of every component that has been started, by name.
                 type: object

@@ -14,9 +14,10 @@ metadata:
   {{- end }}
   labels: {{- include "rollcast.labels" . | nindent 4 }}
 rules:
-  # delete: ttlSecondsAfterFinished.
-  - {apiGroups: [rollcast.dev], resources: [trainingjobs], verbs: [get, list, watch, delete]}
-  - {apiGroups: [rollcast.dev], resources: [trainingjobs/status], verbs: [update]}
+  # create, patch: starts and suspends a sweep's trials. delete: those, and ttlSecondsAfterFinished.
+  - {apiGroups: [rollcast.dev], resources: [trainingjobs], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [rollcast.dev], resources: [trainingsweeps], verbs: [get, list, watch]}
+  - {apiGroups: [rollcast.dev], resources: [trainingjobs/status, trainingsweeps/status], verbs: [update]}
   # patch: stops the sidecars of a pod that is kept for its logs.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [secrets, services, persistentvolumeclaims], verbs: [get, create]}
@@ -61,6 +62,6 @@ metadata:
     {{- include "rollcast.labels" $ | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
 rules:
-  - {apiGroups: [rollcast.dev], resources: [trainingjobs, trainingjobs/scale], verbs: [{{ $verbs }}]}
+  - {apiGroups: [rollcast.dev], resources: [trainingjobs, trainingjobs/scale, trainingsweeps], verbs: [{{ $verbs }}]}
 {{- end }}
 {{- end }}

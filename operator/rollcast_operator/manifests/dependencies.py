@@ -18,7 +18,7 @@ def dependencies(job: StoredJob, settings: Settings, *, password: str, token: st
         objects.append(_network_policy(job, settings))
     storage = job.model.spec.storage or Storage()
     if job.run_folder and not storage.claim_name:
-        objects.append(_claim(job, storage, settings))
+        objects.append(claim(job, storage, settings))
     return objects
 
 
@@ -53,7 +53,8 @@ def _network_policy(job: StoredJob, settings: Settings) -> Json:
     }
 
 
-def _claim(job: StoredJob, storage: Storage, settings: Settings) -> Json:
+def claim(job: StoredJob, storage: Storage, settings: Settings) -> Json:
+    """The manifest of the claim that Rollcast creates for a job that names none."""
     defaults = settings.job_defaults.storage
     spec: Json = {
         "accessModes": [storage.access_mode or defaults.access_mode],

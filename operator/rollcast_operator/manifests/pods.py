@@ -17,6 +17,7 @@ METRICS_PORT = 9478
 _JOB_ANNOTATION = "rollcast.dev/job-file"
 _TERMINATION_LOG = "/dev/termination-log"
 _CODE_DIR = "/rollcast/code"
+_CLAIM_DIR = "/rollcast/claim"
 _READER_SECONDS = 3600
 _READER_KEEPS = ("image", "imagePullPolicy", "securityContext")
 
@@ -62,7 +63,8 @@ def component_pod(job: StoredJob, component: Component, incarnation: int, settin
         # The job file is an annotation of the pod, so it shows the job as of this start and needs no ConfigMap.
         item = {"path": "job.json", "fieldRef": {"fieldPath": f"metadata.annotations['{_JOB_ANNOTATION}']"}}
         required = merge(required, mount("job", "/rollcast/job", {"downwardAPI": {"items": [item]}}))
-        required = merge(required, _run_folder(job, read_only=False) if component.is_lead_learner else {})
+        if component.is_lead_learner:
+            required = merge(merge(required, _run_folder(job, read_only=False)), _lead_learners_access(job))
         # Defaults are left out, because an image of an earlier release would refuse the fields added since.
         required["metadata"] = {"annotations": {_JOB_ANNOTATION: json.dumps(job.model.document(defaults=False))}}
     required["spec"]["restartPolicy"] = "Never"
@@ -110,6 +112,8 @@ def _environment(job: StoredJob, component: Component, incarnation: int) -> list
         values[variables.JOB_FILE] = "/rollcast/job/job.json"
         if component.is_lead_learner and (job.model.spec.training or job.run_folder):
             values[variables.RUN_DIR] = labels.RUN_DIR
+        if component.is_lead_learner and _forks_on_its_claim(job):
+            values[variables.CLAIM_DIR] = _CLAIM_DIR
     registry = job.external_redis.document() if job.external_redis else {"name": job.group, "key": SecretKeys.REDIS_URL}
     sources = {
         variables.HOST: {"fieldRef": {"fieldPath": "status.podIP"}},
@@ -125,13 +129,25 @@ def _literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
+def _forks_on_its_claim(job: StoredJob) -> bool:
+    training, storage = job.model.spec.training, job.model.spec.storage
+    return bool(training and training.fork and storage and storage.claim_name)
+
+
+def _lead_learners_access(job: StoredJob) -> Json:
+    """A layer with the credentials of the bucket and the trackers, and with the claim that holds a fork's parent."""
+    names = [one.credentials_secret for one in (job.model.spec.storage, job.model.spec.tracking) if one]
+    fields: Json = {"envFrom": [{"secretRef": {"name": name}} for name in dict.fromkeys(names) if name]}
+    if _forks_on_its_claim(job):
+        fields["volumeMounts"] = [{"name": "rollcast-run", "mountPath": _CLAIM_DIR, "readOnly": True}]
+    return with_container({name: value for name, value in fields.items() if value})
+
+
 def _run_folder(job: StoredJob, *, read_only: bool) -> Json:
     """A layer that mounts the run folder."""
     storage = job.model.spec.storage
     if storage and storage.url:  # The bucket has the copy that lasts, so the learner is bound to no node.
-        secrets = [{"secretRef": {"name": storage.credentials_secret}}] if storage.credentials_secret else []
-        scratch = mount("run", labels.RUN_DIR, {"emptyDir": {}})
-        return dict(merge(scratch, with_container({"envFrom": secrets}))) if secrets else scratch
+        return mount("run", labels.RUN_DIR, {"emptyDir": {}})
     if job.run_folder is None:
         return {}
     source = {"persistentVolumeClaim": {"claimName": job.run_folder.claim_name}}

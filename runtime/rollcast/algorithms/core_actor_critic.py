@@ -77,6 +77,9 @@ class CoreOnPolicyAlgorithm(OnPolicyAlgorithm, CoreAlgorithm):
         parts = np.split(observations.rows, range(_VALUE_ROWS, len(packed), _VALUE_ROWS))
         return observations, np.concatenate([self.critic.infer(rows) for rows in parts]).ravel()
 
+    def log_stds(self) -> Array | None:
+        return None if self.log_std is None else self.log_std.parameters
+
     def evaluate(self, observations: CoreObsBatch, actions: Array) -> tuple[Array, float, Array]:
         """Returns the log probability `[B]` of each action, the mean entropy, and the critic's values `[B]`."""
         space = self.spaces.action

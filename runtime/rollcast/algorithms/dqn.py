@@ -86,8 +86,8 @@ class CoreDQN(BaseDQN, CoreAlgorithm):
         if self.settings.dueling:
             gradient -= slopes[:, None] / gradient.shape[1]
         backward(*zip(self.online.mlps, (gradient, slopes), strict=False))
-        self.optimizer.step(learning_rate, self.settings.max_grad_norm, batch.batch_fraction)
-        return {"valueLoss": mean(losses), "meanQ": mean(q_values)}
+        gradient_norm = self.optimizer.step(learning_rate, self.settings.max_grad_norm, batch.batch_fraction)
+        return {"valueLoss": mean(losses), "meanQ": mean(q_values), "gradientNorm": gradient_norm}
 
     def load_weights(self, weights: Arrays, steps: int) -> None:
         super().load_weights(weights, steps)

@@ -25,16 +25,19 @@ class BaseIMPALA(OnPolicyAlgorithm):
     """Each update takes one gradient step for every `batchShards` rollouts."""
 
     settings: IMPALASettings
+    _fit: Metrics
+    """The explained variance of the latest batch."""
 
     def train(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:
         settings, trajectories, metrics, batch_fractions = self.settings, non_empty(trajectories), [], []
-        learning_rate = value_at(settings.learning_rate, context.progress)
+        learning_rate, self._fit = value_at(settings.learning_rate, context.progress), Metrics()
         for start in range(0, len(trajectories), settings.batch_shards):
             batch = self.make_batch(trajectories[start : start + settings.batch_shards])
             metrics.append(self.gradient_step(batch, learning_rate, context))
             batch_fractions.append(batch.batch_fraction)
             context.on_gradient_step()
-        return self.mean_metrics(metrics, batch_fractions) | {"learningRate": learning_rate}
+        means = self.mean_metrics(metrics, batch_fractions)
+        return means | self._fit | self.action_std() | {"learningRate": learning_rate}
 
     @abstractmethod
     def gradient_step(self, batch: OnPolicyBatch, learning_rate: float, context: UpdateContext) -> dict[str, Any]:
@@ -48,6 +51,8 @@ class BaseIMPALA(OnPolicyAlgorithm):
         targets, advantages = v_trace(
             trajectory, batch.values, batch.final_values, ratios, settings.gamma, settings.rho_clip, settings.c_clip
         )
+        errors = targets[valid] - batch.values[:-1][valid]
+        self._fit = self.explained_variance(targets[valid], errors, batch.batch_fraction)
         return self.tensor(targets[valid]), self.tensor(advantages[valid])
 
 
@@ -61,5 +66,6 @@ class CoreIMPALA(BaseIMPALA, CoreOnPolicyAlgorithm):
         targets, advantages = self.targets_and_advantages(batch, log_probs)
         errors = values - targets
         self.backward(advantages / -rows, -entropy_coefficient, errors * (2 * settings.value_coefficient / rows))
-        self.optimizer.step(learning_rate, settings.max_grad_norm, batch.batch_fraction)
-        return {"policyLoss": -mean(log_probs * advantages), "valueLoss": mean(errors * errors), "entropy": entropy}
+        gradient_norm = self.optimizer.step(learning_rate, settings.max_grad_norm, batch.batch_fraction)
+        losses = {"policyLoss": -mean(log_probs * advantages), "valueLoss": mean(errors * errors)}
+        return losses | {"entropy": entropy, "gradientNorm": gradient_norm}

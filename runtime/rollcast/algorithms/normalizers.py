@@ -13,10 +13,9 @@ from rollcast.algorithms.trajectories import concatenate
 from rollcast.envs.spaces import Array, Spaces
 from rollcast.envs.trajectory import Trajectory
 from rollcast.interfaces import Arrays, State
+from rollcast.policies.preprocessing import VARIANCE_EPSILON, std_of
 from rollcast.policies.weights import add_prefix
 from rollcast.spec.training import RewardClip, Training
-
-_EPSILON = 1e-8
 
 
 class RunningMeanStd:
@@ -28,7 +27,7 @@ class RunningMeanStd:
     @property
     def std(self) -> Array:
         """The standard deviation `[size]`. It is never 0."""
-        return np.sqrt(self.arrays["variance"] + _EPSILON)
+        return std_of(self.arrays["variance"])
 
     def update(self, rows: Array) -> None:
         """Adds rows `[B, size]`."""
@@ -40,7 +39,7 @@ class RunningMeanStd:
 
     def set(self, count: int, mean: Array, std: Array) -> None:
         """Replaces the statistics with those of `count` rows that had this mean and standard deviation."""
-        variance = np.maximum(std**2 - _EPSILON, 0)
+        variance = np.maximum(std**2 - VARIANCE_EPSILON, 0)
         self.arrays |= {"count": np.array([float(count)]), "mean": mean.copy(), "variance": variance}
 
 

@@ -9,8 +9,10 @@ import numpy as np
 
 from rollcast.algorithms.base import BaseAlgorithm
 from rollcast.algorithms.trajectories import concatenate, count_transitions
+from rollcast.core.functions import exp
 from rollcast.envs.spaces import Array
 from rollcast.envs.trajectory import Trajectory
+from rollcast.interfaces import Metrics
 from rollcast.spec.algorithms import OnPolicySettings
 
 
@@ -37,6 +39,22 @@ class OnPolicyAlgorithm(BaseAlgorithm):
     @abstractmethod
     def observations_and_values(self, packed: Array, trajectory: Trajectory) -> tuple[Any, Array]:
         """Takes a trajectory's observations and then its final ones. Returns their `obs_batch`, and their values."""
+
+    @abstractmethod
+    def log_stds(self) -> Array | None:
+        """Returns the log standard deviation of each continuous action, or None if there are none."""
+
+    def action_std(self) -> Metrics:
+        """Returns the metric of how widely continuous actions are sampled, if there are any."""
+        return {} if (log_stds := self.log_stds()) is None else {"actionStd": float(exp(log_stds).mean(dtype=float))}
+
+    def explained_variance(self, targets: Array, errors: Array, batch_fraction: float) -> Metrics:
+        """Returns the metric of how well the critic predicted its `targets`, unless they are all the same."""
+        both = np.array([targets, errors], float)
+        sums = np.concatenate([[len(targets)], np.add.reduce(both, 1), np.add.reduce(both * both, 1)])
+        count, *totals = self.dist.all_reduce_array(sums * bool(batch_fraction)).tolist()
+        of_targets, of_errors = (totals[i + 2] - totals[i] * totals[i] / count for i in (0, 1))
+        return {"explainedVariance": 1 - of_errors / of_targets} if of_targets > 1e-12 * totals[2] else {}
 
     def make_batch(self, trajectories: Sequence[Trajectory]) -> OnPolicyBatch:
         """Updates the normalizer with all the trajectories, and returns those that fall to this learner as a batch."""

@@ -3,7 +3,7 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -19,6 +19,7 @@ from rollcast.interfaces import Algorithm, Metrics, State, UpdateContext
 from rollcast.models.dist_context import SINGLE_LEARNER, DistContext
 from rollcast.models.trunk_layout import trunk_spec_of
 from rollcast.policies.weights import PolicySpec, PolicyWeights, from_checkpoint, to_checkpoint
+from rollcast.spec.timeline import Timeline
 from rollcast.spec.training import Training
 
 
@@ -56,15 +57,24 @@ class _Saved:
     updates: int = 0
     lagged: tuple[int, int] | None = None
     """The steps and the updates of the lagged version."""
+    action_head: str | None = None
+    head_options: dict[str, float] = field(default_factory=dict)
+    """These two are only for `rollcast.policies.checkpoint_policy`."""
 
 
 class PolicySet:
     """Updates all of a job's policies together. It owns their algorithms, and the counts of steps and updates."""
 
-    def __init__(self, training: Training, env_spec: EnvSpec, dist: DistContext = SINGLE_LEARNER) -> None:
+    def __init__(
+        self, training: Training, env_spec: EnvSpec, dist: DistContext = SINGLE_LEARNER, steps: int = 0
+    ) -> None:
+        """The algorithms get the settings that `training.changes` gives them at `steps`."""
         if training.network.lstm and not env_spec.single_agent:
             raise UnfixableError("network.lstm is for Gymnasium environments, and this one has several agents")
-        self._training, settings = training, training.algorithm.settings
+        self.timeline, self._dist = Timeline(training), dist
+        self._training = self.timeline.at(steps)
+        """The settings that the algorithms have now."""
+        settings = self._training.algorithm.settings
         self.spec = PolicySpec(
             env_spec=env_spec,
             algorithm=training.algorithm.name,
@@ -73,8 +83,7 @@ class PolicySet:
             trunk=trunk_spec_of(training.network),
             head_options=settings.head_options,
         )
-        configs = (AlgorithmConfig(training, group, index, dist) for index, group in enumerate(env_spec.groups))
-        self.algorithms = [make_algorithm(config) for config in configs]
+        self.algorithms = [self._make_algorithm(index) for index in range(len(env_spec.groups))]
         self.steps = 0
         """The number of environment steps that have been learned from."""
         self.updates = 0
@@ -86,7 +95,7 @@ class PolicySet:
     @classmethod
     def from_state(cls, training: Training, state: State, dist: DistContext = SINGLE_LEARNER) -> "PolicySet":
         """Builds the policies that `state_dict` saved. The state names the spaces, so this needs no environment."""
-        policies = cls(training, EnvSpec.from_document(state.values["cast"]), dist)
+        policies = cls(training, EnvSpec.from_document(state.values["cast"]), dist, state.values.get("steps", 0))
         policies.load_state_dict(state)
         return policies
 
@@ -114,6 +123,7 @@ class PolicySet:
             for name, value in algorithm.update([rollout.trajectories[index] for rollout in rollouts], context).items():
                 metrics[name].append(value)
         self.steps, self.updates = after, self.updates + 1
+        self._follow_timeline()
         self.latest = self._copy_weights()
         return {name: statistics.mean(values) if values[1:] else values[0] for name, values in metrics.items()}
 
@@ -133,7 +143,10 @@ class PolicySet:
         arrays = to_checkpoint("algorithm", self.spec, [state.arrays for state in states])
         arrays |= to_checkpoint("lagged", self.spec, lagged.arrays) if lagged else {}
         version = (lagged.steps, lagged.updates) if lagged else None
-        saved = _Saved(self.spec.env_spec.to_document(), self.steps, self.updates, version)
+        spec = self.spec
+        saved = _Saved(
+            spec.env_spec.to_document(), self.steps, self.updates, version, spec.action_head, spec.head_options
+        )
         segments = {name: read for state in states for name, read in state.segments.items()}
         return State(msgspec.to_builtins(saved), arrays, segments)
 
@@ -147,6 +160,18 @@ class PolicySet:
         self.latest = self._copy_weights()
         if saved.lagged:
             self.lagged = PolicyWeights(*saved.lagged, self.spec, from_checkpoint("lagged", self.spec, state.arrays))
+
+    def _make_algorithm(self, index: int) -> Algorithm:
+        return make_algorithm(AlgorithmConfig(self._training, self.spec.env_spec.groups[index], index, self._dist))
+
+    def _follow_timeline(self) -> None:
+        """New settings get new algorithms, which load the old ones' state. A fork does the same, so the two agree."""
+        if (training := self.timeline.at(self.steps)) is not self._training:
+            self._training = training
+            self.spec = replace(self.spec, head_options=training.algorithm.settings.head_options)
+            for index, earlier in enumerate(self.algorithms):
+                self.algorithms[index] = self._make_algorithm(index)
+                self.algorithms[index].load_state_dict(earlier.state_dict())
 
     def _copy_weights(self) -> PolicyWeights:
         return PolicyWeights(self.steps, self.updates, self.spec, [one.weights() for one in self.algorithms])

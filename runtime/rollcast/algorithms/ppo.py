@@ -63,7 +63,8 @@ class BasePPO(OnPolicyAlgorithm):
                 metrics.append(self.gradient_step(samples, learning_rate, minibatch.batch_fraction, context))
                 batch_fractions.append(minibatch.batch_fraction)
                 context.on_gradient_step()
-        return self.mean_metrics(metrics, batch_fractions) | {"learningRate": learning_rate}
+        fit = self.explained_variance(returns, advantages, batch_fraction)
+        return self.mean_metrics(metrics, batch_fractions) | fit | self.action_std() | {"learningRate": learning_rate}
 
     @abstractmethod
     def gradient_step(
@@ -90,7 +91,7 @@ class CorePPO(BasePPO, CoreOnPolicyAlgorithm):
         # The gain is its own derivative by the log probability. Where the clipped gain is lower, there is none.
         log_prob_gradient, errors = gain * (gain <= clipped_gain) / -rows, values - samples.returns
         self.backward(log_prob_gradient, -entropy_coefficient, errors * (2 * settings.value_coefficient / rows))
-        self.optimizer.step(learning_rate, settings.max_grad_norm, batch_fraction)
+        gradient_norm = self.optimizer.step(learning_rate, settings.max_grad_norm, batch_fraction)
         terms = np.minimum(gain, clipped_gain), errors * errors, ratio - 1 - log_ratio, ratio != clipped
         objective, squares, divergence, beyond = np.add.reduce(np.array(terms), axis=1).tolist()
         return {
@@ -99,4 +100,5 @@ class CorePPO(BasePPO, CoreOnPolicyAlgorithm):
             "entropy": entropy,
             "approximateKl": divergence / rows,
             "clipFraction": beyond / rows,
+            "gradientNorm": gradient_norm,
         }

@@ -1,6 +1,7 @@
 """Soft actor-critic (Haarnoja et al., 2018), with twin critics and a learned entropy coefficient."""
 
 import copy
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -50,6 +51,7 @@ class _Sample(NamedTuple):
     """The noise times the standard deviation."""
     unclipped: Array
     """Where the log standard deviation was within its bounds."""
+    stds: Array
 
 
 class CoreSAC(BaseSAC, CoreAlgorithm):
@@ -78,11 +80,11 @@ class CoreSAC(BaseSAC, CoreAlgorithm):
         q_values = self._q_values(self.critics, rows, unscale_actions(self.spaces.action, batch.actions))
         errors = q_values - targets
         backward(*zip(self.critics.mlps, errors / count, strict=True))
-        self.critic_optimizer.step(learning_rate, batch_fraction=fraction)
+        critics_norm = self.critic_optimizer.step(learning_rate, batch_fraction=fraction)
 
         first, second = self._q_values(self.critics, rows, sample.actions)
         self._backward_actor(sample, first <= second, alpha)
-        self.actor_optimizer.step(learning_rate, batch_fraction=fraction)
+        actor_norm = self.actor_optimizer.step(learning_rate, batch_fraction=fraction)
 
         # The gradient of log alpha is the entropy less its target.
         entropy = -mean(sample.log_probs)
@@ -96,6 +98,8 @@ class CoreSAC(BaseSAC, CoreAlgorithm):
             "entropy": entropy,
             "entropyCoefficient": alpha,
             "meanQ": mean(q_values.ravel()),
+            "gradientNorm": math.sqrt(critics_norm * critics_norm + actor_norm * actor_norm),
+            "actionStd": mean(sample.stds.ravel()),
         }
 
     def load_weights(self, weights: Arrays, steps: int) -> None:
@@ -117,13 +121,14 @@ class CoreSAC(BaseSAC, CoreAlgorithm):
         # Without the copy, NumPy uses a gather instruction that QEMU 7.2 gets wrong.
         raw_log_std = outputs[..., size:].copy()
         log_std = np.minimum(np.maximum(raw_log_std, LOG_STD_BOUNDS[0]), LOG_STD_BOUNDS[1])
-        offsets = noise * exp(log_std)
+        offsets = noise * (stds := exp(log_std))
         unsquashed = outputs[..., :size] + offsets
         # This is the logarithm of the slope of tanh, in a form that cannot overflow.
         exponent = -2 * np.abs(unsquashed)
         log_slope = _LOG_4 + exponent - 2 * log(1 + exp(exponent))
         surprises = (0.5 * noise * noise + HALF_LOG_TWO_PI + log_std + log_slope) * self.can_vary
-        return list(map(_Sample, tanh(unsquashed), -np.add.reduce(surprises, axis=2), offsets, log_std == raw_log_std))
+        log_probs = -np.add.reduce(surprises, axis=2)
+        return list(map(_Sample, tanh(unsquashed), log_probs, offsets, log_std == raw_log_std, stds))
 
     def _q_values(self, critics: CoreNetworks, rows: Array, actions: Array) -> Array:
         """Returns `[2, B]`. The critics have seen only -1 where the action cannot vary, so that is what they get."""

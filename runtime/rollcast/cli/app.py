@@ -10,9 +10,11 @@ from rollcast.cli import (
     evaluate,
     export,
     fetch,
+    fork,
     init,
     logs,
     plot,
+    report,
     run,
     scale,
     schema,
@@ -33,7 +35,7 @@ app = typer.Typer(
 )
 for command in (init.init, run.run, validate.validate, check.check, scale.scale, schema.schema):
     app.command()(command)
-for folder_command in (evaluate.evaluate, plot.plot, export.export, verify.verify):
+for folder_command in (evaluate.evaluate, plot.plot, report.report, export.export, fork.fork, verify.verify):
     app.command(rich_help_panel="With a run folder")(folder_command)
 for cluster_command in (submit.submit, status.status, logs.logs, fetch.fetch):
     app.command(rich_help_panel="On a cluster")(cluster_command)

@@ -2,14 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rollcast.cli.common import EXIT_FAILED, fail
-from rollcast.kube.kubectl import ClusterError, Kubectl
+from rollcast.kube.kubectl import ClusterError, Json, Kubectl
+from rollcast.spec.problems import JobError
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="The job's name.", show_default=False)]
+if TYPE_CHECKING:
+    from rollcast.spec.sweep import TrainingSweep
+    from rollcast.spec.sweep_status import SweepStatus
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The name of the job or the sweep.", show_default=False)]
 Namespace = Annotated[
     str | None, typer.Option("--namespace", "-n", help="The namespace to use instead of the context's.")
 ]
@@ -25,3 +30,15 @@ def kubectl_for(namespace: str | None, context: str | None) -> Iterator[Kubectl]
         yield Kubectl(namespace, context)
     except ClusterError as error:
         fail(str(error), EXIT_FAILED)
+
+
+def read_sweep(document: Json) -> "tuple[TrainingSweep | None, SweepStatus]":
+    """Returns a sweep from the API server, or None if it is not valid, and its status."""
+    from rollcast.spec.sweep_status import SweepStatus
+    from rollcast.sweeps.validation import parse_sweep
+
+    status = SweepStatus.model_validate(document["status"])
+    try:
+        return parse_sweep(document | {"metadata": {"name": document["metadata"]["name"]}}), status
+    except JobError:
+        return None, status

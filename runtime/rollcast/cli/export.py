@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rollcast.cli.common import EXIT_FAILED, Best, RunLocation, atomic_file, fail, open_policy
+from rollcast.cli.common import EXIT_FAILED, At, Best, RunLocation, atomic_file, fail, open_policy
 from rollcast.errors import UnfixableError
 from rollcast.extras import require
 
@@ -17,12 +17,13 @@ def export(
     agent: Annotated[
         str | None, typer.Option(metavar="NAME", help="The agent whose policy to export, if the run has several.")
     ] = None,
+    at: At = None,
 ) -> None:
     """Write a policy as an ONNX model that includes its observation normalization and action scaling."""
     require("onnx", "torch", "onnx", "onnxruntime")
     from rollcast.models.onnx_export import export_onnx
 
-    weights, _ = open_policy(location, best=best)
+    weights, _ = open_policy(location, best=best, at=at)
     groups = weights.spec.env_spec.groups
     group_of = {name: index for index, group in enumerate(groups) for name in group.agents}
     if agent not in group_of and (agent is not None or len(groups) > 1):

@@ -16,6 +16,7 @@ from rollcast.version import __version__
 _TEMPLATES = {
     "environment.py": "environment.py",
     "job.yaml": "job.yaml",
+    "sweep.yaml": "sweep.yaml",
     "Dockerfile": "Dockerfile",
     "requirements.txt": "requirements.txt",
     "README.md": "README.md",

@@ -1,4 +1,4 @@
-"""`rollcast status`: shows the state of a job on a cluster."""
+"""`rollcast status`: shows the state of a job or a sweep on a cluster."""
 
 import json
 from collections.abc import Iterator
@@ -7,11 +7,12 @@ from typing import Annotated
 
 import typer
 
-from rollcast.cli.cluster_options import Context, Name, Namespace, kubectl_for
-from rollcast.kube.kubectl import Json
+from rollcast.cli.cluster_options import Context, Name, Namespace, kubectl_for, read_sweep
+from rollcast.kube.kubectl import ClusterError, Json
 from rollcast.spec.cluster_status import ClusterStatus
+from rollcast.spec.loader import SWEEP_KIND
 
-MAX_EXITS_SHOWN = 10
+MAX_EXITS_SHOWN, MAX_TRIALS_SHOWN = 10, 20
 
 
 def status(
@@ -20,14 +21,41 @@ def status(
     namespace: Namespace = None,
     context: Context = None,
 ) -> None:
-    """Show a job's phase, progress and failures."""
+    """Show the phase, progress and failures of a job or a sweep."""
     with kubectl_for(namespace, context) as kubectl:
-        job = kubectl.job(name)
+        if (job := kubectl.job_or_sweep(name)) is None:
+            raise ClusterError(kubectl.describe_missing(name))
     if as_json:
         print(json.dumps(job.get("status", {}), indent=2))
     else:
+        lines = _sweep_lines(job) if job["kind"] == SWEEP_KIND else _status_lines(job)
         # Control characters that a job's programs wrote must not reach the reader's terminal.
-        print("".join(c if c.isprintable() or c == "\n" else " " for c in "\n".join(_status_lines(job))))
+        print("".join(c if c.isprintable() or c == "\n" else " " for c in "\n".join(lines)))
+
+
+def _sweep_lines(document: Json) -> Iterator[str]:
+    from rich.console import Console
+
+    from rollcast.launcher.sweep_table import trial_table
+
+    name = document["metadata"]["name"]
+    if "status" not in document:
+        yield f"{name}: no operator has seen this sweep yet"
+        return
+    sweep, state = read_sweep(document)
+    yield f"{name}: {state.phase}" + (f" ({state.reason})" if state.reason != state.phase else "")
+    if state.message:
+        yield indent(state.message, "  ")
+    yield f"trials        {state.running} running, {state.ended} ended, of which {state.failed} failed"
+    yield f"reproducible  {'yes' if state.reproducible else f'no: {state.reproducible_reason}'}"
+    if state.storage:
+        yield f"folder        {state.storage.folder} on the claim {state.storage.claim_name}"
+    if sweep and state.trials:
+        with (console := Console(color_system=None)).capture() as table:
+            console.print(trial_table(sweep, state.trials, MAX_TRIALS_SHOWN))
+        yield f"\n{table.get().rstrip()}"
+    for trial in [trial for trial in state.trials if trial.message][-MAX_EXITS_SHOWN:]:
+        yield f"{trial.name} failed: {trial.message}"
 
 
 def _status_lines(job: Json) -> Iterator[str]:

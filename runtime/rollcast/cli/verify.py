@@ -10,7 +10,9 @@ import typer
 from rollcast.cli.common import EXIT_FAILED, fail, read_job
 from rollcast.errors import UnfixableError
 from rollcast.launcher.console import warn
+from rollcast.local.user_code import UserCode
 from rollcast.storage import filenames
+from rollcast.storage.provenance import read_provenance
 
 # What may explain a difference, by its key in provenance.json.
 _CAUSES = ("release", "code", "libraries", "python", "cpu", "actorCpu")
@@ -33,16 +35,13 @@ def verify(
         fail("only a job of the built-in learner in sync mode is reproducible, so this run cannot be verified")
     require_libraries(job)
     from rollcast.launcher.verification import repeat
-    from rollcast.telemetry.metrics_file import read_provenance
 
     recorded, then = _recorded_rows(folder, steps), read_provenance(folder)
-    workdir = _working_directory(folder, then)
-    print(
-        f"Training {recorded[-1]['steps']:,} steps of {job.metadata.name} again, with the code in {workdir}", flush=True
-    )
+    code, what = UserCode.of_run(folder, Path.cwd()), f"{recorded[-1]['steps']:,} steps of {job.metadata.name}"
+    print(f"Training {what} again, with the code in {code.workdir}", flush=True)
     with tempfile.TemporaryDirectory(prefix="rollcast-verify-") as scratch:
         try:
-            found = repeat(job, recorded, workdir, Path(scratch), cache(warn))
+            found = repeat(job, recorded, code, Path(scratch), cache(warn))
         except UnfixableError as error:
             fail(str(error), EXIT_FAILED)
         now = read_provenance(Path(scratch))
@@ -69,11 +68,6 @@ def _recorded_rows(folder: Path, steps: int | None) -> list[dict[str, Any]]:
         warn(f"--steps is {steps:,}, but the run has only {rows[-1]['steps']:,}")
     # Like a job's own steps, N is rounded up to the next row.
     return rows[: sum(row["steps"] < steps for row in rows) + 1] if steps else rows
-
-
-def _working_directory(folder: Path, provenance: list[dict[str, Any]]) -> Path:
-    recorded = [Path(str(entry["workingDirectory"])) for entry in provenance[-1:] if "workingDirectory" in entry]
-    return next((path.absolute() for path in (folder / filenames.CODE, *recorded) if path.is_dir()), Path.cwd())
 
 
 def _where(row: dict[str, Any]) -> str:

@@ -70,11 +70,14 @@ class CoreAdam:
         parts = {"mean": means, "square": squares, "steps": dict.fromkeys(means, self._steps)}
         return {f"{part}.{name}": value for part, named in parts.items() for name, value in named.items()}
 
-    def step(self, learning_rate: float, max_norm: float | None = None, batch_fraction: float = 1) -> None:
-        """Takes one step along the networks' gradient, whose rows are `batch_fraction` of all learners' rows."""
+    def step(self, learning_rate: float, max_norm: float | None = None, batch_fraction: float = 1) -> float:
+        """Takes one step along the networks' gradient, whose rows are `batch_fraction` of all learners' rows.
+
+        Returns the norm of the gradient before it was clipped.
+        """
         weights, gradient = self._networks.parameters, self._networks.gradient
         if self._all_reduce:
             gradient = self._all_reduce(gradient * float(batch_fraction))
         self._steps[()] = steps = int(self._steps) + 1
         limit = math.inf if max_norm is None else max_norm
-        native.adam(weights, gradient, self._means, self._squares, steps, learning_rate, _EPSILON, limit)
+        return native.adam(weights, gradient, self._means, self._squares, steps, learning_rate, _EPSILON, limit)

@@ -10,6 +10,7 @@ import numpy as np
 from rollcast.envs import global_generators
 from rollcast.envs.factory import EnvConfig
 from rollcast.envs.gymnasium_adapter import GymnasiumAdapter
+from rollcast.envs.infos import numbers_in
 from rollcast.envs.pettingzoo_adapter import PettingZooAdapter, SampledAction, make_pettingzoo_adapter
 from rollcast.envs.replayable import ReplayableEnv
 from rollcast.envs.seeds import Purpose
@@ -28,6 +29,10 @@ class EpisodeResult(NamedTuple):
     """The return of each agent that appeared in the episode."""
     digest: int
     """A checksum of the episode's observations and rewards."""
+    length: int
+    """The number of steps in the episode."""
+    info: dict[str, float]
+    """The last value of each number in the episode's `info`. With several agents, a name starts with the agent's."""
 
     @property
     def mean_return(self) -> float:
@@ -59,13 +64,14 @@ def run_episodes(
                 while env.observations and env.length < max_steps:
                     env.step({agent: SampledAction(act(agent, obs), 0) for agent, obs in env.observations.items()})
                     on_step(env)
-                yield EpisodeResult(env.returns, env.digest())
+                yield EpisodeResult(env.returns, env.digest(), env.length, numbers_in(env.info))
             elif isinstance(env, GymnasiumAdapter):
                 done = False
                 while not done and env.length < max_steps:
                     done = _step_single_agent(env, env_config, env_spec, act)
                     on_step(env)
-                yield EpisodeResult({SINGLE_AGENT_NAME: env.episode_return}, env.digest())
+                returns = {SINGLE_AGENT_NAME: env.episode_return}
+                yield EpisodeResult(returns, env.digest(), env.length, numbers_in(env.info))
 
 
 def _step_single_agent(env: GymnasiumAdapter, env_config: EnvConfig, env_spec: EnvSpec, act: Act) -> bool:

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
@@ -33,6 +34,11 @@ class EnvConfig:
     wrappers: list[dict[str, Any]] = field(default_factory=list)
     atari: bool = False
     batched: bool = False
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> "EnvConfig":
+        """Reads a job's `env` as a job file spells it."""
+        return cls(**{re.sub("(?=[A-Z])", "_", name).lower(): value for name, value in document.items()})
 
     def with_kwargs(self, env_kwargs: str) -> "EnvConfig":
         """Returns this config with its `kwargs` overridden by `env_kwargs`, which is a JSON object or empty."""

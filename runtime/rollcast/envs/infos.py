@@ -18,9 +18,14 @@ Infos = dict[str, list[float]]
 """For each name, its value in each finished episode that reported it. Nested keys are joined, as in goal/distance."""
 
 
+def numbers_in(info: Mapping[Any, Any]) -> dict[str, float]:
+    """Returns the first MAX_NAMES finite numbers in an `info`, by name."""
+    return dict(islice(_numbers(info, "", MAX_DEPTH), MAX_NAMES))
+
+
 def add_episode_info(infos: Infos, info: Mapping[Any, Any]) -> None:
     """Adds the finite numbers in a finished episode's `info` to `infos`, up to MAX_NAMES different names."""
-    for name, value in islice(_numbers(info, "", MAX_DEPTH), MAX_NAMES):
+    for name, value in numbers_in(info).items():
         if name in infos or len(infos) < MAX_NAMES:
             infos.setdefault(name, []).append(value)
 

@@ -17,6 +17,7 @@ class Purpose(IntEnum):
     EVALUATION_EPISODES = 4
     REPLAY = 5
     GLOBAL_GENERATORS = 6
+    EVALUATION_ACTIONS = 7
 
 
 def stream(seed: int, purpose: Purpose, *counters: int) -> np.random.Generator:

@@ -12,6 +12,9 @@ import numpy as np
 from rollcast.envs.spaces import Array
 from rollcast.envs.trajectory import Rollout
 
+# In a checkpoint, these stand for the length of an episode that has no actions.
+_TOO_LONG, _ABANDONED = -1, -2
+
 
 @dataclass(frozen=True)
 class OpenEpisode:
@@ -27,6 +30,8 @@ class OpenEpisode:
     """The keyword arguments, as JSON, with which the episode began. Empty if they are the job's own."""
     recurrent_state: Array | None = None
     """`[H]`: a recurrent policy's state after those actions."""
+    abandoned: bool = False
+    """Whether the next episode starts in its place, because a fork has another seed or environment."""
 
 
 ShardState = list[OpenEpisode]
@@ -64,12 +69,18 @@ def pack_shard_states(states: list[ShardState]) -> tuple[dict[str, Array], list[
         "numbers": np.array([episode.number for episode in episodes], np.int64),
         "digests": np.array([episode.digest for episode in episodes], np.uint64),
         "settings": np.array([kwargs_index[episode.env_kwargs] for episode in episodes], np.int64),
-        "lengths": np.array([-1 if e.actions is None else len(e.actions) for e in episodes], np.int64),
+        "lengths": np.array([_stored_length(episode) for episode in episodes], np.int64),
         "tapes": np.concatenate(actions) if actions else np.empty(0),
     }
     if recurrent_states := [episode.recurrent_state for episode in episodes if episode.recurrent_state is not None]:
         arrays["memories"] = np.stack(recurrent_states)
     return arrays, list(kwargs_index)
+
+
+def _stored_length(episode: OpenEpisode) -> int:
+    if episode.actions is None:
+        return _ABANDONED if episode.abandoned else _TOO_LONG
+    return len(episode.actions)
 
 
 def unpack_shard_states(arrays: dict[str, Array], env_kwargs: list[str]) -> list[ShardState]:
@@ -78,7 +89,7 @@ def unpack_shard_states(arrays: dict[str, Array], env_kwargs: list[str]) -> list
     columns = (arrays[name].tolist() for name in ("numbers", "lengths", "digests", "settings"))
     rows = zip(*columns, all_actions, arrays.get("memories", [None] * len(all_actions)), strict=True)
     episodes = (
-        OpenEpisode(number, None if length < 0 else actions.copy(), digest, env_kwargs[kwargs_index], recurrent_state)
-        for number, length, digest, kwargs_index, actions, recurrent_state in rows
+        OpenEpisode(number, None if length < 0 else actions.copy(), digest, env_kwargs[at], state, length == _ABANDONED)
+        for number, length, digest, at, actions, state in rows
     )
     return [list(islice(episodes, count)) for count in arrays["counts"].tolist()]

@@ -58,6 +58,8 @@ class Rollout:
     """One trajectory for each policy, in the order of `EnvSpec.groups`."""
     returns: list[float]
     """The return of each episode that ended. With several agents, it is the mean of their returns."""
+    episode_lengths: list[int]
+    """The number of steps in each of those episodes."""
     agent_returns: dict[str, list[float]]
     """Each agent's own returns in those episodes. It is empty for a Gymnasium environment."""
     infos: Infos

@@ -28,6 +28,7 @@ class FinishedEpisode(NamedTuple):
 
     env: int
     episode_return: float
+    length: int
     info: dict[Any, Any]
     final_observation: Array | None
     """`[obs]`: the last packed observation if the episode was truncated, and None if it terminated."""
@@ -69,6 +70,7 @@ class VectorAdapter(ReplayableEnv):
             expected = ", ".join(_AUTORESET_MODES)
             raise UnfixableError(f"{self._env_config} has the autoreset mode {mode!r}; expected one of {expected}")
         self._resetting, self._returns = np.zeros(self._num_envs, bool), np.zeros(self._num_envs)
+        self._lengths = np.zeros(self._num_envs, np.int64)
 
     def step(self, actions: Array) -> VectorStep:
         """Takes `[N, act]` actions as a policy sampled them, and updates `observations`."""
@@ -90,13 +92,15 @@ class VectorAdapter(ReplayableEnv):
         rewards = np.where(valid, rewards, 0.0).astype(np.float64)
         done = valid & np.logical_or(terminated, truncated)
         self._returns += rewards
+        self._lengths += valid
         finished = []
         for env in np.flatnonzero(done).tolist():
             info = unbatch_info(infos, env)
             final = None if terminated[env] else self._final_observation(env, info)
             info.pop("final_obs", None)
-            finished.append(FinishedEpisode(env, float(self._returns[env]), info.get("final_info", info), final))
-            self._returns[env] = 0
+            totals = float(self._returns[env]), int(self._lengths[env])
+            finished.append(FinishedEpisode(env, *totals, info.get("final_info", info), final))
+            self._returns[env] = self._lengths[env] = 0
         if self._mode == "NextStep":
             self._resetting = done
         elif self._mode == "Disabled" and finished:

@@ -6,17 +6,18 @@ import subprocess
 import tarfile
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from rollcast.errors import UnfixableError
-from rollcast.kube.kubectl import JOBS, ClusterError, Json, Kubectl, container_state, explain_error
+from rollcast.kube.kubectl import ClusterError, Json, Kubectl, container_state, explain_error
 from rollcast.spec import labels
 from rollcast.spec.code_files import files_of
 from rollcast.spec.problems import JobError
 from rollcast.storage import filenames
+from rollcast.sweeps.trial_jobs import trial_url
 
 # This runs in the pod. The learner only replaces files or appends to them, so an open file stays consistent.
 _TAR_SCRIPT = """
@@ -37,17 +38,11 @@ with tarfile.open(fileobj=sys.stdout.buffer, mode="w|") as archive:
 """
 
 
-def fetch(kubectl: Kubectl, name: str, out: Path, timeout: float) -> None:
-    """Copies the job's run folder, status, logs and code to `out`, which appears only once it is complete."""
-    job = kubectl.get(JOBS, name)
-    if job and "status" not in job:
-        raise ClusterError(f"no operator has seen the job {name} yet, so there is nothing to fetch")
+def fetch(kubectl: Kubectl, name: str, job: Json | None, out: Path, timeout: float) -> None:
+    """Copies a job's run folder, status, logs and code to `out`. `job` is None if it has been deleted."""
     pods = kubectl.pods(job) if job else {}
     reader = job["status"].get("readerPod") if job else _reader_of_deleted(kubectl, name)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".fetch-") as scratch:
-        folder = Path(scratch, "run")
-        folder.mkdir()
+    with _complete_or_absent(out) as folder:
         learners = [pod for pod in pods.get(f"{name}-learner-0", ()) if "deletionTimestamp" not in pod["metadata"]]
         if url := job and job["spec"].get("storage", {}).get("url"):
             _download(url, folder)
@@ -59,7 +54,33 @@ def fetch(kubectl: Kubectl, name: str, out: Path, timeout: float) -> None:
         if job:
             (folder / filenames.STATUS).write_text(json.dumps(job["status"], indent=2) + "\n")
             _save_logs(kubectl, pods, folder / filenames.LOGS)
-            _save_code(kubectl, job, folder / filenames.CODE)
+            _save_code(kubectl, job["spec"], folder / filenames.CODE)
+
+
+def fetch_sweep(kubectl: Kubectl, sweep: Json, out: Path, timeout: float, finish: Callable[[Path], None]) -> None:
+    """Copies the run folders of a sweep's trials to `out`. `finish` adds the sweep's own files to the copy."""
+    status, job_spec = sweep["status"], sweep["spec"]["job"]
+    started = [trial["name"] for trial in status.get("trials", ()) if trial["launches"]]
+    with _complete_or_absent(out) as folder:
+        if url := job_spec.get("storage", {}).get("url"):
+            for trial in started:
+                _download(trial_url(url, trial), folder / filenames.TRIALS / trial)
+        elif started:
+            with _reader_pod(kubectl, sweep["metadata"]["name"], json.loads(status["readerPod"]), timeout) as pod:
+                _copy(kubectl, pod, folder)
+        _save_code(kubectl, job_spec, folder / filenames.CODE)
+        for trial_folder in folder.glob(f"{filenames.TRIALS}/*") if (folder / filenames.CODE).exists() else ():
+            shutil.copytree(folder / filenames.CODE, trial_folder / filenames.CODE, dirs_exist_ok=True)
+        finish(folder)
+
+
+@contextmanager
+def _complete_or_absent(out: Path) -> Iterator[Path]:
+    """Yields an empty folder, which becomes `out` only if the block succeeds."""
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".fetch-") as scratch:
+        (folder := Path(scratch, "run")).mkdir()
+        yield folder
         folder.rename(out)
 
 
@@ -138,9 +159,9 @@ def _copy(kubectl: Kubectl, pod: str, folder: Path) -> None:
             raise ClusterError(f"the copy from the pod {pod} broke off: {explain_error(errors.read())}")
 
 
-def _save_code(kubectl: Kubectl, job: Json, folder: Path) -> None:
+def _save_code(kubectl: Kubectl, job_spec: Json, folder: Path) -> None:
     with suppress(ClusterError, JobError):  # The user may not read ConfigMaps.
-        if (code := job["spec"].get("code")) and (config_map := kubectl.get("configmap", code["configMap"])):
+        if (code := job_spec.get("code")) and (config_map := kubectl.get("configmap", code["configMap"])):
             folder.mkdir(exist_ok=True)
             for name, data in files_of(config_map).items():
                 (folder / name).write_bytes(data)

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,8 @@ from rollcast.spec import labels
 
 Json = dict[str, Any]
 
-JOBS = "trainingjobs.rollcast.dev"
+JOBS, SWEEPS = "trainingjobs.rollcast.dev", "trainingsweeps.rollcast.dev"
+_SWEEP_PREFIXES = ("sweep/", "trainingsweep/", "tsw/")
 
 
 class ClusterError(Exception):
@@ -57,9 +59,21 @@ class Kubectl:
     def job(self, name: str) -> Json:
         """Returns the TrainingJob with this name, which must exist."""
         job = self.get(JOBS, name)
+        if job is None and self.job_or_sweep(name):
+            raise ClusterError(f"{name} is a sweep. Name one of its jobs: kubectl get tj -l {labels.SWEEP}={name}")
         if job is None:
             raise ClusterError(self.describe_missing(name))
         return job
+
+    def job_or_sweep(self, name: str) -> Json | None:
+        """Returns the TrainingJob with this name, or else the TrainingSweep. `sweep/NAME` means only the sweep."""
+        if name.startswith(_SWEEP_PREFIXES):
+            return self.get(SWEEPS, name.partition("/")[2])
+        if job := self.get(JOBS, name):
+            return job
+        with suppress(ClusterError):  # The cluster may have an earlier release of the chart.
+            return self.get(SWEEPS, name)
+        return None
 
     def describe_missing(self, name: str) -> str:
         """Returns the error message for a job that does not exist."""
@@ -80,6 +94,8 @@ def explain_error(stderr: bytes) -> str:
     text = stderr.decode(errors="replace").strip()
     if 'no matches for kind "TrainingJob"' in text or 'resource type "trainingjobs"' in text:
         return "this cluster has no TrainingJob resource; install the chart first"
+    if 'no matches for kind "TrainingSweep"' in text or 'resource type "trainingsweeps"' in text:
+        return "this cluster has no TrainingSweep resource; install or upgrade the chart first"
     # kubectl logs each of its retries before it says what went wrong.
     lines = [line for line in text.splitlines() if "] " not in line or not line[1:5].isdecimal()]
     return "\n".join(lines).removeprefix("error: ") or "kubectl failed"

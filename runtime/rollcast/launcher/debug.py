@@ -7,13 +7,14 @@ import secrets
 import sys
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import chdir, closing, contextmanager
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 from rollcast.errors import UnfixableError
 from rollcast.extras import MissingExtraError
+from rollcast.imports import DEFINITIONS_VARIABLE
 from rollcast.lifecycle.components import components
 from rollcast.lifecycle.launch import group_name
 from rollcast.lifecycle.reports import Report
@@ -23,27 +24,33 @@ from rollcast.local.folder import RunFolder
 from rollcast.local.logs import MAX_LOG_BYTES
 from rollcast.local.processes import ProcessManager
 from rollcast.spec.job import TrainingJob
+from rollcast.storage import filenames
 
 
-def debug(job: TrainingJob, workdir: Path, folder: RunFolder) -> Status:
-    """Runs the job in this process, and returns its last status. On a terminal, an exception opens pdb."""
+def debug(job: TrainingJob, workdir: Path, folder: RunFolder, should_stop: Callable[[], bool]) -> Status:
+    """Runs the job in this process, and returns its last status. On a terminal, an exception opens pdb.
+
+    `should_stop` is asked between updates, and once more after a job that has succeeded.
+    """
     # The reaper corrects the status if this process is killed.
     with closing(ProcessManager.open(folder)), _logging_to(folder.log_of(components(job)[0].name)) as log_file:
-        status = _run(job, workdir, folder)
+        status = _run(job, workdir, folder, should_stop)
+        if status.phase is Phase.SUCCEEDED:
+            should_stop()
         if status.phase is Phase.FAILED:
             log_file.handle(logging.makeLogRecord({"msg": status.message, "levelname": "ERROR"}))
         return status
 
 
-def _run(job: TrainingJob, workdir: Path, folder: RunFolder) -> Status:
+def _run(job: TrainingJob, workdir: Path, folder: RunFolder, should_stop: Callable[[], bool]) -> Status:
     report, status = Report(incarnation=1), Status(phase=Phase.RUNNING, reason="Debugging")
     outcome = Phase.SUSPENDED, "Interrupted", "run it again with the same --out"
     folder.save_status(status)
     try:
-        with chdir(workdir), _component_environment(job):
+        with chdir(workdir), _component_environment(job, folder):
             from rollcast.training.learner.debug import run_in_process
 
-            if run_in_process(job, folder.path, group_name(job, secrets.token_hex()), report) == 0:
+            if run_in_process(job, folder.path, group_name(job, secrets.token_hex()), report, should_stop) == 0:
                 outcome = Phase.SUCCEEDED, "Completed", ""
     except (bdb.BdbQuit, KeyboardInterrupt):
         pass
@@ -62,10 +69,12 @@ def _run(job: TrainingJob, workdir: Path, folder: RunFolder) -> Status:
 
 
 @contextmanager
-def _component_environment(job: TrainingJob) -> Iterator[None]:
+def _component_environment(job: TrainingJob, folder: RunFolder) -> Iterator[None]:
     """Sets the environment variables of the job's roles."""
     earlier = os.environ.copy()
     os.environ.update({variable.name: variable.value for variable in [*job.spec.learner.env, *job.spec.actor.env]})
+    if (definitions := folder.path / filenames.DEFINITIONS).exists():
+        os.environ[DEFINITIONS_VARIABLE] = str(definitions)
     try:
         yield
     finally:

@@ -71,8 +71,8 @@ def _short_job(job: TrainingJob, rounds: int, actors: int) -> TrainingJob:
     training, document = job.spec.training, job.document()
     assert training
     spec, settings = document["spec"], training.algorithm.settings
-    spec.pop("storage", None)
-    spec["training"].pop("evaluation", None)
+    spec |= dict.fromkeys(("storage", "tracking"))
+    spec["training"] |= dict.fromkeys(("evaluation", "fork", "stopAtSteps", "statusMetric"))
     spec["training"] |= {
         "steps": rounds * training.round_steps,
         "checkpoint": {"everySeconds": 1e-9, "keep": 2**31 - 1},

@@ -12,6 +12,7 @@ from rollcast.errors import UnfixableError
 from rollcast.lifecycle.status import Phase, Status
 from rollcast.local.folder import RunFolder
 from rollcast.local.runner import Runner
+from rollcast.local.user_code import UserCode
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.validation import parse_job
 from rollcast.storage import filenames
@@ -60,12 +61,12 @@ class _Watcher:
         """Only warnings are shown."""
 
 
-def repeat(job: TrainingJob, recorded: list[Row], workdir: Path, out: Path, warn: Callable[[str], None]) -> Comparison:
+def repeat(job: TrainingJob, recorded: list[Row], code: UserCode, out: Path, warn: Callable[[str], None]) -> Comparison:
     """Runs the job in the new folder `out`, for as long as that tells anything. Raises UnfixableError on a failure."""
     job, watcher = _for_this_machine(job), _Watcher(recorded, out, warn)
     with closing(RunFolder(out)) as folder:
         folder.claim(job)
-        runner = Runner(job, workdir, folder, watcher, None)
+        runner = Runner(job, code.install(folder.path), folder, watcher, None)
         watcher.stop = runner.interrupt
         status = runner.run()
     found = watcher.comparison()
@@ -77,7 +78,7 @@ def repeat(job: TrainingJob, recorded: list[Row], workdir: Path, out: Path, warn
 def _for_this_machine(job: TrainingJob) -> TrainingJob:
     """None of these changes affects the weights. The steps stay as they are, because schedules follow them."""
     spec: dict[str, Any] = (document := job.document())["spec"]
-    for field in ("storage", "suspend", "activeDeadlineSeconds"):
+    for field in ("storage", "tracking", "suspend", "activeDeadlineSeconds"):
         spec.pop(field, None)
     spec["actor"]["replicas"] = min(max(spec["actor"]["replicas"], 1), os.cpu_count() or 1)
     spec["evaluator"]["replicas"], spec["faultTolerance"]["minimalPeers"] = 0, 1

@@ -1,10 +1,20 @@
-"""Derives the standard Kubernetes conditions from the rest of a job's status."""
+"""Derives the standard Kubernetes conditions from the rest of a job's or a sweep's status."""
+
+from typing import TYPE_CHECKING
 
 from rollcast.lifecycle.status import Condition, Phase, Status, timestamp
 
+if TYPE_CHECKING:
+    from rollcast.spec.sweep_status import SweepStatus
+
 
 def with_conditions(status: Status, now: float, generation: int | None = None) -> Status:
-    """A copy of `status` whose conditions match its phase. An unchanged condition keeps its transition time."""
+    """A copy of `status` whose conditions match its phase."""
+    return status.model_copy(update={"conditions": conditions_of(status, now, generation)})
+
+
+def conditions_of(status: "Status | SweepStatus", now: float, generation: int | None) -> list[Condition]:
+    """The conditions that match a status's phase. An unchanged condition keeps its transition time."""
     before = {condition.type: condition for condition in status.conditions}
 
     def condition(kind: str, holds: bool, reason: str, message: str) -> Condition:
@@ -28,4 +38,4 @@ def with_conditions(status: Status, now: float, generation: int | None = None) -
         conditions.append(condition(phase.value, holds, reason, message))
     reason = "Exact" if status.reproducible else "Diverged"
     conditions.append(condition("Reproducible", status.reproducible, reason, status.reproducible_reason or ""))
-    return status.model_copy(update={"conditions": conditions})
+    return conditions

@@ -39,6 +39,8 @@ class Report(msgspec.Struct, rename="camel", kw_only=True):
     steps_per_second: _Metric = 0.0
     mean_return: _Metric | None = None
     eval_return: _Metric | None = None
+    metric: _Metric | None = None
+    """The latest value of the job's `statusMetric`."""
     not_reproducible: str | None = None
     """Why the weights may differ from those of an undisturbed run, or None if they will not."""
     note: str = ""

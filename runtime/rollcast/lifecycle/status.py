@@ -44,7 +44,9 @@ class ExitCause(StrEnum):
     DISRUPTION = "disruption"
 
 
-class _Record(DescribedModel):
+class Record(DescribedModel):
+    """A part of a status. It ignores unknown fields, so that a release can read a later one's status."""
+
     model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, frozen=True)
 
     def document(self) -> dict[str, Any]:
@@ -52,7 +54,7 @@ class _Record(DescribedModel):
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
-class Progress(_Record):
+class Progress(Record):
     """How far training has come."""
 
     steps: int = 0
@@ -65,9 +67,11 @@ class Progress(_Record):
     """The mean return of the last 100 training episodes."""
     eval_return: float | None = None
     """The mean return of the latest evaluation."""
+    metric: float | None = None
+    """The latest value of the metric that `spec.training.statusMetric` names."""
 
 
-class Condition(_Record):
+class Condition(Record):
     """A standard Kubernetes condition."""
 
     type: str
@@ -84,7 +88,7 @@ class Condition(_Record):
     """The generation of the job that this describes."""
 
 
-class LastExit(_Record):
+class LastExit(Record):
     """How a component last ended."""
 
     incarnation: int
@@ -101,7 +105,7 @@ class LastExit(_Record):
     """When the exit was noticed."""
 
 
-class ComponentStatus(_Record):
+class ComponentStatus(Record):
     """The status of one learner, actor or evaluator."""
 
     state: ComponentState
@@ -123,7 +127,7 @@ class ComponentStatus(_Record):
         return self.state in (ComponentState.STARTING, ComponentState.CREATED, ComponentState.RUNNING)
 
 
-class Status(_Record):
+class Status(Record):
     """What the job is doing."""
 
     phase: Phase = Phase.PENDING

@@ -124,6 +124,7 @@ def with_report(status: Status, report: Report | None) -> Status:
         steps_per_second=0 if describe_stall(report) else report.steps_per_second,
         mean_return=report.mean_return,
         eval_return=report.eval_return,
+        metric=report.metric,
     )
     reason = report.not_reproducible
     return status.model_copy(update={"progress": progress, "reproducible": not reason, "reproducible_reason": reason})

@@ -4,7 +4,6 @@ import fcntl
 import json
 import os
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -41,7 +40,7 @@ class RunFolder:
         """The descriptor of the lock file, or -1 if the folder is not claimed."""
         self._display_path = path
 
-    def claim(self, job: TrainingJob) -> int | None:
+    def claim(self, job: TrainingJob, wait_seconds: float = _LOCK_SECONDS) -> int | None:
         """Locks the folder for this job, and returns the step that it resumes from, or None for a new run.
 
         Raises `UnfixableError`, and leaves the run's files as they are, if the folder is in use or holds something
@@ -49,12 +48,7 @@ class RunFolder:
         """
         self._refuse_foreign_files()
         self.path.mkdir(parents=True, exist_ok=True)
-        self.lock = os.open(self.path / _LOCK, os.O_CREAT | os.O_RDWR, 0o666)
-        deadline = time.monotonic() + _LOCK_SECONDS
-        while not _try_lock(self.lock, fcntl.LOCK_EX):
-            if time.monotonic() > deadline:
-                raise UnfixableError(f"{self._display_path} is in use by another run")
-            time.sleep(0.05)
+        self.lock = lock_file(self.path / _LOCK, self._display_path, wait_seconds)
         steps = self._resume_point(job)
         (self.path / filenames.LOGS).mkdir(exist_ok=True)
         (self.path / _ACTORS).unlink(missing_ok=True)
@@ -66,14 +60,6 @@ class RunFolder:
         if self.lock >= 0:
             os.close(self.lock)
             self.lock = -1
-
-    def save_code(self, files: Mapping[str, bytes]) -> Path:
-        """Writes the job's code files into the run folder, and returns the folder that holds them."""
-        folder = self.path / filenames.CODE
-        folder.mkdir(exist_ok=True)
-        for name, data in files.items():
-            (folder / name).write_bytes(data)
-        return folder
 
     def in_use(self) -> bool:
         """Returns whether a run holds the lock."""
@@ -95,14 +81,14 @@ class RunFolder:
             return None
 
     def save_status(self, status: Status) -> None:
-        _write_atomically(self.path / filenames.STATUS, json.dumps(status.document(), indent=2) + "\n")
+        write_atomically(self.path / filenames.STATUS, json.dumps(status.document(), indent=2) + "\n")
 
     def save_job(self, job: TrainingJob) -> None:
-        _write_atomically(self.path / filenames.JOB, dump_job(job))
+        write_atomically(self.path / filenames.JOB, dump_job(job))
 
     def request_actors(self, replicas: int) -> None:
         """Asks the runner that uses this folder to scale to this many actors."""
-        _write_atomically(self.path / _ACTORS, str(replicas))
+        write_atomically(self.path / _ACTORS, str(replicas))
 
     def requested_actors(self) -> int | None:
         """Returns the number of actors that was last requested, or None."""
@@ -112,23 +98,15 @@ class RunFolder:
             return None
 
     def _refuse_foreign_files(self) -> None:
+        if filenames.is_sweep_folder(self.path):
+            raise UnfixableError(f"{self._display_path} holds a sweep. Use another --out for a single job")
         if (
             (self.path / _LOCK).exists()
             or any(self.path.glob(f"{filenames.CHECKPOINTS}/[0-9]*.safetensors"))
             or self.read_status()
         ):
             return
-        for name in (
-            filenames.JOB,
-            filenames.STATUS,
-            *filenames.ROW_FILES,
-            filenames.PROVENANCE,
-            filenames.POLICY,
-            filenames.BEST,
-            filenames.CURVE,
-        ):
-            if (self.path / name).exists():
-                raise UnfixableError(f"{self._display_path} is not a run folder, and a run would overwrite its {name}")
+        refuse_to_overwrite(self._display_path, "a run")
 
     def _resume_point(self, job: TrainingJob) -> int | None:
         if not any((self.path / name).exists() for name in (filenames.CHECKPOINTS, filenames.POLICY)):
@@ -144,11 +122,34 @@ class RunFolder:
         return checkpoint.steps if checkpoint else None
 
 
-def _write_atomically(path: Path, text: str) -> None:
-    """Writes a file so that a reader sees either all of the old text or all of the new."""
+def lock_file(path: Path, folder: Path, wait_seconds: float = _LOCK_SECONDS) -> int:
+    """Returns a descriptor that holds the lock of `folder`. Raises UnfixableError if another process keeps it."""
+    descriptor, deadline = os.open(path, os.O_CREAT | os.O_RDWR, 0o666), time.monotonic() + wait_seconds
+    while not _try_lock(descriptor, fcntl.LOCK_EX):
+        if time.monotonic() > deadline:
+            os.close(descriptor)
+            raise UnfixableError(f"{folder} is in use by another run")
+        time.sleep(0.05)
+    return descriptor
+
+
+def refuse_to_overwrite(folder: Path, writer: str, more_names: tuple[str, ...] = ()) -> None:
+    """Raises UnfixableError if a folder has a file with a name that a run uses. `writer` is "a run" or "a sweep"."""
+    results = (*filenames.ROW_FILES, filenames.PROVENANCE, filenames.POLICY, filenames.BEST, filenames.CURVE)
+    for name in (filenames.JOB, filenames.STATUS, *results, *more_names):
+        if (folder / name).exists():
+            raise UnfixableError(f"{folder} is not {writer} folder, and {writer} would overwrite its {name}")
+
+
+def write_atomically(path: Path, text: str, *, durable: bool = False) -> None:
+    """Writes a file so that a reader sees all of the old text or all of the new, if `durable` even after a crash."""
     temporary = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        temporary.write_text(text, encoding="utf-8")
+        with temporary.open("w", encoding="utf-8") as file:
+            file.write(text)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

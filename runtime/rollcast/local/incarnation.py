@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from rollcast.imports import DEFINITIONS_VARIABLE
 from rollcast.lifecycle import launch, variables
 from rollcast.lifecycle.components import Component, Role, role_spec
 from rollcast.lifecycle.exit_codes import CLOSE_SECONDS, NON_RESTART_EXIT_CODE
@@ -44,6 +45,8 @@ class RunContext:
             variables.HOST: "127.0.0.1",
             variables.METRICS_PORT: "0",
         }
+        if (definitions := folder.path / filenames.DEFINITIONS).exists():
+            self.environment[DEFINITIONS_VARIABLE] = str(definitions)
 
 
 class Incarnation:

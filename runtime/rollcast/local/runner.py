@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Protocol
@@ -58,7 +59,12 @@ class Runner:
         self._warned: set[str] = set()
         self._saved_at = 0.0
         self._interrupted_at: float | None = None
-        self._force_stop = False
+        self._force_stop = self._asked_to_stop = False
+
+    @property
+    def status(self) -> Status:
+        """The job's latest status."""
+        return self._status
 
     def interrupt(self) -> None:
         """Makes the learner save and stop. A second call kills it instead. A signal handler may call this."""
@@ -67,20 +73,32 @@ class Runner:
 
     def run(self) -> Status:
         """Runs the job until it ends or is interrupted, and returns its last status."""
-        self._status = _resumed_status(self._folder.read_status(), self._job)
+        for pause in self.ticks():
+            time.sleep(pause)
+        return self._status
+
+    def ticks(self, should_stop: Callable[[], bool] = lambda: False) -> Iterator[float]:
+        """Does what `run` does, but yields each pause in seconds, so that one thread can supervise several jobs.
+
+        `should_stop` is asked at each tick while the job trains, and once more after it.
+        """
+        self._status, started = _resumed_status(self._folder.read_status(), self._job), False
         group = group_name(self._job, secrets.token_hex())
         with ExitStack() as stack:
             processes = stack.enter_context(closing(ProcessManager.open(self._folder)))
             registry = stack.enter_context(closing(LocalRegistry(self._redis, group, self._folder.path, processes)))
             registry.start()
             context = RunContext(self._folder, self._workdir, processes, group, registry.url)
-            while not self._status.finished and not self._interrupted_at:
+            while not (self._status.finished or self._interrupted_at or self._asked_to_stop):
                 self._apply_scale_request()
                 registry.keep_server_up()
                 self._step(context, registry)
-                time.sleep(TICK_SECONDS)
-            self._shut_down(registry)
-        return self._status
+                started = started or self._status.phase in (Phase.RUNNING, Phase.SUCCEEDED)
+                self._asked_to_stop = started and should_stop()
+                yield 0 if self._status.finished else TICK_SECONDS
+            yield from self._shut_down(registry)
+        if started:
+            should_stop()
 
     def _step(self, context: RunContext, registry: LocalRegistry) -> None:
         """Advances the status from what the processes are doing, then starts and stops processes to match it."""
@@ -112,7 +130,7 @@ class Runner:
                 self._warn(warning)
         return running
 
-    def _shut_down(self, registry: LocalRegistry) -> None:
+    def _shut_down(self, registry: LocalRegistry) -> Iterator[float]:
         """Stops every process, and records the progress from the learner's termination message."""
         running, since = [*self._current.values(), *self._stopping], time.monotonic()
         self._latest_report(registry.report)
@@ -129,7 +147,7 @@ class Runner:
             for incarnation in running:
                 incarnation.stop(at_once=self._force_stop)
             self._publish(self._status)
-            time.sleep(TICK_SECONDS / 5)
+            yield TICK_SECONDS / 5
         report = self._latest_report(None)
         status = with_report(self._status, report)
         if not status.finished:

@@ -35,24 +35,25 @@ class Adam:
 
     def minimize(
         self, loss: Tensor, learning_rate: float, max_norm: float | None = None, batch_fraction: float = 1
-    ) -> None:
-        """Takes one gradient step on `loss`, with the gradient's norm clipped to `max_norm`.
+    ) -> Tensor:
+        """Takes one gradient step on `loss`, with the gradient's norm clipped to `max_norm`. Returns the norm before.
 
         With several learners, `loss` is a mean over this learner's rows, which are `batch_fraction` of the batch.
         """
         gradients = torch.autograd.grad(loss, list(self._parameters.values()), materialize_grads=True)
-        self.step(torch.cat([one.reshape(-1) for one in gradients]), learning_rate, max_norm, batch_fraction)
+        return self.step(torch.cat([one.reshape(-1) for one in gradients]), learning_rate, max_norm, batch_fraction)
 
     def step(
         self, gradient: Tensor, learning_rate: float, max_norm: float | None = None, batch_fraction: float = 1
-    ) -> None:
+    ) -> Tensor:
         """Like `minimize`, but takes the gradient of all the weights as one vector, which it overwrites."""
         if [parameter.data_ptr() for parameter in self._parameters.values()] != self._addresses:
             self._take_back_weights()
         if self._dist.world_size > 1:
             self._dist.all_reduce(gradient.mul_(batch_fraction))
+        norm: Tensor = torch.linalg.vector_norm(gradient)
         if max_norm is not None:
-            gradient.mul_((max_norm / (torch.linalg.vector_norm(gradient) + 1e-6)).clamp_(max=1))
+            gradient.mul_((max_norm / (norm + 1e-6)).clamp_(max=1))
         adam(
             [self._weights],
             [gradient],
@@ -72,6 +73,7 @@ class Adam:
         if self._dist.device.type == "cpu" and int(self._steps) % _STEPS_BETWEEN_FLUSHES == 0:
             for moments in (self._means, self._squares):
                 moments.masked_fill_(moments.abs() < _NEGLIGIBLE_MOMENT, 0)
+        return norm
 
     def _take_back_weights(self) -> None:
         """A user's network can move its weights out of the vector, as `flatten_parameters()` does on a GPU."""

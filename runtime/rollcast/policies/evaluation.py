@@ -1,4 +1,4 @@
-"""Plays whole episodes with a policy's deterministic actions, for evaluators and for `rollcast evaluate`."""
+"""Plays whole episodes with a policy, for evaluators and for `rollcast evaluate`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from rollcast.envs.episodes import EpisodeResult, run_episodes
 from rollcast.envs.factory import EnvConfig
 from rollcast.envs.replayable import ReplayableEnv
+from rollcast.envs.seeds import Purpose, episode_seed
 from rollcast.envs.spaces import Array
 from rollcast.policies.policy import Team
 from rollcast.policies.weights import PolicyWeights
@@ -18,18 +19,21 @@ def evaluate_policy(
     seed: int,
     episodes: int,
     max_steps: int,
+    sample: bool = False,
     on_step: Callable[[ReplayableEnv], None] = lambda _: None,
 ) -> list[EpisodeResult]:
-    """Returns the result of each episode. `on_step` is called after each reset and each step."""
+    """Returns the result of each episode. `on_step` is called after each reset and each step.
+
+    With `sample`, an episode's actions depend only on `seed` and its number, and not on the episodes before it.
+    """
     team = Team(weights)
 
     def act(agent: str, packed: Array) -> Any:
-        return team[agent]._act_packed(packed)[0]
+        return team[agent]._act_packed(packed[None], sample=sample)[0]
 
     def after_step(env: ReplayableEnv) -> None:
         if not env.length:
-            for policy in team.policies:
-                policy.reset()
+            team.reset(seed=episode_seed(seed, Purpose.EVALUATION_ACTIONS, 0, env.episode))
         on_step(env)
 
     limits = {"seed": seed, "episodes": episodes, "max_steps": max_steps}

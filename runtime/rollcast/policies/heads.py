@@ -28,6 +28,11 @@ class _Head:
     def __init__(self, space: Space) -> None:
         self._space = space
 
+    def probabilities(self, outputs: Array) -> list[Array]:
+        ends = np.cumsum(self._space.counts, dtype=int)
+        weights = [exp(logits - logits.max(axis=1, keepdims=True)) for logits in np.split(outputs, ends, axis=1)[:-1]]
+        return [one / one.sum(axis=1, keepdims=True) for one in weights]
+
 
 class _StochasticHead(_Head):
     squashed = False
@@ -90,6 +95,9 @@ class EpsilonGreedy(_Head):
         at_random, uniform = _sample_uniform(self._space, len(outputs), epsilon, rng)
         actions = np.where(at_random & (outputs > -np.inf), uniform, outputs).argmax(axis=1)
         return np.asarray(actions), np.zeros(len(outputs), np.float32)  # Nothing reads the log probabilities.
+
+    def probabilities(self, outputs: Array) -> list[Array]:
+        return [(np.arange(outputs.shape[1]) == self.mode(outputs)[:, None]).astype(np.float32)]
 
     def mode(self, outputs: Array) -> Array:
         return np.asarray(outputs.argmax(axis=1))

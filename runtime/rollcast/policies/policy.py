@@ -1,6 +1,6 @@
 """Trained policies as a user gets them: `Policy` for one agent, and `Team` for several."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from rollcast.policies.weights import PolicyWeights
 
 
 class Policy:
-    """A trained policy, which acts deterministically on one observation at a time.
+    """A trained policy, which acts on one observation or on a batch, deterministically or by sampling.
 
     Get one from `rollcast.load_policy` or `RunResult.policy`. It includes its observation normalizer, so give it
     observations as the environment and the job's wrappers return them. It needs torch only if it takes images, or has
@@ -29,24 +29,63 @@ class Policy:
         self.steps, self.spaces = weights.steps, self._network.spaces
         self._head = make_head(weights.spec, group)
         self._recurrent_state: Array | None = None
+        """`[B, recurrent_size]`, or None at the start of an episode."""
         # Every PettingZoo agent with Discrete actions counts as masked, whether or not it ever got a mask.
         self._expects_mask = self.spaces.masked and weights.spec.env_spec.single_agent
-        self.reset()
+        self._group = group
+        self.reset(seed=0)
 
-    def reset(self) -> None:
-        """Clears a recurrent policy's state. Call it when an episode starts; for other policies it does nothing."""
-        size = self._network.spec.trunk.recurrent_size
-        self._recurrent_state = np.zeros((1, size), np.float32) if size else None
+    def reset(self, *, seed: int | None = None) -> None:
+        """Clears a recurrent policy's state, so call it when an episode starts.
 
-    def act(self, observation: Any, mask: Any = None) -> Any:
-        """Returns the deterministic action for one observation, as a member of the environment's action space.
-
-        `mask` is the environment's `info["action_mask"]` or `action_masks()`, if it has one. A recurrent policy's state
-        moves on by one step. Raises ValueError if the observation has a NaN, or if it or the mask does not fit.
+        `seed` restarts the random numbers from which actions are sampled. A policy that was just loaded has the seed 0.
         """
-        if self._expects_mask and mask is None and not self.spaces.mask_is_observed:
-            job_warnings.warn("this policy was trained with action masks, and without one it may choose any action")
-        return self.spaces.action.to_env_actions(self._act_packed(self._pack(observation, mask)))[0]
+        self._recurrent_state = None
+        if seed is not None:
+            self._rng = np.random.default_rng([seed, self._group])
+
+    def act(self, observation: Any, mask: Any = None, *, sample: bool = False) -> Any:
+        """Returns the action for one observation, as a member of the environment's action space.
+
+        It is the deterministic action, or with `sample` a draw from the policy's distribution. DQN has none, so it
+        always gives its best action. `mask` is the environment's `info["action_mask"]` or `action_masks()`, if it has
+        one. A recurrent policy's state moves on by one step. Raises ValueError if the observation has a NaN, or if it
+        or the mask does not fit.
+        """
+        self._warn_of_missing_mask(mask)
+        packed = self._pack(observation, mask)[None]
+        return self.spaces.action.to_env_actions(self._act_packed(packed, sample=sample))[0]
+
+    def act_batch(
+        self, observations: Any, masks: Any = None, *, sample: bool = False, episode_starts: Any = None
+    ) -> Any:
+        """Like `act`, for B observations at once. The result can be passed to a Gymnasium vector environment.
+
+        `observations` is a list of B observations, or a batch as a vector environment returns it. `masks` has a mask
+        for each. A recurrent policy keeps a state for each row, and clears it where `episode_starts` is true.
+        """
+        self._warn_of_missing_mask(masks)
+        rows = _rows_of(observations)
+        if not rows or any(given is not None and len(given) != len(rows) for given in (masks, episode_starts)):
+            raise ValueError("a batch needs at least one observation, and as many masks and episode_starts if any")
+        packed = np.stack([self._pack(row, None if masks is None else masks[i]) for i, row in enumerate(rows)])
+        if episode_starts is not None and (state := self._state_for(len(rows))) is not None:
+            self._recurrent_state = np.where(np.asarray(episode_starts, bool)[:, None], np.float32(0), state)
+        actions = self.spaces.action.to_env_actions(self._act_packed(packed, sample=sample))
+        return tuple(actions) if "OneOf" in self.spaces.action.tree else _batch_of(actions)
+
+    def probabilities(self, observation: Any, mask: Any = None) -> Any:
+        """Returns the probability of each discrete action, as an array. Masked actions have 0.
+
+        For a space with several discrete choices, it returns a list with such an array for each. A recurrent policy's
+        state stays as it is, so call this before `act`. Raises ValueError if the actions are all continuous.
+        """
+        if not self.spaces.action.counts:
+            raise ValueError(f"actions in {self.spaces.action} have no probabilities; use act(..., sample=True)")
+        self._warn_of_missing_mask(mask)
+        outputs, _ = self._network.forward(self._pack(observation, mask)[None], self._state_for(1))
+        choices = [batch[0] for batch in self._head.probabilities(outputs)]
+        return choices[0] if self.spaces.action.discrete else choices
 
     def value(self, observation: Any, mask: Any = None) -> float:
         """Returns the critic's value of one observation. For DQN and SAC, that is the Q value of `act`'s action.
@@ -55,7 +94,7 @@ class Policy:
         this before `act`.
         """
         network, packed = self._network, self._pack(observation, mask)[None]
-        features, _ = network.encode(packed, self._recurrent_state)
+        features, _ = network.encode(packed, self._state_for(1))
         if self._head.critic == "V(s)":
             return float(network.mlp("critic", features)[0, 0])
         outputs = network.mlp("policy", features)
@@ -74,10 +113,36 @@ class Policy:
             raise ValueError(f"the {non_finite[1]} has a NaN or an infinite number")
         return packed
 
-    def _act_packed(self, packed: Array) -> Array:
-        """From one packed observation, returns a batch `[1, ...]` of one action as the head gives it."""
-        outputs, self._recurrent_state = self._network.forward(packed[None], self._recurrent_state)
-        return self._head.mode(outputs)
+    def _act_packed(self, packed: Array, *, sample: bool = False) -> Array:
+        """From packed observations `[B, ...]`, returns the actions `[B, ...]` as the head gives them."""
+        outputs, self._recurrent_state = self._network.forward(packed, self._state_for(len(packed)))
+        return self._head.sample(outputs, 0, self._rng)[0] if sample else self._head.mode(outputs)
+
+    def _state_for(self, rows: int) -> Array | None:
+        state, size = self._recurrent_state, self._network.spec.trunk.recurrent_size
+        if state is not None and len(state) != rows:
+            raise ValueError(f"the recurrent state is that of {len(state)} observation(s), not {rows}; call reset()")
+        return np.zeros((rows, size), np.float32) if state is None and size else state
+
+    def _warn_of_missing_mask(self, mask: Any) -> None:
+        if self._expects_mask and mask is None and not self.spaces.mask_is_observed:
+            job_warnings.warn("this policy was trained with action masks, and without one it may choose any action")
+
+
+def _rows_of(batch: Any) -> list[Any]:
+    """Takes a batch apart. A dict or a tuple holds a batch of each of its parts, as a vector environment's does."""
+    if isinstance(batch, Mapping):
+        return [dict(zip(batch, row, strict=True)) for row in zip(*map(_rows_of, batch.values()), strict=True)]
+    return list(zip(*map(_rows_of, batch), strict=True)) if isinstance(batch, tuple) else list(batch)
+
+
+def _batch_of(rows: Sequence[Any]) -> Any:
+    """Undoes `_rows_of`."""
+    if isinstance(rows[0], Mapping):
+        return {key: _batch_of([row[key] for row in rows]) for key in rows[0]}
+    if isinstance(rows[0], tuple):
+        return tuple(map(_batch_of, zip(*rows, strict=True)))
+    return np.array(rows)
 
 
 class Team(Mapping[str, Policy]):
@@ -96,10 +161,17 @@ class Team(Mapping[str, Policy]):
         self.policies = [Policy(weights, index) for index in range(len(groups))]
         self._by_agent = {a: policy for group, policy in zip(groups, self.policies, strict=True) for a in group.agents}
 
-    def act(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None) -> dict[Any, Any]:
-        """Returns a deterministic action for each agent in `observations`. `infos` may hold their action masks."""
+    def reset(self, *, seed: int | None = None) -> None:
+        """Calls `Policy.reset` of each policy. Different policies get different random numbers from one seed."""
+        for policy in self.policies:
+            policy.reset(seed=seed)
+
+    def act(
+        self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None, *, sample: bool = False
+    ) -> dict[Any, Any]:
+        """Returns an action for each agent in `observations`, as `Policy.act` does. `infos` may hold their masks."""
         masks = {agent: mask_in(info) for agent, info in (infos or {}).items()}
-        return {agent: self[agent].act(observation, masks.get(agent)) for agent, observation in observations.items()}
+        return {agent: self[agent].act(seen, masks.get(agent), sample=sample) for agent, seen in observations.items()}
 
     def __getitem__(self, agent: Any) -> Policy:
         return self._by_agent[str(agent)]

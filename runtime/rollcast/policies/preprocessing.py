@@ -7,6 +7,12 @@ from rollcast.interfaces import Arrays
 
 CLIP = 10.0
 """A normalized observation is clipped to this many standard deviations."""
+VARIANCE_EPSILON = 1e-8
+
+
+def std_of(variance: Array) -> Array:
+    """Returns the standard deviation that a normalizer divides by. It is never 0."""
+    return np.sqrt(variance + VARIANCE_EPSILON)
 
 
 def standardize(values: Array, mean: Array, std: Array) -> Array:

@@ -9,6 +9,14 @@ from rollcast.interfaces import Arrays
 
 ATTRIBUTES = "attributes"
 """The name, within the trunk, of the array that holds what a user's network keeps outside its `state_dict`."""
+IMPLIED_HEADS = {
+    "ppo": "stochastic",
+    "impala": "stochastic",
+    "custom": "stochastic",
+    "dqn": "epsilon_greedy",
+    "sac": "squashed_gaussian",
+}
+"""The files of these algorithms may omit `action_head`, as those of release 0.1.0 do. Add no entries."""
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,8 @@ class AlgorithmSettings(Model):
     """Why several learners cannot share its gradient steps, or None if they can."""
     fixed_on_resume: ClassVar[tuple[str, ...]] = ()
     """The fields that a checkpoint's arrays depend on, as a job file spells them."""
+    overridden_by_checkpoint: ClassVar[tuple[str, ...]] = ()
+    """The fields whose new values a checkpoint's state may override, so that a fork cannot count on changing them."""
     logs_epsilon: ClassVar[bool] = False
     """Whether `epsilon` is one of the run's metrics."""
 
@@ -285,6 +287,7 @@ class CustomSettings(OnPolicySettings):
     implementation = "rollcast.algorithms.custom_adapter:CustomAdapter"
     single_learner_reason = "it takes its own gradient steps"
     fixed_on_resume = ("name",)
+    overridden_by_checkpoint = ("config",)
 
     name: ImportPath
     """module:Class, a subclass of `rollcast.CustomAlgorithm`."""

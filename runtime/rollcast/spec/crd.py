@@ -1,4 +1,4 @@
-"""The CustomResourceDefinition, generated from the job model, so that the API server refuses what `parse_job` does."""
+"""The CustomResourceDefinitions, generated from the models, so that the API server refuses what `parse_job` does."""
 
 from typing import Any
 
@@ -7,6 +7,8 @@ from pydantic import BaseModel
 from rollcast.spec.cluster_status import ClusterStatus
 from rollcast.spec.job import MAX_NAME_LENGTH, NAME_PATTERN, JobSpec, TrainingJob
 from rollcast.spec.rules import RULES, split_path
+from rollcast.spec.sweep import FIXED_SWEEP_FIELDS, MAX_SWEEP_NAME_LENGTH, Strategy, SweepSpec, TrainingSweep
+from rollcast.spec.sweep_status import SweepStatus
 
 Schema = dict[str, Any]
 
@@ -27,44 +29,72 @@ _COLUMNS = (
     ("Reproducible", "boolean", ".status.reproducible", 1),
     ("Message", "string", ".status.message", 1),
 )
+_SWEEP_COLUMNS = (
+    ("Phase", "string", ".status.phase", 0),
+    ("Reason", "string", ".status.reason", 0),
+    ("Running", "integer", ".status.running", 0),
+    ("Ended", "integer", ".status.ended", 0),
+    ("Failed", "integer", ".status.failed", 0),
+    ("Best", "string", ".status.best.name", 0),
+    ("Score", "number", ".status.best.meanScore", 0),
+    *_COLUMNS[-3:],
+)
 
 
 def definition() -> Schema:
     """Returns the whole CustomResourceDefinition of TrainingJob."""
-    name = {"type": "string", "maxLength": MAX_NAME_LENGTH, "pattern": NAME_PATTERN}
+    scale = {
+        "specReplicasPath": ".spec.actor.replicas",
+        "statusReplicasPath": ".status.actors",
+        "labelSelectorPath": ".status.selector",
+    }
+    parts = {"spec": spec_schema(), "status": status_schema()}
+    return _definition(TrainingJob, "tj", MAX_NAME_LENGTH, parts, _COLUMNS, {"scale": scale})
+
+
+def sweep_definition() -> Schema:
+    """Returns the whole CustomResourceDefinition of TrainingSweep."""
+    parts = {"spec": sweep_spec_schema(), "status": sweep_status_schema()}
+    return _definition(TrainingSweep, "tsw", MAX_SWEEP_NAME_LENGTH, parts, _SWEEP_COLUMNS, {})
+
+
+def _definition(
+    model: type[BaseModel],
+    short_name: str,
+    name_length: int,
+    parts: Schema,
+    columns: tuple[tuple[str, str, str, int], ...],
+    subresources: Schema,
+) -> Schema:
+    name = {"type": "string", "maxLength": name_length, "pattern": NAME_PATTERN}
     schema = {
-        "description": TrainingJob.__doc__,
+        "description": model.__doc__,
         "type": "object",
         "required": ["spec"],
         "properties": {
             "apiVersion": {"type": "string"},
             "kind": {"type": "string"},
             "metadata": {"type": "object", "properties": {"name": name}},
-            "spec": spec_schema(),
-            "status": status_schema(),
+            **parts,
         },
-    }
-    scale = {
-        "specReplicasPath": ".spec.actor.replicas",
-        "statusReplicasPath": ".status.actors",
-        "labelSelectorPath": ".status.selector",
     }
     version = {
         "name": "v1alpha1",
         "served": True,
         "storage": True,
-        "subresources": {"status": {}, "scale": scale},
+        "subresources": {"status": {}, **subresources},
         "additionalPrinterColumns": [
-            dict(zip(("name", "type", "jsonPath", "priority"), column, strict=True)) for column in _COLUMNS
+            dict(zip(("name", "type", "jsonPath", "priority"), column, strict=True)) for column in columns
         ],
         "schema": {"openAPIV3Schema": schema},
     }
-    names = {"kind": "TrainingJob", "plural": "trainingjobs", "singular": "trainingjob", "shortNames": ["tj"]}
+    singular = model.__name__.lower()
+    names = {"kind": model.__name__, "plural": f"{singular}s", "singular": singular, "shortNames": [short_name]}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         # Without this, `helm uninstall` would delete the definition, and every job with it.
-        "metadata": {"name": "trainingjobs.rollcast.dev", "annotations": {"helm.sh/resource-policy": "keep"}},
+        "metadata": {"name": f"{singular}s.rollcast.dev", "annotations": {"helm.sh/resource-policy": "keep"}},
         "spec": {"group": "rollcast.dev", "scope": "Namespaced", "names": names, "versions": [version]},
     }
 
@@ -72,26 +102,53 @@ def definition() -> Schema:
 def spec_schema() -> Schema:
     """Returns the OpenAPI schema of `spec`, with its defaults and its CEL rules."""
     spec = _structural_schema(JobSpec, defaults=True)
-    for rule in RULES:
-        if rule.cel:
-            _add_validation(_schema_at(spec, rule.on), rule.cel, rule.message, rule.field)
-    for path in FIXED_FIELDS:
-        # A rule on a field is skipped when the field comes or goes, so `spec` has one for that.
-        optional, message = path.replace(".", ".?"), "cannot change; submit a new job"
-        _add_validation(spec, f"self.?{optional}.hasValue() == oldSelf.?{optional}.hasValue()", message, path)
-        _add_validation(_schema_at(spec, path), "self == oldSelf", message)
+    _add_job_rules(spec)
+    _fix_fields(spec, FIXED_FIELDS, "cannot change; submit a new job")
+    return spec
+
+
+def sweep_spec_schema() -> Schema:
+    """Returns the OpenAPI schema of a sweep's `spec`. The operator checks its parameters, which no schema can."""
+    spec, names = _structural_schema(SweepSpec, defaults=True), Strategy.model_fields
+    _add_job_rules(spec["properties"]["job"])
+    one = " + ".join(f"(has(self.{name}) ? 1 : 0)" for name in names) + " == 1"
+    _add_validation(spec["properties"]["strategy"], one, f"needs exactly one of {', '.join(names)}")
+    _fix_fields(spec, FIXED_SWEEP_FIELDS, "cannot change; submit a new sweep")
     return spec
 
 
 def status_schema() -> Schema:
     """Returns the OpenAPI schema of `status`."""
-    status = _structural_schema(ClusterStatus, defaults=False)
-    fields = status["properties"]
-    fields["conditions"] |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+    status = _status_schema(ClusterStatus)
     # Otherwise managedFields lists every field of every component, which doubles a large job's size.
     for name in ("components", "restarts"):
-        fields[name]["x-kubernetes-map-type"] = "atomic"
+        status["properties"][name]["x-kubernetes-map-type"] = "atomic"
     return status
+
+
+def sweep_status_schema() -> Schema:
+    """Returns the OpenAPI schema of a sweep's `status`."""
+    return _status_schema(SweepStatus)
+
+
+def _status_schema(model: type[BaseModel]) -> Schema:
+    status = _structural_schema(model, defaults=False)
+    status["properties"]["conditions"] |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+    return status
+
+
+def _add_job_rules(spec: Schema) -> None:
+    for rule in RULES:
+        if rule.cel:
+            _add_validation(_schema_at(spec, rule.on), rule.cel, rule.message, rule.field)
+
+
+def _fix_fields(spec: Schema, paths: tuple[str, ...], message: str) -> None:
+    for path in paths:
+        # A rule on a field is skipped when the field comes or goes, so `spec` has one for that.
+        optional = path.replace(".", ".?")
+        _add_validation(spec, f"self.?{optional}.hasValue() == oldSelf.?{optional}.hasValue()", message, path)
+        _add_validation(_schema_at(spec, path), "self == oldSelf", message)
 
 
 def _schema_at(schema: Schema, path: str) -> Schema:
@@ -110,6 +167,8 @@ def _structural_schema(model: type[BaseModel], *, defaults: bool) -> Schema:
     root = model.model_json_schema()
 
     def convert(node: Schema) -> Schema:
+        if not node:  # It may be any value.
+            return {"x-kubernetes-preserve-unknown-fields": True, "nullable": True}
         if "$ref" in node:
             return convert(root["$defs"][node["$ref"].rpartition("/")[2]] | _without(node, "$ref"))
         options = [option for option in node.get("anyOf") or node.get("oneOf") or () if option.get("type") != "null"]

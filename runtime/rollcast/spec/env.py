@@ -35,3 +35,24 @@ class Env(Model):
     """Builds a new environment for every episode. Exact recovery needs this if any state survives a seeded reset."""
     max_replay_steps: Count = 100_000
     """The longest unfinished episode, in steps, whose actions are kept so that another actor can resimulate it."""
+
+
+class EvaluationEnv(Model):
+    """How the environment of evaluations differs from that of training. Its spaces must be the same."""
+
+    id: Annotated[Text, Field(min_length=1)] | None = None
+    """Another Gymnasium id, in place of the training environment's `id` or `factory`."""
+    factory: ImportPath | None = None
+    """Another factory, in place of the training environment's `id` or `factory`."""
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+    """Keyword arguments. They override the training environment's, or with `id` or `factory` replace them all."""
+    wrappers: Annotated[list[Wrapper], Field(max_length=64)] | None = None
+    """Wrappers, in place of the training environment's."""
+    batched: bool | None = None
+    """Whether this is a vector environment. By default it is one if the training environment is."""
+
+    def applied_to(self, env: Env) -> Env:
+        """Returns the training environment `env` with these differences."""
+        other = {"id": self.id, "factory": self.factory} if self.id or self.factory else {}
+        given = {name: value for name, value in self if value is not None} | other
+        return env.model_copy(update=given | {"kwargs": self.kwargs if other else env.kwargs | self.kwargs})

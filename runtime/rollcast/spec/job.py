@@ -8,6 +8,7 @@ from rollcast.spec.base import INT32_MAX, Model
 from rollcast.spec.fault_tolerance import FaultTolerance
 from rollcast.spec.kubernetes import Code, Image, PullSecret, Redis, Storage
 from rollcast.spec.roles import ActorSpec, EvaluatorSpec, LearnerSpec
+from rollcast.spec.tracking import Tracking
 from rollcast.spec.training import Training
 
 # A pod's host name has 63 characters, and `-evaluator-<index>-<incarnation>` may take 23 of them.
@@ -56,6 +57,8 @@ class JobSpec(Model):
     """Changes to the pod of the job's Redis, or the address of a Redis of your own. Kubernetes only."""
     storage: Storage | None = None
     """Where the run folder is kept. On a cluster, a job with `training` gets a volume claim unless it has a `url`."""
+    tracking: Tracking | None = None
+    """Sends the run's settings, metrics and final policy to MLflow or Weights & Biases."""
     encryption: Literal["none", "curve"] = "none"
     """`curve` encrypts all messages between components, with ZeroMQ's CURVE. Kubernetes only."""
     suspend: bool = False

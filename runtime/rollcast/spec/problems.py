@@ -32,6 +32,7 @@ _PATTERN_MESSAGES: dict[FieldPath, str] = {
     ("custom", "name"): "should look like my_module:MyClass",
     ("storage", "url"): "should look like s3://bucket/folder, with letters, digits and - . _ = in the folder",
     ("commander", "name"): "should look like my_module:MyCommander, or be a registered name",
+    ("mlflow", "uri"): "should look like http://host:5000",
 }
 
 
@@ -65,33 +66,37 @@ def refusal(message: str, line: int | None = None) -> JobError:
     return JobError([Problem((), message, line)])
 
 
-def explain(error: ErrorDetails) -> Problem:
-    """Turns one of pydantic's errors into a message that a user can act on."""
+def explain(error: ErrorDetails, below: FieldPath = (), root: type[BaseModel] = TrainingJob) -> Problem:
+    """Turns one of pydantic's errors into a message that a user can act on.
+
+    `below` is where the validated part lies in a whole document of the class `root`.
+    """
     path = tuple(part for part in error["loc"] if part not in ("<number>", "<ramp>"))
     kind = error["type"]
     if kind == "extra_forbidden":
-        return Problem(path, _unknown_field_message(path))
+        return Problem(path, _unknown_field_message((*below, *path), root))
     message = _MESSAGES.get(kind) or error["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if kind == "string_pattern_mismatch":
         message = _PATTERN_MESSAGES.get(path[-2:], message)
     if kind == "float_type" and "<number>" in error["loc"]:
         message += " or {start, end}"
+    if kind == "model_type" and path[-1:] == ("strategy",):
+        message += ", such as {grid: {}}"
     if kind != "missing":
         shown = json.dumps(error["input"], default=str, ensure_ascii=False)
         message += f"; found {shown if len(shown) <= 60 else shown[:57] + '...'}"
     return Problem(path, message)
 
 
-def _unknown_field_message(path: FieldPath) -> str:
-    known = _fields_at(path[:-1])
+def _unknown_field_message(path: FieldPath, root: type[BaseModel]) -> str:
+    known = _fields_at(path[:-1], root)
     what = "unknown algorithm" if path[-2:-1] == ("algorithm",) else "unknown field"
     if close := difflib.get_close_matches(str(path[-1])[:100], known, n=1):
         return f"{what}; did you mean {close[0]}?"
     return f"{what}; expected one of {', '.join(known)}"
 
 
-def _fields_at(path: Sequence[str | int]) -> list[str]:
-    model: type[BaseModel] = TrainingJob
+def _fields_at(path: Sequence[str | int], model: type[BaseModel]) -> list[str]:
     for part in path:
         for field in model.model_fields.values():
             if field.alias == part:

@@ -259,6 +259,27 @@ def _evaluation_rules() -> Iterator[Rule]:
         holds=lambda evaluation: "everySteps" in evaluation or "everySeconds" in evaluation,
         message="needs everySteps, or in async mode everySeconds",
     )
+    yield Rule(
+        on="training.evaluation.env",
+        cel="!(has(self.id) && has(self.factory))",
+        holds=lambda env: not ("id" in env and "factory" in env),
+        message="takes at most one of id and factory",
+    )
+
+
+def _tracking_rules() -> Iterator[Rule]:
+    yield Rule(
+        cel="!has(self.tracking) || (has(self.training) && !has(self.learner.command))",
+        holds=lambda spec: "tracking" not in spec or ("training" in spec and not _has(spec, "learner.command")),
+        field="tracking",
+        message="needs the built-in learner",
+    )
+    yield Rule(
+        on="tracking",
+        cel="has(self.mlflow) || has(self.wandb)",
+        holds=lambda tracking: "mlflow" in tracking or "wandb" in tracking,
+        message="needs mlflow or wandb",
+    )
 
 
 def _reward_clip_rules() -> Iterator[Rule]:
@@ -295,6 +316,7 @@ RULES = (
     *_mode_rules(),
     *_evaluation_rules(),
     *_reward_clip_rules(),
+    *_tracking_rules(),
 )
 
 

@@ -6,13 +6,16 @@ from pydantic import Field
 
 from rollcast.spec.algorithms import LARGEST, AlgorithmRegistry
 from rollcast.spec.base import Count, Model, Seconds, Text, added_later
-from rollcast.spec.env import Env
+from rollcast.spec.env import Env, EvaluationEnv
 from rollcast.spec.network import Network
 
 MAX_ROUND_STEPS = 2**26
+MAX_CHANGES = 1000
 NAIVE_COMMANDER = "naive"
 
 _Reward = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
+StepCount = Annotated[int, Field(ge=1, le=2**53)]
+MetricName = Annotated[Text, Field(min_length=1, max_length=128)]
 
 
 class Normalize(Model):
@@ -68,9 +71,9 @@ class Commander(Model):
 
 
 class Evaluation(Model):
-    """Deterministic episodes, played by evaluators or else by actors, while training goes on."""
+    """Episodes that score the policy, played by evaluators or else by actors, while training goes on."""
 
-    every_steps: Annotated[int, Field(ge=1, le=2**53)] | None = None
+    every_steps: StepCount | None = None
     """Evaluates the first policy version at or after each multiple of this many steps, and the final version."""
     every_seconds: Seconds | None = None
     """In async mode, evaluates the first policy version after each such interval, and the final version."""
@@ -80,6 +83,10 @@ class Evaluation(Model):
     """An evaluation episode is cut off after this many steps."""
     stop_at_return: float | None = None
     """Ends the job with the first policy version whose mean evaluation return is at least this."""
+    env: EvaluationEnv | None = None
+    """Plays the episodes in another environment, or with other `kwargs`."""
+    sample: bool = added_later(False)
+    """If true, actions are sampled from the policy, with the job's seed. Otherwise they are deterministic."""
 
 
 class CheckpointSettings(Model):
@@ -88,7 +95,28 @@ class CheckpointSettings(Model):
     every_seconds: Seconds = 60
     """The time between checkpoints."""
     keep: Count = 3
-    """The number of checkpoints to keep. Older ones are deleted."""
+    """The number of checkpoints to keep. Older ones are deleted, apart from those of `everySteps`."""
+    every_steps: StepCount | None = None
+    """Also saves the first policy version at or after each multiple of this many steps, and never deletes those."""
+
+
+class Fork(Model):
+    """The checkpoint of another run from which this one starts."""
+
+    source: Annotated[Text, Field(min_length=1, alias="from")]
+    """The other run's folder, as a path or an s3:// URL. With `storage.claimName`, a relative path is a folder on that
+    claim."""
+    steps: StepCount
+    """The step of the checkpoint. It is rounded up to a whole round."""
+
+
+class Change(Model):
+    """New values of some settings, from one step on."""
+
+    at_steps: StepCount
+    """The values hold for the rollouts and updates that start at or after this step."""
+    set: dict[str, Any]
+    """The new values, by their paths below `spec.training`, such as algorithm.ppo.learningRate."""
 
 
 class Training(Model):
@@ -96,8 +124,11 @@ class Training(Model):
 
     env: Env
     """The environment to train in."""
-    steps: Annotated[int, Field(ge=1, le=2**53)]
+    steps: StepCount
     """The total number of environment steps. It is rounded up to whole rounds, of one rollout from every shard."""
+    stop_at_steps: StepCount | None = None
+    """Ends the job early, with a checkpoint that is never deleted. Schedules still run over `steps`, so a later run
+    without this field goes on as if there had been no stop."""
     seed: Annotated[int, Field(ge=0, le=2**53)] = 0
     """The seed from which all of the job's random numbers derive."""
     shards: Annotated[int, Field(ge=1, le=65536)] = 4
@@ -128,8 +159,13 @@ class Training(Model):
     network: Network = Network()
     """The architecture of the policy and the critic."""
     initial_policy: Annotated[Text, Field(min_length=1)] | None = None
-    """A policy whose weights and normalizer the job starts from: a run folder or a policy file, as a path or an
-    s3:// URL."""
+    """A policy whose weights and normalizer the job starts from: a run folder, a policy file or a checkpoint, as a path
+    or an s3:// URL."""
+    fork: Fork | None = None
+    """Starts from a whole checkpoint of another run, with its optimizer, replay buffer and open episodes. `steps`
+    includes the steps of that run."""
+    changes: Annotated[list[Change], Field(max_length=MAX_CHANGES)] | None = None
+    """Changes hyperparameters at fixed steps, in increasing order. The run stays reproducible."""
     normalize: Normalize = Normalize()
     """Running normalization of observations and rewards. It is saved with the policy."""
     reward_clip: RewardClip | None = None
@@ -142,6 +178,8 @@ class Training(Model):
     """How often the policy is evaluated during training. Without this field, it is not evaluated."""
     checkpoint: CheckpointSettings = CheckpointSettings()
     """How often the learner saves a checkpoint, and how many it keeps."""
+    status_metric: MetricName | None = None
+    """A field of metrics.jsonl, such as info/success, whose latest value the status shows as `progress.metric`."""
     task_timeout_seconds: Seconds = 600
     """An actor is restarted if it takes longer than this over one rollout, or over one step of an evaluation or of
     resimulating an episode."""
@@ -161,6 +199,11 @@ class Training(Model):
     def effective_reward_clip(self) -> RewardClip | None:
         """The clipping that training applies: `rewardClip`, or else the sign for an Atari environment."""
         return self.reward_clip or (RewardClip(sign=True) if self.env.atari else None)
+
+    @property
+    def evaluation_env(self) -> Env:
+        """The environment in which evaluations are played."""
+        return self.evaluation.env.applied_to(self.env) if self.evaluation and self.evaluation.env else self.env
 
     @property
     def replay_limit(self) -> int:
@@ -195,3 +238,8 @@ class Training(Model):
     def total_steps(self) -> int:
         """The number of environment steps that the job takes: `steps`, rounded up to whole rounds."""
         return self.rounds * self.round_steps
+
+    @property
+    def last_step(self) -> int:
+        """The step at which the job ends: `total_steps`, or `stopAtSteps` rounded up to whole rounds."""
+        return -(-min(self.stop_at_steps or self.steps, self.steps) // self.round_steps) * self.round_steps

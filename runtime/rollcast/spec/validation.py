@@ -1,13 +1,13 @@
 """Turns a plain document into a TrainingJob, or lists every mistake in it."""
 
-from typing import Any
-
 from pydantic import ValidationError
 
 from rollcast.spec.algorithms import OffPolicySettings, OnPolicySettings
 from rollcast.spec.job import TrainingJob
-from rollcast.spec.problems import JobError, explain, refusal
+from rollcast.spec.paths import has_value, without_nulls
+from rollcast.spec.problems import JobError, Problem, explain, refusal
 from rollcast.spec.rules import RULES
+from rollcast.spec.timeline import Timeline
 from rollcast.spec.training import Training
 
 _ASYNC_FIELDS = ("maxPolicyLag", "maxQueueBytes", "modelDistribution")
@@ -17,7 +17,9 @@ def parse_job(document: object) -> TrainingJob:
     """Validates a document from a job file or the API server. Raises JobError with every mistake in it."""
     if not isinstance(document, dict):
         raise refusal("a job is a mapping with apiVersion, kind, metadata and spec")
-    document = _without_nulls({key: value for key, value in document.items() if key != "status"})
+    if document.get("kind") == "TrainingSweep":
+        raise JobError([Problem(("kind",), "is TrainingSweep, and this needs one TrainingJob")])
+    document = without_nulls({key: value for key, value in document.items() if key != "status"})
     problems = [problem for rule in RULES for problem in rule.problems(document.get("spec"))]
     try:
         job = TrainingJob.model_validate(document)
@@ -25,6 +27,8 @@ def parse_job(document: object) -> TrainingJob:
         raise JobError([*map(explain, error.errors()), *problems]) from None
     if problems:
         raise JobError(problems)
+    if job.spec.training:
+        Timeline(job.spec.training)  # It checks `changes`, whose paths no schema can.
     return job
 
 
@@ -61,29 +65,20 @@ def _ignored_settings(training: Training) -> list[str]:
         unused["network.activation"] = "network.hidden is empty"
     if not training.normalize.rewards:
         unused["normalize.rewardLimit"] = "normalize.rewards is false"
+    if settings.action_head == "epsilon_greedy":
+        unused["evaluation.sample"] = f"{training.algorithm.name} has no distribution to sample from"
+    if training.stop_at_steps and training.stop_at_steps > training.total_steps:
+        unused["stopAtSteps"] = "it is above spec.training.steps"
     if training.mode == "async" and training.inference == "remote":
         unused["modelDistribution"] = "actors get no weights with remote inference"
     found = [
-        f"spec.training.{path} has no effect, because {why}" for path, why in unused.items() if _is_given(given, path)
+        f"spec.training.{path} has no effect, because {why}" for path, why in unused.items() if has_value(given, path)
     ]
+    if training.changes and training.changes[-1].at_steps >= training.total_steps:
+        found.append("the last of spec.training.changes has no effect, because the job ends before its atSteps")
     if isinstance(settings, OffPolicySettings) and settings.learning_starts >= training.total_steps:
         found.append(
             f"the policy will learn nothing, because learningStarts ({settings.learning_starts:,}) is not below "
             f"spec.training.steps ({training.steps:,})"
         )
     return found
-
-
-def _is_given(document: Any, path: str) -> bool:
-    for key in path.split("."):
-        if key not in document:
-            return False
-        document = document[key]
-    return True
-
-
-def _without_nulls(value: Any) -> Any:
-    """The API server reads a null field as one left out. In `kwargs` and `config`, null is a value."""
-    if isinstance(value, dict):
-        return {k: v if k in ("kwargs", "config") else _without_nulls(v) for k, v in value.items() if v is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value

@@ -36,6 +36,14 @@ def is_url(location: object) -> bool:
     return isinstance(location, str) and "://" in location
 
 
+def run_folder_of(location: str) -> str:
+    """Returns the run folder that a policy file or a checkpoint lies in. Any other location is returned as it is."""
+    if not location.endswith(".safetensors"):
+        return location
+    folder = location.rpartition("/")[0] if is_url(location) else str(Path(location).absolute().parent)
+    return folder.removesuffix(f"/{filenames.CHECKPOINTS}")
+
+
 class Bucket:
     """The objects under an s3:// URL, by their names relative to it.
 

@@ -5,7 +5,7 @@ A replay buffer is too large to write each time. It is stored in segments that n
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -31,7 +31,9 @@ FORMAT_VERSION = 3
 """Version 3 adds all that version 3 of a policy has, more kinds of a user's attributes, and segments of frames."""
 SEGMENT_FORMAT_VERSION = 2
 """Version 2 keeps large images as frames, in segments of their own."""
-_KIND, _SEGMENT_KIND = "checkpoint", "replay segment"
+KIND, _SEGMENT_KIND = "checkpoint", "replay segment"
+_PERMANENT = "permanent"
+"""The key, in a checkpoint's content, that keeps it from being deleted."""
 _SEGMENT_NAME = r"[0-9]+(f[0-9]+)?-[0-9]+-[0-9]+-[0-9a-f]{8}"
 
 Segments = Mapping[str, Callable[[], Arrays]]
@@ -74,8 +76,29 @@ class _Content:
 
 def checkpoint_paths(folder: Path) -> list[Path]:
     """Returns the paths of a run folder's checkpoints, oldest first."""
-    found = (folder / filenames.CHECKPOINTS).glob("*.safetensors")
-    return sorted((path for path in found if re.fullmatch(r"[0-9]{12,}", path.stem)), key=lambda path: int(path.stem))
+    names = (path.name for path in (folder / filenames.CHECKPOINTS).glob("*.safetensors"))
+    return [folder / checkpoint_file(steps) for steps in checkpoint_steps(names)]
+
+
+def checkpoint_file(steps: int) -> str:
+    """Returns the name of a checkpoint within its run folder."""
+    return f"{filenames.CHECKPOINTS}/{steps:012}.safetensors"
+
+
+def checkpoint_steps(names: Iterable[str]) -> list[int]:
+    """Returns the steps of those of the file names that are checkpoints, in increasing order."""
+    found = (re.fullmatch(r"([0-9]{12}|[1-9][0-9]{12,17})\.safetensors", name) for name in names)
+    return sorted(int(match[1]) for match in found if match)
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    """Reads one checkpoint. Raises DamagedError. Reading one of its segments may raise DamagedSegmentError."""
+    document, arrays = read_file(path, KIND, FORMAT_VERSION)
+    release = release_of(document)
+    with malformed(with_release(path, release), KIND):
+        content = msgspec.convert(document, _Content)
+    segments = {name: partial(_read_segment, path.absolute().parent.parent, name) for name in content.segments}
+    return Checkpoint(content.steps, content.training, content.state, arrays, segments, release=release)
 
 
 def newest_checkpoint(folder: Path, *, verify_segments: bool = True) -> tuple[Checkpoint | None, dict[Path, str]]:
@@ -90,27 +113,23 @@ def newest_checkpoint(folder: Path, *, verify_segments: bool = True) -> tuple[Ch
     segment_error = cache(partial(_segment_error if verify_segments else _missing_segment, folder))
     for path in reversed(checkpoint_paths(folder)):
         try:
-            document, arrays = read_file(path, _KIND, FORMAT_VERSION)
-            release = release_of(document)
-            with malformed(with_release(path, release), _KIND):
-                content = msgspec.convert(document, _Content)
+            checkpoint = read_checkpoint(path)
         except DamagedError as error:
             damaged[path] = str(error)
             continue
-        intact = {name: partial(_read_segment, folder, name) for name in content.segments if not segment_error(name)}
-        checkpoint = Checkpoint(content.steps, content.training, content.state, arrays, intact, release=release)
-        if not (problem := next(filter(None, map(segment_error, content.segments)), None)):
+        if not (problem := next(filter(None, map(segment_error, checkpoint.segments)), None)):
             return checkpoint, damaged
         if fallback is None:
+            intact = {name: read for name, read in checkpoint.segments.items() if not segment_error(name)}
             missing = f"{problem}, so the replay buffer has lost that segment and those before it"
-            fallback = replace(checkpoint, missing_segments=missing), damaged.copy()
+            fallback = replace(checkpoint, segments=intact, missing_segments=missing), damaged.copy()
         damaged[path] = problem
     return fallback or (None, damaged)
 
 
 def checkpoint_arrays(path: Path) -> Arrays:
     """Returns the arrays of one checkpoint file."""
-    return read_file(path, _KIND, FORMAT_VERSION)[1]
+    return read_file(path, KIND, FORMAT_VERSION)[1]
 
 
 def set_aside(fence: Fence, path: Path) -> None:
@@ -118,38 +137,50 @@ def set_aside(fence: Fence, path: Path) -> None:
     fence.rename(f"{filenames.CHECKPOINTS}/{path.name}", f"{filenames.CHECKPOINTS}/{path.name}.damaged")
 
 
-def save_checkpoint(fence: Fence, checkpoint: Checkpoint, *, keep: int) -> None:
-    """Writes a checkpoint and its new segments, marked with this release. Only the newest `keep` checkpoints stay."""
+def save_checkpoint(fence: Fence, checkpoint: Checkpoint, *, keep: int, permanent: bool = False) -> None:
+    """Writes a checkpoint and its new segments, marked with this release.
+
+    Only the newest `keep` checkpoints stay, and those whose step has ever been saved as `permanent`.
+    """
     stored = {
         p.stem for p in (fence.folder / filenames.REPLAY).glob("*.safetensors") if re.fullmatch(_SEGMENT_NAME, p.stem)
     }
     for name, read in checkpoint.segments.items():
         if name not in stored:
-            fence.write(_segment_file(name), encode_file(_SEGMENT_KIND, SEGMENT_FORMAT_VERSION, name, read()))
+            fence.write(segment_file(name), encode_file(_SEGMENT_KIND, SEGMENT_FORMAT_VERSION, name, read()))
     content = _Content(checkpoint.steps, checkpoint.training, checkpoint.state, list(checkpoint.segments))
-    data = encode_file(_KIND, FORMAT_VERSION, vars(content) | {"release": __version__}, checkpoint.arrays)
-    fence.write(f"{filenames.CHECKPOINTS}/{checkpoint.steps:012}.safetensors", data)
+    document, path = vars(content) | {"release": __version__}, fence.folder / checkpoint_file(checkpoint.steps)
+    if permanent or (path.exists() and _peek(path).get(_PERMANENT)):
+        document[_PERMANENT] = True
+    fence.write(checkpoint_file(checkpoint.steps), encode_file(KIND, FORMAT_VERSION, document, checkpoint.arrays))
     _remove_old_files(fence, keep, stored - checkpoint.segments.keys())
 
 
 def _remove_old_files(fence: Fence, keep: int, old_segments: set[str]) -> None:
-    """Removes all but the newest `keep` checkpoints, and then those of `old_segments` that none of them needs."""
+    """Removes the checkpoints that are not kept, and then those of `old_segments` that none of the others needs."""
     paths = checkpoint_paths(fence.folder)
     for path in paths[:-keep]:
-        fence.remove(f"{filenames.CHECKPOINTS}/{path.name}")
-    if old_segments:
-        for kept in map(peek_content, paths[-keep:]):
-            old_segments -= set(kept.get("segments", ()) if isinstance(kept, dict) else ())
-        for name in old_segments:
-            fence.remove(_segment_file(name))
+        if (content := _peek(path)).get(_PERMANENT):
+            old_segments -= set(content.get("segments", ()))
+        else:
+            fence.remove(f"{filenames.CHECKPOINTS}/{path.name}")
+    for path in paths[-keep:] if old_segments else ():
+        old_segments -= set(_peek(path).get("segments", ()))
+    for name in old_segments:
+        fence.remove(segment_file(name))
 
 
-def _segment_file(name: str) -> str:
+def _peek(path: Path) -> dict[str, Any]:
+    return content if isinstance(content := peek_content(path), dict) else {}
+
+
+def segment_file(name: str) -> str:
+    """Returns the name of a replay segment's file within its run folder."""
     return f"{filenames.REPLAY}/{name}.safetensors"
 
 
 def _missing_segment(folder: Path, name: str) -> str | None:
-    path = folder / _segment_file(name)
+    path = folder / segment_file(name)
     return None if re.fullmatch(_SEGMENT_NAME, name) and os.path.isfile(path) else f"{path} is missing"  # noqa: PTH113
 
 
@@ -157,7 +188,7 @@ def _read_segment(folder: Path, name: str) -> Arrays:
     if missing := _missing_segment(folder, name):
         raise DamagedSegmentError(missing)
     try:
-        content, arrays = read_file(path := folder / _segment_file(name), _SEGMENT_KIND, SEGMENT_FORMAT_VERSION)
+        content, arrays = read_file(path := folder / segment_file(name), _SEGMENT_KIND, SEGMENT_FORMAT_VERSION)
     except DamagedError as error:
         raise DamagedSegmentError(error) from None
     if content != name:

@@ -67,6 +67,14 @@ def peek_content(path: Path) -> Any:
     return None
 
 
+def peek_kind(path: Path) -> Any:
+    """Returns the kind of a file, without verifying it. None if it cannot be parsed."""
+    path.open("rb").close()
+    with suppress(DamagedError), malformed(path, "file"), safe_open(path, "numpy") as file:
+        return _header(file)["kind"]
+    return None
+
+
 def release_of(content: Any) -> str | None:
     """Returns the release of Rollcast that a file's content names as its writer, or None if it names none.
 

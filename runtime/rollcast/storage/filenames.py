@@ -1,5 +1,7 @@
 """The names of the files and folders in a run folder."""
 
+from pathlib import Path
+
 JOB = "job.yaml"
 STATUS = "status.json"
 METRICS = "metrics.jsonl"
@@ -14,7 +16,21 @@ BEST = "best.safetensors"
 TENSORBOARD = "tensorboard"
 CURVE = "curve.png"
 CODE = "code"
+DEFINITIONS = "definitions.pickle"
+"""The classes and functions of the script or notebook that started the run, if the job uses any."""
+TRACKING_ID = "tracking-id.txt"
+WANDB = "wandb"
 ROW_FILES = (METRICS, EVALUATIONS)
 INCREMENTS = "increments"
 """Only in a bucket: the rows that have been added to each of ROW_FILES since it was last uploaded whole."""
 STAGING = ".staging"
+
+# A sweep's folder has these, and its winner's JOB, POLICY and PROVENANCE.
+SWEEP = "sweep.yaml"
+SUMMARY = "summary.json"
+TRIALS = "trials"
+
+
+def is_sweep_folder(folder: Path) -> bool:
+    """Whether a folder on this machine is one that a sweep has written."""
+    return (folder / SUMMARY).is_file() and (folder / TRIALS).is_dir()

@@ -25,7 +25,7 @@ RETRY_SECONDS = 1.0
 _MIRRORED = (
     *(f"{filenames.REPLAY}/*.safetensors", *filenames.ROW_FILES, f"{filenames.INCREMENTS}/*"),
     *(f"{filenames.CHECKPOINTS}/*.safetensors", filenames.JOB, filenames.BEST, f"{filenames.TENSORBOARD}/events.*"),
-    *(filenames.PROVENANCE, filenames.CURVE, filenames.EARLIER_POLICY, filenames.POLICY),
+    *(filenames.TRACKING_ID, filenames.PROVENANCE, filenames.CURVE, filenames.EARLIER_POLICY, filenames.POLICY),
 )
 
 log = logging.getLogger(__name__)

@@ -28,6 +28,8 @@ class ResumePoint:
     """How the job has changed since the checkpoint, if the change means that the run is no longer reproducible."""
     finished: bool = False
     """Whether the job has nothing left to train."""
+    warnings: tuple[str, ...] = ()
+    """The changes to the job that may have no effect."""
 
 
 @contextmanager
@@ -62,7 +64,7 @@ def find_resume_point(folder: Path, training: Training | None, *, verify_segment
         changes = changes_since(checkpoint.training, checkpoint.steps, training, finished=finished)
     if changes.refusal:
         raise UnfixableError(changes.refusal)
-    return ResumePoint(checkpoint, damaged, changes.divergence, finished)
+    return ResumePoint(checkpoint, damaged, changes.divergence, finished, changes.warnings)
 
 
 def _is_finished(checkpoint: Checkpoint, training: Training) -> bool:
@@ -70,4 +72,4 @@ def _is_finished(checkpoint: Checkpoint, training: Training) -> bool:
     reached_goal = best is not None and goal is not None and best["mean_return"] >= goal
     same_commander = checkpoint.training.get("commander") == training.commander.document()
     ended_by_commander = same_commander and checkpoint.state.get("counters", {}).get("ended")
-    return bool(checkpoint.steps >= training.total_steps or reached_goal or ended_by_commander)
+    return bool(checkpoint.steps >= training.last_step or reached_goal or ended_by_commander)

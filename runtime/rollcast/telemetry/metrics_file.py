@@ -15,27 +15,47 @@ from rollcast.storage.fence import Fence, write_all
 from rollcast.telemetry import tensorboard_events
 
 Row = dict[str, Any]
-WEIGHTS_HASH = "weightsHash"
 """One line of `metrics.jsonl`: `steps`, and the metrics at that step by name."""
+WEIGHTS_HASH = "weightsHash"
 
 
 def read_rows(path: Path) -> list[Row]:
     """Reads either file. It skips lines that a crash cut short, and rows whose step does not increase."""
+    return _parse_rows(path.read_bytes(), -1)
+
+
+class RowReader:
+    """Follows either file while a learner appends to it, or replaces it on a resume. It gives no step twice."""
+
+    def __init__(self, path: Path, after_steps: int = -1) -> None:
+        self._path, self._last_step = path, after_steps
+        self._position, self._last_line = 0, b""
+
+    def new_rows(self) -> list[Row]:
+        """Returns the rows that are past all those that it has returned before."""
+        try:
+            with self._path.open("rb") as file:
+                file.seek(self._position - len(self._last_line))
+                if file.read(len(self._last_line)) != self._last_line:  # The file has been replaced.
+                    self._position, self._last_line = file.seek(0), b""
+                data = file.read()
+        except FileNotFoundError:
+            return []
+        if data := data[: data.rfind(b"\n") + 1]:
+            self._position, self._last_line = self._position + len(data), data[data.rfind(b"\n", 0, -1) + 1 :]
+        rows = _parse_rows(data, self._last_step)
+        self._last_step = rows[-1]["steps"] if rows else self._last_step
+        return rows
+
+
+def _parse_rows(data: bytes, after_steps: int) -> list[Row]:
     rows: list[Row] = []
-    for line in path.read_bytes().splitlines():
+    for line in data.splitlines():
         with suppress(ValueError, RecursionError, msgspec.DecodeError):
             row = msgspec.json.decode(line, type=Row)
-            if type(row.get("steps")) is int and row["steps"] > (rows[-1]["steps"] if rows else -1):
+            if type(row.get("steps")) is int and row["steps"] > (rows[-1]["steps"] if rows else after_steps):
                 rows.append(row)
     return rows
-
-
-def read_provenance(folder: Path) -> list[Row]:
-    """Reads a run's `provenance.json`. A run of an earlier release has none, and a damaged one counts as empty."""
-    with suppress(OSError, msgspec.DecodeError):
-        entries = msgspec.json.decode((folder / filenames.PROVENANCE).read_bytes(), type=list[Row])
-        return [entry for entry in entries if type(entry.get("fromSteps")) is int]
-    return []
 
 
 def evaluations_in(rows: Sequence[Row]) -> list[Row]:
@@ -69,11 +89,11 @@ class _RecordFile:
 class MetricsFile:
     """The metrics files of a run folder, open for appending. No step appears in them twice, even after a resume."""
 
-    def __init__(self, fence: Fence, lines: _RecordFile, events: _RecordFile, last_step: int) -> None:
+    def __init__(self, fence: Fence, lines: _RecordFile, events: _RecordFile, last_row: Row) -> None:
         self._fence, self._lines, self._events = fence, lines, events
         self._evaluation_lines: _RecordFile | None = None
-        self.last_step = last_step
-        """The step of the last row of `metrics.jsonl`."""
+        self.last_row = last_row
+        """The last row of `metrics.jsonl`. Before the first, it has only `steps`, which is 0."""
 
     @classmethod
     def open(cls, fence: Fence, steps: int, evaluated_steps: int = 0) -> "MetricsFile":
@@ -100,7 +120,7 @@ class MetricsFile:
         events = _RecordFile(fence, name, [tensorboard_events.first_record(start), *records])
         for path in old_event_files:
             fence.remove(f"{filenames.TENSORBOARD}/{path.name}")
-        opened = cls(fence, lines, events, row_steps[-1] if rows else 0)
+        opened = cls(fence, lines, events, rows[-1] if rows else {"steps": 0})
         if evaluations or (folder / filenames.EVALUATIONS).exists():
             opened._evaluation_lines = _RecordFile(fence, filenames.EVALUATIONS, [_line(row) for row in evaluations])
         return opened
@@ -109,7 +129,7 @@ class MetricsFile:
         """Appends a row to `metrics.jsonl`."""
         self._lines.add(_line(row))
         self._events.add(tensorboard_events.row_record(_without_evaluation(row), time.time()))
-        self.last_step = row["steps"]
+        self.last_row = row
 
     def add_evaluation(self, row: Row) -> None:
         """Appends a row to `evaluations.jsonl`. TensorBoard gets it at the step of the policy that was evaluated."""

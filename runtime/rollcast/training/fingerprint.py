@@ -20,6 +20,7 @@ from rollcast.policies.weights import PolicySpec
 
 OWN_ARITHMETIC = "Rollcast's own arithmetic"
 """The key for the core, or its stand-in. The checkpoints of releases that had no core lack it."""
+LEARNERS = "the number of learners"
 
 
 def numpy_fingerprint() -> dict[str, str]:

@@ -6,6 +6,7 @@ module path, so moving or changing any class that they hold needs a new `messagi
 
 from dataclasses import dataclass, field
 
+from rollcast.envs.factory import EnvConfig
 from rollcast.envs.shard_state import ShardState
 from rollcast.envs.shards import ShardConfig
 from rollcast.envs.spaces import Array
@@ -39,13 +40,17 @@ class RolloutTask:
 
 @dataclass(frozen=True)
 class EvalTask:
-    """Play whole episodes with one policy version's deterministic actions."""
+    """Play whole episodes with one policy version."""
 
     steps: int
     """The steps that the version has learned from, which name it."""
     weights: PolicyWeights = field(compare=False)
     episodes: int
     max_episode_steps: int
+    sample: bool = False
+    """Whether actions are sampled. Otherwise they are deterministic."""
+    env: EnvConfig | None = field(default=None, compare=False)
+    """The environment to play in, or None for that of training."""
 
     def __str__(self) -> str:
         return f"the evaluation at step {self.steps}"

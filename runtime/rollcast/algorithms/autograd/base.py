@@ -148,6 +148,9 @@ class TorchOnPolicyAlgorithm(OnPolicyAlgorithm, TorchAlgorithm):
         network, log_std = config.training.network, self.settings.initial_log_std
         self.networks = ActorCritic(self.spaces, network, log_std, self.init_generator).to(self.dist.device)
 
+    def log_stds(self) -> Array | None:
+        return None if self.networks.log_std is None else to_numpy(self.networks.log_std)
+
     def observations_and_values(self, packed: Array, trajectory: Trajectory) -> tuple[ObsBatch, Array]:
         observations = self.obs_batch(packed)
         if trajectory.recurrent_state is not None:

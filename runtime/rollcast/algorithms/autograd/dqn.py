@@ -65,8 +65,8 @@ class DQN(BaseDQN, TorchAlgorithm):
         if self.replay.priorities:
             losses = losses * self.reprioritize(batch, to_numpy(q_values.detach() - targets), context)
         loss = losses.mean()
-        self.optimizer.minimize(loss, learning_rate, settings.max_grad_norm, batch.batch_fraction)
-        return {"valueLoss": loss.detach(), "meanQ": q_values.detach().mean()}
+        gradient_norm = self.optimizer.minimize(loss, learning_rate, settings.max_grad_norm, batch.batch_fraction)
+        return {"valueLoss": loss.detach(), "meanQ": q_values.detach().mean(), "gradientNorm": gradient_norm}
 
     def td_targets(self, batch: ReplayBatch) -> Tensor:
         """Returns the target `[B]` of each transition's Q value."""

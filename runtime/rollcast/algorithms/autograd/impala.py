@@ -22,8 +22,8 @@ class IMPALA(BaseIMPALA, TorchOnPolicyAlgorithm):
 
     def gradient_step(self, batch: OnPolicyBatch, learning_rate: float, context: UpdateContext) -> dict[str, Tensor]:
         loss, metrics = self.loss(batch, context)
-        self.optimizer.minimize(loss, learning_rate, self.settings.max_grad_norm, batch.batch_fraction)
-        return metrics
+        gradient_norm = self.optimizer.minimize(loss, learning_rate, self.settings.max_grad_norm, batch.batch_fraction)
+        return metrics | {"gradientNorm": gradient_norm}
 
     def loss(self, batch: OnPolicyBatch, context: UpdateContext) -> tuple[Tensor, dict[str, Tensor]]:
         """Returns the loss of one batch of rollouts, and its metrics."""

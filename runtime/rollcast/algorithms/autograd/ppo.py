@@ -22,8 +22,8 @@ class PPO(BasePPO, TorchOnPolicyAlgorithm):
         self, samples: PPOSamples, learning_rate: float, batch_fraction: float, context: UpdateContext
     ) -> dict[str, Tensor]:
         loss, metrics = self.loss(samples, context)
-        self.optimizer.minimize(loss, learning_rate, self.settings.max_grad_norm, batch_fraction)
-        return metrics
+        gradient_norm = self.optimizer.minimize(loss, learning_rate, self.settings.max_grad_norm, batch_fraction)
+        return metrics | {"gradientNorm": gradient_norm}
 
     def loss(self, samples: PPOSamples, context: UpdateContext) -> tuple[Tensor, dict[str, Tensor]]:
         """Returns the loss of one minibatch, and its metrics."""

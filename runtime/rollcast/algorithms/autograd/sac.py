@@ -27,6 +27,8 @@ class SquashedGaussianActor(nn.Module):
     """Gives actions from -1 to 1: the tanh of a Gaussian whose mean and deviation depend on the observation."""
 
     pinned: Tensor | None
+    mean_std: Tensor
+    """The mean standard deviation in the latest call, before the tanh."""
 
     def __init__(
         self, spaces: Spaces, network: Network, generator: torch.Generator, trunk: Trunk | None = None
@@ -40,7 +42,8 @@ class SquashedGaussianActor(nn.Module):
         """From standard normal noise `[B, act]`, returns actions `[B, act]` and their log probabilities `[B]`."""
         means, log_std = self.policy.forward(encoded.rows).chunk(2, 1)
         log_std = log_std.clamp(*LOG_STD_BOUNDS)
-        unsquashed = torch.addcmul(means, noise, log_std.exp())
+        unsquashed = torch.addcmul(means, noise, std := log_std.exp())
+        self.mean_std = std.detach().mean()
         # The slope of tanh is 4 / (2 cosh)^2. This is half of log(2 cosh), computed without overflow.
         half_log_cosh = torch.sub(nn.functional.softplus(unsquashed, beta=2), unsquashed, alpha=0.5)
         constant = noise.square().mul_(0.5).add_(0.5 * math.log(2 * math.pi) + math.log(4))
@@ -78,12 +81,12 @@ class SAC(BaseSAC, TorchAlgorithm):
         encoded = self.critics.encode(batch.observations)
         q_values = self.critics.forward(encoded, tensor(unscale_actions(space, batch.actions)))
         value_loss = (q_values - targets[:, None]).square().mean()
-        self.critic_optimizer.minimize(value_loss, learning_rate, batch_fraction=batch.batch_fraction)
+        critics_norm = self.critic_optimizer.minimize(value_loss, learning_rate, batch_fraction=batch.batch_fraction)
 
         encoded = encoded.detached()
         actions, log_probs = self.actor.forward(encoded, noise)
         policy_loss = (alpha * log_probs - self.critics.forward(encoded, actions).amin(1)).mean()
-        self.actor_optimizer.minimize(policy_loss, learning_rate, batch_fraction=batch.batch_fraction)
+        actor_norm = self.actor_optimizer.minimize(policy_loss, learning_rate, batch_fraction=batch.batch_fraction)
 
         # The gradient of log alpha is the entropy less its target.
         entropy = -log_probs.detach().mean()
@@ -98,6 +101,8 @@ class SAC(BaseSAC, TorchAlgorithm):
             "entropy": entropy,
             "entropyCoefficient": alpha,
             "meanQ": q_values.detach().mean(),
+            "gradientNorm": torch.hypot(critics_norm, actor_norm),
+            "actionStd": self.actor.mean_std,
         }
 
     def td_targets(self, batch: ReplayBatch, alpha: Tensor, noise: Tensor) -> Tensor:

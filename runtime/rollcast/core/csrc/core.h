@@ -77,7 +77,7 @@ size_t available_kernels(const Kernels *found[3]);
 void multiply(const Product *);
 void run_mlps(const MLP *, size_t count);
 void lerp(float *targets, const float *sources, size_t size, float share);
-void adam_step(Adam *, uint64_t step, double learning_rate, double max_norm);
+double adam_step(Adam *, uint64_t step, double learning_rate, double max_norm);  // It returns the gradient's norm.
 void evaluate_choices(const Choices *, const float *logits, float *log_probabilities);
 void choices_gradient(const Choices *, const float *log_probability_gradient, float entropy_gradient, float *gradient);
 void sample(size_t rows, size_t options, const float *logits, const double *uniforms, float *scratch, int64_t *choices,

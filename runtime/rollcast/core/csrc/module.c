@@ -213,7 +213,7 @@ FUNCTION(sample) {
 FUNCTION(adam) {
     PyObject *weights, *gradient, *means, *squares;
     long long step;
-    double learning_rate, max_norm;
+    double learning_rate, max_norm, norm = 0;
     Adam adam = {0};
     if (!PyArg_ParseTuple(args, "OOOOLdfd", &weights, &gradient, &means, &squares, &step, &learning_rate, &adam.epsilon, &max_norm))
         return NULL;
@@ -223,8 +223,9 @@ FUNCTION(adam) {
     adam.gradient = take(&arrays, gradient, "gradient", 'f', adam.size = arrays.size, READ);
     adam.means = take(&arrays, means, "means", 'f', adam.size, WRITE);
     adam.squares = take(&arrays, squares, "squares", 'f', adam.size, WRITE);
-    COMPUTE(arrays, adam.size * 4, adam_step(&adam, (uint64_t)step, learning_rate, max_norm))
-    return release(&arrays);
+    COMPUTE(arrays, adam.size * 4, norm = adam_step(&adam, (uint64_t)step, learning_rate, max_norm))
+    Py_XDECREF(release(&arrays));
+    return arrays.failed ? NULL : PyFloat_FromDouble(norm);
 }
 
 FUNCTION(lerp) {

@@ -121,12 +121,14 @@ static void adam_part(const void *job, size_t part, size_t parts) {
     kernels->adam(adam, boundary(adam->size, part, parts), boundary(adam->size, part + 1, parts));
 }
 
-void adam_step(Adam *adam, uint64_t step, double learning_rate, double max_norm) {
-    double scale = isinf(max_norm) ? 1 : max_norm / (sqrt(kernels->sum_of_squares(adam->gradient, adam->size)) + 1e-6);
+double adam_step(Adam *adam, uint64_t step, double learning_rate, double max_norm) {
+    double norm = sqrt(kernels->sum_of_squares(adam->gradient, adam->size));
+    double scale = isinf(max_norm) ? 1 : max_norm / (norm + 1e-6);
     adam->gradient_scale = scale > 1 ? 1.0f : (float)scale;
     adam->step_size = (float)(learning_rate / (1 - power(0.9, step)));
     adam->inverse_root_correction = (float)(1 / sqrt(1 - power(0.999, step)));
     run_parts(adam_part, adam, parts_for(adam->size * 24));
+    return norm;
 }
 
 // A logit may be -inf, for an option that is not allowed. Its logarithm is then -1e30, so that 0 times it is 0.

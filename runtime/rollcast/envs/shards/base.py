@@ -75,7 +75,8 @@ class Shard(ABC):
             if not state:
                 env.start_episode(0, env_kwargs)
             elif not _resimulate(env, state[i], on_step):
-                reason, restarted[i] = reason or self._explain_restart(env, state[i]), True
+                reason = reason or (None if state[i].abandoned else self._explain_restart(env, state[i]))
+                restarted[i] = True
                 env.start_episode(state[i].number + 1, env_kwargs)
             elif recurrent_state.size:
                 recurrent_state[i] = state[i].recurrent_state
@@ -123,6 +124,7 @@ class Shard(ABC):
         self,
         trajectories: list[Trajectory],
         returns: list[float],
+        lengths: list[int],
         agent_returns: dict[str, list[float]],
         infos: Infos,
         action_log: Array | None = None,
@@ -131,6 +133,7 @@ class Shard(ABC):
         return Rollout(
             trajectories=trajectories,
             returns=returns,
+            episode_lengths=lengths,
             agent_returns=agent_returns,
             infos=infos,
             open_episodes=np.array([(env.episode, env.length, env.digest()) for env in self._envs], np.uint64),

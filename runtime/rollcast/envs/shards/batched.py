@@ -34,6 +34,7 @@ class BatchedShard(Shard):
         sampled: list[tuple[Array, Array]] = []
         finals: dict[tuple[int, int], Array] = {}  # By row and column of the trajectory.
         returns: list[float] = []
+        episode_lengths: list[int] = []
         infos = Infos()
 
         for step in range(steps):
@@ -43,9 +44,10 @@ class BatchedShard(Shard):
             largest = int(np.abs(rewards[step]).argmax())  # A NaN counts as the largest.
             if not -LARGEST <= rewards[step, largest] <= LARGEST:
                 raise self._non_finite_error("reward", round_number, step, largest)
-            for i, episode_return, info, final in finished:
+            for i, episode_return, length, info, final in finished:
                 done[step, i], self.recurrent_state[i] = True, 0
                 returns.append(episode_return)
+                episode_lengths.append(length)
                 add_episode_info(infos, info)
                 if final is not None:
                     self._check_observations(final[None], round_number, step + 1, i)
@@ -73,7 +75,7 @@ class BatchedShard(Shard):
             **column_fields,
         )
         # The action log keeps the dropped steps, and has one column because there is one adapter.
-        return self._make_rollout([trajectory], returns, {}, infos, action_log=actions[:, None])
+        return self._make_rollout([trajectory], returns, episode_lengths, {}, infos, action_log=actions[:, None])
 
     def _checked_observations(self, round_number: int, step: int) -> Array:
         self._check_observations(self._vector_env.observations, round_number, step)

@@ -31,6 +31,7 @@ class MultiAgentShard(Shard):
         action_log = np.zeros((self._config.rollout_steps, len(envs), envs[0].log_width))
         transitions: list[dict[str, list[Transition]]] = [{agent: [] for agent in self._group_of} for _ in envs]
         returns: list[float] = []
+        episode_lengths: list[int] = []
         agent_returns: dict[str, list[float]] = {}
         infos = Infos()
 
@@ -42,6 +43,7 @@ class MultiAgentShard(Shard):
                     by_agent[transition.agent].append(transition)
                 if not env.observations:  # The episode is over.
                     returns.append(statistics.fmean(env.returns.values()))
+                    episode_lengths.append(env.length)
                     for agent, agent_return in env.returns.items():
                         agent_returns.setdefault(agent, []).append(agent_return)
                     for info in env.info.values():
@@ -53,7 +55,7 @@ class MultiAgentShard(Shard):
             columns = [by_agent[agent] for by_agent in transitions for agent in group.agents]
             column_fields = self._column_fields(round_number, agents_per_env=len(group.agents))
             trajectories.append(_padded_trajectory(group.spaces, columns, column_fields))
-        return self._make_rollout(trajectories, returns, agent_returns, infos, action_log)
+        return self._make_rollout(trajectories, returns, episode_lengths, agent_returns, infos, action_log)
 
     def _sample_actions(self, sample: SeededSampler) -> list[dict[str, SampledAction]]:
         """Returns each environment's actions by agent. All the agents that share a policy are sampled as one batch."""

@@ -32,6 +32,7 @@ class SingleAgentShard(Shard):
         flat_rewards: list[float] = []
         finals: list[Array] = []
         returns: list[float] = []
+        episode_lengths: list[int] = []
         infos = Infos()
 
         for step in range(steps):
@@ -49,6 +50,7 @@ class SingleAgentShard(Shard):
                         finals.append(env.copy_observation(observation))
                         self._check_observations(finals[-1][None], round_number, step + 1, i)
                     returns.append(env.episode_return)
+                    episode_lengths.append(env.length)
                     add_episode_info(infos, env.info)
                     env.start_episode(env.episode + 1, env_kwargs)
                     observation, self.recurrent_state[i] = env.observation, 0
@@ -70,4 +72,4 @@ class SingleAgentShard(Shard):
             lengths=np.full(num_envs, steps),
             **column_fields,
         )
-        return self._make_rollout([trajectory], returns, {}, infos)
+        return self._make_rollout([trajectory], returns, episode_lengths, {}, infos)

@@ -177,10 +177,11 @@ class RolloutWorker:
         with self._stats.timing("evaluating"):
             episodes = evaluate_policy(
                 task.weights,
-                self._config.env,
+                task.env or self._config.env,
                 seed=self._config.seed,
                 episodes=task.episodes,
                 max_steps=task.max_episode_steps,
+                sample=task.sample,
                 on_step=lambda _: self._on_progress(),
             )
         return TaskResult(eval_returns=[episode.mean_return for episode in episodes])

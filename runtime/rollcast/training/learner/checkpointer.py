@@ -17,7 +17,7 @@ class Checkpointer:
     def __init__(self, state: TrainingState, storage: RunStorage, logger: MetricsLogger) -> None:
         self._state, self._storage, self._logger = state, storage, logger
         self._changed, self._has_checkpoint = False, state.policies.steps > 0
-        self._saved_at = time.monotonic()
+        self._saved_at, self._saved_steps = time.monotonic(), state.policies.steps
 
     @property
     def age(self) -> float:
@@ -29,11 +29,12 @@ class Checkpointer:
         self._changed = True
 
     def save_if_due(self) -> None:
-        """Saves every `checkpoint.everySeconds`, and after the job's first update.
+        """Saves every `checkpoint.everySeconds` and `everySteps`, and after the job's first update.
 
         That first save shows an unwritable folder early, and gives any later learner open episodes to resimulate.
         """
-        if not self._has_checkpoint or self.age >= self._state.training.checkpoint.every_seconds:
+        by_clock = self.age >= self._state.training.checkpoint.every_seconds
+        if not self._has_checkpoint or by_clock or self._has_passed_a_multiple():
             self.save()
 
     def save(self) -> None:
@@ -41,7 +42,9 @@ class Checkpointer:
         if self._changed:
             self._logger.report_progress()
             self._logger.sync()  # A checkpoint must never be ahead of the rows, which no resume would write again.
-            self._storage.write_checkpoint(self._state.to_checkpoint())
+            permanent = self._has_passed_a_multiple() or self._state.scheduler.stopped_at_steps
+            self._storage.write_checkpoint(self._state.to_checkpoint(), permanent=permanent)
+            self._saved_steps = self._state.policies.steps
             self._changed, self._has_checkpoint, self._saved_at = False, True, time.monotonic()
             log.info("saved a checkpoint at step %d", self._state.policies.steps)
 
@@ -53,3 +56,7 @@ class Checkpointer:
     def raise_if_replaced(self) -> None:
         """Raises FencedError if a later learner has taken over the bucket, so that no save could reach it."""
         self._storage.raise_if_replaced()
+
+    def _has_passed_a_multiple(self) -> bool:
+        every = self._state.training.checkpoint.every_steps
+        return every is not None and self._state.policies.steps // every > self._saved_steps // every

@@ -1,5 +1,6 @@
 """`--debug`: a whole job in this one process, with the same trainer and so the same weights."""
 
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from rollcast.training.pool.inline import InlineActorPool
 from rollcast.training.software import loaded_software
 
 
-def run_in_process(job: TrainingJob, folder: Path, group: str, report: Report) -> int:
+def run_in_process(job: TrainingJob, folder: Path, group: str, report: Report, should_stop: Callable[[], bool]) -> int:
     """Returns the learner's exit code. The environment's errors pass through, for the debugger."""
     assert job.spec.training
     dist, config = DistContext(set_up_device(job.spec.training)), shard_config(job.spec.training)
@@ -27,4 +28,5 @@ def run_in_process(job: TrainingJob, folder: Path, group: str, report: Report) -
         with closing(InlineActorPool(config, all_at_once=job.spec.training.mode == "async")) as pool:
             memory = memory_limits(dist, process_memory(), 1)
             env_spec = describe_env(config.env)
-            return learner.train(pool, env_spec, NO_FOLLOWERS, PrometheusExporter(), memory, loaded_software())
+            exporter, software = PrometheusExporter(), loaded_software()
+            return learner.train(pool, env_spec, NO_FOLLOWERS, exporter, memory, software, should_stop)

@@ -17,6 +17,7 @@ class _Saved(msgspec.Struct):
 
     episodes: int = 0
     recent_returns: list[float] = []
+    recent_lengths: list[int] = []
     agent_returns: dict[str, list[float]] = {}
     infos: dict[str, list[float]] = {}
 
@@ -38,6 +39,11 @@ class EpisodeStats:
         return statistics.fmean(self._values.recent_returns) if self._values.recent_returns else None
 
     @property
+    def mean_length(self) -> float | None:
+        """The mean number of steps in an episode, or None before the first has ended."""
+        return statistics.fmean(self._values.recent_lengths) if self._values.recent_lengths else None
+
+    @property
     def agent_returns(self) -> dict[str, float]:
         """The mean return of each agent of a PettingZoo environment."""
         return _means(self._values.agent_returns)
@@ -52,6 +58,7 @@ class EpisodeStats:
         own = self._values
         own.episodes += len(rollout.returns)
         own.recent_returns = (own.recent_returns + rollout.returns)[-WINDOW:]
+        own.recent_lengths = (own.recent_lengths + rollout.episode_lengths)[-WINDOW:]
         for agent, returns in rollout.agent_returns.items():
             own.agent_returns[agent] = (own.agent_returns.get(agent, []) + returns)[-WINDOW:]
         for name, values in rollout.infos.items():

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from rollcast.envs.factory import EnvConfig
 from rollcast.interfaces import State
 from rollcast.policies.weights import PolicySpec, PolicyWeights, from_checkpoint, to_checkpoint
 from rollcast.spec.training import Evaluation
@@ -45,9 +46,9 @@ def is_due(settings: Evaluation, steps_before: int, steps: int, seconds: float) 
 class Evaluations:
     """Owns the versions that wait for their scores, the latest score, and the best version."""
 
-    def __init__(self, settings: Evaluation | None, spec: PolicySpec) -> None:
-        """Without `settings`, nothing is ever due."""
-        self._settings, self._spec = settings, spec
+    def __init__(self, settings: Evaluation | None, spec: PolicySpec, env: EnvConfig | None = None) -> None:
+        """Without `settings`, nothing is ever due. Without `env`, episodes are played in the training environment."""
+        self._settings, self._spec, self._env = settings, spec, env
         self.pending: dict[int, PolicyWeights] = {}
         """The versions whose scores have not counted yet, by their steps, the oldest first."""
         self.latest: Score | None = None
@@ -101,6 +102,10 @@ class Evaluations:
             counted.append((self.latest, returns))
         return counted
 
+    def forget_best(self) -> None:
+        """Starts the search for the best version again, because earlier scores cannot be compared with later ones."""
+        self.best, self.pending = None, {}
+
     def state_dict(self) -> State:
         arrays = to_checkpoint("best", self._spec, self.best[1].arrays) if self.best else {}
         for steps, weights in self.pending.items():
@@ -119,5 +124,5 @@ class Evaluations:
 
     def _task(self, weights: PolicyWeights) -> EvalTask:
         assert self._settings
-        settings = self._settings
-        return EvalTask(weights.steps, weights.without_critics(), settings.episodes, settings.max_episode_steps)
+        limits = self._settings.episodes, self._settings.max_episode_steps
+        return EvalTask(weights.steps, weights.without_critics(), *limits, self._settings.sample, self._env)

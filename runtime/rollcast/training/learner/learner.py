@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +25,7 @@ from rollcast.storage import filenames
 from rollcast.telemetry.metrics_file import MetricsFile
 from rollcast.telemetry.prometheus import PrometheusExporter
 from rollcast.training.learner.checkpointer import Checkpointer
+from rollcast.training.learner.fork import start_fork
 from rollcast.training.learner.input_spaces import spaces_for_job
 from rollcast.training.learner.memory_estimate import MemoryLimits, refuse_if_too_large
 from rollcast.training.learner.metrics_logger import MetricsLogger
@@ -35,6 +36,7 @@ from rollcast.training.learner.resume import resume
 from rollcast.training.learner.run_storage import RunStorage
 from rollcast.training.learner.setup import allow_user_imports, learner_fingerprint, warn_of_missing_gpu
 from rollcast.training.learner.state import TrainingState
+from rollcast.training.learner.tracking import Trackers
 from rollcast.training.learner.trainer import StoppedError, Trainer
 from rollcast.training.learner.warm_start import read_initial_policy, warm_start
 from rollcast.training.parallel.followers import Followers
@@ -78,8 +80,9 @@ class Learner:
     reporter: Reporter
     storage: RunStorage
     metrics_file: MetricsFile
+    trackers: Trackers
     resumed: TrainingState | None
-    """The state in the newest checkpoint, or None for a new run."""
+    """The state in the newest checkpoint, or in that of a new fork's parent. None for any other new run."""
 
     @classmethod
     @contextmanager
@@ -93,9 +96,14 @@ class Learner:
             fingerprint = learner_fingerprint(training, dist)
             allow_user_imports(training)
             resumed = resume(training, storage.fence, fingerprint, dist, reporter.warn)
+            if training.fork and not resumed:
+                resumed = start_fork(training, storage, fingerprint, dist)
             steps, latest = (resumed.policies.steps, resumed.evaluations.latest) if resumed else (0, None)
-            with closing(MetricsFile.open(storage.fence, steps, latest.steps if latest else 0)) as metrics_file:
-                yield cls(training, dist, fingerprint, reporter, storage, metrics_file, resumed)
+            with (
+                closing(MetricsFile.open(storage.fence, steps, latest.steps if latest else 0)) as metrics_file,
+                closing(Trackers.start(job, storage.fence, group, reporter)) as trackers,
+            ):
+                yield cls(training, dist, fingerprint, reporter, storage, metrics_file, trackers, resumed)
 
     def train(
         self,
@@ -105,8 +113,12 @@ class Learner:
         exporter: PrometheusExporter,
         memory: MemoryLimits,
         actor_software: Software,
+        should_stop: Callable[[], bool] = lambda: False,
     ) -> int:
-        """Runs the trainer, and then writes the final policy and the curve. Returns the process's exit code."""
+        """Runs the trainer, and then writes the final policy and the curve. Returns the process's exit code.
+
+        `should_stop` is asked between updates, and true acts like SIGTERM.
+        """
         storage, reporter = self.storage, self.reporter
         reporter.set_note("")
         state = self.resumed or initial_state(self.training, env_spec, self.fingerprint, self.dist, memory)
@@ -131,14 +143,18 @@ class Learner:
         logger.report_progress()
 
         stop = _stop_on_signals()
+        trainer = Trainer(
+            state, pool, checkpointer, logger, reporter, followers, lambda: stop.is_set() or should_stop()
+        )
         try:
-            final = Trainer(state, pool, checkpointer, logger, reporter, followers, stop.is_set).run()
+            final = trainer.run()
         except Exception as error:
             with suppress(UnfixableError, OSError):
                 self.metrics_file.fill_in_evaluations()
             storage.write_curve()
             with suppress(UnfixableError):
                 storage.wait_for_upload(stopping=lambda: True)
+            self.trackers.finish("stopped" if isinstance(error, StoppedError) else "failed")
             if isinstance(error, StoppedError):
                 return TERMINATED_EXIT_CODE
             raise
@@ -147,6 +163,8 @@ class Learner:
         storage.write_policy(filenames.POLICY, final)
         if not storage.wait_for_upload(stopping=stop.is_set):
             return TERMINATED_EXIT_CODE
+        logger.warn_of_missing_metric()
+        self.trackers.finish("finished")
         followers.dismiss()
         return 0
 

@@ -9,6 +9,8 @@ from rollcast.errors import UnfixableError
 from rollcast.interfaces import Metrics
 from rollcast.telemetry.metrics_file import WEIGHTS_HASH, MetricsFile
 from rollcast.telemetry.prometheus import MetricValues
+from rollcast.telemetry.tensorboard_events import scalars
+from rollcast.training.learner.diagnosis import Diagnosis
 from rollcast.training.learner.evaluations import Score
 from rollcast.training.learner.reporter import Reporter
 from rollcast.training.learner.state import TrainingState
@@ -54,12 +56,17 @@ class MetricsLogger:
         """The metrics of the latest update."""
         self._losses: Metrics = {}
         self._policy_lag: int | None = None
+        self._diagnosis = Diagnosis(state.training, state.policies.spec.env_spec)
+        self._report_metric()
 
     def log_update(self, metrics: Metrics, policy_lag: int) -> None:
         """Takes an update's metrics, and writes its row if it is on the grid."""
         now = time.monotonic()
         self._metrics, self._policy_lag = self._without_own_names(metrics), policy_lag
         self._losses = self._losses | {kind: metrics[name] for kind, name in _LOSS_LABELS.items() if name in metrics}
+        progress = self._state.policies.steps / self._state.training.total_steps
+        for warning in self._diagnosis.after_update(metrics, self._state.episodes.mean_return, progress):
+            job_warnings.warn(warning)
         self._recent_steps.append((now, self._state.policies.steps))
         while len(self._recent_steps) > 2 and self._recent_steps[1][0] < now - RATE_SECONDS:
             self._recent_steps.popleft()
@@ -72,6 +79,7 @@ class MetricsLogger:
         """Adds a row to `evaluations.jsonl` and to TensorBoard's events."""
         row = {"meanReturn": score.mean_return, "stdReturn": statistics.pstdev(returns), "episodes": len(returns)}
         self._file.add_evaluation({"steps": score.steps, **row})
+        self._report_metric()
 
     def report_progress(self) -> None:
         """Brings the progress in the job's status up to date."""
@@ -82,7 +90,7 @@ class MetricsLogger:
         state = self._state
         rate, mean_return = self._steps_per_second(), state.episodes.mean_return
         self._reporter.set_progress(state, rate, mean_return)
-        if state.policies.steps <= self._file.last_step:
+        if state.policies.steps <= self._file.last_row["steps"]:
             return
         episodes, latest = state.episodes, state.evaluations.latest
         row: dict[str, object] = {
@@ -91,6 +99,7 @@ class MetricsLogger:
             "episodes": episodes.count,
             "stepsPerSecond": rate,
             "meanReturn": mean_return,
+            "episodeLength": episodes.mean_length,
             "evalReturn": latest.mean_return if latest else None,
             "evalSteps": latest.steps if latest else None,
         }
@@ -104,6 +113,12 @@ class MetricsLogger:
         self._file.add(
             {"steps": state.policies.steps, **row, **self._metrics, WEIGHTS_HASH: state.policies.latest.digest()}
         )
+        self._report_metric()
+
+    def warn_of_missing_metric(self) -> None:
+        """Warns if a run that has ended never had the metric that its `statusMetric` names."""
+        if (name := self._state.training.status_metric) and name not in (known := self._latest_values()):
+            job_warnings.warn(f"spec.training.statusMetric is {name}, but the metrics are {', '.join(known)}")
 
     def sync(self) -> None:
         """Returns once the rows so far would survive a power cut."""
@@ -127,6 +142,15 @@ class MetricsLogger:
             "rollcast_policy_lag": self._policy_lag,
             "rollcast_reproducible": int(not state.reproducibility.not_reproducible),
         }
+
+    def _report_metric(self) -> None:
+        if name := self._state.training.status_metric:
+            self._reporter.set_metric(self._latest_values().get(name))
+
+    def _latest_values(self) -> Metrics:
+        latest = self._state.evaluations.latest
+        evaluation = {"evalReturn": latest.mean_return, "evalSteps": latest.steps} if latest else {}
+        return {"steps": self._file.last_row["steps"], **dict(scalars(self._file.last_row)), **evaluation}
 
     def _without_own_names(self, metrics: Metrics) -> Metrics:
         """A user's metric must not take the name of one of ours. It ends a new run, and is renamed in one under way."""

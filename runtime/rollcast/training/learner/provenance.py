@@ -11,7 +11,7 @@ from pathlib import Path
 from rollcast import core
 from rollcast.storage import filenames
 from rollcast.storage.fence import Fence
-from rollcast.telemetry.metrics_file import read_provenance
+from rollcast.storage.provenance import read_provenance
 from rollcast.training.software import Software, loaded_software
 from rollcast.version import __version__
 

@@ -75,6 +75,10 @@ class Reporter:
         """Says that training has begun, which turns the job's phase to Running."""
         self._report.started, self._report.note = True, ""
 
+    def set_metric(self, value: float | None) -> None:
+        """Sets the value of the job's `statusMetric`."""
+        self._report.metric = value
+
     def set_progress(self, state: TrainingState, steps_per_second: float, mean_return: float | None) -> None:
         """Copies the steps, the returns and the reproducibility into the report."""
         report, latest = self._report, state.evaluations.latest

@@ -7,7 +7,7 @@ import msgspec
 
 from rollcast.interfaces import State
 from rollcast.spec.training import Training
-from rollcast.training.fingerprint import OWN_ARITHMETIC, describe_difference
+from rollcast.training.fingerprint import LEARNERS, OWN_ARITHMETIC, describe_difference
 from rollcast.training.protocol import TaskResult
 
 ASYNC_REASON = "in async mode, the weights depend on the order in which rollouts arrive"
@@ -60,6 +60,13 @@ class Reproducibility:
             )
         elif difference := describe_difference(self.fingerprint, self._first_fingerprint):
             self.mark_not_reproducible(f"the learner differs from the one that saved step {steps} in {difference}")
+
+    def check_fork(self, steps: int, *, declared: bool) -> None:
+        """Like `check_resume`, for a fork. If its job has `declared` other arithmetic, the parent's does not count."""
+        learners = self._first_fingerprint.get(LEARNERS) != self.fingerprint.get(LEARNERS)
+        if declared or learners:
+            self._first_fingerprint = self.fingerprint
+        self.check_resume(steps)
 
     def state_dict(self) -> State:
         return State(msgspec.to_builtins(_Saved(self._first_fingerprint, self.not_reproducible)))

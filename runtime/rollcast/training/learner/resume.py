@@ -43,6 +43,8 @@ def resume(
     log.info("resuming from the checkpoint at step %d", checkpoint.steps)
     if not state.finished and (fence.folder / filenames.POLICY).exists():  # It is no longer the run's final policy.
         fence.rename(filenames.POLICY, filenames.EARLIER_POLICY)
+    for warning in found.warnings:
+        warn(warning)
     if found.divergence:
         state.reproducibility.mark_not_reproducible(found.divergence)
     if state.policies.steps < training.total_steps:

@@ -56,9 +56,9 @@ class RunStorage:
         if self._mirror and self._mirror.fenced:
             raise self._mirror.fenced
 
-    def write_checkpoint(self, checkpoint: Checkpoint) -> None:
+    def write_checkpoint(self, checkpoint: Checkpoint, *, permanent: bool = False) -> None:
         """Writes a checkpoint, removes those beyond `checkpoint.keep`, and starts an upload in the background."""
-        save_checkpoint(self.fence, checkpoint, keep=self._training.checkpoint.keep)
+        save_checkpoint(self.fence, checkpoint, keep=self._training.checkpoint.keep, permanent=permanent)
         if self._mirror:
             self._mirror.request()
 

@@ -6,6 +6,7 @@ The scheduler has no socket and no clock: the trainer tells it what has arrived.
 import json
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, cast
 
@@ -77,9 +78,20 @@ class RolloutScheduler:
 
     @property
     def finished(self) -> bool:
-        """Whether training is over: all steps are done, the commander has ended it, or `stopAtReturn` is reached."""
+        """Whether training is over: all steps are done, the commander has ended it, or it has reached a stop."""
         all_steps = self._policies.steps >= self._training.total_steps
-        return all_steps or self._ended_by_commander or bool(self._evaluations.reached_goal)
+        return all_steps or self.stopped_at_steps or self._ended_by_commander or bool(self._evaluations.reached_goal)
+
+    @property
+    def stopped_at_steps(self) -> bool:
+        """Whether the job has reached its `stopAtSteps`. A sync job first learns from the rest of its round."""
+        reached = self._training.stop_at_steps is not None and self._policies.steps >= self._training.last_step
+        return reached and (self._async or not len(self.queue))
+
+    @property
+    def needs_more_rollouts(self) -> bool:
+        """Whether the job goes on after the rollouts in the queue."""
+        return self._steps_collected < self._training.last_step
 
     def start(self) -> None:
         """Imports and builds the commander. Call it after `load_state_dict`, and before any other method."""
@@ -171,6 +183,13 @@ class RolloutScheduler:
         """Lets a job that its commander has ended go on."""
         self._ended_by_commander = False
 
+    def abandon_episodes(self) -> None:
+        """Makes every environment start its next episode, in place of resimulating its unfinished one."""
+        self._shard_states = [
+            [replace(episode, actions=None, abandoned=True) for episode in state] for state in self._shard_states
+        ]
+        self.in_flight = {s: replace(task, shard_state=self._shard_states[s]) for s, task in self.in_flight.items()}
+
     def state_dict(self) -> State:
         def saved(tasks: dict[int, RolloutTask]) -> list[_SavedTask]:
             return [_SavedTask(**{f: getattr(t, f) for f in _SavedTask.__struct_fields__}) for t in tasks.values()]
@@ -195,10 +214,22 @@ class RolloutScheduler:
         own = msgspec.convert(state.values, _Saved)
         self._shard_states = unpack_shard_states(strip_prefix("carries/", state.arrays), own.shard_env_kwargs)
         self._rounds, self.in_flight, self._to_repeat = own.rounds, tasks(own.in_flight), tasks(own.to_repeat)
+        for shard, task in self.in_flight.items():  # A fork may explore otherwise than its parent.
+            if not (task.commander_set_epsilon or self._async):
+                self.in_flight[shard] = replace(task, epsilon=self._epsilon(shard))
         self.idle_shards = dict.fromkeys(shard for shard in range(self._training.shards) if shard not in self.in_flight)
         self.stale_steps, self.last_epsilon = own.stale_steps, own.last_epsilon
         self._ended_by_commander = own.ended_by_commander
         self._commander.load_state_dict(state)
+
+    @property
+    def _steps_collected(self) -> int:
+        return self._policies.steps + len(self.queue) * self._training.shard_steps
+
+    def _epsilon(self, shard: int) -> float:
+        training = self._policies.timeline.at(steps := self._steps_collected)
+        where = {"steps": steps, "total_steps": training.total_steps, "shard": shard, "shards": training.shards}
+        return float(training.algorithm.settings.epsilon(**where))
 
     @property
     def _rollouts_left(self) -> int:
@@ -211,23 +242,18 @@ class RolloutScheduler:
         return not self._async or self.queue.has_room(len(self.in_flight))
 
     def _issue(self, wanted: CollectorTask) -> RolloutTask:
-        training, shard, epsilon = self._training, int(wanted.shard), wanted.epsilon
+        shard, epsilon = int(wanted.shard), wanted.epsilon
         if not isinstance(wanted.env_kwargs, dict):
             raise self._commander.error(f"gave env_kwargs that are not a dict: {wanted.env_kwargs!r}")
         if epsilon is not None and not (isinstance(epsilon, Real) and 0 <= epsilon <= 1):
             raise self._commander.error(f"gave an epsilon that is not between 0 and 1: {epsilon!r}")
         env_kwargs = self._commander.to_json(wanted.env_kwargs, "env_kwargs") if wanted.env_kwargs else ""
-        if epsilon is None:
-            steps = self._policies.steps + len(self.queue) * training.shard_steps
-            settings = training.algorithm.settings
-            epsilon = settings.epsilon(
-                steps=steps, total_steps=training.total_steps, shard=shard, shards=training.shards
-            )
+
         del self.idle_shards[shard]
         self.in_flight[shard] = RolloutTask(
             shard,
             self._rounds[shard],
-            float(epsilon),
+            self._epsilon(shard) if epsilon is None else float(epsilon),
             env_kwargs,
             wanted.epsilon is not None,
             self._shard_states[shard],
@@ -242,6 +268,7 @@ class RolloutScheduler:
         board, policies = self._board, self._policies
         board.steps, board.updates, board.mean_return = policies.steps, policies.updates, self._episodes.mean_return
         board.collecting, board.queued = len(self.in_flight), len(self.queue)
+        board.training = policies.timeline.at(policies.steps)
         board.batch = max(min(self.queue.batch_size, self._rollouts_left) if self._async else board.queued, 1)
 
 

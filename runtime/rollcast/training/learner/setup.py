@@ -10,7 +10,7 @@ from rollcast.extras import require_torch
 from rollcast.lifecycle import variables
 from rollcast.models.dist_context import DistContext
 from rollcast.spec.training import NAIVE_COMMANDER, Training
-from rollcast.training.fingerprint import numpy_fingerprint
+from rollcast.training.fingerprint import LEARNERS, numpy_fingerprint
 from rollcast.training.learner.memory_estimate import MemoryLimits
 from rollcast.training.memory_limit import machine_memory, process_memory
 
@@ -42,7 +42,7 @@ def warn_of_missing_gpu(training: Training, dist: DistContext) -> None:
 
 def learner_fingerprint(training: Training, dist: DistContext) -> dict[str, str]:
     """Returns the fingerprint of all that a learner's weights depend on, apart from the job and from torch."""
-    found = numpy_fingerprint() | {"device": "cpu", "the number of learners": str(dist.world_size)}
+    found = numpy_fingerprint() | {"device": "cpu", LEARNERS: str(dist.world_size)}
     if not dist.on_cpu:  # Remote inference on a GPU has other last bits than an actor's.
         from rollcast.training.torch_fingerprint import gpu_fingerprint
 

@@ -1,8 +1,10 @@
 """All of a job's state between two updates. Each piece has one owner, and a checkpoint is what they all save."""
 
 from rollcast.algorithms.policy_set import PolicySet
+from rollcast.envs.factory import EnvConfig
 from rollcast.interfaces import Saveable, State
 from rollcast.models.dist_context import SINGLE_LEARNER, DistContext
+from rollcast.spec.changes import evaluates_otherwise
 from rollcast.spec.training import Training
 from rollcast.storage.checkpoints import Checkpoint
 from rollcast.training.fingerprint import learning_fingerprint
@@ -22,7 +24,9 @@ class TrainingState:
     def __init__(self, training: Training, policies: PolicySet, fingerprint: dict[str, str]) -> None:
         self.training, self.policies = training, policies
         self.episodes = EpisodeStats()
-        self.evaluations = Evaluations(training.evaluation, policies.spec)
+        self.evaluations = Evaluations(
+            training.evaluation, policies.spec, EnvConfig(**training.evaluation_env.model_dump())
+        )
         self.scheduler = RolloutScheduler(training, policies, self.episodes, self.evaluations)
         learning = learning_fingerprint(policies.spec, on_core=policies.on_core, threads=training.threads)
         self.reproducibility = Reproducibility(training, fingerprint | learning)
@@ -40,6 +44,8 @@ class TrainingState:
             owner.load_state_dict(saved)
         if checkpoint.training["commander"] != training.commander.document():
             state.scheduler.reopen()
+        if evaluates_otherwise(checkpoint.training, training):
+            state.evaluations.forget_best()
         return state
 
     def to_checkpoint(self) -> Checkpoint:

@@ -141,7 +141,8 @@ class Trainer:
         self._collecting = weights
         self._pool.publish(weights)
         self._pool.rebalance()
-        self._pool.submit(tasks)
+        if self._scheduler.needs_more_rollouts:  # At `stopAtSteps`, the tasks wait in the checkpoint for a later run.
+            self._pool.submit(tasks)
 
     def _learn(self, update: LearnerTask) -> list[QueuedRollout]:
         """Makes one update from the oldest queued rollouts, and returns them."""

@@ -2,23 +2,31 @@
 
 from collections.abc import Iterator
 
+from rollcast import job_warnings
 from rollcast.algorithms.policy_set import PolicySet
 from rollcast.errors import UnfixableError
 from rollcast.models.trunk_layout import convolutions_for
 from rollcast.policies.policy_file import read_weights
 from rollcast.policies.weights import ATTRIBUTES, PolicySpec, PolicyWeights
 from rollcast.storage.bucket import UnreachableError
+from rollcast.storage.checkpoints import checkpoint_file
 from rollcast.storage.envelope import DamagedError
 
 
 def read_initial_policy(location: str) -> PolicyWeights:
     """Returns the policy at `location`. Raises UnfixableError if it is missing or damaged."""
     try:
-        return read_weights(location)[0]
+        weights = read_weights(location)[0]
     except UnreachableError:
         raise  # A restart may find the store again.
     except (OSError, DamagedError) as error:
         raise UnfixableError(f"initialPolicy: {error}") from None
+    if weights.updates and not location.endswith(".safetensors"):
+        job_warnings.warn(
+            f"initialPolicy: {location} is unfinished, so the job starts from its newest checkpoint. To repeat this "
+            f"run, name that file: {checkpoint_file(weights.steps)}"
+        )
+    return weights
 
 
 def warm_start(policies: PolicySet, earlier: PolicyWeights, location: str) -> None:
