@@ -19,6 +19,7 @@ _GROUPS = {
     "networkpolicies": "apis/networking.k8s.io/v1",
     "roles": "apis/rbac.authorization.k8s.io/v1",
     "trainingjobs": "apis/rollcast.dev/v1alpha1",
+    "trainingsweeps": "apis/rollcast.dev/v1alpha1",
 }
 _WITHOUT_NAMESPACE = ("namespaces", "nodes", "persistentvolumes")
 

@@ -1,7 +1,10 @@
 """Fixtures for tests that need a real API server. The `conftest.py` of each folder with such tests imports them."""
 
+from contextlib import suppress
+
 import pytest
 
+from tests.cluster.client import RefusedError
 from tests.cluster.control_plane import PROGRAMS, ControlPlane, Operator
 from tests.cluster.namespace import Namespace
 from tests.helpers.system import program, wait_until
@@ -27,7 +30,7 @@ def control_plane(tmp_path_factory, pytestconfig):
         pytestconfig.add_cleanup(plane.stop)
         plane.start()
         plane.install("rollcast", {"operator": {"progressSeconds": 1, "leaseSeconds": 60}})
-        plane.admin.kubectl("wait", "--for=condition=Established", "crd/trainingjobs.rollcast.dev")
+        plane.admin.kubectl("wait", "--for=condition=Established", "crd", "--all")
         plane.start_controllers()
         pytestconfig.stash[_CONTROL_PLANE] = plane
     return pytestconfig.stash[_CONTROL_PLANE]
@@ -48,5 +51,7 @@ def namespace(control_plane):
     """A new namespace, whose jobs are deleted after the test."""
     namespace = Namespace(control_plane.kubeconfig)
     yield namespace
-    for name in namespace.find("trainingjobs"):
-        namespace.delete("trainingjobs", name)
+    for kind in ("trainingsweeps", "trainingjobs"):
+        for name in namespace.find(kind):
+            with suppress(RefusedError):  # A trial's job may have gone with its sweep.
+                namespace.delete(kind, name)

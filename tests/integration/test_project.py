@@ -155,8 +155,11 @@ def test_debug_stops_at_a_breakpoint_and_trains_the_same_weights(tmp_path):
     ("job", "cause"),
     [
         ({"training": walk_training(sed=1)}, "spec.training.sed: unknown field; did you mean seed"),
-        ({"training": walk_training(env={"factory": print})}, "it has a builtin_function_or_method; name a class"),
-        ({"training": walk_training(env={"factory": "__main__:Env"})}, "put it in a module, or pass debug=True"),
+        (
+            {"training": walk_training(seed=print)},
+            "it has a builtin_function_or_method; a class or a function can only",
+        ),
+        ({"training": walk_training(env={"factory": "__main__:Env"})}, "this script or notebook has not defined Env"),
         ("missing.yaml", "cannot be read"),
     ],
 )

@@ -130,3 +130,16 @@ def test_a_store_that_refuses_says_why(server, monkeypatch):
     cause = "(Forbidden|The request signature .* does not match .*)"  # It depends on the version of s3fs.
     with pytest.raises(UnfixableError, match=f"cannot use s3://runs/a: {cause}; check the AWS credentials"):
         package.load_policy("s3://runs/a")
+
+
+def test_a_run_in_a_bucket_is_evaluated_at_a_step_and_forked(server, rollcast, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    training, url = walk_training(algorithm=PRIORITIZED_DQN, steps=640, checkpoint={"everySteps": 300}), "s3://runs/p"
+    parent = package.run({"training": training, "storage": {"url": url}}, tmp_path / "parent", debug=True)
+    before = Bucket(url).versions()
+    assert package.load_policy(url, at=300).value([0, 0]) == parent.policy(at=320).value([0, 0])
+    assert package.load_policy(f"{url}/checkpoints/000000000320.safetensors").steps == 320
+    done = rollcast("fork", url, "--at=300", "--out=fork", "--debug")
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "fork/policy.safetensors").read_bytes() == final_policy(training)
+    assert Bucket(url).versions() == before
