@@ -59,6 +59,9 @@ nav:
       - algorithms.md
       - networks.md
       - results.md
+      - forks.md
+      - sweeps.md
+      - tracking.md
       - many-agents.md
       - learners.md
       - commander.md
@@ -76,6 +79,7 @@ nav:
       - glossary.md
   - Reference:
       - job-reference.md
+      - sweep-reference.md
       - api.md
       - metrics.md
       - speed.md

@@ -16,6 +16,8 @@ from typer.main import get_command
 import rollcast
 from rollcast.cli.app import app
 from rollcast.spec.loader import job_from, load_job, read_objects
+from rollcast.spec.yaml_dialect import read_documents
+from rollcast.sweeps.validation import parse_sweep
 from rollcast.telemetry.prometheus import METRICS
 from tests.helpers.docs import blocks
 from tests.helpers.reference import train, walk_training
@@ -33,7 +35,8 @@ def test_each_whole_job_is_valid(page, name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["algorithms.md", "many-agents.md", "commander.md", "environments.md", "networks.md", "from-sb3.md"]
+    "page",
+    ["algorithms.md", "many-agents.md", "commander.md", "environments.md", "networks.md", "from-sb3.md", "forks.md"],
 )
 def test_each_piece_of_a_job_is_valid(page, tmp_path):
     pieces = [block for block in blocks(page, "yaml") if not block.startswith("apiVersion")]
@@ -54,6 +57,11 @@ def test_the_defaults_compared_with_sb3s_are_our_defaults(heading, algorithm):
     for theirs, field, bold, ours in rows:
         default = reduce(getitem, field.split("."), training | training["algorithm"][algorithm])
         assert (float(ours), bool(bold)) == (default, float(theirs) != default), field
+
+
+def test_the_sweep_of_the_manual_is_valid():
+    whole, objective = (read_documents(block)[0].value for block in blocks("sweeps.md", "yaml"))
+    assert parse_sweep(whole | {"spec": whole["spec"] | objective}).spec.strategy.name == "pbt"
 
 
 def test_the_commander_of_the_manual_trains(tmp_path, monkeypatch):
@@ -82,7 +90,7 @@ def test_the_network_of_the_manual_learns(tmp_path, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("page", ["storage.md", "kubernetes.md", "learners.md"])
+@pytest.mark.parametrize("page", ["storage.md", "kubernetes.md", "learners.md", "tracking.md"])
 def test_each_spec_is_valid(page):
     specs = [d["spec"] for block in blocks(page, "yaml") if (d := next(yaml.safe_load_all(block))).keys() == {"spec"}]
     assert specs
@@ -149,7 +157,7 @@ def test_each_error_that_troubleshooting_quotes_is_in_the_source():
     table = (ROOT / "docs/troubleshooting.md").read_text().partition("## Other problems")[0]
     quotes = re.findall("`([^`]+)`", " ".join(re.findall(r"(?m)^\| (`.*?) \|", table)))
     # Python and the job supply these parts of a message.
-    variable = r"\.\.\.|No module named|s3://|__main__:"
+    variable = r"\.\.\.|No module named|s3://"
     parts = {part.strip(" ,") for quote in quotes for part in re.split(variable, quote)}
     assert quotes
     assert [part for part in parts if part not in source] == []

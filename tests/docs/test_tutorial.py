@@ -14,6 +14,7 @@ from tests.helpers.docs import blocks
 from tests.helpers.system import ROOT, wait_until
 
 PROGRAMS = {"rollcast": ROLLCAST, "python": sys.executable}
+TIMING_DEPENDENT = r"[\d,]+/[\d,]+ steps|waiting|\^C|(warning: )?t\d+-seed\d+(:| \()|\.\.\."
 
 
 def local_commands():
@@ -26,7 +27,7 @@ def local_commands():
 
 def stable_lines(output):
     """The lines of some output without their numbers, leaving out progress lines, which depend on timing."""
-    lines = [line for line in output.splitlines() if not re.match(r"[\d,]+/[\d,]+ steps|waiting|\^C", line)]
+    lines = [line for line in output.splitlines() if not re.match(TIMING_DEPENDENT, line)]
     return [re.sub(r"[0-9a-f]{64}|-?\d[\d,.]*", "N", line) for line in lines]
 
 

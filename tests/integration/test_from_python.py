@@ -31,7 +31,7 @@ class Guess(gymnasium.Env):
 
 def job(factory):
     training = {"env": {"factory": factory}, "steps": 2048, "rolloutSteps": 16, "evaluation": {"everySteps": 2048}}
-    return {"training": training | {"algorithm": {"ppo": {"learningRate": 0.01}}}, "actor": {"replicas": 1}}
+    return {"training": training | {"algorithm": {"ppo": {"learningRate": 0.001}}}, "actor": {"replicas": 1}}
 """
 
 

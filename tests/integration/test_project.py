@@ -97,6 +97,8 @@ def test_the_projects_readme_trains_with_the_same_command_and_init_overwrites_no
 
 def test_a_run_from_python_starts_from_the_earlier_policy(project_as_cwd):
     names = {}
+    exec(blocks("running.md", "python")[1], names)
+    assert max(row["meanReturn"] for row in names["result"].evaluations()) >= 0.3
     exec(blocks("running.md", "python")[0], names)
     result, first = names["result"], read_weights("runs/first")[0].arrays[0]
     assert (result.phase, result.steps, result.policy().steps) == ("Succeeded", 2048, 2048)

@@ -9,6 +9,7 @@ import subprocess
 from contextlib import suppress
 from random import Random
 
+import psutil
 import pytest
 
 import rollcast as package
@@ -34,10 +35,11 @@ def results(folder):
     return json.loads((folder / "summary.json").read_text()), (folder / "policy.safetensors").read_bytes()
 
 
-def training_processes(out):
-    """The components of the trials that are now training."""
-    statuses = [json.loads(path.read_text()) for path in out.glob("trials/*/status.json")]
-    return [one["pid"] for s in statuses if s["phase"] == "Running" for one in s["components"].values() if "pid" in one]
+def training_processes(run):
+    """The components of this driver's trials that are now training."""
+    statuses = [json.loads(path.read_text()) for path in run.out.glob("trials/*/status.json")]
+    pids = [one.get("pid") for s in statuses if s["phase"] == "Running" for one in s["components"].values()]
+    return [child for child in psutil.Process(run.process.pid).children() if child.pid in pids]
 
 
 def test_pbt_has_one_result_whatever_is_killed_and_its_winners_job_repeats_it(tmp_path, throttle, rollcast):
@@ -49,18 +51,19 @@ def test_pbt_has_one_result_whatever_is_killed_and_its_winners_job_repeats_it(tm
     summary, policy = results(quiet.out)
     assert summary["best"]["parent"] and summary["reproducible"], "the winner should be a fork"
 
-    random, out, variables = Random(0), tmp_path / "disturbed", {THROTTLE: str(throttle)}
-    for launch, ending in enumerate((signal.SIGKILL, signal.SIGINT, signal.SIGKILL, None)):
+    # The sweep has nine results in all, so none of these three launches can finish it.
+    random, out = Random(0), tmp_path / "disturbed"
+    for ending, code in ((signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGKILL, -9)):
         throttle.touch()
-        with LocalRun(file, out, "--set=parallelism=2", env=variables) as run:
-            with suppress(ProcessLookupError):
-                os.kill(random.choice(run.wait(lambda: training_processes(out), "a trial")), signal.SIGKILL)
+        with LocalRun(file, out, "--set=parallelism=2", env={THROTTLE: str(throttle)}) as run:
+            with suppress(psutil.NoSuchProcess):
+                random.choice(run.wait(lambda run=run: training_processes(run), "a trial")).kill()
             throttle.unlink()
-            if ending:
-                ended = (1, 2, 2)[launch]
-                run.wait(lambda run=run, ended=ended: run.output.count(" at step ") >= ended, "some results")
-                run.process.send_signal(ending)
-            assert run.finish() == {signal.SIGKILL: -9, signal.SIGINT: 130, None: 0}[ending], run.output
+            run.wait(lambda run=run: " at step " in run.output, "a result")
+            run.process.send_signal(ending)
+            assert run.finish() == code, run.output
+    with LocalRun(file, out, "--set=parallelism=2") as run:
+        assert run.finish() == 0, run.output
     assert results(out) == (summary, policy)
 
     with LocalRun(out / "job.yaml", tmp_path / "again") as again:

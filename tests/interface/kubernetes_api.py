@@ -22,6 +22,7 @@ LIMITS = {
 }
 # The reasons of statuses, conditions and Events. The code has no table of them, so add a new one here.
 REASONS = """
+    AllTrialsFailed TrialFailed
     BadRedisSecret ClaimLost Completed ComponentDisrupted ComponentFailed ComponentFinished CreateFailed
     DeadlineExceeded Diverged Exact FolderInUse Forbidden ImagePullFailed Invalid InvalidSpec JobWarning KillAll
     LearnerStalled NameTaken NotReproducible NotRestartable QuotaExceeded RedisRefusesWrites RedisUnreachable
@@ -35,7 +36,9 @@ def items(tree):
         yield from _field(f"job {name}", field, name in schema["required"], schema["$defs"])
     for name, field in crd.status_schema()["properties"].items():
         yield from _status_field(f"status {name}", field)
-    yield from _resource()
+    yield from _resource(crd.definition(), "")
+    if hasattr(crd, "sweep_definition"):  # Release 0.1.0 has no sweeps.
+        yield from _sweep_items()
     yield from _reasons(tree)
     yield from (Item(f"variable {name}") for name in [*_constants(variables), VARIABLE])
     yield from (Item(f"pod {value}") for value in _constants(labels))
@@ -87,18 +90,30 @@ def _status_field(name, field):
         yield from _status_field(f"{name}.{key}", inner)
 
 
-def _resource():
-    spec = crd.definition()["spec"]
+def _sweep_items():
+    schema = job_schema(crd.TrainingSweep)
+    del schema["$defs"]["SweepSpec"]["properties"]["job"]["$ref"]  # The job's own lines list its fields.
+    for name, field in schema["properties"].items():
+        yield from _field(f"sweep {name}", field, name in schema["required"], schema["$defs"])
+    yield from _field("sweep spec.parameters.*", schema["$defs"]["Parameter"], False, schema["$defs"])
+    for name, field in crd.sweep_status_schema()["properties"].items():
+        yield from _status_field(f"sweep status {name}", field)
+    yield from _resource(crd.sweep_definition(), "sweep ")
+
+
+def _resource(definition, prefix):
+    spec = definition["spec"]
     for name in (spec["names"]["plural"], spec["names"]["singular"], *spec["names"]["shortNames"]):
         yield Item(f"kubectl get {name}.{spec['group']}")
     for version in spec["versions"]:
-        yield from (Item(f"kubectl {version['name']} subresource {name}") for name in version["subresources"])
+        yield from (Item(f"kubectl {prefix}{version['name']} subresource {name}") for name in version["subresources"])
         for column in version["additionalPrinterColumns"]:
-            yield Item(f"kubectl {version['name']} column {column['name']}", (f"shows {column['jsonPath']}",))
+            yield Item(f"kubectl {prefix}{version['name']} column {column['name']}", (f"shows {column['jsonPath']}",))
 
 
 def _reasons(tree):
     files = [*tree.glob("runtime/rollcast/lifecycle/*.py"), *tree.glob("operator/**/*.py")]
+    files += tree.glob("runtime/rollcast/sweeps/*.py")
     source = "".join(file.read_text() for file in files)
     return [Item(f"reason {reason}") for reason in REASONS.split() if f'"{reason}"' in source]
 

@@ -1,13 +1,16 @@
 """The rules of a sweep, with scores that a formula gives."""
 
+import json
 import statistics
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rollcast.lifecycle.status import ComponentStatus, LastExit, Phase, Progress, Status
+from rollcast.local.sweep_folder import SweepFolder
 from rollcast.spec.sweep_status import SweepStatus
 from rollcast.spec.timeline import Timeline
 from rollcast.sweeps.progress import MAX_FAULTS, SweepProgress, retried
@@ -192,3 +195,13 @@ def test_each_trial_has_its_own_place_in_the_bucket_and_its_own_name_in_the_trac
     job, winner = progress.job_of(0).spec, progress.whole_job_of(0).spec
     assert (job.storage.url, job.tracking.run_name) == ("s3://runs/a/trials/t000", "sweep-t000")
     assert not (winner.storage and winner.storage.url)
+
+
+def test_a_stored_sweep_goes_on_to_the_decisions_that_its_release_made():
+    """The folder has a sweep in its second stage, and the summary with which it ended."""
+    folder = Path(__file__).with_name("format-1")
+    progress = SweepProgress(*SweepFolder(folder).read())
+    while progress.start_next() is not None or progress.running:
+        training = progress.job_of(index := min(progress.running)).spec.training
+        progress.record(index, ended(training, nearness(training)))
+    assert summary(progress) == json.loads((folder / "summary.json").read_text())

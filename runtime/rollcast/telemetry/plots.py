@@ -15,6 +15,7 @@ from rollcast.telemetry.tensorboard_events import scalars
 
 _GRID_POINTS = 400
 _MAX_AGENTS = 8
+_MAX_LEGEND_INSIDE = 4
 # Users choose the names in a plot, so a $ in one must not start mathematical text.
 _STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "svg.fonttype": "none"}
 _LABELS = {"meanReturn": "training return", "evalReturn": "evaluation return", "steps": "environment steps"}
@@ -123,7 +124,10 @@ def _new_axes(title: str, x: str, y: str) -> Any:
 
 def _render(axes: Any, lines: Mapping[str, Any], file_type: str) -> bytes:
     axes.set_xlim(left=0)
-    if lines:
+    if len(lines) > _MAX_LEGEND_INSIDE:
+        axes.figure.set_figheight(axes.figure.get_figheight() + 0.19 * min(len(lines), 100))
+        axes.figure.legend(list(lines.values()), list(lines), fontsize="small", loc="outside lower center")
+    elif lines:
         axes.legend(list(lines.values()), list(lines), fontsize="small")
     axes.figure.savefig(file := io.BytesIO(), format=file_type, dpi=110)
     return file.getvalue()
