@@ -26,7 +26,7 @@ quick: tools
 	$(PYTEST) -m "not integration and not learning and not repeat" $(ONLY)
 
 integration: tools s3-server  ## Whole jobs whose processes are killed, frozen and resumed, and whose S3 server goes away.
-	$(PYTEST) -m "integration and not repeat" $(ONLY)
+	$(PYTEST) --timeout=600 -m "integration and not repeat" $(ONLY)
 
 learning: tools  ## Every example, trained until it reaches its return.
 	$(PYTEST) --timeout=900 -m "learning and not repeat" $(ONLY)

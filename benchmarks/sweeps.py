@@ -112,7 +112,7 @@ def overhead_once(trials: int, folder: Path, *, alone_too: bool) -> tuple[float,
 
 
 def overhead(sizes: list[int]) -> None:
-    costs = []
+    costs: list[tuple[float, float]] = []
     for trials in sizes:
         with tempfile.TemporaryDirectory() as scratch:
             costs.append(overhead_once(trials, Path(scratch), alone_too=not costs))

@@ -3,24 +3,39 @@
 import csv
 import json
 import re
+import resource
+import shutil
+import subprocess
+from functools import partial
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from gymnasium.wrappers import TransformReward
 
 import rollcast as package
+from benchmarks.local_run import ROLLCAST
+from rollcast.envs.seeds import Purpose, episode_seed
 from rollcast.telemetry.report.statistics import estimate, interquartile_mean, mean
 from tests.helpers.reference import walk_training
 from tests.helpers.sweeps import RATE, ROUND, sweep_document
 from tests.helpers.system import ROOT
+from tests.helpers.toy_envs import Walk
 
 pytestmark = pytest.mark.xdist_group("research")
 AWKWARD = ['=HYPERLINK("x")', "<script>alert(1)</script>", "a|b *c* é"]
 
 
-def labelled_walk(label):
-    from tests.helpers.toy_envs import Walk
+class FailsWithOneSeed(Walk):
+    def reset(self, *, seed=None, options=None):
+        if seed == episode_seed(1, Purpose.TRAINING_EPISODES, 0, 0):
+            raise RuntimeError("unlucky")
+        return super().reset(seed=seed)
 
+
+def labelled_walk(label):
+    if label == "unlucky":  # The other seed has the highest score of all.
+        return TransformReward(FailsWithOneSeed(), lambda reward: reward + 100)
     if label == "broken":
         raise RuntimeError("<b>no such level</b>")
     return Walk(offset=len(label) / 10)
@@ -76,6 +91,35 @@ def test_fork_goes_on_from_a_checkpoint_and_its_override_wins_over_the_parents_c
     assert json.loads((tmp_path / "frozen/status.json").read_text())["reproducible"]
 
 
+def test_a_fork_has_the_changes_that_its_parent_got_on_a_resume_and_can_be_corrected(rollcast, tmp_path):
+    spec = {"training": walk_training(steps=512, checkpoint={"everySteps": 128}, env={"id": "CartPole-v1"})}
+    package.run(spec, tmp_path / "parent", {"stopAtSteps": 256}, debug=True)
+    change = {"atSteps": 384, "set": {"algorithm.ppo.learningRate": 0.1}}
+    parent = package.run(spec, tmp_path / "parent", {"changes": [change]}, debug=True)
+    command = "fork", "parent", "--at=128", "--out=fork", "--debug"
+    assert "fork: the checkpoint is for" in rollcast(*command, "--set=env.id=Acrobot-v1").stderr
+    assert rollcast(*command).returncode == 0 and parent.reproducible
+    assert (tmp_path / "fork/policy.safetensors").read_bytes() == (parent.folder / "policy.safetensors").read_bytes()
+
+
+def test_a_sweep_that_could_not_start_or_write_goes_on_in_its_folder_and_no_other_overwrites_it(rollcast, tmp_path):
+    parameters = {"training.network.hidden": {"values": [[4], [256, 256]]}}
+    training = {"env": {"id": "CartPole-v1"}, "steps": ROUND}
+    document = sweep_document(training=training, parameters=parameters, strategy={"grid": {}})
+    (tmp_path / "sweep.json").write_text(json.dumps(document))
+    command = ["run", "sweep.json", "--out=out", "--debug"]
+    mistyped = rollcast(*command, "--set=env.id=CartPol-v1", "--set=network.hidden=[1]")
+    assert (mistyped.returncode, "has no effect, because the sweep varies it" in mistyped.stderr) == (1, True)
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (300_000, 300_000))
+    full = subprocess.run([ROLLCAST, *command], cwd=tmp_path, preexec_fn=limit, capture_output=True, text=True)
+    assert "the sweep has stopped, and can be resumed with the same --out: cannot write" in full.stderr
+    assert rollcast(*command).returncode == 0
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    assert [trial["phase"] for trial in summary["trials"]] == ["Succeeded"] * 2 and summary["reproducible"]
+    shutil.rmtree(tmp_path / "out/trials")
+    assert "cannot resume out" in rollcast(*command, "--set=steps=128").stderr
+
+
 def test_the_statistics_of_a_case_worked_out_by_hand():
     scores = [0, 1, 2, 3, 4, 5, 6, 100]
     assert (estimate(scores, mean).value, estimate(scores, interquartile_mean).value) == (15.125, 3.5)
@@ -101,15 +145,17 @@ class Page(HTMLParser):
 
 def test_a_report_compares_seeds_and_keeps_names_and_settings_as_text(rollcast, tmp_path):
     training = {"env": {"factory": labelled_walk}, "steps": 4 * ROUND}
-    parameters = {"training.env.kwargs.label": {"values": [*AWKWARD, "broken"]}}
+    parameters = {"training.env.kwargs.label": {"values": [*AWKWARD, "broken", "unlucky"]}}
     document = sweep_document(training=training, parameters=parameters, strategy={"grid": {}}, seeds=[1, 2])
     result = package.run(document, tmp_path / "sweep", debug=True)
     done = rollcast("report", "sweep", "--out", "paper/table.html", cwd=tmp_path)
-    assert (done.returncode, done.stderr) == (0, "warning: 2 trial(s) of sweep have failed, and are left out\n")
+    assert (done.returncode, done.stderr) == (0, "warning: 3 trial(s) of sweep have failed, and are left out\n")
 
     with (tmp_path / "paper/table.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert {row["env.kwargs.label"] for row in rows} == {f"'{AWKWARD[0]}", *AWKWARD[1:]}
+    assert {row["env.kwargs.label"] for row in rows} == {f"'{AWKWARD[0]}", *AWKWARD[1:], "unlucky"}
+    assert [rows[-1][name] for name in ("env.kwargs.label", "runs", "failed")] == ["unlucky", "1", "1"]
+    assert float(rows[-1]["mean"]) > float(rows[0]["mean"])
     scores = sorted(trial["score"] for trial in result.trials if trial["candidate"] == result.best["candidate"])
     assert [float(rows[0][name]) for name in ("meanLow", "mean", "meanHigh")] == pytest.approx(
         [scores[0], result.best["meanScore"], scores[1]]
@@ -118,7 +164,7 @@ def test_a_report_compares_seeds_and_keeps_names_and_settings_as_text(rollcast, 
     assert {*AWKWARD, "RuntimeError: <b>no such level</b>"} <= set(page.texts) and not {"script", "b"} & set(page.tags)
     assert [link[:18] for link in page.links] == ["data:image/svg+xml"]
     lines = (tmp_path / "paper/table.md").read_text("utf-8").splitlines()
-    assert {len(re.findall(r"(?<!\\)\|", line)) for line in lines} == {7} and r"a\|b \*c\* é" in "".join(lines)
+    assert {len(re.findall(r"(?<!\\)\|", line)) for line in lines} == {8} and r"a\|b \*c\* é" in "".join(lines)
 
 
 def test_a_report_of_pbt_has_its_family_tree_and_plot_takes_a_sweep(rollcast, tmp_path):

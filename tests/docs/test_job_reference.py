@@ -11,7 +11,7 @@ from rollcast.spec.validation import parse_job
 from tests.helpers.system import ROOT
 
 NUMBER = r"(-?[\d,.]+)"
-LISTS = {"convolutions"}
+LISTS = {"convolutions", "changes"}
 # What these fields need beside them, so that no rule between two fields refuses a value that is in range.
 OTHER_SETTINGS = {
     "spec.actor.replicas": {"training": None, "learner": {"command": ["true"]}, "actor": {"command": ["true"]}},

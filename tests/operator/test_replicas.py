@@ -10,6 +10,7 @@ from tests.cluster.client import CHART, Client, custom_program_spec
 from tests.cluster.control_plane import Operator
 from tests.cluster.namespace import INITIAL_PODS
 from tests.cluster.pod_statuses import exited, set_pod_status
+from tests.helpers.sweeps import sweep_document
 from tests.helpers.system import wait_until
 
 WRITES = ("create", "update", "patch", "delete")
@@ -60,7 +61,7 @@ def test_a_leader_that_is_stopped_hands_the_lease_back(start, namespace):
 def test_the_probes_fail_while_a_watch_is_dead(start, namespace):
     (operator,) = start(watchTimeoutSeconds=3)
     name = f"rollcast:{namespace.namespace}:{namespace.namespace}"
-    change = '[{"op": "replace", "path": "/rules/2/verbs", "value": ["list"]}]'
+    change = '[{"op": "replace", "path": "/rules/3/verbs", "value": ["list"]}]'
     namespace.kubectl("patch", "role", name, "--type=json", "-p", change)
     for probe in ("/healthz", "/readyz"):
         wait_until(lambda probe=probe: operator.fetch(probe) == (503, "not watching pods\n"), f"{probe} to fail")
@@ -87,6 +88,10 @@ def test_it_uses_every_right_that_it_has_and_writes_nothing_while_nothing_change
     namespace.until(lambda: not namespace.find("trainingjobs"), "the job to go")
     assert "status" not in elsewhere.get("trainingjobs", "cartpole")
     elsewhere.delete("trainingjobs", "cartpole")
+    namespace.create("trainingsweeps", sweep_document())
+    namespace.until(lambda: namespace.find("trainingjobs"), "a trial")
+    namespace.patch("trainingsweeps", "sweep", {"spec": {"suspend": True}})
+    namespace.wait_status("sweep-0-1", phase="Suspended")
 
     used = {
         ("/".join(filter(None, (r["objectRef"]["resource"], r["objectRef"].get("subresource")))), r["verb"])

@@ -175,6 +175,8 @@ def test_values_that_do_not_go_together_fail_only_their_own_trial():
     [
         (killed(), MAX_FAULTS, "killed", False),
         (killed(own_fault=True), 1, "it broke", True),
+        (Status(phase=Phase.FAILED, reason="DeadlineExceeded", message="too slow"), 1, "too slow", False),
+        (Status(phase=Phase.FAILED, message="cannot write /run: full"), MAX_FAULTS, "cannot write /run: full", False),
         (Status(phase=Phase.SUCCEEDED, progress=Progress(steps=64)), 1, "it has no metric evalReturn at step 64", True),
     ],
 )

@@ -43,7 +43,7 @@ PPO, GRID, PBT = "training.algorithm.ppo", {"grid": {}}, {"pbt": {"everySteps": 
         ({"strategy": GRID | PBT}, "needs exactly one of grid"),
         ({"strategy": {"random": {"trials": 1000}}, "seeds": [1, 2, 3]}, "has 3,000 trials"),
         (
-            {"strategy": {"pbt": {"everySteps": 1}}, "training": {"steps": 2**53}},
+            {"strategy": {"pbt": {"everySteps": 64}}, "training": {"steps": 2**53}},
             "comparisons, above the limit of 1,000",
         ),
         (
@@ -53,6 +53,7 @@ PPO, GRID, PBT = "training.algorithm.ppo", {"grid": {}}, {"pbt": {"everySteps": 
             },
             "limit of 2,000",
         ),
+        ({"strategy": {"pbt": {"everySteps": 63}}}, "is less than one round, of 64 steps"),
         ({"seeds": [1, 1]}, "has a seed twice"),
         ({"objective": {"metric": "evalRetrun"}}, "did you mean evalReturn?"),
         ({"objective": {"metric": "seconds"}}, "depends on the clock"),
@@ -73,6 +74,9 @@ def test_a_mistake_is_named(fields, words):
         ({"parameters": {"training.network.hidden": {"values": [[4], [8]]}}, "strategy": PBT}, "each fork keeps"),
         ({"strategy": {"pbt": {"everySteps": 10**6}}}, "never compares the trials"),
         ({"parameters": {RATE: {"values": [1, 2]}}}, "only 2 combinations"),
+        ({"parameters": {f"{PPO}.initialLogStd": {"min": -1, "max": 0}}, "strategy": PBT}, "each fork keeps"),
+        ({"parameters": {}, "strategy": GRID, "seed": 5}, "grid draws nothing at random"),
+        ({"seeds": [1], "training": {"seed": 9}}, "because the sweep has seeds"),
         ({"parameters": {"training.normalize.rewardLimit": {"min": 1, "max": 5}}}, "normalize.rewards is false"),
     ],
 )
@@ -94,6 +98,7 @@ def test_a_setting_without_an_effect_is_warned_of(fields, words):
         ("TrainingSweep", "training.seed", "spec.job.training.seed"),
         ("TrainingSweep", "steps", "spec.job.training.steps"),
         ("TrainingSweep", "job.image", "spec.job.image"),
+        ("TrainingSweep", "parameters.a.b.max", "spec.parameters.a.b.max"),
     ],
 )
 def test_short_paths(kind, short, full):

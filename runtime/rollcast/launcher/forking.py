@@ -16,11 +16,16 @@ def forked_job(parent: TrainingJob, source: str, checkpoint: Checkpoint, overrid
 
     The changes that the parent has been through become plain settings, or they would undo an override.
     """
-    assert parent.spec.training
+    latest = parent.spec.training
+    assert latest
     saved, document = Training.model_validate(checkpoint.training), parent.document()
-    training = Timeline(saved).at(checkpoint.steps).document()
-    training["steps"] = parent.spec.training.steps  # The parent may have been extended since.
-    training["changes"] = [one.document() for one in saved.changes or () if one.at_steps > checkpoint.steps] or None
+    done = [one for one in saved.changes or () if one.at_steps < checkpoint.steps]
+    starting = [one for one in latest.changes or () if one.at_steps == checkpoint.steps]
+    training = Timeline(saved.model_copy(update={"changes": done + starting})).at(checkpoint.steps).document()
+    # A resume may have changed these since the checkpoint, and the parent would still be reproducible.
+    training |= {name: document["spec"]["training"].get(name) for name in ("steps", "evaluation", "checkpoint")}
+    to_come = [one for one in latest.changes or () if one.at_steps > checkpoint.steps]
+    training["changes"] = [one.document() for one in to_come] or None
     training |= {"fork": {"from": source, "steps": checkpoint.steps}, "stopAtSteps": None}
     # The fork must not write to its parent's bucket.
     document["spec"] |= {"training": training, "storage": None}

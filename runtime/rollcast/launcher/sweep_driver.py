@@ -5,6 +5,7 @@ from collections.abc import Generator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from rollcast.errors import UnfixableError
 from rollcast.extras import require
 from rollcast.launcher.debug import debug
 from rollcast.launcher.launch import LaunchOptions, explain_unusable_folder, prepare
@@ -17,7 +18,8 @@ from rollcast.local.runner import Runner
 from rollcast.local.sweep_folder import SweepFolder
 from rollcast.spec.sweep import TrainingSweep
 from rollcast.spec.sweep_status import SweepStatus
-from rollcast.sweeps.progress import SweepProgress, retried
+from rollcast.sweeps.progress import SweepProgress
+from rollcast.sweeps.trial_jobs import Blame, failure_of
 
 # Saving takes longer as the sweep grows, so within a stage it gets only this share of the time. A result that a crash
 # loses is still in the trial's own folder.
@@ -34,7 +36,7 @@ def launch_sweep(sweep: TrainingSweep, options: LaunchOptions) -> tuple[SweepSta
         out = prepare(sweep.job, options, stack)
         with explain_unusable_folder(out):
             folder = stack.enter_context(closing(SweepFolder(out)))
-            progress = SweepProgress(sweep, saved := retried(folder.claim(sweep)))
+            progress = SweepProgress(sweep, saved := folder.claim(sweep))
             folder.save_sweep(sweep)
             options.code.install(folder.path)
             print(f"{sweep.metadata.name}: {describe_sweep(sweep)}")
@@ -53,7 +55,7 @@ class SweepDriver:
         self._progress, self._folder, self._view, self._options = progress, folder, view, options
         self._turns: dict[int, Generator[float, None, Status]] = {}
         self._runners: dict[int, Runner] = {}
-        self._interrupted = False
+        self._interrupted, self._storage_error = False, ""
         self._saved_stage, self._save_at, self._unsaved = -1, 0.0, True
 
     def interrupt(self) -> None:
@@ -78,7 +80,12 @@ class SweepDriver:
         finally:
             for turns in self._turns.values():
                 turns.close()
-        return self._save((Phase.SUSPENDED, "Interrupted", "run it again with the same --out"))
+        status = self._save((Phase.SUSPENDED, "Interrupted", "run it again with the same --out"))
+        if self._storage_error:
+            raise UnfixableError(
+                f"the sweep has stopped, and can be resumed with the same --out: {self._storage_error}"
+            )
+        return status
 
     @property
     def _stopping(self) -> bool:
@@ -90,7 +97,10 @@ class SweepDriver:
             return next(self._turns[index])
         except StopIteration as end:
             del self._turns[index]
-            if end.value.finished:
+            if end.value.finished and (failure := failure_of(end.value)) and failure.blame is Blame.STORAGE:
+                self._storage_error = failure.message  # Every other trial would fail too, through no fault of its own.
+                self.interrupt()
+            elif end.value.finished:
                 self._progress.record(index, end.value)
                 self._view.trial_ended(index)
                 self._unsaved = True

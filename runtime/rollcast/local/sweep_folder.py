@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 from rollcast.errors import UnfixableError
@@ -14,7 +15,7 @@ from rollcast.spec.problems import JobError
 from rollcast.spec.sweep import FIXED_SWEEP_FIELDS, TrainingSweep
 from rollcast.spec.sweep_status import SweepStatus
 from rollcast.storage import filenames
-from rollcast.sweeps.progress import SweepProgress
+from rollcast.sweeps.progress import SweepProgress, retried
 from rollcast.sweeps.summary import summary_of
 from rollcast.sweeps.validation import parse_sweep
 
@@ -37,13 +38,15 @@ class SweepFolder:
             refuse_to_overwrite(self._display_path, "a sweep", own)
         self.path.mkdir(parents=True, exist_ok=True)
         self._lock = lock_file(self.path / _LOCK, self._display_path)
-        status = SweepStatus()
-        if (self.path / filenames.TRIALS).exists():
-            earlier, status = self.read()
-            found = differences("spec", earlier.spec.document(), sweep.spec.document())
-            fixed = [text for path, text in found if any(is_within(path, field) for field in FIXED_SWEEP_FIELDS)]
-            if fixed:
-                raise UnfixableError(f"cannot resume {self._display_path}: {'; '.join(fixed[:5])}. Use another --out")
+        if not any((self.path / name).exists() for name in (filenames.STATUS, filenames.TRIALS)):
+            return SweepStatus()
+        earlier, saved = self.read()
+        found, status = differences("spec", earlier.spec.document(), sweep.spec.document()), retried(saved)
+        fixed = [text for path, text in found if any(is_within(path, field) for field in FIXED_SWEEP_FIELDS)]
+        if fixed and status.trials:
+            raise UnfixableError(f"cannot resume {self._display_path}: {'; '.join(fixed[:5])}. Use another --out")
+        if fixed and (trials := self.path / filenames.TRIALS).exists():  # They failed, and do not fit the mended sweep.
+            trials.rename(tempfile.mkdtemp(prefix=f"{filenames.TRIALS}.failed-", dir=self.path))
         return status
 
     def read(self) -> tuple[TrainingSweep, SweepStatus]:
@@ -66,12 +69,12 @@ class SweepFolder:
 
     def save(self, progress: SweepProgress, status: SweepStatus) -> None:
         """Writes the status and the summary. For a sweep that has succeeded, it first writes the winner's files."""
-        if status.finished and status.best:
+        if status.finished and status.best and not (self.path / filenames.POLICY).exists():
+            winner = progress.whole_job_of(progress.index_of(status.best.name))
+            write_atomically(self.path / filenames.JOB, dump_job(winner))
             for name in (filenames.PROVENANCE, filenames.POLICY):
                 draft = Path(shutil.copy(self.trial(status.best.name) / name, self.path / f".{name}"))
                 draft.replace(self.path / name)
-            winner = progress.whole_job_of(progress.index_of(status.best.name))
-            write_atomically(self.path / filenames.JOB, dump_job(winner))
         write_atomically(self.path / filenames.STATUS, json.dumps(status.document()) + "\n", durable=True)
         write_atomically(self.path / filenames.SUMMARY, json.dumps(summary_of(progress.sweep, status), indent=1) + "\n")
         (self.path / filenames.TRIALS).mkdir(exist_ok=True)

@@ -111,6 +111,8 @@ class AlgorithmSettings(Model):
 class OnPolicySettings(AlgorithmSettings):
     """The settings that all algorithms with an `ActorCritic` network have."""
 
+    overridden_by_checkpoint: ClassVar[tuple[str, ...]] = ("initialLogStd",)
+
     initial_log_std: Annotated[float, Field(ge=-20, le=5)] = 0.0
     """The initial log standard deviation of Box actions."""
 
@@ -287,7 +289,7 @@ class CustomSettings(OnPolicySettings):
     implementation = "rollcast.algorithms.custom_adapter:CustomAdapter"
     single_learner_reason = "it takes its own gradient steps"
     fixed_on_resume = ("name",)
-    overridden_by_checkpoint = ("config",)
+    overridden_by_checkpoint = ("initialLogStd", "config")
 
     name: ImportPath
     """module:Class, a subclass of `rollcast.CustomAlgorithm`."""

@@ -96,7 +96,7 @@ def changes_since(saved: dict[str, Any], steps_done: int, training: Training, *,
     if training.rounds != before.rounds and (effect := _effect_of_length(training)):
         diverging.append(f"spec.training.steps was {before.steps} and is now {training.steps}, so {effect}")
     warnings = [f"{text}, but the run has its own checkpoints by now" for text in comparison.changes_to("fork.from")]
-    restored = "but the checkpoint restores the algorithm's attributes, which may undo that"
+    restored = "but what the checkpoint restores may override that"
     return Changes(
         refusal=refusal,
         warnings=(*warnings, *(f"{text}, {restored}" for text in comparison.changes_to(*_OVERRIDDEN))),
@@ -111,6 +111,8 @@ def fork_changes(saved: dict[str, Any], steps_done: int, training: Training) -> 
     before, after = (Timeline(one).at(steps_done) for one in (Training.model_validate(saved), training))
     comparison = _Comparison(before, after, steps_done)
     unused = comparison.changes_to(*_DIVERGING, *_OF_EPISODES) if steps_done >= training.total_steps else []
+    if steps_done >= training.last_step and evaluates_otherwise(saved, training):
+        unused += comparison.changes_to("evaluation")
     new_episodes, new_arithmetic = comparison.changes_to(*_OF_EPISODES), comparison.changes_to(*_OF_ARITHMETIC)
     return ForkChanges(comparison.refusal((*_FIXED, *_OVERRIDDEN), unused), bool(new_episodes), bool(new_arithmetic))
 

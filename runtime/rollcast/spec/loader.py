@@ -75,6 +75,9 @@ def full_path(keys: list[str], kind: object = JOB_KIND) -> list[str]:
     if keys[0] in _TOP_LEVEL_KEYS - {"spec"} or keys == ["spec"]:
         return keys
     short, keys = keys[0] != "spec", keys[keys[0] == "spec" :]
+    if kind == SWEEP_KIND and keys[0] == "parameters" and keys[1:]:  # A parameter's name has dots of its own.
+        end = len(keys) - (keys[-1] in ("values", "min", "max", "log", "integer"))
+        return ["spec", "parameters", ".".join(keys[1:end]), *keys[end:]]
     in_training = short and keys[0] in _aliases(Training) and (kind != SWEEP_KIND or keys[0] != "seed")
     keys = ["training", *keys] if in_training else keys
     in_job = kind == SWEEP_KIND and keys[0] in _aliases(JobSpec) - {"suspend"}

@@ -17,7 +17,7 @@ from rollcast.spec.sweep_status import Best, SweepStatus, Trial, TrialPhase
 from rollcast.sweeps.candidates import candidates_of, loss_of, standings
 from rollcast.sweeps.space import Space
 from rollcast.sweeps.strategies import Decision, NewCandidate, decide, pauses
-from rollcast.sweeps.trial_jobs import failure_of, one_line, stage_job, whole_job
+from rollcast.sweeps.trial_jobs import Blame, failure_of, one_line, stage_job, whole_job
 
 MAX_FAULTS = 8
 """A trial is given up once this many of its jobs in a row have failed for reasons other than its own."""
@@ -72,8 +72,10 @@ class SweepProgress:
         """Takes the last status of a running trial's job, which has succeeded or failed."""
         trial, metric, progress = self.trials[index], self.sweep.spec.objective.metric, status.progress
         self.running.remove(index)
-        if (failure := failure_of(status)) and failure.own:
+        if (failure := failure_of(status)) and failure.blame in (Blame.TRIAL, Blame.LIMIT):
             self.fail(index, failure.message)
+            if failure.blame is Blame.LIMIT:
+                self._note_divergence(f"{trial.name} ran out of time or memory, which depends on the machine")
         elif failure and (faults := (trial.faults or 0) + 1) < MAX_FAULTS:
             self._change(index, phase=TrialPhase.PENDING, faults=faults)
             self._pending.appendleft(index)

@@ -1,11 +1,13 @@
 """Builds the job of a trial, and reads its result from the job's last status."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, auto
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from rollcast.lifecycle.reports import shorten
-from rollcast.lifecycle.status import Phase, Status
+from rollcast.lifecycle.status import ExitCause, Phase, Status
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.paths import with_values, without_nulls
 from rollcast.spec.sweep import TrainingSweep
@@ -15,6 +17,11 @@ from rollcast.sweeps.space import Space
 
 TRIALS_FOLDER = "trials"
 MAX_MESSAGE_LENGTH = 240
+# These come with the same exit code as a NaN loss, so only their texts tell them apart.
+_STORAGE_ERRORS = re.compile(
+    r"cannot write /|cannot use s3://|startupTimeoutSeconds has passed|a later learner has|\S+ is in use by another run"
+)
+_TIMEOUTS = re.compile("taskTimeoutSeconds|learnerTimeoutSeconds")
 
 
 def job_with(sweep: TrainingSweep, values: Mapping[str, Any]) -> TrainingJob:
@@ -65,12 +72,24 @@ def trial_url(url: str, trial: str) -> str:
     return f"{url.rstrip('/')}/{TRIALS_FOLDER}/{trial}"
 
 
+class Blame(Enum):
+    """What has made a trial's job fail."""
+
+    TRIAL = auto()
+    """It would fail in the same way anywhere."""
+    LIMIT = auto()
+    """It has run out of time or memory, which it might not have on another machine or with less beside it."""
+    FAULTS = auto()
+    """Its processes were killed too often, or could not be started."""
+    STORAGE = auto()
+    """Its run folder could not be written."""
+
+
 class Failure(NamedTuple):
     """Why a trial's job has failed."""
 
     message: str
-    own: bool
-    """Whether the trial itself is to blame. If not, its processes were killed too often, or could not be started."""
+    blame: Blame
 
 
 def failure_of(status: Status) -> Failure | None:
@@ -80,11 +99,14 @@ def failure_of(status: Status) -> Failure | None:
     exits = [record.last_exit for record in status.components.values() if record.last_exit and record.last_exit.cause]
     last = max(exits, key=lambda one: one.at, default=None)
     killed = status.reason in ("RestartLimit", "RejoinDisabled", "TooFewActors") and last and not last.own_fault
-    # KillAll means that the learner has waited in vain for its actors.
-    own = not killed and status.reason not in ("StartupTimeout", "KillAll")
+    if killed or status.reason in ("StartupTimeout", "KillAll"):  # With KillAll, the learner had too few actors.
+        return Failure(one_line(status.message), Blame.FAULTS)
+    out_of_memory = last and last.cause is ExitCause.OUT_OF_MEMORY
+    if status.reason == "DeadlineExceeded" or out_of_memory or _TIMEOUTS.search(status.message):
+        return Failure(one_line(status.message), Blame.LIMIT)
     # The error comes without the component's name, which would depend on timing and on where the sweep runs.
-    error = last.error if last and last.error and own and status.reason != "DeadlineExceeded" else status.message
-    return Failure(one_line(error), own)
+    error = last.error if last and last.error else status.message
+    return Failure(one_line(error), Blame.STORAGE if _STORAGE_ERRORS.match(error) else Blame.TRIAL)
 
 
 def one_line(error: str) -> str:

@@ -57,6 +57,12 @@ def sweep_warnings(sweep: TrainingSweep) -> list[str]:
         found.append(f"{spec.strategy.name} never compares the trials before their end, so it acts like random")
     if (settings := spec.strategy.random or spec.strategy.halving) and settings.trials > space.size:
         found.append(f"the parameters have only {space.size:.0f} combinations, so each is tried once")
+    if spec.seed and spec.strategy.grid:
+        found.append("spec.seed has no effect, because grid draws nothing at random; for the trials' seeds, set seeds")
+    if spec.seeds and spec.job.training and spec.job.training.seed not in (0, *spec.seeds):
+        found.append("spec.job.training.seed has no effect, because the sweep has seeds")
+    if spec.job.active_deadline_seconds:
+        found.append("activeDeadlineSeconds fails the trials that happen to be slow, which can change the winner")
     if spec.job.training and spec.job.training.mode == "async":
         found.append("the job is in async mode, so another run of the sweep may have another winner")
     return found
@@ -180,7 +186,11 @@ def _values_to_try(dimension: Dimension) -> list[object]:
 
 def _size_problems(sweep: TrainingSweep) -> Iterator[Problem]:
     spec = sweep.spec
-    if len(pauses(spec)) > MAX_STAGES:
+    assert spec.job.training
+    if spec.strategy.pbt and spec.strategy.pbt.every_steps < (round_steps := spec.job.training.round_steps):
+        message = f"is less than one round, of {round_steps:,} steps, so some forks would never train"
+        yield Problem(("spec", "strategy", "pbt", "everySteps"), message)
+    elif len(pauses(spec)) > MAX_STAGES:
         message = f"makes {len(pauses(spec)):,} comparisons, above the limit of {MAX_STAGES:,}"
         yield Problem(("spec", "strategy", "pbt", "everySteps"), message)
     elif (trials := planned_candidates(spec, Space(spec.parameters)) * len(spec.seeds or [0])) > MAX_TRIALS:

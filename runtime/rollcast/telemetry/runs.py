@@ -1,9 +1,10 @@
 """Finds runs, on a disk or in a bucket, and reads what `rollcast plot` and `rollcast report` need of them."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,8 @@ class Run:
     rows: list[Row]
     evaluations: list[Row]
     trial: TrialSummary | None = None
+    failed_seeds: int = 0
+    """The number of trials of the same candidate that have failed."""
 
     @property
     def env(self) -> str:
@@ -75,10 +78,12 @@ def read_runs(locations: Sequence[str]) -> tuple[list[Run], list[SweepSummary]]:
             runs[key] = runs.get(key) or _read_run(location)
         elif key not in sweeps:
             sweep = sweeps[key] = _read_summary(Path(location, filenames.SUMMARY))
+            failed = Counter(trial.candidate for trial in sweep.trials if trial.phase == "Failed")
             for trial in sweep.trials:
                 folder = Path(location, filenames.TRIALS, trial.name)
                 if trial.phase != "Failed" and (folder / filenames.METRICS).exists():
-                    runs[os.path.realpath(folder)] = _read_run(str(folder), sweep.name, trial)
+                    run, lost = _read_run(str(folder)), failed[trial.candidate]
+                    runs[os.path.realpath(folder)] = replace(run, name=sweep.name, trial=trial, failed_seeds=lost)
     return list(runs.values()), list(sweeps.values())
 
 
@@ -98,7 +103,7 @@ def _read_summary(path: Path) -> SweepSummary:
         raise UnfixableError(f"{path} cannot be read: {error}") from None
 
 
-def _read_run(location: str, name: str | None = None, trial: TrialSummary | None = None) -> Run:
+def _read_run(location: str) -> Run:
     if not is_url(location) and not Path(location).is_dir():
         raise UnfixableError(f"{location} is not a folder")
     with _reading(location):
@@ -111,7 +116,7 @@ def _read_run(location: str, name: str | None = None, trial: TrialSummary | None
             job = load_job(path)
     if job.spec.training is None:
         raise UnfixableError(f"the job in {location} has no spec.training")
-    return Run(location, name or job.metadata.name, job.spec.training.document(), rows, evaluations, trial)
+    return Run(location, job.metadata.name, job.spec.training.document(), rows, evaluations)
 
 
 @contextmanager

@@ -106,6 +106,8 @@ def test_a_fork_needs_its_parent_only_to_start(run):
         ({}, {"network.hidden": [4]}, "spec.training.network.hidden was [16] and is now [4]"),
         ({}, {"steps": 64}, "below the 320 already done"),
         ({}, {"fork.steps": 640, "algorithm.ppo.epochs": 2}, "nothing would be trained with the new settings"),
+        ({}, {"fork.steps": 640, "evaluation.env.kwargs.length": 2}, "evaluation.env was not set"),
+        ({}, {"algorithm.ppo.initialLogStd": -3}, "initialLogStd was 0.0 and is now -3.0"),
         ({"algorithm": OWN_ALGORITHM}, {"algorithm.custom.config.rate": 1}, "custom.config was {}"),
     ],
 )

@@ -48,6 +48,11 @@ class Experiment:
         return min(run.steps for run in self.runs)
 
     @property
+    def failed(self) -> int:
+        """The number of its seeds whose trials have failed, and so are not among `runs`."""
+        return max(one.run.failed_seeds for one in self.runs)
+
+    @property
     def label(self) -> str:
         shown = [f"{path}={value[:_MAX_VALUE]}" for path, value in self.settings.items() if value]
         return " ".join([self.name, *shown[:_MAX_IN_LABEL], *(["..."] if shown[_MAX_IN_LABEL:] else [])])
@@ -56,7 +61,7 @@ class Experiment:
 def experiments_of(runs: Sequence[Run], metric: str, *, minimize: bool = False) -> list[Experiment]:
     """Returns the experiments from the best mean down. Runs without the metric are left out.
 
-    The trials that their sweep has stopped come last, because they have trained for fewer steps.
+    As in a sweep's own ranking, the candidates that it has stopped come later, and those with a failed trial last.
     """
     groups: dict[object, tuple[dict[str, str], list[ScoredRun]]] = {}
     for run in runs:
@@ -75,9 +80,10 @@ def experiments_of(runs: Sequence[Run], metric: str, *, minimize: bool = False) 
             Experiment(_name_of(own), shown, own, estimate(scores, mean), estimate(scores, interquartile_mean))
         )
 
-    def rank(experiment: Experiment) -> tuple[bool, int, float]:
+    def rank(experiment: Experiment) -> tuple[bool, bool, int, float]:
         stopped = any(one.run.trial and one.run.trial.phase == "Stopped" for one in experiment.runs)
-        return stopped, -experiment.steps * stopped, experiment.mean.value * (1 if minimize else -1)
+        loss = experiment.mean.value * (1 if minimize else -1)
+        return bool(experiment.failed), stopped, -experiment.steps * stopped, loss
 
     return sorted(experiments, key=rank)
 
@@ -88,11 +94,12 @@ def _has_history(run: Run) -> bool:
 
 def _settings_of(run: Run) -> dict[str, str]:
     settings = experiment_settings(run.training)
-    if run.trial and run.trial.parent:
-        last = dict(flattened({path.removeprefix("training."): value for path, value in run.trial.parameters.items()}))
-        settings |= {path: value if isinstance(value, str) else json.dumps(value) for path, value in last.items()}
-        return {path: value for path, value in settings.items() if path not in _HISTORY}
-    return settings
+    if run.trial is None:
+        return settings
+    varied = {path.removeprefix("training."): value for path, value in run.trial.parameters.items()}
+    last = {path: value for path, value in flattened(varied) if path != "seed"}
+    settings |= {path: value if isinstance(value, str) else json.dumps(value) for path, value in last.items()}
+    return {path: value for path, value in settings.items() if not (run.trial.parent and path in _HISTORY)}
 
 
 def _name_of(runs: list[ScoredRun]) -> str:

@@ -27,11 +27,14 @@ def results_table(experiments: Sequence[Experiment], metric: str, *, readable: b
         results = [f"mean {metric} (95% interval)", "interquartile mean (95% interval)"]
     else:
         results = ["metric", "mean", "meanLow", "meanHigh", "iqm", "iqmLow", "iqmHigh"]
-    table = Table(["experiment", *experiments[0].settings, "runs", "steps", *results], [])
+    counts = ["runs", "failed"] if any(one.failed for one in experiments) or not readable else ["runs"]
+    table = Table(["experiment", *experiments[0].settings, *counts, "steps", *results], [])
     for one in experiments:
         estimates = one.mean, one.interquartile_mean
         cells: list[Cell] = [*map(format_estimate, estimates)] if readable else [metric, *estimates[0], *estimates[1]]
-        table.rows.append([one.name, *one.settings.values(), len(one.runs), one.steps, *cells])
+        table.rows.append(
+            [one.name, *one.settings.values(), *(len(one.runs), one.failed)[: len(counts)], one.steps, *cells]
+        )
     return table
 
 

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from rollcast.envs.spec import EnvSpec
 from rollcast.errors import UnfixableError
 from rollcast.lifecycle import variables
 from rollcast.models.dist_context import DistContext
@@ -21,10 +22,9 @@ from rollcast.training.learner.state import TrainingState
 def start_fork(
     training: Training, storage: RunStorage, fingerprint: dict[str, str], dist: DistContext
 ) -> TrainingState:
-    """Returns the parent's state under the job's settings, and saves it as the run's first checkpoint.
+    """Returns the parent's state under the job's settings, and copies the parent's metrics into the run folder.
 
-    After that the run needs its parent no more. Raises UnfixableError if there is no such checkpoint, or if the job
-    does not fit it.
+    Raises UnfixableError if there is no such checkpoint, or if the job does not fit it.
     """
     assert training.fork
     source = training.fork.source
@@ -47,5 +47,14 @@ def start_fork(
     if changes.new_episodes:
         state.scheduler.abandon_episodes()
     state.reproducibility.check_fork(checkpoint.steps, declared=changes.new_arithmetic)
-    storage.write_checkpoint(state.to_checkpoint(), permanent=state.scheduler.stopped_at_steps)
     return state
+
+
+def save_fork(state: TrainingState, env_spec: EnvSpec, storage: RunStorage) -> None:
+    """Saves a new fork's first checkpoint, after which it needs its parent no more.
+
+    It first checks the environment's spaces, so that a fork with the wrong one leaves no checkpoint in the way.
+    """
+    if difference := state.policies.spec.env_spec.difference(env_spec):
+        raise UnfixableError(f"fork: the checkpoint is for {difference[0]}, and the environment has {difference[1]}")
+    storage.write_checkpoint(state.to_checkpoint(), permanent=state.scheduler.stopped_at_steps)

@@ -22,10 +22,11 @@ from rollcast.models.dist_context import SINGLE_LEARNER, DistContext
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.training import Training
 from rollcast.storage import filenames
+from rollcast.storage.checkpoints import checkpoint_paths
 from rollcast.telemetry.metrics_file import MetricsFile
 from rollcast.telemetry.prometheus import PrometheusExporter
 from rollcast.training.learner.checkpointer import Checkpointer
-from rollcast.training.learner.fork import start_fork
+from rollcast.training.learner.fork import save_fork, start_fork
 from rollcast.training.learner.input_spaces import spaces_for_job
 from rollcast.training.learner.memory_estimate import MemoryLimits, refuse_if_too_large
 from rollcast.training.learner.metrics_logger import MetricsLogger
@@ -122,6 +123,8 @@ class Learner:
         storage, reporter = self.storage, self.reporter
         reporter.set_note("")
         state = self.resumed or initial_state(self.training, env_spec, self.fingerprint, self.dist, memory)
+        if self.training.fork and not checkpoint_paths(storage.fence.folder):
+            save_fork(state, env_spec, storage)
         self._announce(state)
         if not state.finished:
             for name, fingerprint in followers.gather(state.policies, reporter.set_note).items():
