@@ -57,7 +57,7 @@ def check_determinism(
     if report.nondeterministic or not several:
         return report
 
-    def sample(group: int, observations: Array, generator: np.random.Generator) -> tuple[Array, Array]:
+    def sample(group: int, observations: Array, generator: np.random.Generator, _: object) -> tuple[Array, Array]:
         actions = [_random_action(env_spec.groups[group].spaces, one, generator) for one in observations]
         return np.array(actions), np.zeros(len(actions), np.float32)
 

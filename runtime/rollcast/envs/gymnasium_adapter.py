@@ -27,6 +27,7 @@ class GymnasiumAdapter(ReplayableEnv):
     """`[obs]`: the packed observation as of the last `start_episode` or `hash_steps`."""
     episode_return = 0.0
     """The sum of the current episode's rewards so far."""
+    _SAVED = ("observation", "episode_return")
 
     def start_episode(self, episode: int, env_kwargs: str = "") -> None:
         self._spaces, self.episode_return = self._env_spec.groups[0].spaces, 0.0

@@ -33,6 +33,14 @@ def spaces_of_agent(env: Any, agent: Any) -> Spaces:
     return Spaces(_convert(observation, f"{agent}'s observation"), action, masked=action.discrete)
 
 
+def state_space_of(env: Any) -> Space | None:
+    """Returns the space of a PettingZoo environment's `state()`, or None if it has none that a network can take."""
+    try:
+        return _convert(env.state_space, "observation")
+    except (AttributeError, NotImplementedError, UnfixableError):
+        return None
+
+
 def _convert(space: Any, what: str) -> Space:
     from gymnasium import spaces
 

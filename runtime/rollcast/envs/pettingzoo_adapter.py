@@ -15,7 +15,9 @@ from rollcast import job_warnings
 from rollcast.envs import masks
 from rollcast.envs.factory import EnvConfig
 from rollcast.envs.replayable import ReplayableEnv
-from rollcast.envs.seeds import Purpose
+from rollcast.envs.infos import numbers_in
+from rollcast.envs.scripted import Player, PlayerFactory, player_factory
+from rollcast.envs.seeds import Purpose, stream
 from rollcast.envs.shard_state import OpenEpisode
 from rollcast.envs.spaces import LARGEST, Array
 from rollcast.envs.spec import EnvSpec
@@ -41,10 +43,14 @@ class Transition(NamedTuple):
     next_observation: Array
     done: bool
     truncated: bool
+    time: int
+    """The steps that the episode had taken before the action."""
 
 
 class PettingZooAdapter(ReplayableEnv):
     """Steps one PettingZoo environment. The subclasses handle the Parallel API and the turn-based (AEC) API."""
+
+    _SAVED = ("observations", "returns", "pending")
 
     def __init__(self, env_config: EnvConfig, env_spec: EnvSpec, seed: int, purpose: Purpose, index: int) -> None:
         super().__init__(env_config, env_spec, seed, purpose, index)
@@ -52,11 +58,19 @@ class PettingZooAdapter(ReplayableEnv):
         """The packed observation of each agent that acts next. It is empty once the episode is over."""
         self.returns: dict[str, float] = {}
         """The return so far of each agent that has appeared in this episode."""
+        self.opponents: Mapping[str, PlayerFactory] = {}
+        """The agents that other players take over from the next episode on, as in an evaluation."""
+        self.players: dict[str, Player] = {}
+        """The agents whose actions this adapter chooses itself: the scripted ones, and any `opponents`."""
+        self.pending: dict[str, tuple[Array, SampledAction, int]] = {}
+        """The observation, action and time of each agent whose transition is not complete yet."""
         self._spaces = env_spec.agents
+        self._scripts = {a: player_factory(g.script, g.spaces) for g in env_spec.groups if g.script for a in g.agents}
+        self._seen_by_players: dict[str, tuple[Any, Any]] = {}
+        self._state: Any = None
+        """The environment's `state()` since its last step, once a critic has needed it."""
         self._agent_ids: dict[str, Any] = {}
         """The environment's own id for each agent's name. An id need not be a string."""
-        self._pending: dict[str, tuple[Array, SampledAction]] = {}
-        """The observation and action of each agent whose transition is not complete yet."""
         self._completed: list[Transition] = []
         self._slot_width = 1 + max(spaces.action.width for spaces in self._spaces.values())
         self.log_width = self._slot_width * (1 if env_spec.kind == "turns" else len(self._spaces))
@@ -64,27 +78,33 @@ class PettingZooAdapter(ReplayableEnv):
 
     def start_episode(self, episode: int, env_kwargs: str = "") -> None:
         reset_result = self._reset(episode, env_kwargs)
-        self.observations, self.returns, self._pending = {}, {}, {}
+        self.observations, self.returns, self.pending, self._state = {}, {}, {}, None
+        self.players = {agent: make() for agent, make in {**self._scripts, **self.opponents}.items()}
+        if self.players:  # A resimulation asks them again, with the same random numbers, which restores their memory.
+            self._players_rng = stream(self._seed, Purpose.SCRIPTED_ACTIONS, self._purpose, self.index, episode)
         self._agent_ids = {str(agent): agent for agent in self.env.possible_agents}
         self._after_reset(reset_result)
         if not self.observations:
             raise UnfixableError(f"{self._env_config} has no agent that can act after reset()")
 
     def step(self, actions: Mapping[str, SampledAction]) -> list[Transition]:
-        """Takes an action for each agent in `observations`, and returns the transitions that this step completes."""
+        """Takes an action for each agent in `observations` but `players`. Returns the transitions that it completes."""
         env_actions = {}
+        self._generators.activate()
         for agent, observation in self.observations.items():
-            self._pending[agent] = observation, actions[agent]
+            if agent in self.players:
+                env_actions[self._agent_ids[agent]] = self._players_action(agent)
+                continue
+            self.pending[agent] = observation, actions[agent], self.length
             batch = np.asarray(actions[agent].action)[None]
             env_actions[self._agent_ids[agent]] = self._spaces[agent].action.to_env_actions(batch)[0]
-        self.observations, self._completed = {}, []
+        self.observations, self._completed, self._state = {}, [], None
         self.length += 1
-        self._generators.activate()
         self._step_env(env_actions)
         if not self.observations:
             # The environment removed these agents without giving them a last observation or reward.
-            for agent, (last, sampled) in self._pending.items():
-                self._completed.append(Transition(agent, last, sampled, 0.0, last, done=True, truncated=False))
+            for agent, (last, sampled, time) in self.pending.items():
+                self._completed.append(Transition(agent, last, sampled, 0.0, last, True, False, time))
         return self._completed
 
     def log_actions(self, actions: Mapping[str, SampledAction], row: Array) -> None:
@@ -93,8 +113,9 @@ class PettingZooAdapter(ReplayableEnv):
         The log probabilities go in too, because transitions that are pending when the shard moves still need them.
         """
         for slot, agent in zip(row.reshape(-1, self._slot_width), self.observations, strict=False):
-            action, slot[0] = actions[agent]
-            slot[1 : 1 + np.size(action)] = action
+            if agent not in self.players:
+                action, slot[0] = actions[agent]
+                slot[1 : 1 + np.size(action)] = action
 
     def resimulate(self, episode: OpenEpisode, on_step: Callable[[], None]) -> bool:
         assert episode.actions is not None
@@ -113,6 +134,26 @@ class PettingZooAdapter(ReplayableEnv):
 
     def digest(self) -> int:
         return self._observation_hash << 32 | self._reward_hash
+
+    def _savable_info(self) -> dict[Any, Any]:
+        return {agent: numbers_in(info) for agent, info in self.info.items()}
+
+    def _players_action(self, agent: str) -> Any:
+        player, (observation, mask) = self.players[agent], self._seen_by_players[agent]
+        action, space = player.act(observation, mask, self._players_rng), self._spaces[agent].action
+        if space.discrete:
+            allowed = self._spaces[agent].action_mask(self.observations[agent][None])
+            options = np.arange(space.choices) if allowed is None else np.flatnonzero(allowed)
+            if np.ndim(action) or action not in (options + space.start).tolist():
+                raise UnfixableError(
+                    f"the player {type(player).__name__} gave {agent} the action {action!r:.80}, which is not allowed"
+                )
+        return action
+
+    def _env_state(self) -> Any:
+        if self._state is None:
+            self._state = self.env.state()
+        return self._state
 
     @abstractmethod
     def _after_reset(self, reset_result: Any) -> None:
@@ -148,10 +189,15 @@ class PettingZooAdapter(ReplayableEnv):
             if (mask := masks.mask_in(info)) is not None and not spaces.masked:
                 self._warn_of_unused_mask()
                 mask = None
-            packed = spaces.placeholder() if done and observation is None else spaces.pack(observation, mask)
+            for_critic = truncated or not done  # After its end, a game may have no state.
+            state = self._env_state() if for_critic and spaces.critic and spaces.critic.has_state else None
+            if done and observation is None:
+                packed = spaces.placeholder()
+            else:
+                packed = spaces.pack(observation, mask, state, for_critic=for_critic)
         except (ValueError, TypeError, KeyError) as error:
             raise UnfixableError(f"{self._env_config} gave {agent} a bad observation: {error}") from None
-        non_finite = spaces.observation.find_non_finite(spaces.without_mask(packed[None]))
+        non_finite = spaces.find_non_finite(packed[None])
         if non_finite or not abs(reward) <= LARGEST:
             raise UnfixableError(
                 f"{self._env_config} gave {agent} a NaN or infinite {non_finite[1] if non_finite else 'reward'}"
@@ -160,11 +206,14 @@ class PettingZooAdapter(ReplayableEnv):
         self._observation_hash = crc32(agent.encode() + packed.tobytes(), self._observation_hash)
         self._reward_hash = crc32(struct.pack("<d?", reward, done), self._reward_hash)
         self.returns[agent] = self.returns.get(agent, 0.0) + reward
-        if pending := self._pending.pop(agent, None):
+        if agent in self.players:
+            inside = masks.mask_in(observation)
+            self._seen_by_players[agent] = observation, mask if inside is None else inside
+        if pending := self.pending.pop(agent, None):
             if info and isinstance(info, Mapping):
                 self._update_info({agent: {**self.info.get(agent, {}), **info}})
             truncated = done and truncated and observation is not None  # Bootstrapping needs a real observation.
-            self._completed.append(Transition(agent, *pending, reward, packed, done, truncated))
+            self._completed.append(Transition(agent, *pending[:2], reward, packed, done, truncated, pending[2]))
         if not done:
             self.observations[agent] = packed
 

@@ -2,10 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from rollcast import job_warnings
 from rollcast.envs.closing import close_env
+from rollcast.envs.env_state import get_env_state, set_env_state
+from rollcast.envs.infos import numbers_in
+from rollcast.envs.state_codec import decode_state, encode_state
 from rollcast.envs.factory import EnvConfig, make_env, reset_env
 from rollcast.envs.global_generators import PrivateGenerators
 from rollcast.envs.seeds import Purpose, episode_seed
@@ -20,6 +23,9 @@ class ReplayableEnv(ABC):
     Each episode is reset with a seed that depends only on the job's seed, `purpose`, `index` and the episode's number.
     Its observations and rewards are hashed, so that a resimulation can be checked against the original.
     """
+
+    _SAVED: ClassVar[tuple[str, ...]]
+    """The attributes that a subclass needs to go on in the middle of an episode."""
 
     def __init__(self, env_config: EnvConfig, env_spec: EnvSpec, seed: int, purpose: Purpose, index: int) -> None:
         self.index = index
@@ -49,6 +55,26 @@ class ReplayableEnv(ABC):
     @abstractmethod
     def digest(self) -> int:
         """Returns a 64-bit checksum of the current episode's observations and rewards so far."""
+
+    def save(self) -> bytes:
+        """Returns the environment's own state and this adapter's, for `load`."""
+        self._generators.activate()
+        own = {name: getattr(self, name) for name in ("length", "_observation_hash", "_reward_hash", *self._SAVED)}
+        try:
+            return encode_state([get_env_state(self.env), own | {"info": self._savable_info()}])
+        except ValueError as error:
+            raise UnfixableError(f"the state of {self._env_config} cannot be saved: {error}") from None
+
+    def load(self, episode: OpenEpisode) -> None:
+        """Goes to where `save` was called, in a time that does not depend on the episode's length."""
+        assert episode.saved is not None
+        self.start_episode(episode.number, episode.env_kwargs)
+        env_state, own = decode_state(episode.saved)
+        set_env_state(self.env, env_state)
+        vars(self).update(own)
+
+    def _savable_info(self) -> dict[Any, Any]:
+        return numbers_in(self.info)
 
     def close(self) -> None:
         """Closes the user's environment. The next episode builds a new one."""

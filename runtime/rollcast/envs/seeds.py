@@ -18,6 +18,8 @@ class Purpose(IntEnum):
     REPLAY = 5
     GLOBAL_GENERATORS = 6
     EVALUATION_ACTIONS = 7
+    OPPONENTS = 8
+    SCRIPTED_ACTIONS = 9
 
 
 def stream(seed: int, purpose: Purpose, *counters: int) -> np.random.Generator:

@@ -2,13 +2,15 @@
 
 Environments cannot be copied in general. So the state of one is the number of its unfinished episode, which fixes the
 seed, and the actions taken in it. An actor resimulates the episode from those, and checks the result against a digest.
+An environment that has `get_state` and `set_state` is copied instead.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 
+from rollcast.envs.seating import CURRENT
 from rollcast.envs.spaces import Array
 from rollcast.envs.trajectory import Rollout
 
@@ -32,6 +34,14 @@ class OpenEpisode:
     """`[H]`: a recurrent policy's state after those actions."""
     abandoned: bool = False
     """Whether the next episode starts in its place, because a fork has another seed or environment."""
+    saved: bytes | None = None
+    """What `ReplayableEnv.save` returned, which takes the place of `actions`."""
+    opponent: int = CURRENT
+    """In a league, the snapshot that plays against the current version."""
+
+    @property
+    def can_be_restored(self) -> bool:
+        return self.actions is not None or self.saved is not None
 
 
 ShardState = list[OpenEpisode]
@@ -44,12 +54,17 @@ def shard_state_after(before: ShardState, rollout: Rollout, max_replay_steps: in
     state, steps = [], len(action_log)
     for env, (number, length, digest) in enumerate(rollout.open_episodes.tolist()):
         actions: Array | None = None
-        if length <= min(steps, max_replay_steps):  # The episode began in this round.
+        if saved := rollout.saved_states[env] if rollout.saved_states else None:
+            pass
+        elif length <= min(steps, max_replay_steps):  # The episode began in this round.
             actions = action_log[steps - length :, env].copy()
         elif length <= max_replay_steps and (earlier := before[env].actions) is not None:
             actions = np.concatenate([earlier, action_log[:, env]])
         recurrent_state = None if rollout.recurrent_state is None else rollout.recurrent_state[env].copy()
-        state.append(OpenEpisode(number, actions, digest, rollout.env_kwargs[env], recurrent_state))
+        opponent = rollout.opponents[env] if rollout.opponents else CURRENT
+        state.append(
+            OpenEpisode(number, actions, digest, rollout.env_kwargs[env], recurrent_state, False, saved, opponent)
+        )
     return state
 
 
@@ -74,6 +89,11 @@ def pack_shard_states(states: list[ShardState]) -> tuple[dict[str, Array], list[
     }
     if recurrent_states := [episode.recurrent_state for episode in episodes if episode.recurrent_state is not None]:
         arrays["memories"] = np.stack(recurrent_states)
+    if any(saved := [episode.saved or b"" for episode in episodes]):
+        arrays["saved"] = np.frombuffer(b"".join(saved), np.uint8)
+        arrays["saved_lengths"] = np.array([len(data) for data in saved], np.int64)
+    if any(episode.opponent != CURRENT for episode in episodes):
+        arrays["opponents"] = np.array([episode.opponent for episode in episodes], np.int64)
     return arrays, list(kwargs_index)
 
 
@@ -92,4 +112,10 @@ def unpack_shard_states(arrays: dict[str, Array], env_kwargs: list[str]) -> list
         OpenEpisode(number, None if length < 0 else actions.copy(), digest, env_kwargs[at], state, length == _ABANDONED)
         for number, length, digest, at, actions, state in rows
     )
+    if "saved" in arrays:
+        saved = np.split(arrays["saved"], arrays["saved_lengths"].cumsum()[:-1])
+        episodes = (replace(one, saved=data.tobytes() or None) for one, data in zip(episodes, saved, strict=True))
+    if "opponents" in arrays:
+        pairs = zip(episodes, arrays["opponents"].tolist(), strict=True)
+        episodes = (replace(one, opponent=opponent) for one, opponent in pairs)
     return [list(islice(episodes, count)) for count in arrays["counts"].tolist()]

@@ -234,12 +234,29 @@ class Space:
         return spans
 
     def __str__(self) -> str:
+        if self.tree == "0":
+            return str(self.leaves[0])
         if self.leaves:
             named = zip(nesting.names_of(self.node, ""), self.leaves, strict=True)
             return f"{self.kind}({', '.join(f'{name[1:]}: {leaf}' for name, leaf in named)})"
         if self.discrete:
             return f"Discrete({self.choices}{f', start={self.start}' if self.start else ''})"
         return f"{self.kind}({list(self.counts)})" if self.counts else f"Box({self.shape}, {self.dtype})"
+
+
+@dataclass(frozen=True)
+class CriticInputs:
+    """What a critic sees beside the policy's observation."""
+
+    space: Space
+    """A Dict with `observation`, which has the keys that are hidden from the policy, or `state`, or both."""
+    env_observation: Space
+    """The environment's own observation space."""
+
+    @property
+    def has_state(self) -> bool:
+        """Whether it includes PettingZoo's `state()`."""
+        return "state" in self.space.node[1]
 
 
 @dataclass(frozen=True)
@@ -251,11 +268,24 @@ class Spaces:
     # Not compared, because a policy that was trained without masks must still fit its environment.
     masked: bool = field(default=False, compare=False)
     """Whether a packed observation is the flattened observation followed by a 0 or 1 for each discrete option."""
+    critic: CriticInputs | None = field(default=None, compare=False)
+    """With this, `observation` is what the policy sees, and the critic's bytes are packed between it and the mask."""
 
     @cached_property
     def packed_shape(self) -> tuple[int, ...]:
         """The shape of one packed observation with its mask. Other docstrings write it as `obs`."""
-        return (math.prod(self.observation.shape) + self.action.options,) if self.masked else self.observation.shape
+        rest = self.action.options * self.masked + (self.critic.space.shape[0] if self.critic else 0)
+        return (math.prod(self.observation.shape) + rest,) if rest else self.observation.shape
+
+    @property
+    def of_env(self) -> "Spaces":
+        """The spaces as the environment has them."""
+        return Spaces(self.critic.env_observation, self.action, self.masked) if self.critic else self
+
+    @property
+    def critic_size(self) -> int:
+        """The number of inputs that the critic has and the policy has not."""
+        return self.critic.space.size if self.critic else 0
 
     @property
     def has_images(self) -> bool:
@@ -267,21 +297,29 @@ class Spaces:
         """Whether the observation space itself has the mask, so that the network sees it too."""
         return self.observation.kind == "Dict" and bool({masks.KEY, masks.METHOD} & set(self.observation.node[1]))
 
-    def pack(self, observation: Any, mask: Any = None) -> Array:
-        """Packs an observation as the environment gave it, into `[obs]`. A mask inside it overrides `mask`."""
+    def pack(self, observation: Any, mask: Any = None, state: Any = None, *, for_critic: bool = True) -> Array:
+        """Packs an observation as the environment gave it, into `[obs]`. A mask inside it overrides `mask`.
+
+        Unless it is `for_critic`, it needs neither the `state` nor the keys that only the critic sees.
+        """
         if self.masked and isinstance(observation, Mapping):
             if (inside := masks.mask_in(observation)) is not None:
                 mask = inside
             if observation.keys() == {"observation", masks.KEY} and not self.mask_is_observed:
                 observation = observation["observation"]
-        return self.with_mask(self.observation.pack(observation), mask)
+        array = self.observation.pack(observation)
+        if self.critic and for_critic:
+            array = np.concatenate([array, self.critic.space.pack({"observation": observation, "state": state})])
+        return self.with_mask(array, mask)
 
     def placeholder(self) -> Array:
         """Returns a valid packed observation, `[obs]`, that allows every action. It is used for padding."""
         return self.with_mask(self.observation.placeholder(), None)
 
     def without_mask(self, packed: Array) -> Array:
-        """Strips the action masks from `[B, obs]`, which leaves `[B, *observation.shape]`."""
+        """Strips the action masks and the critic's part from `[B, obs]`, which leaves `[B, *observation.shape]`."""
+        if self.critic:
+            return packed[:, : self.observation.shape[0]]
         if self.masked:
             return packed[:, : -self.action.options].reshape(len(packed), *self.observation.shape)
         return packed
@@ -289,6 +327,21 @@ class Spaces:
     def flatten(self, packed: Array) -> Array:
         """Turns `[B, obs]` into a network's input, `[B, observation.size]`, without masks or images."""
         return self.observation.flatten(self.without_mask(packed))
+
+    def flatten_critic(self, packed: Array) -> Array:
+        """Returns `[B, critic_size]` for `[B, obs]`: the inputs that only the critic has, which it must have."""
+        assert self.critic
+        return self.critic.space.flatten(self._critic_part(packed))
+
+    def find_non_finite(self, packed: Array) -> tuple[int, str] | None:
+        """Like `Space.find_non_finite`, for packed observations `[B, obs]`."""
+        found = self.observation.find_non_finite(packed)
+        if self.critic and not found and (found := self.critic.space.find_non_finite(self._critic_part(packed))):
+            return found[0], found[1].removeprefix("observation.")
+        return found
+
+    def _critic_part(self, packed: Array) -> Array:
+        return packed[:, self.observation.shape[0] :]
 
     def images(self, packed: Array) -> list[Array]:
         """Returns each image in `[B, obs]` as a batch, in the shape and dtype that the environment gave it."""
@@ -301,6 +354,8 @@ class Spaces:
 
     def with_mask(self, array: Array, mask: Any) -> Array:
         """Appends an action mask to what `observation.pack` returned. A mask of None allows every action."""
+        if self.critic and array.shape == self.observation.shape:
+            array = np.concatenate([array, self.critic.space.placeholder()])
         if not self.masked:
             if mask is not None:
                 raise ValueError(f"a mask does not fit this policy, which was trained without masks, for {self}")

@@ -2,18 +2,28 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 import msgspec
 
 from rollcast.envs.gymnasium_spaces import spaces_of, spaces_of_agent
-from rollcast.envs.spaces import Spaces
+from rollcast.envs.spaces import Space, Spaces
 from rollcast.errors import UnfixableError
 
 SINGLE_AGENT_NAME = "agent"
 _KIND_DESCRIPTIONS = {"single": "one agent", "parallel": "agents that step together", "turns": "agents that take turns"}
+
+
+@dataclass(frozen=True)
+class Script:
+    """A player that is code, and not a network."""
+
+    name: str
+    """The user's class as module:Class, or `random`."""
+    kwargs: str = "{}"
+    """Its keyword arguments, as JSON text."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,12 @@ class PolicyGroup:
     name: str
     spaces: Spaces
     agents: tuple[str, ...]
+    frozen: bool = False
+    script: Script | None = None
+
+    @property
+    def learns(self) -> bool:
+        return not (self.frozen or self.script)
 
 
 @dataclass(frozen=True)
@@ -35,7 +51,22 @@ class EnvSpec:
     kind: Literal["single", "parallel", "turns"]
     """"single" for Gymnasium, "parallel" for PettingZoo's Parallel API, and "turns" for its AEC API."""
     groups: tuple[PolicyGroup, ...]
-    """One group for each policy that the job trains."""
+    """One group for each of the job's policies."""
+    saves_state: bool = False
+    """Whether the environment moves between actors by its `get_state` and `set_state`, and not by resimulation."""
+    state: Space | None = field(default=None, compare=False)
+    """The space of a PettingZoo environment's `state()`. Only a new run needs it, so files do not hold it."""
+
+    @property
+    def sides(self) -> list[frozenset[str]]:
+        """The agents of each side in a game: each policy that learns is one, or if there is only one, each agent."""
+        learning = [group.agents for group in self.groups if group.learns]
+        return [frozenset(side) for side in (learning if learning[1:] else zip(*learning, strict=True))]
+
+    @property
+    def learning_agents(self) -> frozenset[str]:
+        """The agents whose policies are neither frozen nor scripted."""
+        return frozenset(agent for group in self.groups if group.learns for agent in group.agents)
 
     @property
     def single_agent(self) -> bool:
@@ -52,7 +83,7 @@ class EnvSpec:
 
         How the agents are grouped into policies does not count.
         """
-        ours, theirs = self.agents, other.agents
+        ours, theirs = ({agent: spaces.of_env for agent, spaces in one.agents.items()} for one in (self, other))
         if self.kind != other.kind:
             return _KIND_DESCRIPTIONS[self.kind], _KIND_DESCRIPTIONS[other.kind]
         if ours.keys() != theirs.keys():
@@ -65,13 +96,14 @@ class EnvSpec:
 
     def to_document(self) -> dict[str, Any]:
         """Returns the JSON object that policy files and checkpoints hold."""
-        return dict(_without_unused_keys(msgspec.to_builtins(_StoredEnvSpec(self.kind, self.groups))))
+        stored = _StoredEnvSpec(self.kind, self.groups, self.saves_state)
+        return dict(_without_unused_keys(msgspec.to_builtins(stored)))
 
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> "EnvSpec":
         """Reads what `to_document` wrote. Raises ValueError if the document is not valid."""
         stored = msgspec.convert(document, _StoredEnvSpec)
-        return cls(stored.kind, stored.parts)
+        return cls(stored.kind, stored.parts, stored.saves_state)
 
 
 @dataclass(frozen=True)
@@ -80,15 +112,17 @@ class _StoredEnvSpec:
 
     kind: Literal["single", "parallel", "turns"]
     parts: tuple[PolicyGroup, ...]
+    saves_state: bool = False
 
 
 def _without_unused_keys(value: Any) -> Any:
-    """A space that needs no scaling is stored as it was before scaling existed, so its files keep their format."""
+    """Keys that earlier formats lack are stored only where they are used, so that other files keep their format."""
     if isinstance(value, list | tuple):
         return value if value and isinstance(value[0], float) else [_without_unused_keys(item) for item in value]
     if not isinstance(value, dict):
         return value
-    unused = ("largest",) if value.get("scale") else ("largest", "centre", "scale")
+    unused = ["largest"] if value.get("scale") else ["largest", "centre", "scale"]
+    unused += [key for key in ("critic", "frozen", "script", "saves_state") if not value.get(key)]
     return {key: _without_unused_keys(item) for key, item in value.items() if key not in unused}
 
 
@@ -150,7 +184,7 @@ def group_agents(env_spec: EnvSpec, policies: Sequence[tuple[str, Sequence[str]]
     groups += [PolicyGroup(agents[0], ungrouped[agents[0]], tuple(agents)) for agents in default_groups.values()]
     if len(set(names := [group.name for group in groups])) < len(names):
         raise UnfixableError(f"agents.policies: two policies have the name {max(names, key=names.count)}")
-    return EnvSpec(env_spec.kind, tuple(groups))
+    return replace(env_spec, groups=tuple(groups))
 
 
 def _check_patterns(env_spec: EnvSpec, patterns: Sequence[str]) -> None:

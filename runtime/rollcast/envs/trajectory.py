@@ -1,6 +1,6 @@
 """The experience that a shard collects in one round and sends to the learner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -39,6 +39,10 @@ class Trajectory:
     """`[B]`: whether the column does not continue its last round, as when its environment could not be restored."""
     recurrent_state: Array | None = None
     """`[B, H]`: a recurrent policy's state before each column's first step. None for any other policy."""
+    indices: Array | None = None
+    """`[T, B, 2]`, if the algorithm asks for it: the number of each step's episode, and the steps before it in that."""
+    terminal_observations: Array | None = None
+    """For hindsight replay: like `final_observations`, for the steps that are `done` and not `truncated`."""
 
     @property
     def valid(self) -> Array:
@@ -57,7 +61,7 @@ class Rollout:
     trajectories: list[Trajectory]
     """One trajectory for each policy, in the order of `EnvSpec.groups`."""
     returns: list[float]
-    """The return of each episode that ended. With several agents, it is the mean of their returns."""
+    """The return of each episode that ended. With several agents, it is the mean over those that learn."""
     episode_lengths: list[int]
     """The number of steps in each of those episodes."""
     agent_returns: dict[str, list[float]]
@@ -72,9 +76,23 @@ class Rollout:
     """`[T, N, ...]`: what it takes to repeat each step. None if the actions of the only trajectory are enough."""
     recurrent_state: Array | None = None
     """`[N, H]`: a recurrent policy's state at the end of the round. A vector environment's states share one row."""
+    saved_states: list[bytes] | None = None
+    """What each environment's adapter has saved at the end of the round, if the environment has `get_state`."""
+    opponents: list[int] | None = None
+    """In a league, the opponent in each unfinished episode."""
+    games: list[tuple[int, int]] = field(default_factory=list)
+    """In a league, the `Game` of each episode against a snapshot that has ended."""
 
     @property
     def nbytes(self) -> int:
-        """The size of the trajectories and the action log, in bytes."""
+        """The size of the trajectories, the action log and any saved states, in bytes."""
         arrays = [array for trajectory in self.trajectories for array in vars(trajectory).values()]
-        return sum(array.nbytes for array in [*arrays, self.action_log] if array is not None)
+        saved = sum(map(len, self.saved_states or ()))
+        return saved + sum(array.nbytes for array in [*arrays, self.action_log] if array is not None)
+
+
+def step_indices(first: Array, done: Array) -> Array:
+    """Returns a trajectory's `indices`, from those `[B, 2]` of its first step and from its `done`."""
+    steps, starts = np.arange(len(done))[:, None], np.concatenate([np.zeros_like(done[:1]), done[:-1]])
+    began_at = np.maximum.accumulate(np.where(starts, steps, -first[:, 1]))
+    return np.stack([first[:, 0] + starts.cumsum(axis=0), steps - began_at], axis=2)

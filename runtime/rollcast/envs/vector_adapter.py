@@ -31,7 +31,8 @@ class FinishedEpisode(NamedTuple):
     length: int
     info: dict[Any, Any]
     final_observation: Array | None
-    """`[obs]`: the last packed observation if the episode was truncated, and None if it terminated."""
+    """`[obs]`: the last packed observation. It is None if the episode terminated, unless that is asked for."""
+    truncated: bool
 
 
 class VectorStep(NamedTuple):
@@ -53,6 +54,13 @@ class VectorAdapter(ReplayableEnv):
 
     observations: Array
     """`[N, obs]`: the current packed observation of each sub-environment."""
+    episodes: Array
+    """`[N]`: the number of episodes that each sub-environment has finished since the seeded reset."""
+    lengths: Array
+    """`[N]`: the number of steps in each one's current episode."""
+    keep_terminal = False
+    """Whether an episode that terminates gets its `final_observation` too."""
+    _SAVED = ("observations", "episodes", "lengths", "_returns", "_resetting")
 
     def __init__(self, env_config: EnvConfig, env_spec: EnvSpec, seed: int, index: int, num_envs: int) -> None:
         super().__init__(env_config, env_spec, seed, Purpose.TRAINING_EPISODES, index)
@@ -70,7 +78,7 @@ class VectorAdapter(ReplayableEnv):
             expected = ", ".join(_AUTORESET_MODES)
             raise UnfixableError(f"{self._env_config} has the autoreset mode {mode!r}; expected one of {expected}")
         self._resetting, self._returns = np.zeros(self._num_envs, bool), np.zeros(self._num_envs)
-        self._lengths = np.zeros(self._num_envs, np.int64)
+        self.episodes, self.lengths = np.zeros((2, self._num_envs), np.int64)
 
     def step(self, actions: Array) -> VectorStep:
         """Takes `[N, act]` actions as a policy sampled them, and updates `observations`."""
@@ -92,15 +100,16 @@ class VectorAdapter(ReplayableEnv):
         rewards = np.where(valid, rewards, 0.0).astype(np.float64)
         done = valid & np.logical_or(terminated, truncated)
         self._returns += rewards
-        self._lengths += valid
+        self.lengths += valid
+        self.episodes += done
         finished = []
         for env in np.flatnonzero(done).tolist():
             info = unbatch_info(infos, env)
-            final = None if terminated[env] else self._final_observation(env, info)
+            final = None if terminated[env] and not self.keep_terminal else self._final_observation(env, info)
             info.pop("final_obs", None)
-            totals = float(self._returns[env]), int(self._lengths[env])
-            finished.append(FinishedEpisode(env, *totals, info.get("final_info", info), final))
-            self._returns[env] = self._lengths[env] = 0
+            totals = float(self._returns[env]), int(self.lengths[env])
+            finished.append(FinishedEpisode(env, *totals, info.get("final_info", info), final, not terminated[env]))
+            self._returns[env] = self.lengths[env] = 0
         if self._mode == "NextStep":
             self._resetting = done
         elif self._mode == "Disabled" and finished:

@@ -9,7 +9,7 @@ from typing import Any
 
 from rollcast.imports import MAIN
 
-_CALLABLE_FIELDS = ("factory", "name")
+_CALLABLE_FIELDS = ("factory", "name", "scripted", "opponents")
 _FREE_FIELDS = ("kwargs", "config")
 
 

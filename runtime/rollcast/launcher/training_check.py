@@ -13,7 +13,6 @@ from rollcast.errors import UnfixableError
 from rollcast.lifecycle.status import Phase, Status
 from rollcast.local.folder import RunFolder
 from rollcast.local.runner import Runner
-from rollcast.spec.algorithms import OffPolicySettings
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.validation import parse_job
 from rollcast.storage import filenames
@@ -78,10 +77,9 @@ def _short_job(job: TrainingJob, rounds: int, actors: int) -> TrainingJob:
         "checkpoint": {"everySeconds": 1e-9, "keep": 2**31 - 1},
         "waitForAllActors": True,
     }
-    if isinstance(settings, OffPolicySettings):  # Otherwise so short a job would learn nothing.
-        spec["training"]["algorithm"][training.algorithm.name]["learningStarts"] = min(
-            settings.learning_starts, training.round_steps
-        )
+    if replay := settings.replay_settings:  # Otherwise so short a job would learn nothing.
+        own = spec["training"]["algorithm"][training.algorithm.name]
+        own.get("replay", own)["learningStarts"] = min(replay.learning_starts, training.round_steps)
     spec["actor"]["replicas"], spec["evaluator"]["replicas"] = min(actors, training.shards), 0
     spec["faultTolerance"]["minimalPeers"] = 1
     return parse_job(document)

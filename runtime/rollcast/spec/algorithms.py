@@ -4,117 +4,25 @@ To add an algorithm, write its file in `rollcast/algorithms/`, give it a setting
 `AlgorithmRegistry` at the end of this file. docs/tour.md goes through an example.
 """
 
-from typing import Annotated, Any, ClassVar, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import ConfigDict, Discriminator, Field, Tag
+from pydantic import ConfigDict, Field
+from pydantic.alias_generators import to_snake
 
-from rollcast.spec.base import INT32_MAX, Count, Fraction, ImportPath, Model
-
-# Far above any useful value, and far below what float32 holds.
-LARGEST = 10**9
-NonNegative = Annotated[float, Field(ge=0, le=LARGEST)]
-Positive = Annotated[float, Field(gt=0, le=LARGEST)]
-Steps = Annotated[int, Field(ge=0, le=INT32_MAX)]
-BatchSize = Annotated[int, Field(ge=1, le=2**20)]
-UpdatesPerStep = Annotated[float, Field(gt=0, le=1024)]
-
-
-class LinearSchedule(Model):
-    """A value that moves in a straight line over the job's steps."""
-
-    start: NonNegative
-    """The value at the first step."""
-    end: NonNegative
-    """The value at the last step."""
-
-
-# The tags are not field names, so `problems` leaves them out of a mistake's path.
-Schedule = Annotated[
-    Annotated[NonNegative, Tag("<number>")] | Annotated[LinearSchedule, Tag("<ramp>")],
-    Discriminator(lambda value: "<ramp>" if isinstance(value, dict | LinearSchedule) else "<number>"),
-]
-
-
-def value_at(schedule: float | LinearSchedule, progress: float) -> float:
-    """The schedule's value when the fraction `progress` of the job, from 0 to 1, is done."""
-    if isinstance(schedule, LinearSchedule):
-        return schedule.start + (schedule.end - schedule.start) * progress
-    return schedule
-
-
-class AlgorithmSettings(Model):
-    """An algorithm's hyperparameters, and all that the rest of Rollcast needs to know about it.
-
-    The facts are here, and not on the algorithm's own class, so that validation and the operator can read them
-    without importing torch.
-    """
-
-    implementation: ClassVar[str]
-    """The class that learns in torch, as module:Class."""
-    core_implementation: ClassVar[str | None] = None
-    """The class that learns on the compiled core, if there is one. It is used for MLPs on the CPU."""
-    action_head: ClassVar[str] = "stochastic"
-    """How actors turn the network's outputs into actions: a key of `rollcast.policies.heads.HEADS`."""
-    supports_async: ClassVar[bool] = True
-    """Whether it can learn from rollouts that much older policy versions collected."""
-    supports_lstm: ClassVar[bool] = False
-    """Whether it can train a recurrent policy."""
-    single_learner_reason: ClassVar[str | None] = None
-    """Why several learners cannot share its gradient steps, or None if they can."""
-    fixed_on_resume: ClassVar[tuple[str, ...]] = ()
-    """The fields that a checkpoint's arrays depend on, as a job file spells them."""
-    overridden_by_checkpoint: ClassVar[tuple[str, ...]] = ()
-    """The fields whose new values a checkpoint's state may override, so that a fork cannot count on changing them."""
-    logs_epsilon: ClassVar[bool] = False
-    """Whether `epsilon` is one of the run's metrics."""
-
-    gamma: Fraction = 0.99
-    """The discount factor."""
-
-    @property
-    def user_class(self) -> str | None:
-        """The user's own class that the algorithm runs, as module:Class, if there is one."""
-        return None
-
-    @property
-    def head_options(self) -> dict[str, float]:
-        """Keyword arguments for the action head, such as the scale of its exploration noise."""
-        return {}
-
-    @property
-    def rollouts_per_update(self) -> int:
-        """How many rollouts an update waits for in async mode."""
-        return 1
-
-    def epsilon(self, *, steps: int, total_steps: int, shard: int, shards: int) -> float:
-        """The probability of a random action in a rollout of `shard` that starts after `steps` of the job."""
-        return 0.0
-
-    def max_busy_learners(self, shards: int) -> tuple[int, str]:
-        """Among how many learners a gradient step can be divided, and the field that sets that number."""
-        return shards, "shards"
-
-    def rows_per_gradient_step(self, shard_steps: int, shards: int, total_steps: int) -> tuple[int, str]:
-        """The fewest transitions that a gradient step has in memory at once, and the field that sets that number."""
-        return 0, ""
-
-    def unused_fields(self) -> dict[str, str]:
-        """The fields that other fields leave without an effect, as a job file spells them, each with the reason."""
-        return {}
-
-    def dependence_on_total_steps(self) -> str | None:
-        """Why the early updates of a longer job would differ from this job's, or None if they would not."""
-        moving = any(isinstance(value, LinearSchedule) and value.start != value.end for _, value in self)
-        return "schedules stretch" if moving else None
-
-
-class OnPolicySettings(AlgorithmSettings):
-    """The settings that all algorithms with an `ActorCritic` network have."""
-
-    overridden_by_checkpoint: ClassVar[tuple[str, ...]] = ("initialLogStd",)
-
-    initial_log_std: Annotated[float, Field(ge=-20, le=5)] = 0.0
-    """The initial log standard deviation of Box actions."""
+from rollcast.spec.algorithm_bases import (
+    AlgorithmSettings,
+    BatchSize,
+    Exploration,
+    NStep,
+    OffPolicySettings,
+    OnPolicySettings,
+    Replay,
+    Steps,
+    TwinCriticSettings,
+    UpdatesPerStep,
+)
+from rollcast.spec.base import LARGEST, Count, Fraction, ImportPath, Model, NonNegative, Positive, added_later
+from rollcast.spec.schedules import Schedule, value_at
 
 
 class PPOSettings(OnPolicySettings):
@@ -126,9 +34,9 @@ class PPOSettings(OnPolicySettings):
     supports_lstm = True
 
     learning_rate: Schedule = 3e-4
-    """Adam's step size: a number, or {start, end}."""
+    """Adam's step size: a number or a schedule."""
     clip_range: Schedule = 0.2
-    """How far the probability ratio may move from 1: a number, or {start, end}."""
+    """How far the probability ratio may move from 1: a number or a schedule."""
     epochs: Count = 10
     """The number of passes over each round's data."""
     minibatch_size: Count = 64
@@ -136,11 +44,17 @@ class PPOSettings(OnPolicySettings):
     gae_lambda: Fraction = 0.95
     """The lambda of generalized advantage estimation."""
     entropy_coefficient: Schedule = 0.0
-    """The weight of the entropy bonus: a number, or {start, end}."""
+    """The weight of the entropy bonus: a number or a schedule."""
     value_coefficient: NonNegative = 0.5
     """The weight of the value loss."""
     max_grad_norm: Positive = 0.5
     """Gradients are scaled down to at most this norm."""
+    target_kl: Positive | None = None
+    """An update ends early after a minibatch whose approximate KL divergence is above 1.5 times this."""
+    value_clip_range: Schedule | None = None
+    """How far the value loss lets a value move from what it was before the update: a number or a schedule."""
+    normalize_advantages: bool = added_later(True)
+    """Whether advantages are standardized within each minibatch."""
 
     def rows_per_gradient_step(self, shard_steps: int, shards: int, total_steps: int) -> tuple[int, str]:
         return min(self.minibatch_size, shard_steps * shards), "minibatchSize"
@@ -151,9 +65,10 @@ class IMPALASettings(OnPolicySettings):
 
     implementation = "rollcast.algorithms.autograd.impala:IMPALA"
     core_implementation = "rollcast.algorithms.impala:CoreIMPALA"
+    supports_lstm = True
 
     learning_rate: Schedule = 1e-3
-    """Adam's step size: a number, or {start, end}."""
+    """Adam's step size: a number or a schedule."""
     batch_shards: Annotated[int, Field(ge=1, le=65536)] = 1
     """The number of rollouts in each gradient step. A rollout is one round of one shard."""
     rho_clip: Positive = 1.0
@@ -161,7 +76,7 @@ class IMPALASettings(OnPolicySettings):
     c_clip: Positive = 1.0
     """The cap on the importance ratio that carries later TD errors back to earlier steps."""
     entropy_coefficient: Schedule = 0.01
-    """The weight of the entropy bonus: a number, or {start, end}."""
+    """The weight of the entropy bonus: a number or a schedule."""
     value_coefficient: NonNegative = 0.5
     """The weight of the value loss."""
     max_grad_norm: Positive = 40.0
@@ -178,56 +93,16 @@ class IMPALASettings(OnPolicySettings):
         return (self.batch_shards, "batchShards") if self.batch_shards < shards else (shards, "shards")
 
 
-class OffPolicySettings(AlgorithmSettings):
-    """The settings that all algorithms with a replay buffer have. A subclass may change their defaults."""
-
-    fixed_on_resume: ClassVar[tuple[str, ...]] = ("bufferSize",)
-
-    learning_rate: Schedule = 3e-4
-    """Adam's step size: a number, or {start, end}."""
-    batch_size: BatchSize = 256
-    """The number of transitions in each gradient step."""
-    buffer_size: Count = 1_000_000
-    """The number of transitions that the replay buffer holds, for each policy."""
-    learning_starts: Steps = 1000
-    """The environment steps before the first gradient step. Rollouts that start before then act at random."""
-    updates_per_step: UpdatesPerStep = 1.0
-    """The number of gradient steps for each environment step."""
-
-    def epsilon(self, *, steps: int, total_steps: int, shard: int, shards: int) -> float:
-        return float(steps < self.learning_starts)
-
-    def max_busy_learners(self, shards: int) -> tuple[int, str]:
-        return self.batch_size, "batchSize"
-
-    def rows_per_gradient_step(self, shard_steps: int, shards: int, total_steps: int) -> tuple[int, str]:
-        return self.batch_size if self.learning_starts < total_steps else 0, "batchSize"
-
-
-class Exploration(Model):
-    """The schedule of epsilon, the share of random actions. Epsilon is constant within a rollout."""
-
-    start: Fraction = 1.0
-    """Epsilon at the first step."""
-    end: Fraction = 0.05
-    """Epsilon once `fraction` of the steps are done."""
-    fraction: Fraction = 0.1
-    """The share of the job's steps over which epsilon falls."""
-    per_shard: bool = False
-    """Ape-X: instead of that schedule, shard i of n always has 0.4^(1 + 7i/(n-1)), or 0.4 if n is 1."""
-
-
 class DQNSettings(OffPolicySettings):
     """Deep Q-learning, for Discrete actions."""
 
     implementation = "rollcast.algorithms.autograd.dqn:DQN"
     core_implementation = "rollcast.algorithms.dqn:CoreDQN"
     action_head = "epsilon_greedy"
-    fixed_on_resume = ("bufferSize", "dueling", "prioritized")
-    logs_epsilon = True
+    fixed_on_resume = (*OffPolicySettings.fixed_on_resume, "dueling", "prioritized")
 
     learning_rate: Schedule = 1e-3
-    """Adam's step size: a number, or {start, end}."""
+    """Adam's step size: a number or a schedule."""
     batch_size: BatchSize = 64
     """The number of transitions in each gradient step."""
     buffer_size: Count = 100_000
@@ -244,66 +119,119 @@ class DQNSettings(OffPolicySettings):
     """Double DQN: the online network picks the next action, and the target network values it."""
     dueling: bool = False
     """Dueling DQN: one network gives the state's value, and another each action's advantage."""
-    n_step: Annotated[int, Field(ge=1, le=1000)] = 3
+    n_step: NStep = 3
     """The number of rewards that a target sums before it bootstraps."""
     prioritized: bool = False
     """Prioritized replay: sample transitions in proportion to their last TD error."""
     priority_exponent: Fraction = 0.6
     """Alpha: a transition is sampled in proportion to its TD error to this power."""
     importance_exponent: Schedule = 0.4
-    """Beta: how far the loss corrects for prioritized sampling, from 0 to 1. A number, or {start, end}."""
+    """Beta: how far the loss corrects for prioritized sampling, from 0 to 1. A number or a schedule."""
     max_grad_norm: Positive = 10.0
     """Gradients are scaled down to at most this norm."""
 
-    def epsilon(self, *, steps: int, total_steps: int, shard: int, shards: int) -> float:
-        schedule = self.exploration
-        if schedule.per_shard:  # Horgan et al., 2018.
-            return float(0.4 ** (1 + 7 * shard / max(shards - 1, 1)))
-        span = schedule.fraction * total_steps
-        return schedule.end if steps >= span else schedule.start + (schedule.end - schedule.start) * steps / span
+    @property
+    def exploration_settings(self) -> Exploration | None:
+        return self.exploration
 
     def unused_fields(self) -> dict[str, str]:
         priorities = () if self.prioritized else ("priorityExponent", "importanceExponent")
-        schedule = [f"exploration.{name}" for name in ("start", "end", "fraction") if self.exploration.per_shard]
-        return dict.fromkeys(priorities, "prioritized is false") | dict.fromkeys(schedule, "perShard is true")
-
-    def dependence_on_total_steps(self) -> str | None:
-        falling = self.exploration.start != self.exploration.end and not self.exploration.per_shard
-        return "schedules stretch" if falling else super().dependence_on_total_steps()
+        return dict.fromkeys(priorities, "prioritized is false") | super().unused_fields()
 
 
-class SACSettings(OffPolicySettings):
-    """Soft actor-critic with a learned entropy coefficient, for Box actions with finite bounds."""
+class SACSettings(TwinCriticSettings):
+    """Soft actor-critic, for Box actions with finite bounds."""
 
     implementation = "rollcast.algorithms.autograd.sac:SAC"
     core_implementation = "rollcast.algorithms.sac:CoreSAC"
     action_head = "squashed_gaussian"
 
-    tau: Annotated[float, Field(gt=0, le=1)] = 0.005
-    """How far the target critics move toward the critics at each gradient step."""
+    entropy_coefficient: Schedule | None = None
+    """A fixed weight of the entropy bonus: a number or a schedule. By default the weight is learned."""
+    target_entropy: Annotated[float, Field(ge=-LARGEST, le=LARGEST)] | None = None
+    """The entropy at which a learned weight aims. By default it is -1 for each dimension of the action."""
+
+    def unused_fields(self) -> dict[str, str]:
+        fixed = {} if self.entropy_coefficient is None else {"targetEntropy": "entropyCoefficient is set"}
+        return super().unused_fields() | fixed
 
 
-class CustomSettings(OnPolicySettings):
+class TD3Settings(TwinCriticSettings):
+    """Twin delayed deep deterministic policy gradient, for Box actions with finite bounds."""
+
+    implementation = "rollcast.algorithms.autograd.td3:TD3"
+    core_implementation = "rollcast.algorithms.td3:CoreTD3"
+    action_head = "deterministic"
+
+    policy_delay: Annotated[int, Field(ge=1, le=1000)] = 2
+    """The actor and the target networks are updated once in this many gradient steps."""
+    exploration_noise: Schedule = 0.1
+    """The standard deviation of the noise on the actors' actions, where the bounds are -1 and 1: a number or a
+    schedule."""
+    target_noise: NonNegative = 0.2
+    """The standard deviation of the noise on the next action in a target."""
+    target_noise_clip: NonNegative = 0.5
+    """That noise is clipped to this size."""
+
+    def action_noise(self, progress: float) -> float:
+        return value_at(self.exploration_noise, progress)
+
+
+class CustomSettings(AlgorithmSettings):
     """Your own algorithm."""
 
-    implementation = "rollcast.algorithms.custom_adapter:CustomAdapter"
+    implementation = "rollcast.algorithms.custom_adapter:make_adapter"
     single_learner_reason = "it takes its own gradient steps"
-    fixed_on_resume = ("name",)
+    fixed_on_resume = ("name", "head", "replay.bufferSize", "replay.hindsight")
     overridden_by_checkpoint = ("initialLogStd", "config")
+    needs_indices = True
 
     name: ImportPath
     """module:Class, a subclass of `rollcast.CustomAlgorithm`."""
     config: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for the class."""
     gamma: Fraction = 0.99
-    """The discount factor that `Batch.advantages` and `normalize.rewards` use."""
+    """The discount factor that `Batch.advantages`, the replay buffer's returns and `normalize.rewards` use."""
+    head: Literal["stochastic", "epsilonGreedy", "squashedGaussian", "deterministic"] = added_later("stochastic")
+    """How actors turn the network's outputs into actions. It also decides which network the class is given."""
+    initial_log_std: Annotated[float, Field(ge=-20, le=5)] = 0.0
+    """For the `stochastic` head, the initial log standard deviation of Box actions."""
+    exploration: Exploration | None = None
+    """For the other heads, the schedule of epsilon. `epsilonGreedy` has DQN's by default."""
+    exploration_noise: Schedule = added_later(0.1)
+    """For the `deterministic` head, the standard deviation of the noise on actions whose bounds are -1 and 1."""
+    replay: Replay | None = None
+    """With this field, `learn` gets one batch from a replay buffer for each gradient step."""
+
+    @property
+    def action_head(self) -> str:  # type: ignore[override]
+        return to_snake(self.head)
 
     @property
     def user_class(self) -> str | None:
         return self.name
 
-    def dependence_on_total_steps(self) -> str | None:
-        return "the algorithm may have followed `progress`"
+    @property
+    def replay_settings(self) -> Replay | None:
+        return self.replay
+
+    @property
+    def exploration_settings(self) -> Exploration | None:
+        if self.head == "stochastic":
+            return None
+        return self.exploration or (Exploration() if self.head == "epsilonGreedy" else None)
+
+    @property
+    def initial_action_log_std(self) -> float | None:
+        return self.initial_log_std if self.head == "stochastic" else None
+
+    def action_noise(self, progress: float) -> float:
+        return value_at(self.exploration_noise, progress)
+
+    def unused_fields(self) -> dict[str, str]:
+        names = ["exploration" if self.head == "stochastic" else "initialLogStd"]
+        names += ["explorationNoise"] * (self.head != "deterministic")
+        return dict.fromkeys(names, f"head is {self.head}") | super().unused_fields()
 
 
 class AlgorithmRegistry(Model):
@@ -320,6 +248,8 @@ class AlgorithmRegistry(Model):
     """Deep Q-learning, and Ape-X."""
     sac: SACSettings | None = None
     """Soft actor-critic."""
+    td3: TD3Settings | None = None
+    """Twin delayed DDPG."""
     custom: CustomSettings | None = None
     """Your own algorithm."""
 

@@ -9,6 +9,8 @@ from rollcast.spec.described import DescribedModel
 
 INT32_MAX = 2**31 - 1
 MAX_TEXT = 32 * 1024
+# Far above any useful value, and far below what float32 holds.
+LARGEST = 10**9
 
 
 class Model(DescribedModel):
@@ -32,6 +34,9 @@ ImportPath = Annotated[str, Field(pattern=r"^[A-Za-z_][\w.]*:[A-Za-z_][\w.]*$", 
 Count = Annotated[int, Field(ge=1, le=INT32_MAX)]
 Seconds = Annotated[float, Field(gt=0, le=INT32_MAX)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
+NonNegative = Annotated[float, Field(ge=0, le=LARGEST)]
+Positive = Annotated[float, Field(gt=0, le=LARGEST)]
+StepCount = Annotated[int, Field(ge=1, le=2**53)]
 
 
 def added_later(default: Any) -> Any:

@@ -125,7 +125,8 @@ def evaluates_otherwise(saved: dict[str, Any], training: Training) -> bool:
     envs = [
         one.evaluation_env.model_dump(include={"id", "factory", "kwargs", "wrappers"}) for one in (before, training)
     ]
-    return envs[0] != envs[1] or before.evaluation.sample != training.evaluation.sample
+    play = [(one.sample, one.opponents) for one in (before.evaluation, training.evaluation)]
+    return envs[0] != envs[1] or play[0] != play[1]
 
 
 def _effect_of_length(training: Training) -> str | None:

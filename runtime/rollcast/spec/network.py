@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from rollcast.spec.base import ImportPath, Model, added_later
+from rollcast.spec.base import ImportPath, Model, Text, added_later
 
 _Width = Annotated[int, Field(ge=1, le=16384)]
 
@@ -33,9 +33,15 @@ class Network(Model):
     """The policy and the critic are two separate MLPs. They share any convolutions, custom network and LSTM."""
 
     hidden: Annotated[list[_Width], Field(max_length=32)] = [64, 64]
-    """The width of each hidden layer of the policy's MLP, and of the critic's."""
-    activation: Literal["tanh", "relu"] = "tanh"
+    """The width of each hidden layer of the policy's MLP, and by default of the critic's."""
+    critic_hidden: Annotated[list[_Width], Field(max_length=32)] | None = None
+    """The width of each hidden layer of the critic's MLP."""
+    activation: Literal["tanh", "relu", "elu", "silu"] = "tanh"
     """The activation function between the MLPs' layers."""
+    layer_norm: bool = added_later(False)
+    """Whether each hidden layer of the MLPs has layer normalization before its activation."""
+    critic_only: Annotated[list[Text], Field(min_length=1, max_length=256)] | None = None
+    """Keys of a Dict observation that the critic sees and the policy does not. The trained policy acts without them."""
     convolutions: Annotated[list[Convolution], Field(max_length=32)] | None = None
     """The convolutional layers for each image in the observation. By default, an image of at least 36x36 gets the
     three layers of the DQN paper, and a smaller one gets one 3x3 layer of 16 channels. With this field,
@@ -52,4 +58,8 @@ class Network(Model):
     custom: CustomNetwork | None = None
     """Your own network, which takes the whole observation, in place of the convolutions."""
     lstm: _Width | None = None
-    """The hidden size of an LSTM, whose recurrent state lasts for an episode. It is for PPO with one agent."""
+    """The hidden size of an LSTM, whose recurrent state lasts for an episode. It is for PPO and IMPALA."""
+
+    def for_critic(self) -> "Network":
+        """Returns these settings with the critic's widths as `hidden`."""
+        return self if self.critic_hidden is None else self.model_copy(update={"hidden": self.critic_hidden})

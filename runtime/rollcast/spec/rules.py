@@ -198,6 +198,33 @@ def _network_rules() -> Iterator[Rule]:
     yield from map(is_not_with_custom, ("convolutions", "imageFeatures"))
 
 
+def _agent_rules() -> Iterator[Rule]:
+    yield Rule(
+        on="training.agents.policies[]",
+        cel="!(has(self.scripted) && has(self.initialPolicy))",
+        holds=lambda policy: not ("scripted" in policy and "initialPolicy" in policy),
+        field="initialPolicy",
+        message="does not go with scripted",
+    )
+    yield Rule(
+        on="training.agents.policies[]",
+        cel="!has(self.kwargs) || (has(self.scripted) && self.scripted != 'random')",
+        holds=lambda policy: "kwargs" not in policy or policy.get("scripted", "random") != "random",
+        field="kwargs",
+        message="needs a scripted class",
+    )
+    yield Rule(
+        on="training",
+        cel="!has(self.algorithm.dqn) || (!has(self.network.criticOnly) && self.agents.critic != 'state')",
+        holds=lambda training: (
+            not _has(training, "algorithm.dqn")
+            or not (_has(training, "network.criticOnly") or _get(training, "agents.critic") == "state")
+        ),
+        field="algorithm.dqn",
+        message="acts with its Q network, so it does not go with network.criticOnly or agents.critic: state",
+    )
+
+
 def _round_size_rule() -> Rule:
     def round_steps(training: Any) -> int:
         fields = (Training.model_fields[name] for name in ("shards", "envs_per_shard", "rollout_steps"))
@@ -311,6 +338,7 @@ RULES = (
     *_storage_rules(),
     *_env_rules(),
     *_network_rules(),
+    *_agent_rules(),
     _one_algorithm_rule(),
     _round_size_rule(),
     *_mode_rules(),

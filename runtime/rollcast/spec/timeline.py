@@ -16,7 +16,7 @@ def can_change(training: Training, path: str) -> bool:
     own, settings = f"algorithm.{training.algorithm.name}", training.algorithm.settings
     if path.startswith(f"{own}."):
         fixed = (*settings.fixed_on_resume, *settings.overridden_by_checkpoint)
-        return not any(is_within(path, f"{own}.{field}") for field in fixed)
+        return not any(is_within(path, f"{own}.{field}") or is_within(f"{own}.{field}", path) for field in fixed)
     return is_within(path, "rewardClip") or path == "normalize.rewardLimit"
 
 
@@ -25,7 +25,7 @@ class Timeline:
 
     def __init__(self, training: Training) -> None:
         """Raises JobError if a change is not valid."""
-        self._starts = [0]
+        self._starts, has_replay = [0], bool(training.algorithm.settings.replay_settings)
         self.settings = [training.model_copy(update={"changes": None}) if training.changes else training]
         for index, change in enumerate(training.changes or ()):
             where = ("spec", "training", "changes", index)
@@ -41,6 +41,8 @@ class Timeline:
                 self.settings.append(_changed(self.settings[-1], change.set))
             except JobError as error:
                 raise JobError(Problem((*where, "set"), str(problem)) for problem in error.problems) from None
+            if bool(self.settings[-1].algorithm.settings.replay_settings) != has_replay:
+                raise JobError([Problem((*where, "set"), "cannot add a replay buffer during a run")])
             self._starts.append(change.at_steps)
 
     def at(self, steps: int) -> Training:

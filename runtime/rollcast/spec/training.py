@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from rollcast.spec.algorithms import LARGEST, AlgorithmRegistry
-from rollcast.spec.base import Count, Model, Seconds, Text, added_later
+from rollcast.spec.agents import Agents
+from rollcast.spec.algorithms import AlgorithmRegistry
+from rollcast.spec.base import LARGEST, Count, Model, Seconds, StepCount, Text, added_later
 from rollcast.spec.env import Env, EvaluationEnv
 from rollcast.spec.network import Network
 
@@ -14,7 +15,6 @@ MAX_CHANGES = 1000
 NAIVE_COMMANDER = "naive"
 
 _Reward = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
-StepCount = Annotated[int, Field(ge=1, le=2**53)]
 MetricName = Annotated[Text, Field(min_length=1, max_length=128)]
 
 
@@ -38,25 +38,6 @@ class RewardClip(Model):
     """Lower rewards are raised to this value."""
     max: _Reward | None = None
     """Higher rewards are lowered to this value."""
-
-
-class AgentPolicy(Model):
-    """One policy, and the agents that act with it."""
-
-    name: Annotated[str, Field(min_length=1, max_length=253)]
-    """The policy's name."""
-    agents: Annotated[list[Annotated[str, Field(max_length=253)]], Field(min_length=1, max_length=1024)]
-    """The names of the agents that act with this policy, with * and ? as wildcards. Their spaces must be equal."""
-
-
-class Agents(Model):
-    """Which agents of a PettingZoo environment share a policy."""
-
-    policies: Annotated[list[AgentPolicy], Field(max_length=1024)] = []
-    """Policies with the agents that use them. An agent acts with the first policy that names it."""
-    share: bool = True
-    """If true, agents that `policies` does not name share a policy when their spaces are equal. If false, each has
-    its own."""
 
 
 class Commander(Model):
@@ -87,6 +68,9 @@ class Evaluation(Model):
     """Plays the episodes in another environment, or with other `kwargs`."""
     sample: bool = added_later(False)
     """If true, actions are sampled from the policy, with the job's seed. Otherwise they are deterministic."""
+    opponents: Annotated[list[Annotated[Text, Field(min_length=1)]], Field(min_length=1, max_length=16)] | None = None
+    """In a game, the policy plays `episodes` episodes against each of these, in each seat in turn, and only its own
+    return counts. Each is `random`, `past` for earlier versions, module:Class, or the path or URL of a policy."""
 
 
 class CheckpointSettings(Model):
@@ -171,7 +155,7 @@ class Training(Model):
     reward_clip: RewardClip | None = None
     """How rewards are clipped for training. Clipping comes before any normalization."""
     agents: Agents = Agents()
-    """Which agents of a multi-agent environment share a policy."""
+    """Which agents of a multi-agent environment share a policy, and how those learn."""
     commander: Commander = Commander()
     """The commander, a plug-in that decides what is collected and when the learner learns."""
     evaluation: Evaluation | None = None
@@ -220,6 +204,8 @@ class Training(Model):
         """Why the job cannot learn on the compiled core, as far as that shows without its environment."""
         if not self.algorithm.settings.core_implementation:
             return "its algorithm is written in torch"
+        if self.algorithm.settings.user_class:
+            return "it has a subclass of your own"
         if self.network.custom or self.network.lstm:
             return "it has a network of your own" if self.network.custom else "it has an LSTM"
         return "it learns on a GPU" if self.device.startswith("cuda") else None

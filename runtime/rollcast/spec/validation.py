@@ -2,7 +2,6 @@
 
 from pydantic import ValidationError
 
-from rollcast.spec.algorithms import OffPolicySettings, OnPolicySettings
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.paths import has_value, without_nulls
 from rollcast.spec.problems import JobError, Problem, explain, refusal
@@ -59,13 +58,17 @@ def _ignored_settings(training: Training) -> list[str]:
     """Names the settings that have no effect whatever the environment is."""
     settings, given = training.algorithm.settings, training.document(defaults=False)
     unused = {f"algorithm.{training.algorithm.name}.{name}": why for name, why in settings.unused_fields().items()}
-    if not isinstance(settings, OnPolicySettings):
+    if settings.initial_action_log_std is None:
         unused["network.actionScaling"] = f"{training.algorithm.name} has no Gaussian policy"
-    if not training.network.hidden:
-        unused["network.activation"] = "network.hidden is empty"
+    if not (training.network.hidden or training.network.critic_hidden):
+        unused |= dict.fromkeys(("network.activation", "network.layerNorm"), "network.hidden is empty")
+    if settings.action_head == "epsilon_greedy" and not getattr(settings, "dueling", False):
+        unused["network.criticHidden"] = "only a dueling Q network has a critic"
+    if (league := training.agents.league) and league.self_play == 1:
+        unused["agents.league.sampling"] = "selfPlay is 1"
     if not training.normalize.rewards:
         unused["normalize.rewardLimit"] = "normalize.rewards is false"
-    if settings.action_head == "epsilon_greedy":
+    if settings.action_head in ("epsilon_greedy", "deterministic"):
         unused["evaluation.sample"] = f"{training.algorithm.name} has no distribution to sample from"
     if training.stop_at_steps and training.stop_at_steps > training.total_steps:
         unused["stopAtSteps"] = "it is above spec.training.steps"
@@ -76,9 +79,14 @@ def _ignored_settings(training: Training) -> list[str]:
     ]
     if training.changes and training.changes[-1].at_steps >= training.total_steps:
         found.append("the last of spec.training.changes has no effect, because the job ends before its atSteps")
-    if isinstance(settings, OffPolicySettings) and settings.learning_starts >= training.total_steps:
+    for policy in training.agents.policies:
+        if policy.frozen and not (policy.scripted or policy.initial_policy or training.initial_policy):
+            found.append(f"the policy {policy.name} is frozen but has no initialPolicy, so it keeps random weights")
+    if league and league.every_steps >= training.total_steps:
+        found.append("the league will have only the first version, because its everySteps is not below the job's steps")
+    if (replay := settings.replay_settings) and replay.learning_starts >= training.total_steps:
         found.append(
-            f"the policy will learn nothing, because learningStarts ({settings.learning_starts:,}) is not below "
+            f"the policy will learn nothing, because learningStarts ({replay.learning_starts:,}) is not below "
             f"spec.training.steps ({training.steps:,})"
         )
     return found

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from rollcast.envs import global_generators
 from rollcast.envs.factory import EnvConfig
 from rollcast.envs.infos import Infos
 from rollcast.envs.replayable import ReplayableEnv
+from rollcast.envs.seating import CURRENT, Odds
 from rollcast.envs.seeds import Purpose, stream
 from rollcast.envs.shard_state import OpenEpisode, ShardState
 from rollcast.envs.spaces import Array
@@ -17,11 +19,20 @@ from rollcast.envs.spec import EnvSpec
 from rollcast.envs.trajectory import Rollout, Trajectory
 from rollcast.errors import UnfixableError, is_machine_failure
 
-Sampler = Callable[[int, Array, np.random.Generator], tuple[Array, Array]]
-"""Takes the index of a policy group, its packed observations `[B, obs]` and a random generator. Returns the actions
-`[B, act]` and their log probabilities `[B]`."""
+class SamplerContext(NamedTuple):
+    """What a policy needs beside the observations of one batch."""
 
-SeededSampler = Callable[[int, Array], tuple[Array, Array]]
+    recurrent_state: Array | None = None
+    """`[B, H]` for a recurrent policy. The sampler overwrites it with the next state."""
+    version: int = CURRENT
+    """In a league, the snapshot that acts."""
+
+
+Sampler = Callable[[int, Array, np.random.Generator, SamplerContext], tuple[Array, Array]]
+"""Takes the index of a policy group, its packed observations `[B, obs]`, a random generator and a `SamplerContext`. Returns the
+actions `[B, act]` and their log probabilities `[B]`."""
+
+SeededSampler = Callable[[int, Array, SamplerContext], tuple[Array, Array]]
 """A `Sampler` that is bound to the random generator of one round."""
 
 
@@ -36,6 +47,10 @@ class ShardConfig:
     """N, the number of environments in each shard."""
     rollout_steps: int
     """T, the number of steps that each environment takes in a round."""
+    indices: bool = False
+    """Whether trajectories have their `indices`."""
+    terminal_observations: bool = False
+    """Whether trajectories have their `terminal_observations`."""
 
 
 class Shard(ABC):
@@ -50,7 +65,9 @@ class Shard(ABC):
 
     def __init__(self, config: ShardConfig, env_spec: EnvSpec, index: int, recurrent_size: int = 0) -> None:
         self.recurrent_state = np.zeros((config.num_envs, recurrent_size), np.float32)
-        """`[N, H]`: a recurrent policy's state. The sampler updates it in place, and each episode starts it at 0."""
+        """`[N, ...]`: a recurrent policy's state in each environment. Each episode starts it at 0."""
+        self.odds: Odds | None = None
+        """In a league, the opponents of new episodes. Set it before `restore`, and before each `collect`."""
         self._config, self._env_spec, self._index = config, env_spec, index
         self._env_indices = range(index * config.num_envs, (index + 1) * config.num_envs)
         self._restarted = np.zeros(config.num_envs, bool)
@@ -73,13 +90,15 @@ class Shard(ABC):
         recurrent_state = self.recurrent_state.reshape(len(self._envs), self.recurrent_state.size // len(self._envs))
         for i, env in enumerate(self._envs):
             if not state:
-                env.start_episode(0, env_kwargs)
-            elif not _resimulate(env, state[i], on_step):
+                self._start_episode(i, 0, env_kwargs)
+            elif not _bring_back(env, state[i], on_step):
                 reason = reason or (None if state[i].abandoned else self._explain_restart(env, state[i]))
                 restarted[i] = True
-                env.start_episode(state[i].number + 1, env_kwargs)
-            elif recurrent_state.size:
-                recurrent_state[i] = state[i].recurrent_state
+                self._start_episode(i, state[i].number + 1, env_kwargs)
+            else:
+                self._continue_episode(i, state[i])
+                if recurrent_state.size:
+                    recurrent_state[i] = state[i].recurrent_state
             on_step()
         return reason
 
@@ -90,14 +109,17 @@ class Shard(ABC):
         """
         generator = stream(self._config.seed, Purpose.ACTIONS, self._index, round_number)
         with global_generators.isolated():
-            rollout = self._collect(round_number, lambda group, packed: sample(group, packed, generator), env_kwargs)
+            rollout = self._collect(
+                round_number, lambda group, packed, context: sample(group, packed, generator, context), env_kwargs
+            )
         self._restarted = np.zeros_like(self._restarted)
         return rollout
 
     @property
     def open_steps(self) -> int:
         """The environment steps that it would take to bring a new shard to where this one stands."""
-        return sum(env.length for env in self._envs) * (self._config.num_envs // len(self._envs))
+        steps = sum(env.length for env in self._envs) * (self._config.num_envs // len(self._envs))
+        return 0 if self._env_spec.saves_state else steps
 
     def close(self) -> None:
         """Closes all the environments."""
@@ -106,6 +128,20 @@ class Shard(ABC):
 
     @abstractmethod
     def _collect(self, round_number: int, sample: SeededSampler, env_kwargs: str) -> Rollout: ...
+
+    def _start_episode(self, env: int, episode: int, env_kwargs: str) -> None:
+        self._envs[env].start_episode(episode, env_kwargs)
+
+    def _continue_episode(self, env: int, episode: OpenEpisode) -> None:  # noqa: B027
+        """Takes what a subclass keeps of an episode that has been restored."""
+
+    def _sampler_context(self) -> SamplerContext:
+        """Returns the `SamplerContext` of a shard that has one agent in each environment."""
+        return SamplerContext(self.recurrent_state if self.recurrent_state.size else None)
+
+    def _stack_observations(self, observations: list[Array]) -> Array:
+        spaces = self._env_spec.groups[0].spaces
+        return np.array(observations, spaces.observation.dtype).reshape(len(observations), *spaces.packed_shape)
 
     def _column_fields(self, round_number: int, agents_per_env: int) -> dict[str, Array]:
         """Returns the fields of a Trajectory that identify its columns and say how they start.
@@ -128,6 +164,7 @@ class Shard(ABC):
         agent_returns: dict[str, list[float]],
         infos: Infos,
         action_log: Array | None = None,
+        **league: Any,
     ) -> Rollout:
         recurrent_state = self.recurrent_state
         return Rollout(
@@ -140,11 +177,13 @@ class Shard(ABC):
             env_kwargs=[env.env_kwargs for env in self._envs],
             action_log=action_log,
             recurrent_state=recurrent_state.reshape(len(self._envs), -1).copy() if recurrent_state.size else None,
+            saved_states=[env.save() for env in self._envs] if self._env_spec.saves_state else None,
+            **league,
         )
 
     def _check_observations(self, observations: Array, round_number: int, step: int, first_env: int = 0) -> None:
         """Refuses a NaN before the policy sees it, because the policy would return an action that hides the cause."""
-        if non_finite := self._env_spec.groups[0].spaces.observation.find_non_finite(observations):
+        if non_finite := self._env_spec.groups[0].spaces.find_non_finite(observations):
             raise self._non_finite_error(non_finite[1], round_number, step, first_env + non_finite[0])
 
     def _non_finite_error(self, what: str, round_number: int, step: int, env: int) -> UnfixableError:
@@ -167,7 +206,10 @@ class Shard(ABC):
         )
 
 
-def _resimulate(env: ReplayableEnv, episode: OpenEpisode, on_step: Callable[[], None]) -> bool:
+def _bring_back(env: ReplayableEnv, episode: OpenEpisode, on_step: Callable[[], None]) -> bool:
+    if episode.saved is not None:  # An error fails the task, which is tried again: a simulator may be restarting.
+        env.load(episode)
+        return True
     if episode.actions is None:
         return False
     # These actions raised nothing the first time. One error may be transient, but a second means that it has diverged.
@@ -177,7 +219,7 @@ def _resimulate(env: ReplayableEnv, episode: OpenEpisode, on_step: Callable[[], 
         except UnfixableError:
             raise
         except Exception as error:
-            if is_machine_failure(error):
+            if is_machine_failure(error) or isinstance(error, ConnectionError):
                 raise
             env.close()
     return False

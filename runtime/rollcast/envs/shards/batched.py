@@ -8,7 +8,7 @@ from rollcast.envs.shard_state import OpenEpisode
 from rollcast.envs.shards.base import SeededSampler, Shard, ShardConfig
 from rollcast.envs.spaces import LARGEST, Array
 from rollcast.envs.spec import EnvSpec
-from rollcast.envs.trajectory import Rollout, Trajectory
+from rollcast.envs.trajectory import Rollout, Trajectory, step_indices
 from rollcast.envs.vector_adapter import VectorAdapter
 
 
@@ -18,6 +18,7 @@ class BatchedShard(Shard):
     def __init__(self, config: ShardConfig, env_spec: EnvSpec, index: int, recurrent_size: int = 0) -> None:
         super().__init__(config, env_spec, index, recurrent_size)
         self._vector_env = VectorAdapter(config.env, env_spec, config.seed, index, config.num_envs)
+        self._vector_env.keep_terminal = config.terminal_observations
         self._envs = [self._vector_env]
 
     def _collect(self, round_number: int, sample: SeededSampler, env_kwargs: str) -> Rollout:
@@ -33,25 +34,27 @@ class BatchedShard(Shard):
         stepped, done, truncated = np.zeros((3, steps, num_envs), bool)
         sampled: list[tuple[Array, Array]] = []
         finals: dict[tuple[int, int], Array] = {}  # By row and column of the trajectory.
+        terminals: dict[tuple[int, int], Array] = {}
+        context, first_indices = self._sampler_context(), np.column_stack([vector_env.episodes, vector_env.lengths])
         returns: list[float] = []
         episode_lengths: list[int] = []
         infos = Infos()
 
         for step in range(steps):
-            sampled.append(sample(0, observations[step]))
+            sampled.append(sample(0, observations[step], context))
             stepped[step], rewards[step], finished = vector_env.step(sampled[-1][0])
             self.recurrent_state[~stepped[step]] = 0
             largest = int(np.abs(rewards[step]).argmax())  # A NaN counts as the largest.
             if not -LARGEST <= rewards[step, largest] <= LARGEST:
                 raise self._non_finite_error("reward", round_number, step, largest)
-            for i, episode_return, length, info, final in finished:
-                done[step, i], self.recurrent_state[i] = True, 0
+            for i, episode_return, length, info, final, is_truncated in finished:
+                done[step, i], truncated[step, i], self.recurrent_state[i] = True, is_truncated, 0
                 returns.append(episode_return)
                 episode_lengths.append(length)
                 add_episode_info(infos, info)
                 if final is not None:
                     self._check_observations(final[None], round_number, step + 1, i)
-                    truncated[step, i], finals[int(stepped[:step, i].sum()), i] = True, final
+                    (finals if is_truncated else terminals)[int(stepped[:step, i].sum()), i] = final
             observations[step + 1] = self._checked_observations(round_number, step + 1)
 
         actions, log_probs = (np.stack(arrays) for arrays in zip(*sampled, strict=True))
@@ -62,7 +65,7 @@ class BatchedShard(Shard):
         order = order[: lengths.max() + 1]
         kept = np.minimum(order[:-1], steps - 1), columns
         valid = np.arange(lengths.max())[:, None] < lengths
-        final_observations = np.array([finals[position] for position in sorted(finals)], observations.dtype)
+        last = [self._stack_observations([found[place] for place in sorted(found)]) for found in (finals, terminals)]
         trajectory = Trajectory(
             observations=observations[order, columns],
             actions=actions[kept],
@@ -70,7 +73,9 @@ class BatchedShard(Shard):
             rewards=rewards[kept] * valid,
             done=done[kept] & valid,
             truncated=truncated[kept] & valid,
-            final_observations=final_observations.reshape(len(finals), *spaces.packed_shape),
+            final_observations=last[0],
+            terminal_observations=last[1] if self._config.terminal_observations else None,
+            indices=step_indices(first_indices, done[kept] & valid) if self._config.indices else None,
             lengths=lengths,
             **column_fields,
         )

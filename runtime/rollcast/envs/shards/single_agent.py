@@ -8,7 +8,7 @@ from rollcast.envs.seeds import Purpose
 from rollcast.envs.shards.base import SeededSampler, Shard, ShardConfig
 from rollcast.envs.spaces import LARGEST, Array
 from rollcast.envs.spec import EnvSpec
-from rollcast.envs.trajectory import Rollout, Trajectory
+from rollcast.envs.trajectory import Rollout, Trajectory, step_indices
 
 
 class SingleAgentShard(Shard):
@@ -33,11 +33,13 @@ class SingleAgentShard(Shard):
         finals: list[Array] = []
         returns: list[float] = []
         episode_lengths: list[int] = []
-        infos = Infos()
+        terminals: list[Array] = []
+        infos, context = Infos(), self._sampler_context()
+        first_indices = np.array([(env.episode, env.length) for env in self._envs])
 
         for step in range(steps):
             self._check_observations(observations[step], round_number, step)
-            sampled.append(sample(0, observations[step]))
+            sampled.append(sample(0, observations[step], context))
             env_actions, next_observations = spaces.action.to_env_actions(sampled[-1][0]), observations[step + 1]
             for i, env in enumerate(self._envs):
                 observation, reward, is_terminated, is_truncated = env.step(env_actions[i])
@@ -46,9 +48,9 @@ class SingleAgentShard(Shard):
                 flat_rewards.append(reward)
                 if is_terminated or is_truncated:
                     done[step, i], truncated[step, i] = True, not is_terminated
-                    if not is_terminated:
-                        finals.append(env.copy_observation(observation))
-                        self._check_observations(finals[-1][None], round_number, step + 1, i)
+                    if not is_terminated or self._config.terminal_observations:
+                        (terminals if is_terminated else finals).append(last := env.copy_observation(observation))
+                        self._check_observations(last[None], round_number, step + 1, i)
                     returns.append(env.episode_return)
                     episode_lengths.append(env.length)
                     add_episode_info(infos, env.info)
@@ -68,7 +70,9 @@ class SingleAgentShard(Shard):
             rewards=rewards,
             done=done,
             truncated=truncated,
-            final_observations=np.array(finals, observations.dtype).reshape(len(finals), *spaces.packed_shape),
+            final_observations=self._stack_observations(finals),
+            terminal_observations=self._stack_observations(terminals) if self._config.terminal_observations else None,
+            indices=step_indices(first_indices, done) if self._config.indices else None,
             lengths=np.full(num_envs, steps),
             **column_fields,
         )
