@@ -56,13 +56,16 @@ nav:
   - Guides:
       - running.md
       - environments.md
+      - simulators.md
       - algorithms.md
       - networks.md
+      - losses.md
       - results.md
       - forks.md
       - sweeps.md
       - tracking.md
       - many-agents.md
+      - self-play.md
       - learners.md
       - commander.md
       - episodic.md

@@ -4,6 +4,7 @@ python -m benchmarks.chaos [--schedules 100] [--first 0] [--parallel 2]
 """
 
 import argparse
+import re
 import shutil
 import sys
 import tempfile
@@ -21,13 +22,20 @@ from benchmarks.throttle import THROTTLE
 from rollcast.storage.checkpoints import newest_checkpoint
 
 ENVIRONMENTS = ("CartPole-v1", "Pendulum-v1", "LunarLander-v3", "BipedalWalker-v3")
+HARBOUR, TICTACTOE = "examples.many_agents.harbour:Harbour", "pettingzoo.classic.tictactoe.tictactoe:raw_env"
+AGENTS: dict[str, dict[str, Any]] = {
+    HARBOUR: {"critic": "state"},
+    TICTACTOE: {"league": {"everySteps": 500, "size": 4}},
+}
+"""So PPO is MAPPO in the first, and in the second it has a league that often drops a snapshot."""
 ROUNDS, ROUND_STEPS = 100, 128
 # Each algorithm takes one gradient step in a round. The buffers are small, so that they wrap around.
 _REPLAY = {"learningStarts": 0, "updatesPerStep": 1 / ROUND_STEPS, "bufferSize": 1000}
 ALGORITHMS: dict[str, dict[str, Any]] = {
-    "ppo": {"epochs": 1, "minibatchSize": ROUND_STEPS},
+    "ppo": {"epochs": 1, "minibatchSize": 4 * ROUND_STEPS},
     "dqn": _REPLAY | {"dueling": True, "prioritized": True},
     "sac": _REPLAY,
+    "td3": _REPLAY | {"explorationNoise": {"start": 0.3, "end": 0.1}},
     "custom": {"name": "benchmarks.user_code:Reinforce"},
 }
 
@@ -59,7 +67,9 @@ class Case:
             "algorithm": {self.algorithm: ALGORITHMS[self.algorithm] | schedule},
             "network": {"hidden": [32, 32]} | custom,
             "normalize": {"observations": self.normalize, "rewards": self.normalize},
-            "evaluation": {"everySteps": 5 * ROUND_STEPS, "episodes": 1},
+            "evaluation": {"everySteps": 5 * ROUND_STEPS, "episodes": 1}
+            | ({"episodes": 4, "opponents": ["random", "past"], "sample": True} if self.env == TICTACTOE else {}),
+            "agents": AGENTS.get(self.env, {}),
             "checkpoint": {"everySeconds": 0.3},
         }
         return {"training": training, "actor": {"replicas": actors}, "faultTolerance": {"peerTimeoutSeconds": 2}}
@@ -95,8 +105,9 @@ def defects(run: LocalRun, quiet: LocalRun) -> Counter[str]:
     final, expected = newest_checkpoint(run.out)[0], newest_checkpoint(quiet.out)[0]
     assert final
     assert expected
-    counts = [int(count) for name, count in final.arrays.items() if name.endswith("steps.policy.0.weight")]
-    [rounds] = counts or [int(run.rows[-1]["ownUpdates"])]
+    # TD3's policy takes fewer steps than its critics.
+    counts = [int(count) for name, count in final.arrays.items() if re.search(r"steps\.(policy|critic)\.0\.bias", name)]
+    rounds = max(counts) if counts else int(run.rows[-1]["ownUpdates"])
     surplus = (rounds - ROUNDS) * ROUND_STEPS  # By the count of the optimizer, or of the user's algorithm.
     steps = [row["steps"] for row in run.rows]
     same = [
@@ -136,6 +147,12 @@ def main() -> None:
         Case("Pendulum-v1", 0, normalize=True, algorithm="sac", inference="remote", user_network=True),
         Case("LunarLander-v3", 0, normalize=True, algorithm="custom"),
         Case("Pendulum-v1", 1, normalize=False, algorithm="custom", user_network=True),
+        Case("Pendulum-v1", 0, normalize=False, algorithm="td3"),
+        Case("BipedalWalker-v3", 1, normalize=True, algorithm="td3", inference="remote"),
+        Case(HARBOUR, 0, normalize=True),
+        Case(HARBOUR, 1, normalize=False, inference="remote"),
+        Case(TICTACTOE, 0, normalize=False, inference="remote"),
+        Case(TICTACTOE, 1, normalize=True),
     ]
     schedules = range(options.first, options.first + options.schedules)
     needed = list(dict.fromkeys(cases[schedule % len(cases)] for schedule in schedules))

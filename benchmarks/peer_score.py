@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.scores import EPISODES, FRESH_SEED
+from benchmarks.games import FRESH_SEED
+from benchmarks.scores import EPISODES
 from rollcast.spec.loader import load_job
 
 

@@ -17,8 +17,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from benchmarks.games import FRESH_SEED
 from benchmarks.local_run import ROLLCAST
-from benchmarks.scores import EPISODES, FRESH_SEED
+from benchmarks.scores import EPISODES
 from rollcast.lifecycle.status import seconds_of
 from rollcast.storage import filenames
 

@@ -3,11 +3,13 @@
 import json
 import re
 import subprocess
+import sys
 import time
 
 from e2e.helpers import CARTPOLE, image, policy_hash, python_command, rollcast
-from e2e.training import final_weights, slow_actor, submit_cartpole
+from e2e.training import final_weights, slow_actor, speed_up_actors, submit_cartpole, wait_for_progress
 from tests.cluster.client import CHART, ROOT
+from tests.helpers.system import free_port
 
 
 def test_cartpole_succeeds_on_two_nodes_and_its_policy_scores(cartpole):
@@ -121,3 +123,34 @@ def test_a_master_and_workers_on_the_bare_proxy(namespace):
     rollcast(namespace, "submit", ROOT / "examples/master_workers/job.yaml", f"--set=spec.image={image('examples')}")
     namespace.wait_status("master-workers", phase="Succeeded")
     assert "sum = 500000500000" in rollcast(namespace, "logs", "master-workers")
+
+
+MOORING = "mooring:Mooring"
+KILL_SIMULATOR = """
+import psutil
+[simulator] = [one for one in psutil.process_iter() if one.cmdline()[-1:] == ["simulator.py"]]
+simulator.kill()"""
+
+
+def test_a_simulator_in_a_native_sidecar_is_killed_and_the_weights_stay_the_same(namespace, tmp_path, monkeypatch):
+    example, ours = ROOT / "examples/sidecar", image("examples")
+    settings = [f"spec.image={ours}", f"spec.actor.template.spec.initContainers.0.image={ours}", "metadata.name=job"]
+    settings += ["spec.actor.replicas=1", f"spec.actor.command={json.dumps(slow_actor(0.02, MOORING))}"]
+    rollcast(namespace, "submit", example / "job.yaml", *(f"--set={setting}" for setting in settings))
+    wait_for_progress(namespace, actor=1)
+    namespace.kubectl("exec", "job-actor-0-1", "-c", "rollcast", "--", *python_command(KILL_SIMULATOR))
+    namespace.until(lambda: " failed on job-actor-0" in rollcast(namespace, "logs", "job"), "a failed rollout")
+    wait_for_progress(namespace, actor=1)
+    assert namespace.get("pods", "job-actor-0-1")["status"]["initContainerStatuses"][0]["restartCount"] == 1
+    speed_up_actors(namespace)
+    disturbed = final_weights(namespace, tmp_path / "cluster")
+
+    monkeypatch.setenv("SIMULATOR_PORT", str(free_port()))
+    with subprocess.Popen([sys.executable, example / "simulator.py"]) as simulator:
+        try:
+            subprocess.run(
+                ["rollcast", "run", example / "job.yaml", "--debug", "--out", tmp_path / "local"], check=True
+            )
+        finally:
+            simulator.kill()
+    assert disturbed == policy_hash(tmp_path / "local")

@@ -8,25 +8,26 @@ from e2e.helpers import CARTPOLE, policy_hash, python_command, rollcast
 
 # NumPy must get its pins before Gymnasium imports it. Release 0.1.0, which the upgrade test runs, has none.
 _SLOW_STEPS = """
-import contextlib, time
+import contextlib, pkgutil, time
 with contextlib.suppress(ModuleNotFoundError):
     from rollcast.arithmetic import pinned
     with pinned("auto"): pass
-from gymnasium.envs.classic_control import CartPoleEnv
-step = CartPoleEnv.step
-CartPoleEnv.step = lambda *arguments: time.sleep({pause}) or step(*arguments)
+Env = pkgutil.resolve_name("{env}")
+step = Env.step
+Env.step = lambda *arguments: time.sleep({pause}) or step(*arguments)
 """
+_CARTPOLE_ENV = "gymnasium.envs.classic_control:CartPoleEnv"
 _RUN_COMPONENT = 'import runpy; runpy.run_module("rollcast.training", run_name="__main__")'
 
 
-def slow_actor(pause_seconds):
+def slow_actor(pause_seconds, env=_CARTPOLE_ENV):
     """The command of a built-in actor that pauses in each step, so that no job finishes before its last fault."""
-    return python_command(_SLOW_STEPS.format(pause=pause_seconds) + _RUN_COMPONENT)
+    return python_command(_SLOW_STEPS.format(pause=pause_seconds, env=env) + _RUN_COMPONENT)
 
 
 def slow_actors_without_a_command(namespace, pause_seconds):
     """The changes that slow actors from a ConfigMap. With a command of their own, they would not be scraped."""
-    files = {"sitecustomize.py": _SLOW_STEPS.format(pause=pause_seconds)}
+    files = {"sitecustomize.py": _SLOW_STEPS.format(pause=pause_seconds, env=_CARTPOLE_ENV)}
     namespace.create("configmaps", {"metadata": {"name": "slow"}, "data": files})
     container = {"name": "rollcast", "volumeMounts": [{"name": "slow", "mountPath": "/slow"}]}
     pod = {"containers": [container], "volumes": [{"name": "slow", "configMap": {"name": "slow"}}]}

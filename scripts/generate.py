@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rollcast.spec import crd, sweep, yaml_dialect
-from rollcast.spec.algorithms import LARGEST
-from rollcast.spec.base import INT32_MAX, MAX_TEXT
+from rollcast.spec.base import INT32_MAX, LARGEST, MAX_TEXT
 from rollcast.spec.job import MAX_NAME_LENGTH
 from rollcast.spec.json_schema import job_schema
 from rollcast.spec.training import MAX_ROUND_STEPS

@@ -14,7 +14,11 @@ ByAgent = dict[str, Any]
 
 class Harbour(ParallelEnv[str, Any, Any]):
     def __init__(self) -> None:
-        self.possible_agents = [*BOATS, KEEPER]
+        self.possible_agents, self.state_space = [*BOATS, KEEPER], Box(-np.inf, np.inf, (3,))
+
+    def state(self) -> Any:
+        """Only the critics of mappo.yaml use it."""
+        return np.array([*self._places, self._time / MAX_STEPS], np.float32)
 
     def observation_space(self, agent: str) -> Space[Any]:
         return Box(0, np.inf, (2,)) if agent == KEEPER else Box(-np.inf, np.inf, (1,))

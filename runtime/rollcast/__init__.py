@@ -54,6 +54,8 @@ if TYPE_CHECKING:  # For type checkers, editors and the API reference. It repeat
     from rollcast.messaging.register_table import RegisterTable as RegisterTable
     from rollcast.models.networks import ActorCritic as ActorCritic
     from rollcast.models.obs_batch import ObsBatch as ObsBatch
+    from rollcast.models.q_networks import ActorTwinCritics as ActorTwinCritics
+    from rollcast.models.q_networks import QNetwork as QNetwork
     from rollcast.policies.policy import Policy as Policy
     from rollcast.policies.policy import Team as Team
     from rollcast.policies.policy_file import load_policy as load_policy
@@ -112,6 +114,8 @@ _MODULE_OF = {
     "RegisterTable": "messaging.register_table",
     "ActorCritic": "models.networks",
     "ObsBatch": "models.obs_batch",
+    "ActorTwinCritics": "models.q_networks",
+    "QNetwork": "models.q_networks",
     "Policy": "policies.policy",
     "Team": "policies.policy",
     "load_policy": "policies.policy_file",
@@ -126,7 +130,7 @@ _MODULE_OF = {
 }
 # These need pydantic or torch, so `from rollcast import *` leaves them out.
 _HEAVY = (
-    *("ActorCritic", "Batch", "CustomAlgorithm", "ObsBatch"),
+    *("ActorCritic", "ActorTwinCritics", "Batch", "CustomAlgorithm", "ObsBatch", "QNetwork"),
     *("JobError", "RunFailedError", "RunResult", "SweepResult", "run"),
 )
 

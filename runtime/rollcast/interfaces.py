@@ -101,11 +101,12 @@ class ActionHead(Protocol):
     """The kind of value function that a policy with this head has, which `Policy.value` reads."""
 
     def sample(
-        self, outputs: NDArray[Any], epsilon: float, rng: np.random.Generator
+        self, outputs: NDArray[Any], epsilon: float, rng: np.random.Generator, noise: float = 0.0
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """From outputs `[B, outputs]`, returns actions `[B, act]` to explore with, and their log probabilities `[B]`.
 
         `epsilon` is the probability of a uniformly random action. Only the heads of off-policy algorithms use it.
+        `noise` is the standard deviation of what a deterministic head adds to its actions.
         """
 
     def mode(self, outputs: NDArray[Any]) -> NDArray[Any]:

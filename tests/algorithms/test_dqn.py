@@ -31,7 +31,7 @@ def test_the_target_takes_the_best_allowed_action_of_the_right_network(double, t
     dqn.target.module.policy[0].bias.data = torch.tensor([10.0, 20, 30])
     next_observations = ObsBatch(torch.zeros(1, 2), torch.tensor([[True, True, False]]))
     batch = ReplayBatch(None, None, torch.ones(1), next_observations, torch.tensor([0.5]), None)
-    assert dqn.td_targets(batch).item() == target
+    assert dqn.td_targets(batch, None).item() == target
 
 
 def test_gradient_steps_keep_exact_pace_with_environment_steps():

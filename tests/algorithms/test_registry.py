@@ -15,7 +15,6 @@ from tests.helpers.algorithms import MASKED, build
 from tests.helpers.reference import env_config_of, resumed, train, walk_training
 
 QUICK = {"learningStarts": 0, "updatesPerStep": 0.1, "batchSize": 16, "bufferSize": 500, "learningRate": 0.01}
-QUICK |= {"name": "examples.own_algorithm.awr:AWR"}
 
 
 @pytest.fixture(autouse=True, params=["on the core", "in torch"])
@@ -29,6 +28,7 @@ def document(request):
     """A short job of the algorithm, in the first environment whose actions it accepts."""
     fields = {field.alias for field in ALGORITHMS[request.param].model_fields.values()}
     algorithm = {request.param: {name: value for name, value in QUICK.items() if name in fields}}
+    algorithm.get("custom", {})["name"] = "examples.own_algorithm.awr:AWR"
     document = walk_training(algorithm=algorithm, env={"id": "CartPole-v1"}, steps=320)
     try:
         train(document, rounds=0)
@@ -63,7 +63,7 @@ def test_an_initial_policy_reaches_its_networks_and_their_targets(document, tmp_
     earlier = save_policy(document, tmp_path).policies.latest.arrays[0]
     [algorithm] = train(document | {"initialPolicy": str(tmp_path)}, rounds=0).policies.algorithms
     arrays = algorithm.state_dict().arrays
-    names = [name.partition(".") for name in arrays if name.startswith(("weights.", "target."))]
+    names = [name.partition(".") for name in arrays if name.startswith(("weights.", "target"))]
     assert {name for _, _, name in names} == earlier.keys()
     assert all(np.array_equal(arrays["".join(parts)], earlier[parts[2]]) for parts in names)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from rollcast.algorithms.off_policy import ReplayBatch
+from rollcast.algorithms import TwinCriticBatch
 from rollcast.envs.spaces import Space, Spaces
 from rollcast.models.obs_batch import ObsBatch
 from rollcast.policies.weights import strip_prefix
@@ -48,12 +48,14 @@ def test_after_each_gradient_step_both_target_critics_move_the_share_tau_toward_
 def test_the_td_target_uses_the_lower_target_critic_and_the_entropy_bonus(target_values):
     sac = build(BOX, {"sac": {"bufferSize": 1}}, network={"hidden": []})
     with torch.no_grad():
+        sac.temperature["log"].fill_(math.log(2))
         for parameter in (*sac.networks.parameters(), *sac.target.module.parameters()):
             parameter.zero_()  # The online critics now give 0, and the actor the tanh of a standard normal.
         for critic, value in zip((sac.target.module.critic, sac.target.module.critic2), target_values, strict=True):
             critic[0].bias.fill_(value)
     # The second transition ends in a terminal state.
-    batch = ReplayBatch(None, None, torch.ones(2), ObsBatch(torch.zeros(2, 2)), torch.tensor([0.5, 0]), None)
+    following, noise = ObsBatch(torch.zeros(2, 2)), torch.zeros(2, 1)
+    batch = TwinCriticBatch(None, None, None, torch.ones(2), following, torch.tensor([0.5, 0]), None, noise)
     log_prob = -0.5 * math.log(2 * math.pi)  # Without noise the action is 0, where tanh has a slope of 1.
-    targets = sac.td_targets(batch, alpha=torch.tensor(2.0), noise=torch.zeros(2, 1))
+    targets = sac.td_targets(batch, None)
     assert targets.tolist() == pytest.approx([1 + 0.5 * (10 - 2 * log_prob), 1], abs=1e-5)

@@ -22,6 +22,8 @@ CORE_JOBS = {
     "impala": CARTPOLE | WIDE | {"algorithm": {"impala": {}}},
     "dqn": CARTPOLE | WIDE | {"algorithm": {"dqn": REPLAY | {"dueling": True, "prioritized": True}}},
     "sac": PENDULUM | WIDE | {"algorithm": {"sac": REPLAY}},
+    "td3": PENDULUM
+    | {"algorithm": {"td3": REPLAY}, "network": {"activation": "silu", "layerNorm": True}, "steps": 384},
 }
 TORCH_JOBS = {
     "cnn": PPO | {"env": {"factory": "tests.helpers.space_envs:ImageBandit"}, "steps": 384},

@@ -24,14 +24,27 @@ ANY_ACTIONS = DISCRETE | BOXES | st.sampled_from(COMPOSITE)
 ON_POLICY = {"entropyCoefficient": st.sampled_from([0, 0.3]), "valueCoefficient": st.sampled_from([0.5, 2])}
 CLIPPED = {"maxGradNorm": st.sampled_from([0.01, 1000])}
 OFF_POLICY = {"learningStarts": 0, "updatesPerStep": 0.05, "batchSize": 19, "bufferSize": 100}
+ADAM = {"adamEpsilon": st.sampled_from([1e-5, 0.1]), "weightDecay": st.sampled_from([0, 100])}
+PPO = {"clipRange": st.sampled_from([0.05, 0.5]), "normalizeAdvantages": st.booleans()}
+TWIN_CRITICS = {"tau": st.sampled_from([0.1, 1]), "nStep": st.integers(1, 3)}
+SAC = {"entropyCoefficient": st.sampled_from([None, 0.2]), "targetEntropy": st.sampled_from([None, 3])}
+# A value can be clipped only once it has moved, in a second step.
+CLIPPED_VALUES = {"epochs": 2, "valueClipRange": 2e-3, "adamEpsilon": 1, "learningRate": 0.01, "maxGradNorm": 1}
 ALGORITHMS = {
-    "ppo": (ANY_ACTIONS, ON_POLICY | CLIPPED | {"clipRange": st.sampled_from([0.05, 0.5])}, {"epochs": 1}),
+    "ppo": (ANY_ACTIONS, ON_POLICY | CLIPPED | PPO | ADAM, {"epochs": 1}),
+    "ppo with clipped values": (DISCRETE, ON_POLICY, CLIPPED_VALUES),
     "impala": (ANY_ACTIONS, ON_POLICY | CLIPPED, {}),
     "dqn": (DISCRETE, CLIPPED | dict.fromkeys(("dueling", "double", "prioritized"), st.booleans()), OFF_POLICY),
-    "sac": (BOXES, {"tau": st.sampled_from([0.1, 1])}, OFF_POLICY),
+    "sac": (BOXES, TWIN_CRITICS | SAC | ADAM, OFF_POLICY),
+    "td3": (BOXES, TWIN_CRITICS | {"targetNoise": st.sampled_from([0.2, 2])}, OFF_POLICY | {"policyDelay": 1}),
 }
 NETWORKS = st.fixed_dictionaries(
-    {"hidden": st.lists(st.integers(1, 40), max_size=3), "activation": st.sampled_from(["tanh", "relu"])}
+    {
+        "hidden": st.lists(st.integers(1, 40), max_size=3),
+        "criticHidden": st.none() | st.lists(st.integers(1, 40), max_size=2),
+        "activation": st.sampled_from(["tanh", "relu", "elu", "silu"]),
+        "layerNorm": st.booleans(),
+    }
 )
 
 
@@ -67,12 +80,12 @@ def test_a_gradient_step_on_the_core_is_that_of_torch(name, data, network, maske
         Spaces(found.observation, found.action, masked and bool(found.action.counts)),
         np.random.default_rng(seed),
     )
-    algorithm = {name: data.draw(st.fixed_dictionaries(drawn)) | fixed | {"learningRate": 1e-5}}
+    algorithm = {name.split()[0]: data.draw(st.fixed_dictionaries(drawn)) | {"learningRate": 1e-5} | fixed}
     job = {"network": network, "normalize": {"observations": normalized, "rewards": normalized}}
     on_core, in_torch = (build(spaces, algorithm, on_core=on_core, **job) for on_core in (True, False))
 
     arrays = on_core.state_dict().arrays
-    for key in [key for key in arrays if key.startswith(("weights.", "target.", "temperature."))]:
+    for key in [key for key in arrays if key.startswith(("weights.", "target", "temperature."))]:
         arrays[key] += rng.normal(0, 0.15, arrays[key].shape)
     assert arrays.keys() == in_torch.state_dict().arrays.keys()
     for one in (on_core, in_torch):

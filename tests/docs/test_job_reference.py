@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from rollcast.spec.algorithms import LARGEST
+from rollcast.spec.base import LARGEST
 from rollcast.spec.problems import JobError
 from rollcast.spec.validation import parse_job
 from tests.helpers.system import ROOT

@@ -20,7 +20,7 @@ from rollcast.spec.yaml_dialect import read_documents
 from rollcast.sweeps.validation import parse_sweep
 from rollcast.telemetry.prometheus import METRICS
 from tests.helpers.docs import blocks
-from tests.helpers.reference import train, walk_training
+from tests.helpers.reference import TICTACTOE, mean_return, train, walk_training
 from tests.helpers.system import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -36,7 +36,17 @@ def test_each_whole_job_is_valid(page, name, tmp_path):
 
 @pytest.mark.parametrize(
     "page",
-    ["algorithms.md", "many-agents.md", "commander.md", "environments.md", "networks.md", "from-sb3.md", "forks.md"],
+    [
+        "algorithms.md",
+        "many-agents.md",
+        "commander.md",
+        "environments.md",
+        "networks.md",
+        "from-sb3.md",
+        "forks.md",
+        "losses.md",
+        "self-play.md",
+    ],
 )
 def test_each_piece_of_a_job_is_valid(page, tmp_path):
     pieces = [block for block in blocks(page, "yaml") if not block.startswith("apiVersion")]
@@ -47,7 +57,9 @@ def test_each_piece_of_a_job_is_valid(page, tmp_path):
         job_from({"training": {"env": {"id": "CartPole-v1"}, "steps": 1, "algorithm": {"ppo": {}}} | settings.value})
 
 
-@pytest.mark.parametrize(("heading", "algorithm"), [("PPO", "ppo"), ("A2C", "impala"), ("DQN", "dqn"), ("SAC", "sac")])
+@pytest.mark.parametrize(
+    ("heading", "algorithm"), [("PPO", "ppo"), ("A2C", "ppo"), ("DQN", "dqn"), ("SAC", "sac"), ("TD3", "td3")]
+)
 def test_the_defaults_compared_with_sb3s_are_our_defaults(heading, algorithm):
     section = re.search(f"(?s)\n#+ {heading}\n(.*?)\n#", (ROOT / "docs/from-sb3.md").read_text())[1]
     rows = re.findall(r"(?m)^\|[^|]+\| ([\d.]+) \| `([\w.]+)` \| (\*\*)?([\d.]+)\** \|$", section)
@@ -71,6 +83,24 @@ def test_the_commander_of_the_manual_trains(tmp_path, monkeypatch):
     assert state.to_checkpoint().state["settings"] == ['{"g": 2}']
 
 
+def test_the_loss_and_the_player_of_the_manual_train(tmp_path, monkeypatch):
+    (tmp_path / "smooth.py").write_text(blocks("losses.md", "python")[0])
+    (tmp_path / "players.py").write_text(blocks("self-play.md", "python")[0])
+    monkeypatch.syspath_prepend(tmp_path)
+    agents = {"policies": yaml.safe_load(blocks("self-play.md", "yaml")[-1])["agents"]["policies"][-1:]}
+    changes = yaml.safe_load(blocks("losses.md", "yaml")[0]) | {"env": TICTACTOE, "agents": agents}
+    assert train(walk_training(rolloutSteps=32, steps=5000, **changes)).episodes.mean_return > 0
+
+
+def test_the_a2c_of_the_manual_learns():
+    [a2c] = [
+        yaml.safe_load(block.replace("7e-4", "0.0007"))
+        for block in blocks("algorithms.md", "yaml")
+        if "epochs: 1," in block
+    ]
+    assert mean_return(walk_training(steps=16_000, **a2c)) > 20
+
+
 def test_the_network_of_the_manual_learns(tmp_path, monkeypatch):
     (tmp_path / "bearing.py").write_text(blocks("networks.md", "python")[0])
     monkeypatch.syspath_prepend(tmp_path)
@@ -90,7 +120,7 @@ def test_the_network_of_the_manual_learns(tmp_path, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("page", ["storage.md", "kubernetes.md", "learners.md", "tracking.md"])
+@pytest.mark.parametrize("page", ["storage.md", "kubernetes.md", "learners.md", "tracking.md", "simulators.md"])
 def test_each_spec_is_valid(page):
     specs = [d["spec"] for block in blocks(page, "yaml") if (d := next(yaml.safe_load_all(block))).keys() == {"spec"}]
     assert specs

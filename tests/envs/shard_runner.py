@@ -34,7 +34,7 @@ class ShardRunner:
             state = shard_state_after(state, rollouts[-1], self.config.env.max_replay_steps)
         return rollouts, state
 
-    def sample(self, group, observations, generator):
+    def sample(self, group, observations, generator, context=None):
         """A `Sampler` that picks allowed actions at random, with made-up log probabilities."""
         spaces, batch = self.env_spec.groups[group].spaces, len(observations)
         noise = generator.standard_normal((batch, spaces.action.size), np.float32)
@@ -51,6 +51,6 @@ def as_bytes(value):
     """Turns rollouts or shard states into something that is equal only if all their arrays are, bit for bit."""
     if dataclasses.is_dataclass(value):
         return as_bytes(list(vars(value).values()))
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [as_bytes(item) for item in value]
     return (value.dtype, value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value

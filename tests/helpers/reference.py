@@ -111,3 +111,15 @@ def returns_of(document, rounds=None):
 
 def mean_return(document, rounds=None):
     return statistics.fmean(returns_of(document, rounds).values())
+
+
+def state_bytes(state):
+    """Every array of a checkpoint, in a form that can be compared."""
+    return {name: array.tobytes() for name, array in state.to_checkpoint().arrays.items()}
+
+
+def save_policy(state, folder):
+    """Writes the policy file of a state into `folder`, and returns its path as text."""
+    folder.mkdir(exist_ok=True)
+    (folder / "policy.safetensors").write_bytes(encode_policy(state.policies.latest, env_config_of(state)))
+    return str(folder / "policy.safetensors")

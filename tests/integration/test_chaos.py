@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.chaos import Case, chaotic_run, defects, quiet_run
+from benchmarks.chaos import TICTACTOE, Case, chaotic_run, defects, quiet_run
 from benchmarks.user_code import Reinforce
 from tests.helpers.reference import final_policy
 from tests.helpers.system import program
@@ -17,6 +17,7 @@ pytestmark = pytest.mark.integration
     [
         (1, Case("CartPole-v1", policy_lag=0, normalize=False)),
         (2, Case("Pendulum-v1", policy_lag=1, normalize=True)),
+        (5, Case(TICTACTOE, policy_lag=1, normalize=False)),
         # test_custom_code.py kills a job with a user's network and algorithm too, and test_modes.py a DQN job.
         pytest.param(4, Case("CartPole-v1", 0, False, algorithm="custom", user_network=True), marks=pytest.mark.repeat),
         pytest.param(3, Case("CartPole-v1", policy_lag=1, normalize=True, algorithm="dqn"), marks=pytest.mark.repeat),

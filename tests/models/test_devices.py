@@ -12,6 +12,7 @@ from rollcast.models.dist_context import DistContext
 from rollcast.training.pool.inference import InferenceServer
 from rollcast.training.protocol import InferenceRequest
 from tests.helpers.algorithms import collect
+from tests.helpers.games import WINDFALL
 from tests.helpers.reference import HARBOUR, IMPALA, PRIORITIZED_DQN, SAC, TICTACTOE, train, walk_training
 from tests.models.simulated_device import DEVICE, SimulatedDevice
 
@@ -27,6 +28,12 @@ CASES = {
     "dqn": {"env": TICTACTOE, "algorithm": PRIORITIZED_DQN},
     "sac": {"env": {"factory": "tests.helpers.toy_envs:ContinuousBandit"}, "algorithm": SAC},
     "own-algorithm": {"algorithm": {"custom": {"name": "examples.own_algorithm.awr:AWR"}}},
+    "subclass": {"algorithm": {"ppo": {"name": "examples.own_loss.auxiliary:PredictivePPO", "epochs": 1}}},
+    "td3": {
+        "env": WINDFALL | {"kwargs": {"continuous": True}},
+        "algorithm": {"td3": SAC["sac"]},
+        "network": {"hidden": [16], "criticOnly": ["luck"], "layerNorm": True},
+    },
 }
 
 

@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 import torch
 
-from rollcast.algorithms.autograd.dqn import QNetwork
-from rollcast.algorithms.autograd.sac import SquashedGaussianActor
 from rollcast.envs.factory import EnvConfig
 from rollcast.envs.gymnasium_spaces import spaces_of
-from rollcast.models.networks import ActorCritic, TwinCritics
+from rollcast.models.networks import ActorCritic
 from rollcast.models.obs_batch import ObsBatch
+from rollcast.models.q_networks import QNetwork, SquashedGaussianActor, TwinCritics
 from rollcast.policies.heads import HEADS, SquashedGaussian, unscale_actions
 from rollcast.policies.policy import Policy
 from rollcast.policies.policy_file import encode_policy, load_policy
@@ -111,14 +110,13 @@ def test_a_missing_mlp_is_named(name):
         Policy(pendulum_weights(name)[0]).value(np.zeros(3))
 
 
-def test_a_policy_file_keeps_a_new_algorithms_head_and_its_options(tmp_path, monkeypatch):
+def test_a_policy_file_keeps_a_new_algorithms_head(tmp_path, monkeypatch):
     class Constant(SquashedGaussian):
-        def __init__(self, space, action):
-            super().__init__(space)
-            self.mode = lambda outputs: np.full((len(outputs), 1), action)
+        def mode(self, outputs):
+            return np.full((len(outputs), 1), 0.25)
 
     monkeypatch.setitem(HEADS, "constant", Constant)
     weights, _ = pendulum_weights()
-    spec = replace(weights.spec, algorithm="new", action_head="constant", head_options={"action": 0.25})
+    spec = replace(weights.spec, algorithm="new", action_head="constant")
     (tmp_path / "policy.safetensors").write_bytes(encode_policy(replace(weights, spec=spec), EnvConfig("Pendulum-v1")))
     assert load_policy(tmp_path).act(np.zeros(3)).tolist() == [0.25]

@@ -260,18 +260,44 @@ spec:
                             minimum: 0
                             type: number
                             default: 0.99
+                          name:
+                            maxLength: 1024
+                            pattern: ^[A-Za-z_][\w.]*:[A-Za-z_][\w.]*$
+                            type: string
+                            description: Your own subclass of the algorithm's class in `rollcast.algorithms`, as module:Class.
+                          config:
+                            type: object
+                            description: Keyword arguments for that subclass.
+                            x-kubernetes-preserve-unknown-fields: true
+                          adamEpsilon:
+                            description: What Adam adds to the root of a gradient's mean square before it divides by it.
+                            maximum: 1
+                            minimum: 1.0e-12
+                            type: number
+                            default: 1.0e-05
+                          weightDecay:
+                            description: Each gradient step shrinks the weights by the learning rate times this, as in AdamW.
+                            maximum: 1000000000
+                            minimum: 0
+                            type: number
+                            default: 0
                           initialLogStd:
                             description: The initial log standard deviation of Box actions.
                             maximum: 5
                             minimum: -20
                             type: number
                             default: 0
+                          orthogonalInit:
+                            description: Whether the MLPs start with orthogonal weights. Otherwise they start small and uniform,
+                              as torch's do.
+                            type: boolean
+                            default: true
                           learningRate:
-                            description: 'Adam''s step size: a number, or {start, end}.'
+                            description: 'Adam''s step size: a number or a schedule.'
                             default: 0.0003
                             x-kubernetes-preserve-unknown-fields: true
                           clipRange:
-                            description: 'How far the probability ratio may move from 1: a number, or {start, end}.'
+                            description: 'How far the probability ratio may move from 1: a number or a schedule.'
                             default: 0.2
                             x-kubernetes-preserve-unknown-fields: true
                           epochs:
@@ -294,7 +320,7 @@ spec:
                             type: number
                             default: 0.95
                           entropyCoefficient:
-                            description: 'The weight of the entropy bonus: a number, or {start, end}.'
+                            description: 'The weight of the entropy bonus: a number or a schedule.'
                             default: 0
                             x-kubernetes-preserve-unknown-fields: true
                           valueCoefficient:
@@ -310,6 +336,21 @@ spec:
                             default: 0.5
                             minimum: 0
                             exclusiveMinimum: true
+                          targetKl:
+                            maximum: 1000000000
+                            type: number
+                            description: An update ends early after a minibatch whose approximate KL divergence is above 1.5
+                              times this.
+                            minimum: 0
+                            exclusiveMinimum: true
+                          valueClipRange:
+                            description: 'How far the value loss lets a value move from what it was before the update: a number
+                              or a schedule.'
+                            x-kubernetes-preserve-unknown-fields: true
+                          normalizeAdvantages:
+                            description: Whether advantages are standardized within each minibatch.
+                            type: boolean
+                            default: true
                       impala:
                         description: IMPALA, with V-trace.
                         type: object
@@ -320,14 +361,40 @@ spec:
                             minimum: 0
                             type: number
                             default: 0.99
+                          name:
+                            maxLength: 1024
+                            pattern: ^[A-Za-z_][\w.]*:[A-Za-z_][\w.]*$
+                            type: string
+                            description: Your own subclass of the algorithm's class in `rollcast.algorithms`, as module:Class.
+                          config:
+                            type: object
+                            description: Keyword arguments for that subclass.
+                            x-kubernetes-preserve-unknown-fields: true
+                          adamEpsilon:
+                            description: What Adam adds to the root of a gradient's mean square before it divides by it.
+                            maximum: 1
+                            minimum: 1.0e-12
+                            type: number
+                            default: 1.0e-05
+                          weightDecay:
+                            description: Each gradient step shrinks the weights by the learning rate times this, as in AdamW.
+                            maximum: 1000000000
+                            minimum: 0
+                            type: number
+                            default: 0
                           initialLogStd:
                             description: The initial log standard deviation of Box actions.
                             maximum: 5
                             minimum: -20
                             type: number
                             default: 0
+                          orthogonalInit:
+                            description: Whether the MLPs start with orthogonal weights. Otherwise they start small and uniform,
+                              as torch's do.
+                            type: boolean
+                            default: true
                           learningRate:
-                            description: 'Adam''s step size: a number, or {start, end}.'
+                            description: 'Adam''s step size: a number or a schedule.'
                             default: 0.001
                             x-kubernetes-preserve-unknown-fields: true
                           batchShards:
@@ -351,7 +418,7 @@ spec:
                             minimum: 0
                             exclusiveMinimum: true
                           entropyCoefficient:
-                            description: 'The weight of the entropy bonus: a number, or {start, end}.'
+                            description: 'The weight of the entropy bonus: a number or a schedule.'
                             default: 0.01
                             x-kubernetes-preserve-unknown-fields: true
                           valueCoefficient:
@@ -377,10 +444,27 @@ spec:
                             minimum: 0
                             type: number
                             default: 0.99
-                          learningRate:
-                            description: 'Adam''s step size: a number, or {start, end}.'
-                            default: 0.001
+                          name:
+                            maxLength: 1024
+                            pattern: ^[A-Za-z_][\w.]*:[A-Za-z_][\w.]*$
+                            type: string
+                            description: Your own subclass of the algorithm's class in `rollcast.algorithms`, as module:Class.
+                          config:
+                            type: object
+                            description: Keyword arguments for that subclass.
                             x-kubernetes-preserve-unknown-fields: true
+                          adamEpsilon:
+                            description: What Adam adds to the root of a gradient's mean square before it divides by it.
+                            maximum: 1
+                            minimum: 1.0e-12
+                            type: number
+                            default: 1.0e-05
+                          weightDecay:
+                            description: Each gradient step shrinks the weights by the learning rate times this, as in AdamW.
+                            maximum: 1000000000
+                            minimum: 0
+                            type: number
+                            default: 0
                           batchSize:
                             description: The number of transitions in each gradient step.
                             maximum: 1048576
@@ -406,6 +490,35 @@ spec:
                             default: 0.25
                             minimum: 0
                             exclusiveMinimum: true
+                          nStep:
+                            description: The number of rewards that a target sums before it bootstraps.
+                            maximum: 1000
+                            minimum: 1
+                            type: integer
+                            default: 3
+                          hindsight:
+                            description: 'Hindsight replay. `hindsight: {}` takes every default.'
+                            type: object
+                            properties:
+                              goals:
+                                description: For each transition that is replayed with its own goal, this many are replayed
+                                  with a goal that was reached.
+                                maximum: 1000
+                                minimum: 1
+                                type: integer
+                                default: 4
+                              strategy:
+                                description: Whether that goal comes from a random later step of the episode, or from its
+                                  last step.
+                                enum:
+                                - future
+                                - final
+                                type: string
+                                default: future
+                          learningRate:
+                            description: 'Adam''s step size: a number or a schedule.'
+                            default: 0.001
+                            x-kubernetes-preserve-unknown-fields: true
                           targetUpdateSteps:
                             description: The target network is copied before the first update past each multiple of this many
                               environment steps.
@@ -454,12 +567,6 @@ spec:
                             description: 'Dueling DQN: one network gives the state''s value, and another each action''s advantage.'
                             type: boolean
                             default: false
-                          nStep:
-                            description: The number of rewards that a target sums before it bootstraps.
-                            maximum: 1000
-                            minimum: 1
-                            type: integer
-                            default: 3
                           prioritized:
                             description: 'Prioritized replay: sample transitions in proportion to their last TD error.'
                             type: boolean
@@ -471,8 +578,8 @@ spec:
                             type: number
                             default: 0.6
                           importanceExponent:
-                            description: 'Beta: how far the loss corrects for prioritized sampling, from 0 to 1. A number,
-                              or {start, end}.'
+                            description: 'Beta: how far the loss corrects for prioritized sampling, from 0 to 1. A number
+                              or a schedule.'
                             default: 0.4
                             x-kubernetes-preserve-unknown-fields: true
                           maxGradNorm:
@@ -492,10 +599,27 @@ spec:
                             minimum: 0
                             type: number
                             default: 0.99
-                          learningRate:
-                            description: 'Adam''s step size: a number, or {start, end}.'
-                            default: 0.0003
+                          name:
+                            maxLength: 1024
+                            pattern: ^[A-Za-z_][\w.]*:[A-Za-z_][\w.]*$
+                            type: string
+                            description: Your own subclass of the algorithm's class in `rollcast.algorithms`, as module:Class.
+                          config:
+                            type: object
+                            description: Keyword arguments for that subclass.
                             x-kubernetes-preserve-unknown-fields: true
+                          adamEpsilon:
+                            description: What Adam adds to the root of a gradient's mean square before it divides by it.
+                            maximum: 1
+                            minimum: 1.0e-12
+                            type: number
+                            default: 1.0e-05
+                          weightDecay:
+                            description: Each gradient step shrinks the weights by the learning rate times this, as in AdamW.
+                            maximum: 1000000000
+                            minimum: 0
+                            type: number
+                            default: 0
                           batchSize:
                             description: The number of transitions in each gradient step.
                             maximum: 1048576
@@ -522,13 +646,176 @@ spec:
                             default: 1
                             minimum: 0
                             exclusiveMinimum: true
+                          nStep:
+                            description: The number of rewards that a target sums before it bootstraps.
+                            maximum: 1000
+                            minimum: 1
+                            type: integer
+                            default: 1
+                          hindsight:
+                            description: 'Hindsight replay. `hindsight: {}` takes every default.'
+                            type: object
+                            properties:
+                              goals:
+                                description: For each transition that is replayed with its own goal, this many are replayed
+                                  with a goal that was reached.
+                                maximum: 1000
+                                minimum: 1
+                                type: integer
+                                default: 4
+                              strategy:
+                                description: Whether that goal comes from a random later step of the episode, or from its
+                                  last step.
+                                enum:
+                                - future
+                                - final
+                                type: string
+                                default: future
+                          learningRate:
+                            description: 'Adam''s step size: a number or a schedule.'
+                            default: 0.0003
+                            x-kubernetes-preserve-unknown-fields: true
                           tau:
-                            description: How far the target critics move toward the critics at each gradient step.
+                            description: How far the target networks move toward the online ones each time that they are updated.
                             maximum: 1
                             type: number
                             default: 0.005
                             minimum: 0
                             exclusiveMinimum: true
+                          criticLearningRate:
+                            description: The step size of the critics, and of any layers that they share. By default it is
+                              `learningRate`.
+                            x-kubernetes-preserve-unknown-fields: true
+                          entropyCoefficient:
+                            description: 'A fixed weight of the entropy bonus: a number or a schedule. By default the weight
+                              is learned.'
+                            x-kubernetes-preserve-unknown-fields: true
+                          targetEntropy:
+                            maximum: 1000000000
+                            minimum: -1000000000
+                            type: number
+                            description: The entropy at which a learned weight aims. By default it is -1 for each dimension
+                              of the action.
+                      td3:
+                        description: Twin delayed DDPG.
+                        type: object
+                        properties:
+                          gamma:
+                            description: The discount factor.
+                            maximum: 1
+                            minimum: 0
+                            type: number
+                            default: 0.99
+                          name:
+                            maxLength: 1024
+                            pattern: ^[A-Za-z_][\w.]*:[A-Za-z_][\w.]*$
+                            type: string
+                            description: Your own subclass of the algorithm's class in `rollcast.algorithms`, as module:Class.
+                          config:
+                            type: object
+                            description: Keyword arguments for that subclass.
+                            x-kubernetes-preserve-unknown-fields: true
+                          adamEpsilon:
+                            description: What Adam adds to the root of a gradient's mean square before it divides by it.
+                            maximum: 1
+                            minimum: 1.0e-12
+                            type: number
+                            default: 1.0e-05
+                          weightDecay:
+                            description: Each gradient step shrinks the weights by the learning rate times this, as in AdamW.
+                            maximum: 1000000000
+                            minimum: 0
+                            type: number
+                            default: 0
+                          batchSize:
+                            description: The number of transitions in each gradient step.
+                            maximum: 1048576
+                            minimum: 1
+                            type: integer
+                            default: 256
+                          bufferSize:
+                            description: The number of transitions that the replay buffer holds, for each policy.
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                            default: 1000000
+                          learningStarts:
+                            description: The environment steps before the first gradient step. Rollouts that start before
+                              then act at random.
+                            maximum: 2147483647
+                            minimum: 0
+                            type: integer
+                            default: 1000
+                          updatesPerStep:
+                            description: The number of gradient steps for each environment step.
+                            maximum: 1024
+                            type: number
+                            default: 1
+                            minimum: 0
+                            exclusiveMinimum: true
+                          nStep:
+                            description: The number of rewards that a target sums before it bootstraps.
+                            maximum: 1000
+                            minimum: 1
+                            type: integer
+                            default: 1
+                          hindsight:
+                            description: 'Hindsight replay. `hindsight: {}` takes every default.'
+                            type: object
+                            properties:
+                              goals:
+                                description: For each transition that is replayed with its own goal, this many are replayed
+                                  with a goal that was reached.
+                                maximum: 1000
+                                minimum: 1
+                                type: integer
+                                default: 4
+                              strategy:
+                                description: Whether that goal comes from a random later step of the episode, or from its
+                                  last step.
+                                enum:
+                                - future
+                                - final
+                                type: string
+                                default: future
+                          learningRate:
+                            description: 'Adam''s step size: a number or a schedule.'
+                            default: 0.0003
+                            x-kubernetes-preserve-unknown-fields: true
+                          tau:
+                            description: How far the target networks move toward the online ones each time that they are updated.
+                            maximum: 1
+                            type: number
+                            default: 0.005
+                            minimum: 0
+                            exclusiveMinimum: true
+                          criticLearningRate:
+                            description: The step size of the critics, and of any layers that they share. By default it is
+                              `learningRate`.
+                            x-kubernetes-preserve-unknown-fields: true
+                          policyDelay:
+                            description: The actor and the target networks are updated once in this many gradient steps.
+                            maximum: 1000
+                            minimum: 1
+                            type: integer
+                            default: 2
+                          explorationNoise:
+                            description: 'The standard deviation of the noise on the actors'' actions, where the bounds are
+                              -1 and 1: a number or a schedule.'
+                            default: 0.1
+                            x-kubernetes-preserve-unknown-fields: true
+                          targetNoise:
+                            description: The standard deviation of the noise on the next action in a target.
+                            maximum: 1000000000
+                            minimum: 0
+                            type: number
+                            default: 0.2
+                          targetNoiseClip:
+                            description: That noise is clipped to this size.
+                            maximum: 1000000000
+                            minimum: 0
+                            type: number
+                            default: 0.5
                       custom:
                         description: Your own algorithm.
                         required:
@@ -536,17 +823,12 @@ spec:
                         type: object
                         properties:
                           gamma:
-                            description: The discount factor that `Batch.advantages` and `normalize.rewards` use.
+                            description: The discount factor that `Batch.advantages`, the replay buffer's returns and `normalize.rewards`
+                              use.
                             maximum: 1
                             minimum: 0
                             type: number
                             default: 0.99
-                          initialLogStd:
-                            description: The initial log standard deviation of Box actions.
-                            maximum: 5
-                            minimum: -20
-                            type: number
-                            default: 0
                           name:
                             description: module:Class, a subclass of `rollcast.CustomAlgorithm`.
                             maxLength: 1024
@@ -556,10 +838,113 @@ spec:
                             description: Keyword arguments for the class.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
+                          head:
+                            description: How actors turn the network's outputs into actions. It also decides which network
+                              the class is given.
+                            enum:
+                            - stochastic
+                            - epsilonGreedy
+                            - squashedGaussian
+                            - deterministic
+                            type: string
+                            default: stochastic
+                          initialLogStd:
+                            description: For the `stochastic` head, the initial log standard deviation of Box actions.
+                            maximum: 5
+                            minimum: -20
+                            type: number
+                            default: 0
+                          exploration:
+                            description: For the other heads, the schedule of epsilon. `epsilonGreedy` has DQN's by default.
+                            type: object
+                            properties:
+                              start:
+                                description: Epsilon at the first step.
+                                maximum: 1
+                                minimum: 0
+                                type: number
+                                default: 1
+                              end:
+                                description: Epsilon once `fraction` of the steps are done.
+                                maximum: 1
+                                minimum: 0
+                                type: number
+                                default: 0.05
+                              fraction:
+                                description: The share of the job's steps over which epsilon falls.
+                                maximum: 1
+                                minimum: 0
+                                type: number
+                                default: 0.1
+                              perShard:
+                                description: 'Ape-X: instead of that schedule, shard i of n always has 0.4^(1 + 7i/(n-1)),
+                                  or 0.4 if n is 1.'
+                                type: boolean
+                                default: false
+                          explorationNoise:
+                            description: For the `deterministic` head, the standard deviation of the noise on actions whose
+                              bounds are -1 and 1.
+                            default: 0.1
+                            x-kubernetes-preserve-unknown-fields: true
+                          replay:
+                            description: With this field, `learn` gets one batch from a replay buffer for each gradient step.
+                            type: object
+                            properties:
+                              batchSize:
+                                description: The number of transitions in each gradient step.
+                                maximum: 1048576
+                                minimum: 1
+                                type: integer
+                                default: 256
+                              bufferSize:
+                                description: The number of transitions that the replay buffer holds, for each policy.
+                                maximum: 2147483647
+                                minimum: 1
+                                type: integer
+                                default: 1000000
+                              learningStarts:
+                                description: The environment steps before the first gradient step. Rollouts that start before
+                                  then act at random.
+                                maximum: 2147483647
+                                minimum: 0
+                                type: integer
+                                default: 1000
+                              updatesPerStep:
+                                description: The number of gradient steps for each environment step.
+                                maximum: 1024
+                                type: number
+                                default: 1
+                                minimum: 0
+                                exclusiveMinimum: true
+                              nStep:
+                                description: The number of rewards that a target sums before it bootstraps.
+                                maximum: 1000
+                                minimum: 1
+                                type: integer
+                                default: 1
+                              hindsight:
+                                description: 'Hindsight replay. `hindsight: {}` takes every default.'
+                                type: object
+                                properties:
+                                  goals:
+                                    description: For each transition that is replayed with its own goal, this many are replayed
+                                      with a goal that was reached.
+                                    maximum: 1000
+                                    minimum: 1
+                                    type: integer
+                                    default: 4
+                                  strategy:
+                                    description: Whether that goal comes from a random later step of the episode, or from
+                                      its last step.
+                                    enum:
+                                    - future
+                                    - final
+                                    type: string
+                                    default: future
                     x-kubernetes-validations:
                     - rule: '(has(self.ppo) ? 1 : 0) + (has(self.impala) ? 1 : 0) + (has(self.dqn) ? 1 : 0) + (has(self.sac)
-                        ? 1 : 0) + (has(self.custom) ? 1 : 0) == 1'
-                      message: needs exactly one of ppo, impala, dqn, sac, custom
+                        ? 1 : 0) + (has(self.td3) ? 1 : 0) + (has(self.custom) ? 1 : 0) == 1'
+                      message: needs exactly one of ppo, impala, dqn, sac, td3, custom
                   network:
                     description: The architecture of the policy and the critic.
                     type: object
@@ -570,7 +955,7 @@ spec:
                       activation: tanh
                     properties:
                       hidden:
-                        description: The width of each hidden layer of the policy's MLP, and of the critic's.
+                        description: The width of each hidden layer of the policy's MLP, and by default of the critic's.
                         maxItems: 32
                         type: array
                         default:
@@ -580,13 +965,37 @@ spec:
                           maximum: 16384
                           minimum: 1
                           type: integer
+                      criticHidden:
+                        maxItems: 32
+                        type: array
+                        description: The width of each hidden layer of the critic's MLP.
+                        items:
+                          maximum: 16384
+                          minimum: 1
+                          type: integer
                       activation:
                         description: The activation function between the MLPs' layers.
                         enum:
                         - tanh
                         - relu
+                        - elu
+                        - silu
                         type: string
                         default: tanh
+                      layerNorm:
+                        description: Whether each hidden layer of the MLPs has layer normalization before its activation.
+                        type: boolean
+                        default: false
+                      criticOnly:
+                        maxItems: 256
+                        minItems: 1
+                        type: array
+                        description: Keys of a Dict observation that the critic sees and the policy does not. The trained
+                          policy acts without them.
+                        items:
+                          maxLength: 32768
+                          type: string
+                          pattern: ^[^\x00]*$
                       convolutions:
                         maxItems: 32
                         type: array
@@ -660,7 +1069,7 @@ spec:
                         minimum: 1
                         type: integer
                         description: The hidden size of an LSTM, whose recurrent state lasts for an episode. It is for PPO
-                          with one agent.
+                          and IMPALA.
                     x-kubernetes-validations:
                     - rule: '!(has(self.custom) && has(self.convolutions))'
                       message: does not go with custom
@@ -763,7 +1172,7 @@ spec:
                     - rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
                       message: has min above max
                   agents:
-                    description: Which agents of a multi-agent environment share a policy.
+                    description: Which agents of a multi-agent environment share a policy, and how those learn.
                     type: object
                     default:
                       policies: []
@@ -798,11 +1207,80 @@ spec:
                                 maxLength: 253
                                 type: string
                                 pattern: ^[^\x00]*$
+                            initialPolicy:
+                              maxLength: 32768
+                              minLength: 1
+                              type: string
+                              description: A run folder, policy file or checkpoint from which this policy starts, in place
+                                of the job's `initialPolicy`. It takes the weights that its first agent had there.
+                              pattern: ^[^\x00]*$
+                            frozen:
+                              description: If true, the policy acts but does not learn.
+                              type: boolean
+                              default: false
+                            scripted:
+                              maxLength: 1024
+                              pattern: ^(random|[A-Za-z_][\w.]*:[A-Za-z_][\w.]*)$
+                              type: string
+                              description: Your own class that chooses the actions, as module:Class, or `random`. The policy
+                                then has no network.
+                            kwargs:
+                              type: object
+                              description: Keyword arguments for the `scripted` class.
+                              x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-validations:
+                          - rule: '!(has(self.scripted) && has(self.initialPolicy))'
+                            message: does not go with scripted
+                            fieldPath: .initialPolicy
+                          - rule: '!has(self.kwargs) || (has(self.scripted) && self.scripted != ''random'')'
+                            message: needs a scripted class
+                            fieldPath: .kwargs
                       share:
                         description: If true, agents that `policies` does not name share a policy when their spaces are equal.
                           If false, each has its own.
                         type: boolean
                         default: true
+                      critic:
+                        description: With `state`, each critic gets the environment's `state()` beside its agent's observation.
+                          With PPO, that is MAPPO.
+                        enum:
+                        - observation
+                        - state
+                        type: string
+                        default: observation
+                      league:
+                        description: 'Self-play against earlier versions. `league: {}` takes every default.'
+                        type: object
+                        properties:
+                          everySteps:
+                            description: A snapshot is taken of the first policy version at or after each multiple of this
+                              many steps.
+                            maximum: 9007199254740992
+                            minimum: 1
+                            type: integer
+                            default: 50000
+                          size:
+                            description: The most snapshots that are kept. They stay spread over the whole run, and include
+                              its first and its newest.
+                            maximum: 64
+                            minimum: 2
+                            type: integer
+                            default: 16
+                          sampling:
+                            description: How a snapshot is drawn for an episode. `prioritized` prefers those that the policy
+                              has lately lost to.
+                            enum:
+                            - uniform
+                            - prioritized
+                            type: string
+                            default: prioritized
+                          selfPlay:
+                            description: The share of episodes in which the current version plays every seat, and all are
+                              learned from.
+                            maximum: 1
+                            minimum: 0
+                            type: number
+                            default: 0.2
                   commander:
                     description: The commander, a plug-in that decides what is collected and when the learner learns.
                     type: object
@@ -915,6 +1393,18 @@ spec:
                           deterministic.
                         type: boolean
                         default: false
+                      opponents:
+                        maxItems: 16
+                        minItems: 1
+                        type: array
+                        description: In a game, the policy plays `episodes` episodes against each of these, in each seat in
+                          turn, and only its own return counts. Each is `random`, `past` for earlier versions, module:Class,
+                          or the path or URL of a policy.
+                        items:
+                          maxLength: 32768
+                          minLength: 1
+                          type: string
+                          pattern: ^[^\x00]*$
                     x-kubernetes-validations:
                     - rule: has(self.everySteps) || has(self.everySeconds)
                       message: needs everySteps, or in async mode everySeconds
@@ -988,13 +1478,16 @@ spec:
                     type: string
                     default: auto
                 x-kubernetes-validations:
-                - rule: '!has(self.network.lstm) || has(self.algorithm.ppo)'
-                  message: is for ppo
+                - rule: '!has(self.network.lstm) || has(self.algorithm.ppo) || has(self.algorithm.impala)'
+                  message: is for ppo, impala
                   fieldPath: .network.lstm
+                - rule: '!has(self.algorithm.dqn) || (!has(self.network.criticOnly) && self.agents.critic != ''state'')'
+                  message: 'acts with its Q network, so it does not go with network.criticOnly or agents.critic: state'
+                  fieldPath: .algorithm.dqn
                 - rule: self.shards * self.envsPerShard * self.rolloutSteps <= 67108864
                   message: shards x envsPerShard x rolloutSteps is above 67,108,864
                 - rule: self.mode == 'sync' || !has(self.algorithm.ppo)
-                  message: async is for impala, dqn, sac, custom
+                  message: async is for impala, dqn, sac, td3, custom
                   fieldPath: .mode
                 - rule: self.mode == 'sync' || self.policyLag == 0
                   message: is for sync mode

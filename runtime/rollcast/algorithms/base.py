@@ -19,7 +19,8 @@ from rollcast.envs.trajectory import Trajectory
 from rollcast.errors import UnfixableError
 from rollcast.interfaces import Metrics, State, UpdateContext
 from rollcast.models.dist_context import SINGLE_LEARNER, DistContext
-from rollcast.spec.algorithms import AlgorithmSettings
+from rollcast.policies.heads import HEADS, unscale_actions
+from rollcast.spec.algorithm_bases import AlgorithmSettings, BuiltInSettings
 from rollcast.spec.training import Training
 
 
@@ -55,6 +56,8 @@ class BaseAlgorithm(ABC):
     def __init__(self, config: AlgorithmConfig) -> None:
         self.config, self.spaces, self.dist = config, config.group.spaces, config.dist
         self.settings = config.training.algorithm.settings
+        _check_action_space(config)
+        self._squashed = HEADS[self.settings.action_head](self.spaces.action).squashed
         self.normalizer = Normalizer(config.training, self.spaces, config.columns)
         self.not_reproducible: str | None = None
 
@@ -72,6 +75,23 @@ class BaseAlgorithm(ABC):
     @abstractmethod
     def obs_batch(self, packed: Array) -> Any:
         """Normalizes packed observations `[B, ...]`. The result is a `CoreObsBatch` or an `ObsBatch`."""
+
+    def action_batch(self, actions: Array) -> Any:
+        """Like `tensor`. A head that squashes its actions gets them back between -1 and 1."""
+        return self.tensor(unscale_actions(self.spaces.action, actions) if self._squashed else actions)
+
+    def adam_settings(self, *, decay: bool) -> tuple[float, float]:
+        """Returns Adam's epsilon, and the weight decay if the weights should `decay`."""
+        assert isinstance(self.settings, BuiltInSettings)
+        return self.settings.adam_epsilon, self.settings.weight_decay * decay
+
+    def needed_metric(self, metrics: Mapping[str, Any], name: str, purpose: str) -> Any:
+        """Returns one of a gradient step's metrics, which a subclass's loss may have left out."""
+        if name not in metrics:
+            raise UnfixableError(
+                f"the loss of {self.settings.user_class} should return the metric {name}, for {purpose}"
+            )
+        return metrics[name]
 
     @property
     def replay_size(self) -> int:
@@ -119,6 +139,19 @@ class BaseAlgorithm(ABC):
 
     @abstractmethod
     def _weights_are_finite(self) -> bool: ...
+
+
+def _check_action_space(config: AlgorithmConfig) -> None:
+    algorithm, group, space = config.training.algorithm, config.group, config.group.spaces.action
+    head = algorithm.settings.action_head
+    name = f"the head {algorithm.custom.head}" if algorithm.custom else algorithm.name
+    if head == "epsilon_greedy" and not space.discrete:
+        raise UnfixableError(f"{name} needs Discrete actions; {group.name} has {space}. Try sac or ppo")
+    if head == "epsilon_greedy" and group.spaces.critic:
+        raise UnfixableError(f"{name} acts with its Q network, so there is no critic that could see more")
+    if HEADS[head](space).squashed and not space.bounded:
+        found = "an infinite bound" if space.kind == "Box" else space
+        raise UnfixableError(f"{name} needs Box actions with finite bounds; {group.name} has {found}. Try ppo")
 
 
 def saved_array(state: State, name: str, shape: tuple[int, ...]) -> Array:

@@ -14,6 +14,7 @@ from rollcast.envs.spaces import Array
 from rollcast.envs.trajectory import Trajectory
 from rollcast.interfaces import Arrays
 from rollcast.policies.heads import HALF_LOG_TWO_PI, logit_columns
+from rollcast.spec.algorithm_bases import OnPolicySettings
 
 # Values are computed for this many rows at a time, so that the hidden layers stay in the CPU's cache.
 _VALUE_ROWS = 1024
@@ -64,17 +65,20 @@ class _Gaussians:
 class CoreOnPolicyAlgorithm(OnPolicyAlgorithm, CoreAlgorithm):
     """A subclass calls `evaluate` and `backward`, and then steps `optimizer`."""
 
+    settings: OnPolicySettings
+
     def __init__(self, config: AlgorithmConfig) -> None:
         super().__init__(config)
-        space, inputs = self.spaces.action, self.spaces.observation.size
-        self.policy, self.critic = self.mlp(inputs, space.size, 0.01), self.mlp(inputs, 1, 1.0)
+        space, orthogonal = self.spaces.action, self.settings.orthogonal_init
+        self.policy = self.policy_mlp(space.size, 0.01 if orthogonal else None)
+        self.critic = self.critic_mlp(1.0 if orthogonal else None)
         self.log_std = CoreVector(space.continuous, self.settings.initial_log_std) if space.continuous else None
         self.networks = [CoreNetworks({"log_std": self.log_std, "policy": self.policy, "critic": self.critic})]
         self.optimizer = self.adam(self.networks[0])
 
     def observations_and_values(self, packed: Array, trajectory: Trajectory) -> tuple[CoreObsBatch, Array]:
         observations = self.obs_batch(packed)
-        parts = np.split(observations.rows, range(_VALUE_ROWS, len(packed), _VALUE_ROWS))
+        parts = np.split(observations.for_critic, range(_VALUE_ROWS, len(packed), _VALUE_ROWS))
         return observations, np.concatenate([self.critic.infer(rows) for rows in parts]).ravel()
 
     def log_stds(self) -> Array | None:
@@ -83,7 +87,7 @@ class CoreOnPolicyAlgorithm(OnPolicyAlgorithm, CoreAlgorithm):
     def evaluate(self, observations: CoreObsBatch, actions: Array) -> tuple[Array, float, Array]:
         """Returns the log probability `[B]` of each action, the mean entropy, and the critic's values `[B]`."""
         space = self.spaces.action
-        outputs, values = forward((self.policy, observations.rows), (self.critic, observations.rows))
+        outputs, values = forward((self.policy, observations.rows), (self.critic, observations.for_critic))
         if self.log_std is None:
             self._choices = _Choices(observations.masked(outputs), actions, space.counts)
             return self._choices.log_probs, self._choices.entropy, values.ravel()

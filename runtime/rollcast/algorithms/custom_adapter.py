@@ -1,25 +1,30 @@
 """Runs a user's `CustomAlgorithm` as one of ours. A mistake in it ends the job with its cause."""
 
 import copy
-import traceback
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
-from rollcast.algorithms.autograd.base import TorchOnPolicyAlgorithm
+from rollcast.algorithms.autograd.base import TorchAlgorithm
 from rollcast.algorithms.base import AlgorithmConfig
 from rollcast.algorithms.custom import Batch, CustomAlgorithm
-from rollcast.algorithms.on_policy import OnPolicyBatch
+from rollcast.algorithms.off_policy import ReplayAlgorithm, ReplayBatch
+from rollcast.algorithms.on_policy import OnPolicyAlgorithm, OnPolicyBatch
 from rollcast.algorithms.returns import gae
-from rollcast.algorithms.trajectories import next_observations, non_empty
+from rollcast.algorithms.trajectories import next_observations, non_empty, step_details
+from rollcast.algorithms.user_code import explained_errors, find_subclass, package_of
 from rollcast.envs.seeds import Purpose
+from rollcast.envs.spaces import Array
 from rollcast.envs.trajectory import Trajectory
-from rollcast.errors import UnfixableError, is_machine_failure
-from rollcast.imports import find_callable
 from rollcast.interfaces import Arrays, Metrics, State, UpdateContext
-from rollcast.models.attributes import UnsavableError, load_attributes, save_attributes
+from rollcast.models.attributes import load_attributes, save_attributes
+from rollcast.models.devices import to_numpy
+from rollcast.models.networks import ActorCritic, PolicyNetwork
+from rollcast.models.obs_batch import ObsBatch
+from rollcast.models.q_networks import ActorTwinCritics, QNetwork
 from rollcast.policies.weights import add_prefix, strip_prefix
 from rollcast.spec.algorithms import CustomSettings
 
@@ -27,23 +32,20 @@ from rollcast.spec.algorithms import CustomSettings
 _CLASS, _GRADIENTS = "__class__", "__gradients__"
 
 
-class CustomAdapter(TorchOnPolicyAlgorithm):
-    """Gives the user's instance its batches, seeds the global generators for it, and saves its attributes."""
+def make_adapter(config: AlgorithmConfig) -> "CustomAdapter":
+    """Returns the adapter that gives the user's class the batches that the job asks for."""
+    return (ReplayAdapter if config.training.algorithm.settings.replay_settings else RolloutAdapter)(config)
+
+
+class CustomAdapter(TorchAlgorithm):
+    """Makes the user's instance and its network, seeds the global generators for it, and saves its attributes."""
 
     settings: CustomSettings
 
     def __init__(self, config: AlgorithmConfig) -> None:
         super().__init__(config)
+        self.networks = self._make_network().to(self.dist.device)
         self.instance = self._make_instance()
-
-    def train(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:
-        if not (trajectories := non_empty(trajectories)):
-            return {}
-        batch = self._user_batch(self.make_batch(trajectories), context.progress)
-        self._seed_global_generators(1, context.update)
-        with self._explain_errors("failed in learn"):
-            metrics: Mapping[Any, Any] = self.instance.learn(batch) or {}
-            return {str(name): float(v.detach() if isinstance(v, Tensor) else v) for name, v in metrics.items()}
 
     def load_weights(self, weights: Arrays, steps: int) -> None:
         super().load_weights(weights, steps)
@@ -55,24 +57,34 @@ class CustomAdapter(TorchOnPolicyAlgorithm):
             _CLASS: type(self.instance),
             _GRADIENTS: [(one.grad, one.requires_grad) for one in self._leaves()],
         }
-        with self._explain_errors("cannot be saved"):
-            own = save_attributes(attributes, self._package, algorithm=True, known=[self.instance, self.networks])
+        with explained_errors(self.settings.name, "cannot be saved"):
+            known = [self.instance, self.networks]
+            own = save_attributes(attributes, package_of(self.instance), algorithm=True, known=known)
         return State(arrays=super().state_dict().arrays | add_prefix("custom.", own))
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         attributes, own = vars(self.instance) | {_CLASS: type(self.instance)}, strip_prefix("custom.", state.arrays)
-        with self._explain_errors("cannot be restored"):
-            unrestored = load_attributes(attributes, own, self._package, algorithm=True, device=self.dist.device)
+        with explained_errors(self.settings.name, "cannot be restored"):
+            package = package_of(self.instance)
+            unrestored = load_attributes(attributes, own, package, algorithm=True, device=self.dist.device)
             gradients: Any = attributes.pop(_GRADIENTS, [])
             vars(self.instance).update({name: value for name, value in attributes.items() if name != _CLASS})
             for leaf, (gradient, learns) in zip(self._leaves(), gradients, strict=False):
                 leaf.requires_grad_(learns).grad = None if gradient is None else gradient.to(leaf.device)
         self.note_unrestored(f"the algorithm {self.settings.name}", unrestored)
 
-    @property
-    def _package(self) -> str:
-        return type(self.instance).__module__.partition(".")[0]
+    def _learn(self, batch: Batch) -> Metrics:
+        with explained_errors(self.settings.name, "failed in learn"):
+            metrics: Mapping[Any, Any] = self.instance.learn(batch) or {}
+            return {str(name): float(v.detach() if isinstance(v, Tensor) else v) for name, v in metrics.items()}
+
+    def _detail_fields(self, details: Arrays) -> dict[str, Any]:
+        """From the `step_details` of B transitions, returns the fields of a `Batch` that hold them."""
+        envs, agents = np.divmod(details["columns"], len(self.config.group.agents))
+        fields = {"envs": envs, "agents": agents} | {name: details[name] for name in ("log_probs", "episodes", "times")}
+        truncated = self.tensor(details["truncated"]).bool()
+        return {name: self.tensor(array) for name, array in fields.items()} | {"truncated": truncated}
 
     def _leaves(self) -> list[Tensor]:
         """Returns the tensors in which gradients can add up from one update to the next."""
@@ -81,16 +93,48 @@ class CustomAdapter(TorchOnPolicyAlgorithm):
         found += [owner for owner in owners if isinstance(owner, Tensor) and owner.is_leaf and owner.requires_grad]
         return list({id(leaf): leaf for leaf in found}.values())
 
-    def _make_instance(self) -> CustomAlgorithm:
+    def _make_network(self) -> PolicyNetwork:
+        spaces, network, head = self.spaces, self.config.training.network, self.settings.head
+        if head == "stochastic":
+            return ActorCritic(spaces, network, self.settings.initial_log_std, self.init_generator)
+        if head == "epsilonGreedy":
+            return QNetwork(spaces, network, False, self.init_generator)
+        return ActorTwinCritics(spaces, network, self.init_generator, gaussian=head == "squashedGaussian")
+
+    def _make_instance(self) -> CustomAlgorithm[Any]:
         self._seed_global_generators(0, 0)
-        with self._explain_errors("could not be made"):
-            cls = find_callable(self.settings.name)
-            if not (isinstance(cls, type) and issubclass(cls, CustomAlgorithm)):
-                raise UnsavableError("it should be a subclass of rollcast.CustomAlgorithm")
-            return cls(self.networks, **copy.deepcopy(self.settings.config))
+        with explained_errors(self.settings.name, "could not be made"):
+            base: Any = CustomAlgorithm
+            cls = find_subclass(self.settings.name, base, "rollcast.CustomAlgorithm")
+            instance: CustomAlgorithm[Any] = cls(self.networks, **copy.deepcopy(self.settings.config))
+            return instance
+
+    def _seed_global_generators(self, *counters: int) -> None:
+        self.seed_global_generators(int(self.rng(Purpose.GLOBAL_GENERATORS, *counters).integers(2**32)))
+
+
+class RolloutAdapter(OnPolicyAlgorithm, CustomAdapter):
+    """Calls `learn` once in each update, with the transitions that have just been collected."""
+
+    settings: CustomSettings
+
+    def train(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:
+        if not (trajectories := non_empty(trajectories)):
+            return {}
+        batch = self._user_batch(self.make_batch(trajectories), context.progress)
+        self._seed_global_generators(1, context.update)
+        return self._learn(batch)
+
+    def observations_and_values(self, packed: Array, trajectory: Trajectory) -> tuple[ObsBatch, Array]:
+        observations = self.obs_batch(packed)
+        if not isinstance(self.networks, ActorCritic):
+            return observations, np.zeros(len(packed))
+        with torch.no_grad():
+            return observations, to_numpy(self.networks.values(observations))
 
     def _user_batch(self, batch: OnPolicyBatch, progress: float) -> Batch:
         trajectory, valid, tensor = batch.trajectory, batch.trajectory.valid, self.dist.tensor
+        terminated = (trajectory.done & ~trajectory.truncated)[valid]
 
         def advantages(lambda_: float) -> tuple[Tensor, Tensor]:
             estimates = gae(trajectory, batch.values, batch.final_values, self.settings.gamma, lambda_)
@@ -98,29 +142,44 @@ class CustomAdapter(TorchOnPolicyAlgorithm):
 
         return Batch(
             observations=batch.observations,
-            actions=tensor(trajectory.actions[valid]),
-            log_probs=tensor(trajectory.log_probs[valid]),
+            actions=self.action_batch(trajectory.actions[valid]),
             rewards=tensor(trajectory.rewards[valid]),
             next_observations=self.obs_batch(next_observations(trajectory)[valid]),
-            terminated=tensor((trajectory.done & ~trajectory.truncated)[valid]).bool(),
-            truncated=tensor(trajectory.truncated[valid]).bool(),
+            terminated=tensor(terminated).bool(),
+            discounts=tensor(np.where(terminated, 0.0, self.settings.gamma)),
             progress=progress,
-            advantages=advantages,
+            advantages=advantages if isinstance(self.networks, ActorCritic) else _no_advantages,
+            **self._detail_fields({name: array[valid] for name, array in step_details(trajectory).items()}),
         )
 
-    def _seed_global_generators(self, *counters: int) -> None:
-        self.seed_global_generators(int(self.rng(Purpose.GLOBAL_GENERATORS, *counters).integers(2**32)))
 
-    @contextmanager
-    def _explain_errors(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except UnfixableError:
-            raise
-        except (UnsavableError, ImportError) as error:
-            raise UnfixableError(f"the algorithm {self.settings.name} {what}: {error}") from None
-        except (Exception, SystemExit) as error:
-            if is_machine_failure(error):
-                raise
-            cause = traceback.format_exc().strip()
-            raise UnfixableError(f"the algorithm {self.settings.name} {what}:\n{cause}") from None
+class ReplayAdapter(ReplayAlgorithm, CustomAdapter):
+    """Calls `learn` once for each gradient step, with a batch from the replay buffer."""
+
+    settings: CustomSettings
+
+    def train(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:
+        self._seed_global_generators(1, context.update)
+        batches = self.replay_batches(trajectories, context, self.rng(Purpose.REPLAY, context.update))
+        steps = [self._learn(self._user_batch(batch, context.progress)) for batch in batches]
+        return {"gradientSteps": self.gradient_steps} | self.mean_metrics(steps, [1] * len(steps))
+
+    def _user_batch(self, batch: ReplayBatch, progress: float) -> Batch:
+        return Batch(
+            observations=batch.observations,
+            actions=batch.actions,
+            rewards=batch.returns,
+            next_observations=batch.next_observations,
+            terminated=batch.discounts == 0,
+            discounts=batch.discounts,
+            progress=progress,
+            advantages=_no_advantages,
+            **self._detail_fields(self.replay.details(batch.slots)),
+        )
+
+    def _to_numpy(self, scalars: list[Any]) -> Array:
+        return np.array(scalars, float)
+
+
+def _no_advantages(lambda_: float) -> NoReturn:
+    raise TypeError("Batch.advantages needs the head stochastic, and no replay buffer")

@@ -13,9 +13,9 @@ from rollcast.core.mlp import backward, forward
 from rollcast.core.networks import CoreNetworks
 from rollcast.envs.spaces import Array
 from rollcast.envs.trajectory import Trajectory
-from rollcast.errors import UnfixableError
 from rollcast.interfaces import Arrays, Metrics, UpdateContext
-from rollcast.spec.algorithms import DQNSettings, value_at
+from rollcast.spec.algorithms import DQNSettings
+from rollcast.spec.schedules import value_at
 
 
 class BaseDQN(OffPolicyAlgorithm):
@@ -24,11 +24,9 @@ class BaseDQN(OffPolicyAlgorithm):
     settings: DQNSettings
 
     def __init__(self, config: AlgorithmConfig) -> None:
-        group, settings = config.group, config.training.algorithm.settings
-        if not group.spaces.action.discrete:
-            raise UnfixableError(f"dqn needs Discrete actions; {group.name} has {group.spaces.action}. Try sac or ppo")
+        settings = config.training.algorithm.settings
         assert isinstance(settings, DQNSettings)
-        super().__init__(config, n_step=settings.n_step, prioritized=settings.prioritized)
+        super().__init__(config, prioritized=settings.prioritized)
 
     def train(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:
         every = self.settings.target_update_steps
@@ -57,9 +55,8 @@ class CoreDQN(BaseDQN, CoreAlgorithm):
 
     def __init__(self, config: AlgorithmConfig) -> None:
         super().__init__(config)
-        inputs = self.spaces.observation.size
-        policy = self.mlp(inputs, self.spaces.action.size)
-        self.online = CoreNetworks({"policy": policy, "critic": self.mlp(inputs, 1) if self.settings.dueling else None})
+        policy = self.policy_mlp(self.spaces.action.size)
+        self.online = CoreNetworks({"policy": policy, "critic": self.critic_mlp() if self.settings.dueling else None})
         self.networks, self.target, self.optimizer = [self.online], self.online.copy(), self.adam(self.online)
 
     def update_target(self) -> None:

@@ -15,7 +15,8 @@ from rollcast.core.functions import exp
 from rollcast.envs.spaces import Array
 from rollcast.envs.trajectory import Trajectory
 from rollcast.interfaces import Metrics, UpdateContext
-from rollcast.spec.algorithms import IMPALASettings, value_at
+from rollcast.spec.algorithms import IMPALASettings
+from rollcast.spec.schedules import value_at
 
 # A ratio beyond this is clipped anyway, and its exponential could overflow.
 _MAX_LOG_RATIO = 80.0
@@ -58,6 +59,8 @@ class BaseIMPALA(OnPolicyAlgorithm):
 
 class CoreIMPALA(BaseIMPALA, CoreOnPolicyAlgorithm):
     """IMPALA on the core. Its gradient is that of `IMPALA.loss` in `autograd/impala.py`."""
+
+    settings: IMPALASettings
 
     def gradient_step(self, batch: OnPolicyBatch, learning_rate: float, context: UpdateContext) -> dict[str, float]:
         settings, actions = self.settings, self.tensor(batch.trajectory.actions[batch.trajectory.valid])

@@ -17,7 +17,7 @@ class Minibatch(NamedTuple):
     rows: Array
     """`[B]`: the indices of its transitions in this learner's batch."""
     advantages: Array
-    """`[B]`: their advantages, standardized over all learners' parts together."""
+    """`[B]`: their advantages, standardized over all learners' parts together if that was asked for."""
     batch_fraction: float
     """This learner's fraction of the minibatch. At 0 it contributes a zero gradient."""
 
@@ -30,6 +30,8 @@ def minibatches(
     batch_fraction: float,
     dist: DistContext,
     rng: np.random.Generator,
+    *,
+    standardize: bool = True,
 ) -> Iterator[Minibatch]:
     """Yields one epoch's minibatches of this learner's rows, whose advantages are `advantages`.
 
@@ -50,7 +52,7 @@ def minibatches(
         sums[: len(own)] = own
     counts, totals, squares = dist.all_reduce_array(sums).T
     # A minibatch of one row is left as it is.
-    several, divisors = counts > 1, np.maximum(counts, 2)
+    several, divisors = (counts > 1) & standardize, np.maximum(counts, 2)
     means = np.where(several, totals / divisors, 0)
     stds = np.where(several, np.sqrt(np.maximum(squares - totals * means, 0) / (divisors - 1)) + 1e-8, 1)
     used = np.minimum(np.arange(len(own)), len(sums) - 1).repeat(lengths)

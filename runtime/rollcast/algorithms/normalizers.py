@@ -78,8 +78,11 @@ class Normalizer:
     def __init__(self, training: Training, spaces: Spaces, columns: int) -> None:
         self._normalize, self._clip = training.normalize, training.effective_reward_clip
         self._spaces, self._gamma = spaces, training.algorithm.settings.gamma
-        self._observations, self._rewards = RunningMeanStd(spaces.observation.size), RewardScaler(columns)
-        self._by_prefix = {"observations.": self._observations, "rewards.": self._rewards}
+        self._rewards, self._inputs = RewardScaler(columns), {"": RunningMeanStd(spaces.observation.size)}
+        """The statistics of the observation, and of any inputs that only the critic has, by their names' prefix."""
+        self._inputs |= {"critic_": RunningMeanStd(spaces.critic_size)} if spaces.critic else {}
+        self._by_prefix = {f"{owner}observations.": one for owner, one in self._inputs.items()}
+        self._by_prefix["rewards."] = self._rewards
 
     def clip_rewards(self, trajectories: Sequence[Trajectory]) -> Sequence[Trajectory]:
         """Returns the trajectories with their rewards clipped, if the job asks for that."""
@@ -93,7 +96,9 @@ class Normalizer:
             return
         trajectory = concatenate(trajectories)
         if self._normalize.observations:
-            self._observations.update(self._spaces.flatten(trajectory.observations[:-1][trajectory.valid]))
+            packed = trajectory.observations[:-1][trajectory.valid]
+            for owner, statistics in self._inputs.items():
+                statistics.update(self._spaces.flatten_critic(packed) if owner else self._spaces.flatten(packed))
         if self._normalize.rewards:
             self._rewards.add(trajectory, self._gamma)
             if np.abs(trajectory.rewards).max() > (limit := self._normalize.reward_limit) * self._rewards.std[0]:
@@ -108,14 +113,15 @@ class Normalizer:
 
     def weights(self) -> Arrays:
         """Returns the arrays with which a policy normalizes its observations. There are none if it does not."""
-        if not self._normalize.observations:
-            return {}
-        return {"normalizer.mean": self._observations.arrays["mean"], "normalizer.std": self._observations.std}
+        found: Arrays = {}
+        for owner, one in self._inputs.items() if self._normalize.observations else ():
+            found |= {f"{owner}normalizer.mean": one.arrays["mean"], f"{owner}normalizer.std": one.std}
+        return found
 
     def load_weights(self, weights: Arrays, steps: int) -> None:
         """Starts from an earlier policy's `weights()`, as if they came from `steps` observations."""
-        if self._normalize.observations:
-            self._observations.set(steps, weights["normalizer.mean"], weights["normalizer.std"])
+        for owner, statistics in self._inputs.items() if self._normalize.observations else ():
+            statistics.set(steps, weights[f"{owner}normalizer.mean"], weights[f"{owner}normalizer.std"])
 
     def state_dict(self) -> State:
         groups = (add_prefix(prefix, statistics.arrays) for prefix, statistics in self._by_prefix.items())

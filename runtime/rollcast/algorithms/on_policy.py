@@ -13,7 +13,6 @@ from rollcast.core.functions import exp
 from rollcast.envs.spaces import Array
 from rollcast.envs.trajectory import Trajectory
 from rollcast.interfaces import Metrics
-from rollcast.spec.algorithms import OnPolicySettings
 
 
 class OnPolicyBatch(NamedTuple):
@@ -34,15 +33,13 @@ class OnPolicyBatch(NamedTuple):
 class OnPolicyAlgorithm(BaseAlgorithm):
     """The base of algorithms that train a policy and a critic. A subclass's `train` starts from `make_batch`."""
 
-    settings: OnPolicySettings
-
     @abstractmethod
     def observations_and_values(self, packed: Array, trajectory: Trajectory) -> tuple[Any, Array]:
         """Takes a trajectory's observations and then its final ones. Returns their `obs_batch`, and their values."""
 
-    @abstractmethod
     def log_stds(self) -> Array | None:
         """Returns the log standard deviation of each continuous action, or None if there are none."""
+        return None
 
     def action_std(self) -> Metrics:
         """Returns the metric of how widely continuous actions are sampled, if there are any."""

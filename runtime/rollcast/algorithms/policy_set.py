@@ -3,22 +3,24 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from rollcast import core, job_warnings
 from rollcast.algorithms.base import AlgorithmConfig
+from rollcast.algorithms.league import League
+from rollcast.envs.seating import Odds
 from rollcast.envs.spec import EnvSpec
-from rollcast.envs.trajectory import Rollout
-from rollcast.errors import UnfixableError
+from rollcast.envs.trajectory import Rollout, Trajectory
 from rollcast.extras import require_torch
 from rollcast.imports import find_callable, without_users_folders
-from rollcast.interfaces import Algorithm, Metrics, State, UpdateContext
+from rollcast.interfaces import Algorithm, Arrays, Metrics, State, UpdateContext
 from rollcast.models.dist_context import SINGLE_LEARNER, DistContext
 from rollcast.models.trunk_layout import trunk_spec_of
-from rollcast.policies.weights import PolicySpec, PolicyWeights, from_checkpoint, to_checkpoint
+from rollcast.policies.weights import PolicySpec, PolicyWeights, Roster, from_checkpoint, to_checkpoint
+from rollcast.spec.algorithm_bases import BuiltInSettings
 from rollcast.spec.timeline import Timeline
 from rollcast.spec.training import Training
 
@@ -37,18 +39,49 @@ def torch_reason(config: AlgorithmConfig) -> str | None:
 def make_algorithm(config: AlgorithmConfig) -> Algorithm:
     """Builds the algorithm that the job names, on the core if it can. Its settings class names both classes."""
     settings = config.training.algorithm.settings
+    if config.group.script:
+        return _NoNetwork()
     if reason := torch_reason(config):
         require_torch(reason)
     if reason == core.NOT_COMPILED:
         job_warnings.warn(f"the job learns with torch, which is slower and depends on the CPU, because {reason}")
     with without_users_folders():
         cls = find_callable(settings.implementation if reason else str(settings.core_implementation))
+        if isinstance(settings, BuiltInSettings) and settings.name:
+            cls = partial(find_callable("rollcast.algorithms.subclass_adapter:SubclassAdapter"), cls)
     algorithm: Algorithm = cls(config)
     return algorithm
 
 
-@dataclass
-class _Saved:
+class _NoNetwork:
+    """Stands in for the algorithm of a scripted policy, which has no weights and no state."""
+
+    replay_size, on_core, not_reproducible = 0, True, None
+
+    def update(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:
+        return {}
+
+    def weights(self) -> Arrays:
+        return {}
+
+    def load_weights(self, weights: Arrays, steps: int) -> None:
+        pass
+
+    def state_dict(self) -> State:
+        return State()
+
+    def load_state_dict(self, state: State) -> None:
+        pass
+
+
+class _SavedLeague(msgspec.Struct):
+    standings: dict[str, Any]
+    snapshots: list[int]
+    """Those whose weights are saved, under `league-STEPS/`. The lagged version may have one that has been dropped."""
+    lagged_odds: Odds | None
+
+
+class _Saved(msgspec.Struct):
     """This class's keys in a checkpoint."""
 
     cast: dict[str, Any]
@@ -58,8 +91,8 @@ class _Saved:
     lagged: tuple[int, int] | None = None
     """The steps and the updates of the lagged version."""
     action_head: str | None = None
-    head_options: dict[str, float] = field(default_factory=dict)
-    """These two are only for `rollcast.policies.checkpoint_policy`."""
+    """It is only for `rollcast.policies.checkpoint_policy`."""
+    league: _SavedLeague | msgspec.UnsetType = msgspec.UNSET
 
 
 class PolicySet:
@@ -69,8 +102,6 @@ class PolicySet:
         self, training: Training, env_spec: EnvSpec, dist: DistContext = SINGLE_LEARNER, steps: int = 0
     ) -> None:
         """The algorithms get the settings that `training.changes` gives them at `steps`."""
-        if training.network.lstm and not env_spec.single_agent:
-            raise UnfixableError("network.lstm is for Gymnasium environments, and this one has several agents")
         self.timeline, self._dist = Timeline(training), dist
         self._training = self.timeline.at(steps)
         """The settings that the algorithms have now."""
@@ -81,12 +112,12 @@ class PolicySet:
             action_head=settings.action_head,
             activation=training.network.activation,
             trunk=trunk_spec_of(training.network),
-            head_options=settings.head_options,
         )
         self.algorithms = [self._make_algorithm(index) for index in range(len(env_spec.groups))]
         self.steps = 0
         """The number of environment steps that have been learned from."""
         self.updates = 0
+        self.league = self._new_league()
         self.latest = self._copy_weights()
         """The newest version of the weights."""
         self.lagged: PolicyWeights | None = None
@@ -119,11 +150,16 @@ class PolicySet:
         after = self.steps + len(rollouts) * self._training.shard_steps
         progress = self.steps / self._training.total_steps
         context, metrics = UpdateContext(self.updates, self.steps, after, progress, on_gradient_step), defaultdict(list)
-        for index, algorithm in enumerate(self.algorithms):
-            for name, value in algorithm.update([rollout.trajectories[index] for rollout in rollouts], context).items():
-                metrics[name].append(value)
+        for index, (group, algorithm) in enumerate(zip(self.spec.env_spec.groups, self.algorithms, strict=True)):
+            if group.learns:
+                for name, value in algorithm.update([one.trajectories[index] for one in rollouts], context).items():
+                    metrics[name].append(value)
         self.steps, self.updates = after, self.updates + 1
         self._follow_timeline()
+        if self.league:
+            self.league.record(game for rollout in rollouts for game in rollout.games)
+            if self.league.is_due(after):
+                self.league.add(after, self._snapshot())
         self.latest = self._copy_weights()
         return {name: statistics.mean(values) if values[1:] else values[0] for name, values in metrics.items()}
 
@@ -132,10 +168,10 @@ class PolicySet:
         self.lagged = self.latest
         return self.lagged
 
-    def load_weights(self, weights: PolicyWeights) -> None:
-        """Starts from an earlier run's weights, before the first update. They must have the shapes of `latest`."""
-        for algorithm, arrays in zip(self.algorithms, weights.arrays, strict=True):
-            algorithm.load_weights(arrays, weights.steps)
+    def load_weights(self, index: int, arrays: Arrays, steps: int) -> None:
+        """Starts one policy from weights that fit it and have learned from `steps` steps, before any update."""
+        self.algorithms[index].load_weights(arrays, steps)
+        self.league = self._new_league()
         self.latest = self._copy_weights()
 
     def state_dict(self) -> State:
@@ -143,23 +179,31 @@ class PolicySet:
         arrays = to_checkpoint("algorithm", self.spec, [state.arrays for state in states])
         arrays |= to_checkpoint("lagged", self.spec, lagged.arrays) if lagged else {}
         version = (lagged.steps, lagged.updates) if lagged else None
-        spec = self.spec
-        saved = _Saved(
-            spec.env_spec.to_document(), self.steps, self.updates, version, spec.action_head, spec.head_options
-        )
+        saved = _Saved(self.spec.env_spec.to_document(), self.steps, self.updates, version, self.spec.action_head)
+        if self.league:
+            roster = lagged.roster if lagged else None
+            snapshots = self.league.weights | (roster.snapshots if roster else {})
+            saved.league = _SavedLeague(self.league.document(), sorted(snapshots), roster.odds if roster else None)
+            for steps, snapshot in snapshots.items():
+                arrays |= to_checkpoint(f"league-{steps}", self.spec, snapshot)
         segments = {name: read for state in states for name, read in state.segments.items()}
         return State(msgspec.to_builtins(saved), arrays, segments)
 
     def load_state_dict(self, state: State) -> None:
         saved = msgspec.convert(state.values, _Saved)
-        for algorithm, arrays in zip(
-            self.algorithms, from_checkpoint("algorithm", self.spec, state.arrays), strict=True
-        ):
-            algorithm.load_state_dict(State(arrays=arrays, segments=state.segments))
+        for algorithm, one in zip(self.algorithms, from_checkpoint("algorithm", self.spec, state.arrays), strict=True):
+            algorithm.load_state_dict(State(arrays=one, segments=state.segments))
         self.steps, self.updates, self.lagged = saved.steps, saved.updates, None
+        roster = None
+        if self.league and isinstance(own := saved.league, _SavedLeague):
+            snapshots = {steps: from_checkpoint(f"league-{steps}", self.spec, state.arrays) for steps in own.snapshots}
+            self.league.load(own.standings, snapshots)
+            if odds := own.lagged_odds:
+                roster = Roster(odds, {steps: one for steps, one in snapshots.items() if steps in odds.opponents})
         self.latest = self._copy_weights()
         if saved.lagged:
-            self.lagged = PolicyWeights(*saved.lagged, self.spec, from_checkpoint("lagged", self.spec, state.arrays))
+            arrays = from_checkpoint("lagged", self.spec, state.arrays)
+            self.lagged = PolicyWeights(*saved.lagged, self.spec, arrays, roster)
 
     def _make_algorithm(self, index: int) -> Algorithm:
         return make_algorithm(AlgorithmConfig(self._training, self.spec.env_spec.groups[index], index, self._dist))
@@ -168,10 +212,20 @@ class PolicySet:
         """New settings get new algorithms, which load the old ones' state. A fork does the same, so the two agree."""
         if (training := self.timeline.at(self.steps)) is not self._training:
             self._training = training
-            self.spec = replace(self.spec, head_options=training.algorithm.settings.head_options)
             for index, earlier in enumerate(self.algorithms):
                 self.algorithms[index] = self._make_algorithm(index)
                 self.algorithms[index].load_state_dict(earlier.state_dict())
 
+    def _new_league(self) -> League | None:
+        settings = self._training.agents.league
+        return League(settings, self._snapshot()) if settings else None
+
+    def _snapshot(self) -> list[Arrays]:
+        """Returns what acting needs of the policies that learn."""
+        pairs = zip(self.spec.env_spec.groups, self.algorithms, strict=True)
+        arrays = [algorithm.weights() if group.learns else {} for group, algorithm in pairs]
+        return PolicyWeights(self.steps, self.updates, self.spec, arrays).without_critics().arrays
+
     def _copy_weights(self) -> PolicyWeights:
-        return PolicyWeights(self.steps, self.updates, self.spec, [one.weights() for one in self.algorithms])
+        arrays, roster = [one.weights() for one in self.algorithms], self.league.roster() if self.league else None
+        return PolicyWeights(self.steps, self.updates, self.spec, arrays, roster)

@@ -12,13 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from rollcast.algorithms.frames import FrameStore, frame_layouts
+from rollcast.algorithms.replay_episodes import EpisodeIndex
 from rollcast.algorithms.sum_tree import SumTree
-from rollcast.algorithms.trajectories import next_observations
+from rollcast.algorithms.trajectories import next_observations, step_details
 from rollcast.envs.spaces import Array, Spaces
 from rollcast.envs.trajectory import Trajectory
 from rollcast.interfaces import Arrays
 
 _NO_LINK = -1
+_DETAILS = {"log_probs": "float32", "truncated": "bool", "episodes": "int64", "times": "int64", "columns": "int64"}
 
 
 class Transitions(NamedTuple):
@@ -45,7 +47,18 @@ def powers(gamma: float, highest: int) -> Array:
 class ReplayBuffer:
     """The newest `capacity` transitions of one policy, from all `columns` of its agents and environments."""
 
-    def __init__(self, spaces: Spaces, capacity: int, columns: int, *, prioritized: bool) -> None:
+    def __init__(
+        self,
+        spaces: Spaces,
+        capacity: int,
+        columns: int,
+        *,
+        prioritized: bool,
+        episodes: bool = False,
+        details: bool = False,
+    ) -> None:
+        """With `episodes` it keeps an `EpisodeIndex`, and with `details` each transition's `step_details`."""
+        self.episodes, self._details = EpisodeIndex(capacity) if episodes else None, details
         self.added = 0
         """The number of transitions that have been added, which is also the next one's number."""
         self.oldest = 0
@@ -63,12 +76,13 @@ class ReplayBuffer:
         # These names are those in the segment files.
         self._fields = {
             "observations": np.zeros(packed, dtype),
-            "actions": np.zeros(capacity, np.int64) if action.discrete else np.zeros((capacity, action.size), "f4"),
+            "actions": np.zeros(capacity, np.int64) if action.discrete else np.zeros((capacity, action.width), "f4"),
             "rewards": np.zeros(capacity),
             "following": np.zeros(packed, dtype),  # The next observation.
             "terminal": np.zeros(capacity, bool),
             "previous": np.zeros(capacity, np.int64),  # The number of the episode's previous transition.
         }
+        self._fields |= {name: np.zeros(capacity, kind) for name, kind in _DETAILS.items() if details}
         # The numbers of each image's frames, in the observation and in the next observation.
         self._frame_numbers = [np.zeros((capacity, 2, store.layout.count), np.int64) for store in self.frame_stores]
         self._fields |= {f"frames.{index}": numbers for index, numbers in enumerate(self._frame_numbers)}
@@ -102,6 +116,7 @@ class ReplayBuffer:
             "terminal": trajectory.done & ~trajectory.truncated,
             "previous": links[:-1],
         }
+        fields |= step_details(trajectory) if self._details else {}
         self._append({name: array[valid] for name, array in fields.items()})
 
     def sample_slots(self, count: int, rng: np.random.Generator) -> Array:
@@ -126,6 +141,14 @@ class ReplayBuffer:
         discounts = np.where(fields["terminal"][last], 0.0, powers(gamma, n_step)[steps])
         observations, following = self._observations(slots, "observations"), self._observations(last, "following")
         return Transitions(observations, fields["actions"][slots], rewards, following, discounts)
+
+    def next_slots(self, slots: Array) -> Array:
+        """Returns the slot of the transition that follows each in its episode, or -1 if there is none yet."""
+        return np.asarray(self._next_slot[slots])
+
+    def details(self, slots: Array) -> Arrays:
+        """Returns the `step_details` of the transitions in `slots`."""
+        return {name: self._fields[name][slots] for name in _DETAILS}
 
     def segment(self, start: int, end: int) -> Arrays:
         """Returns a copy of the transitions with the numbers from `start` to `end`, as far as they are still here."""
@@ -222,5 +245,7 @@ class ReplayBuffer:
         self._next_slot[slots] = _NO_LINK
         linked = previous >= self.oldest
         self._next_slot[previous[linked] % self._capacity] = slots[linked]
+        if self.episodes:
+            self.episodes.add(slots, np.where(linked, previous % self._capacity, _NO_LINK))
         if self.priorities:
             self.priorities.set(slots, self.priorities.max_priority)

@@ -19,7 +19,10 @@ def count_transitions(trajectories: Sequence[Trajectory]) -> int:
 
 
 def concatenate(trajectories: Sequence[Trajectory]) -> Trajectory:
-    """Joins trajectories along B, in order and in fresh memory. Shorter ones are padded along T."""
+    """Joins trajectories along B, in order and in fresh memory, but for their terminal observations.
+
+    Shorter ones are padded along T.
+    """
     steps = max(len(trajectory.rewards) for trajectory in trajectories)
 
     def padded(trajectory: Trajectory, name: str) -> Array:
@@ -29,7 +32,8 @@ def concatenate(trajectories: Sequence[Trajectory]) -> Trajectory:
         widths = [(0, steps - len(trajectory.rewards)), *[(0, 0)] * (array.ndim - 1)]
         return np.pad(array, widths, "edge" if name == "observations" else "constant")
 
-    by_step = ("observations", "actions", "log_probs", "rewards", "done", "truncated")
+    by_step: tuple[str, ...] = ("observations", "actions", "log_probs", "rewards", "done", "truncated")
+    by_step += () if trajectories[0].indices is None else ("indices",)
     recurrent = [] if trajectories[0].recurrent_state is None else ["recurrent_state"]
     by_column = ("lengths", "columns", "rounds", "restarted", *recurrent)
     steps_of_finals = np.concatenate([one.truncated.nonzero()[0] for one in trajectories])
@@ -44,8 +48,23 @@ def concatenate(trajectories: Sequence[Trajectory]) -> Trajectory:
 def next_observations(trajectory: Trajectory) -> Array:
     """Returns the packed observation `[T, B, ...]` that each step led to.
 
-    After a terminal state, which needs no value, that is the first observation of the next episode.
+    After a terminal state, which needs no value, that is the first observation of the next episode, unless the
+    trajectory has `terminal_observations`.
     """
     observations = trajectory.observations[1:].copy()
     observations[trajectory.truncated] = trajectory.final_observations
+    if trajectory.terminal_observations is not None:
+        observations[trajectory.done & ~trajectory.truncated] = trajectory.terminal_observations
     return observations
+
+
+def step_details(trajectory: Trajectory) -> dict[str, Array]:
+    """Returns what a user's algorithm is told of each step beside its transition. Each array is `[T, B]`."""
+    assert trajectory.indices is not None
+    return {
+        "log_probs": trajectory.log_probs,
+        "truncated": trajectory.truncated,
+        "episodes": trajectory.indices[..., 0],
+        "times": trajectory.indices[..., 1],
+        "columns": np.broadcast_to(trajectory.columns, trajectory.rewards.shape),
+    }

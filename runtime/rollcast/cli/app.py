@@ -11,6 +11,7 @@ from rollcast.cli import (
     export,
     fetch,
     fork,
+    import_zoo,
     init,
     logs,
     plot,
@@ -33,7 +34,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (init.init, run.run, validate.validate, check.check, scale.scale, schema.schema):
+for command in (init.init, run.run, validate.validate, check.check, scale.scale, schema.schema, import_zoo.import_zoo):
     app.command()(command)
 for folder_command in (evaluate.evaluate, plot.plot, report.report, export.export, fork.fork, verify.verify):
     app.command(rich_help_panel="With a run folder")(folder_command)

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -27,6 +28,8 @@ from rollcast.storage.bucket import local_file, run_folder_of
 if TYPE_CHECKING:
     from rollcast.envs.episodes import EpisodeResult
     from rollcast.envs.factory import EnvConfig
+    from rollcast.policies.matches import Opponent
+    from rollcast.policies.weights import PolicyWeights
 
 
 def evaluate(
@@ -47,35 +50,70 @@ def evaluate(
         list[str] | None,
         typer.Option("--set", metavar="PATH=VALUE", help="Change the environment, as in env.kwargs.g=5. Repeatable."),
     ] = None,
+    opponent_names: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--opponent",
+            metavar="NAME",
+            help="Play against random, past, module:Class or a policy, in each seat in turn. Repeatable.",
+        ),
+    ] = None,
 ) -> None:
     """Run a trained policy, and print its mean return."""
     require("lite", "gymnasium")
     with pinned(_arithmetic_of(location)) as warning:
         from rollcast.policies.evaluation import evaluate_policy
+        from rollcast.policies.matches import scored_episodes, summarize
 
         if warning:
             warn(warning)
         weights, env_config = open_policy(location, best=best, at=at)
         env_config = _changed_env(env_config, overrides) if overrides else env_config
-        if sample and weights.spec.action_head == "epsilon_greedy":
+        if sample and weights.spec.action_head in ("epsilon_greedy", "deterministic"):
             warn(f"--sample has no effect, because {weights.spec.algorithm} has no distribution to sample from")
+        opponents = _opponents(opponent_names or [], location, weights)
         with _video_recording(video, env_config) as (env_config, record_frame), running_user_code():
-            limits = {"seed": seed, "episodes": episodes, "max_steps": max_episode_steps}
-            results = evaluate_policy(weights, env_config, sample=sample, on_step=record_frame, **limits)
+            limits: dict[str, Any] = {"seed": seed, "episodes": episodes, "max_steps": max_episode_steps}
+            play = partial(evaluate_policy, weights, env_config, sample=sample, on_step=record_frame, **limits)
+            played = [play(opponent=opponent) for opponent in opponents]
+            results = scored_episodes(opponents, played) or play()
+    matches = {one.name: summarize(own, weights.spec.env_spec) for one, own in zip(opponents, played, strict=True)}
     returns = [result.mean_return for result in results]
     mean, std = statistics.fmean(returns), statistics.pstdev(returns)
-    agents = () if weights.spec.env_spec.single_agent else weights.spec.env_spec.agents
-    by_agent = {agent: [result.returns[agent] for result in results if agent in result.returns] for agent in agents}
+    by_agent = {
+        agent: [one.returns[agent] for one in results if agent in one.returns and (agent in one.scored or not matches)]
+        for agent in (() if weights.spec.env_spec.single_agent else weights.spec.env_spec.agents)
+    }
     agent_means = {agent: statistics.fmean(values) for agent, values in by_agent.items() if values}
     if as_json:
-        score = {"meanReturn": mean, "stdReturn": std, "episodes": episodes, **_by_episode(results)}
+        score = {"meanReturn": mean, "stdReturn": std, "episodes": len(results), **_by_episode(results)}
+        score |= {"opponents": {name: match.document() for name, match in matches.items()}} if matches else {}
         print(json.dumps({**score, "agentReturns": agent_means} if agent_means else score))
     else:
-        print(f"Mean return {format_metric(mean)} +/- {format_metric(std)} over {episodes} episode(s) of {env_config}")
+        spread = f"{format_metric(mean)} +/- {format_metric(std)}"
+        print(f"Mean return {spread} over {len(results)} episode(s) of {env_config}")
         for agent, value in agent_means.items():
             print(f"  {agent}: {format_metric(value)}")
+        for name, match in matches.items():
+            outcomes = f"{match.wins} won, {match.draws} drawn, {match.losses} lost"
+            print(f"Against {name}: {outcomes}, mean return {format_metric(match.mean_return)}")
         if video:
             print(f"Video: {video}")
+
+
+def _opponents(names: list[str], location: str, weights: "PolicyWeights") -> "list[Opponent]":
+    from rollcast.policies.matches import PAST, check_opponent
+    from rollcast.policies.opponents import find_opponent, past_opponents
+    from rollcast.storage.envelope import DamagedError
+
+    found = []
+    try:
+        for name in dict.fromkeys(names):
+            check_opponent(opponent := find_opponent(name), weights.spec.env_spec)
+            found += past_opponents(location, weights) if name == PAST else [opponent]
+    except (UnfixableError, OSError, DamagedError) as error:
+        fail(f"--opponent: {error}")
+    return found
 
 
 def _by_episode(results: "list[EpisodeResult]") -> dict[str, list[Any]]:

@@ -25,11 +25,11 @@ def export(
 
     weights, _ = open_policy(location, best=best, at=at)
     groups = weights.spec.env_spec.groups
-    group_of = {name: index for index, group in enumerate(groups) for name in group.agents}
-    if agent not in group_of and (agent is not None or len(groups) > 1):
+    group_of = {name: index for index, group in enumerate(groups) if not group.script for name in group.agents}
+    if agent not in group_of and (agent is not None or len(set(group_of.values())) > 1):
         fail(f"--agent should be one of {', '.join(list(group_of)[:20])}")
     try:
-        model = export_onnx(weights, 0 if agent is None else group_of[agent])
+        model = export_onnx(weights, min(group_of.values()) if agent is None else group_of[agent])
     except UnfixableError as error:
         fail(str(error), EXIT_FAILED)
     with atomic_file(onnx) as temporary:

@@ -76,7 +76,7 @@ def _files(experiments: "list[Experiment]", sweeps: "list[SweepSummary]", metric
     """Returns each file's content, by the ending of its name."""
     from rollcast.telemetry.plots import Curve, comparison_picture
     from rollcast.telemetry.report.page import page
-    from rollcast.telemetry.report.tables import as_csv, as_markdown, results_table, runs_table
+    from rollcast.telemetry.report.tables import as_csv, as_markdown, league_table, results_table, runs_table
 
     runs = [one.run for experiment in experiments for one in experiment.runs]
     envs, names = ", ".join(sorted({run.env for run in runs})), sorted({run.name for run in runs})
@@ -89,9 +89,10 @@ def _files(experiments: "list[Experiment]", sweeps: "list[SweepSummary]", metric
     svg, png = (comparison_picture(curves, envs, metric, "steps", file_type) for file_type in ("svg", "png"))
     results, each_run = results_table(experiments, metric, readable=True), runs_table(experiments, metric)
     title = f"{', '.join(names[:5])}{', ...' * bool(names[5:])} on {envs}"
+    leagues = {run.location: table for run in runs if (table := league_table(run))}
     # Without the byte-order mark, Excel misreads names that are not ASCII.
     return {
-        ".html": page(title, svg, caption, results, each_run, sweeps).encode(errors="replace"),
+        ".html": page(title, svg, caption, results, each_run, sweeps, leagues).encode(errors="replace"),
         ".png": png,
         ".md": as_markdown(results).encode(errors="replace"),
         ".csv": as_csv(results_table(experiments, metric, readable=False)).encode("utf-8-sig", "replace"),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,27 +10,22 @@ import numpy as np
 from rollcast.core.functions import Array, matmul, native, normal
 
 _BLOCK = 32
+Pairs = Sequence[tuple[Any, Array]]
+"""Some MLPs of one class, each with an array."""
 
 
 class CoreMLP:
-    """Linear layers with an activation between them. Its parameters and their gradient are one vector each."""
+    """Linear layers with tanh or ReLU between them. Its parameters and their gradient are one vector each."""
 
-    def __init__(self, sizes: Sequence[int], activation: str) -> None:
-        """`sizes` are the widths from the input to the output. The weights start at 0."""
+    def __init__(self, sizes: Sequence[int], activation: str, parameters: Array | None = None) -> None:
+        """`sizes` are the widths from the input to the output. Without `parameters`, the weights start at 0."""
         self.sizes, self._tanh = tuple(sizes), activation == "tanh"
-        self.parameters = np.zeros(sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes)), np.float32)
+        count = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
+        self.parameters = np.zeros(count, np.float32) if parameters is None else parameters
         self.gradient: Array | None = None
         """Where `backward` writes. `CoreNetworks` sets it."""
         self._width = sum(sizes[1:-1])
         self._inputs = self._hidden = self._scratch = np.empty(0, np.float32)
-
-    @classmethod
-    def from_layers(cls, layers: Sequence[tuple[Array, Array]], activation: str) -> "CoreMLP":
-        """Copies each layer's weight `[inputs, outputs]` and bias."""
-        mlp = cls([len(layers[0][0]), *(len(bias) for _, bias in layers)], activation)
-        for view, array in zip(mlp.views(mlp.parameters).values(), chain(*layers), strict=True):
-            view.T[...] = array
-        return mlp
 
     def views(self, vector: Array) -> dict[str, Array]:
         """Names the parts of a vector like `parameters`, as torch does. A weight is a transposed view."""
@@ -60,6 +55,23 @@ class CoreMLP:
         native.mlp_forward((self.sizes, self._tanh, self.parameters, inputs, hidden, outputs))
         return outputs
 
+    @staticmethod
+    def forward_all(pairs: Pairs) -> list[Array]:
+        """Carries out `forward`."""
+        calls = [mlp._forward_call(inputs) for mlp, inputs in pairs]
+        native.mlp_forward(*calls)
+        return [call[-1] for call in calls]
+
+    @staticmethod
+    def backward_all(pairs: Pairs, *, of_inputs: bool) -> list[Array]:
+        """Carries out `backward`, or with `of_inputs` `input_gradients`."""
+        if not of_inputs:
+            native.mlp_backward(*[mlp._backward_call(outer, mlp.gradient, None) for mlp, outer in pairs])
+            return []
+        calls = [mlp._backward_call(outer, None, np.empty_like(mlp._inputs)) for mlp, outer in pairs]
+        native.mlp_backward(*calls)
+        return [call[-1] for call in calls]
+
     def _forward_call(self, inputs: Array) -> Any:
         rows = len(inputs)
         if len(self._hidden) != rows * self._width:
@@ -78,21 +90,17 @@ def forward(*pairs: tuple[CoreMLP, Array]) -> list[Array]:
 
     Each MLP keeps what `backward` needs, until it is given here again.
     """
-    calls = [mlp._forward_call(inputs) for mlp, inputs in pairs]
-    native.mlp_forward(*calls)
-    return [call[-1] for call in calls]
+    return pairs[0][0].forward_all(pairs)
 
 
 def backward(*pairs: tuple[CoreMLP, Array]) -> None:
     """Takes MLPs with the loss's gradient for their last outputs, and writes the gradients of their parameters."""
-    native.mlp_backward(*[mlp._backward_call(outer, mlp.gradient, None) for mlp, outer in pairs])
+    pairs[0][0].backward_all(pairs, of_inputs=False)
 
 
 def input_gradients(*pairs: tuple[CoreMLP, Array]) -> list[Array]:
     """Like `backward`, but returns the gradient `[B, inputs]` of each MLP's inputs, and computes no other."""
-    calls = [mlp._backward_call(outer, None, np.empty_like(mlp._inputs)) for mlp, outer in pairs]
-    native.mlp_backward(*calls)
-    return [call[-1] for call in calls]
+    return pairs[0][0].backward_all(pairs, of_inputs=True)
 
 
 def _orthogonal(rng: np.random.Generator, rows: int, columns: int) -> Array:

@@ -9,8 +9,6 @@ import numpy as np
 from rollcast.core.functions import Array, native
 from rollcast.core.mlp import CoreMLP
 
-_EPSILON = 1e-5
-
 
 class CoreVector:
     """Parameters that belong to no MLP, such as a policy's log standard deviations."""
@@ -58,9 +56,16 @@ class CoreNetworks:
 class CoreAdam:
     """The Adam optimizer with gradient clipping, like `rollcast.models.optimizer.Adam`."""
 
-    def __init__(self, networks: CoreNetworks, all_reduce: Callable[[Array], Array] | None = None) -> None:
+    def __init__(
+        self,
+        networks: CoreNetworks,
+        all_reduce: Callable[[Array], Array] | None = None,
+        epsilon: float = 1e-5,
+        weight_decay: float = 0,
+    ) -> None:
         """With several learners, `all_reduce` returns an array's sum over them."""
         self._networks, self._all_reduce = networks, all_reduce
+        self._epsilon, self._weight_decay = epsilon, weight_decay
         self._means, self._squares = np.zeros((2, len(networks.parameters)), np.float32)
         self._steps = np.zeros((), np.float32)
 
@@ -80,4 +85,6 @@ class CoreAdam:
             gradient = self._all_reduce(gradient * float(batch_fraction))
         self._steps[()] = steps = int(self._steps) + 1
         limit = math.inf if max_norm is None else max_norm
-        return native.adam(weights, gradient, self._means, self._squares, steps, learning_rate, _EPSILON, limit)
+        if self._weight_decay:
+            weights *= 1 - learning_rate * self._weight_decay
+        return native.adam(weights, gradient, self._means, self._squares, steps, learning_rate, self._epsilon, limit)

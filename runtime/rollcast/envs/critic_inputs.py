@@ -46,7 +46,9 @@ def _split(spaces: Spaces, keys: list[str], state: Space | None) -> Spaces:
         return ["Dict", [key for key, _ in kept], [child for _, child in kept]]
 
     # Even a plain Box becomes a tree of one leaf, so that it is packed as bytes, which the critic's part can follow.
-    visible = _nested(whole.kind if whole.leaves else "Tuple", pruned(keep_hidden=False) if hidden else whole.node, whole)
+    visible = _nested(
+        whole.kind if whole.leaves else "Tuple", pruned(keep_hidden=False) if hidden else whole.node, whole
+    )
     parts: dict[str, Any] = {"observation": _nested("Dict", pruned(keep_hidden=True), whole)} if any(hidden) else {}
     parts |= {"state": state} if state else {}
     space = _dict_of(parts)

@@ -47,7 +47,7 @@ def check_determinism(
             return _random_action(agent_spaces[agent], observation, generators[len(digests)])
 
         config = replace(env_config, fresh_each_episode=fresh_each_episode)
-        limits = {"seed": seed, "episodes": episodes, "max_steps": max_steps}
+        limits: dict[str, Any] = {"seed": seed, "episodes": episodes, "max_steps": max_steps}
         for result in run_episodes(config, env_spec, act, **limits, on_step=on_step):
             digests.append(result.digest)
         return digests

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from rollcast.envs.images import default_image
 from rollcast.envs.nesting import Node
 from rollcast.envs.spaces import LARGEST, Array, Space, Spaces
 from rollcast.errors import UnfixableError
+
+if TYPE_CHECKING:
+    import gymnasium
 
 # A larger bound usually stands for no bound, and dividing an image by it would leave nothing to see.
 _LARGEST_PIXEL = 2**16
@@ -103,3 +106,34 @@ def _convert_leaf(space: Any, *, is_observation: bool) -> Space | None:
 def _bounds(values: Array) -> tuple[float, ...]:
     """Flattens bounds and clips them to float32's range. JSON has no infinity, and actions are float32 anyway."""
     return tuple(np.clip(values.astype(np.float64).ravel(), -LARGEST, LARGEST).tolist())
+
+
+def to_gymnasium(space: Space) -> "gymnasium.Space[Any]":
+    """Converts a space back. A Box of observations has lost its bounds, and gets the widest that its dtype has."""
+    from gymnasium import spaces
+
+    def convert(node: Node) -> Any:
+        if not isinstance(node, int):
+            children = [convert(child) for child in node[2]]
+            if node[0] == "Dict":
+                return spaces.Dict(list(zip(node[1], children, strict=True)))
+            return spaces.OneOf(children[1:]) if node[0] == "OneOf" else spaces.Tuple(children)
+        part = space.parts[node]
+        dtype: Any = np.dtype(part.dtype)
+        if part.discrete:
+            return spaces.Discrete(part.choices, start=part.start)
+        if part.kind == "MultiBinary":
+            return spaces.MultiBinary(part.shape[0] if len(part.shape) == 1 else part.shape)
+        if not part.low:
+            if dtype.kind in "iu":
+                return spaces.Box(np.iinfo(dtype).min, np.iinfo(dtype).max, part.shape, dtype)
+            return spaces.Box(-np.inf, np.inf, part.shape, dtype if dtype.kind == "f" else np.float32)
+        bounds = np.reshape([part.low, part.high], (2, *part.shape))
+        low, high = np.where(np.abs(bounds) < LARGEST, bounds, np.copysign(np.inf, bounds))
+        if part.kind == "MultiDiscrete":
+            return spaces.MultiDiscrete(high - low + 1, dtype, start=low)
+        if dtype.kind == "f":
+            low, high = low.astype(dtype), high.astype(dtype)
+        return spaces.Box(low, high, part.shape, dtype)
+
+    return cast("gymnasium.Space[Any]", convert(space.node))

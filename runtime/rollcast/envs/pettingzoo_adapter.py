@@ -14,8 +14,8 @@ import numpy as np
 from rollcast import job_warnings
 from rollcast.envs import masks
 from rollcast.envs.factory import EnvConfig
-from rollcast.envs.replayable import ReplayableEnv
 from rollcast.envs.infos import numbers_in
+from rollcast.envs.replayable import ReplayableEnv
 from rollcast.envs.scripted import Player, PlayerFactory, player_factory
 from rollcast.envs.seeds import Purpose, stream
 from rollcast.envs.shard_state import OpenEpisode

@@ -8,11 +8,11 @@ from rollcast import job_warnings
 from rollcast.envs import global_generators, masks
 from rollcast.envs.closing import close_env
 from rollcast.envs.env_state import offers_state
-from rollcast.envs.gymnasium_spaces import state_space_of
-from rollcast.envs.state_check import state_problem
 from rollcast.envs.factory import EnvConfig, make_env, reset_env
+from rollcast.envs.gymnasium_spaces import state_space_of
 from rollcast.envs.spaces import Spaces
 from rollcast.envs.spec import EnvSpec, PolicyGroup, env_spec_of
+from rollcast.envs.state_check import state_problem
 
 _STATISTICS = ("obs_rms", "return_rms", "ret_rms")
 
@@ -32,12 +32,15 @@ def describe_env(env_config: EnvConfig) -> EnvSpec:
             with suppress(global_generators.FirstUseError), global_generators.isolated():
                 offered = _offered_masks(env, env_config, env_spec)
             env_spec = replace(env_spec, groups=tuple(_with_masks(one, offered, env_config) for one in env_spec.groups))
-        env_spec, has_state = replace(env_spec, state=None if env_spec.single_agent else state_space_of(env)), offers_state(env)
+        env_spec, has_state = (
+            replace(env_spec, state=None if env_spec.single_agent else state_space_of(env)),
+            offers_state(env),
+        )
     finally:
         close_env(env)
     if has_state and (problem := state_problem(env_config, env_spec)):
         job_warnings.warn(
-            f"get_state and set_state of {env_config} are not used, so its episodes are resimulated. The cause: {problem}"
+            f"get_state and set_state of {env_config} are not used, so its episodes are resimulated: {problem}"
         )
         return env_spec
     return replace(env_spec, saves_state=has_state)

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 from rollcast import job_warnings
 from rollcast.envs.closing import close_env
 from rollcast.envs.env_state import get_env_state, set_env_state
-from rollcast.envs.infos import numbers_in
-from rollcast.envs.state_codec import decode_state, encode_state
 from rollcast.envs.factory import EnvConfig, make_env, reset_env
 from rollcast.envs.global_generators import PrivateGenerators
+from rollcast.envs.infos import numbers_in
 from rollcast.envs.seeds import Purpose, episode_seed
 from rollcast.envs.shard_state import OpenEpisode
 from rollcast.envs.spec import EnvSpec
+from rollcast.envs.state_codec import decode_state, encode_state
 from rollcast.errors import UnfixableError
 
 

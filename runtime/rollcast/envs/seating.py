@@ -4,7 +4,6 @@ import statistics
 from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
 
@@ -28,14 +27,6 @@ class Odds:
         return self.opponents[bisect_right(self.opponents, opponent) - 1]
 
 
-class Game(NamedTuple):
-    """The outcome of one episode against a snapshot."""
-
-    opponent: int
-    outcome: int
-    """1 if the current version has won, 0 for a draw, and -1 if it has lost."""
-
-
 def mean_return(returns: dict[str, float], agents: frozenset[str]) -> float:
     """Returns the mean of those agents' returns, or 0 if none of them has appeared."""
     own = [value for agent, value in returns.items() if agent in agents]
@@ -43,6 +34,6 @@ def mean_return(returns: dict[str, float], agents: frozenset[str]) -> float:
 
 
 def outcome_for(side: frozenset[str], others: frozenset[str], returns: dict[str, float]) -> int:
-    """A side wins if its agents have a higher mean return than the others."""
+    """Returns 1 if the side's agents have a higher mean return than the others, -1 if a lower one, and else 0."""
     ours, theirs = mean_return(returns, side), mean_return(returns, others)
     return (ours > theirs) - (ours < theirs)

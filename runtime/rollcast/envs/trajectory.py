@@ -81,7 +81,7 @@ class Rollout:
     opponents: list[int] | None = None
     """In a league, the opponent in each unfinished episode."""
     games: list[tuple[int, int]] = field(default_factory=list)
-    """In a league, the `Game` of each episode against a snapshot that has ended."""
+    """In a league, the opponent and the outcome of each episode against a snapshot that has ended."""
 
     @property
     def nbytes(self) -> int:

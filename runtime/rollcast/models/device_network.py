@@ -1,14 +1,13 @@
 """A policy's network for acting, on the learner's GPU. Remote inference uses it."""
 
 from collections.abc import Callable
-from functools import partial
 
 import torch
 
 from rollcast.envs.spaces import Array
 from rollcast.models.devices import to_numpy
 from rollcast.models.dist_context import DistContext
-from rollcast.models.mlp import run_layers
+from rollcast.models.mlp import fixed_layer, run_layers
 from rollcast.policies.network import InferenceNetwork
 from rollcast.policies.preprocessing import preprocess
 
@@ -19,8 +18,7 @@ class DeviceNetwork:
     def __init__(self, network: InferenceNetwork, dist: DistContext) -> None:
         """It moves the trunk of `network` to the device, so `network` cannot run by itself afterwards."""
         self._network, self._dist = network, dist
-        layers = network.mlps["policy"]
-        self._layers = [partial(torch.addmm, dist.tensor(bias), mat2=dist.tensor(weight)) for weight, bias in layers]
+        self._layers = [fixed_layer(*map(dist.tensor, arrays)) for arrays in network.mlps["policy"]]
         if network.trunk:
             network.trunk.module.to(dist.device)
 

@@ -1,14 +1,16 @@
-"""The networks that several algorithms share. A network that only one algorithm has is in that algorithm's file.
+"""The base of every network that an algorithm trains, and the actor-critic. `q_networks.py` has the others.
 
 A policy file names its arrays after the modules' attributes, and actors look for these: `trunk`, `policy`, `log_std`,
 `critic` and `critic2`.
 """
 
 import math
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
+from rollcast.envs.gymnasium_spaces import to_gymnasium
 from rollcast.envs.spaces import Spaces
 from rollcast.models.mlp import MLP
 from rollcast.models.obs_batch import MASKED_LOGIT, ObsBatch
@@ -16,6 +18,9 @@ from rollcast.models.trunk import Trunk, encode
 from rollcast.models.trunk_layout import trunk_spec_of
 from rollcast.policies.heads import logit_columns
 from rollcast.spec.network import Network
+
+if TYPE_CHECKING:
+    import gymnasium
 
 
 def make_trunk(spaces: Spaces, network: Network, generator: torch.Generator) -> Trunk | None:
@@ -29,39 +34,65 @@ def feature_size(spaces: Spaces, trunk: Trunk | None) -> int:
     return trunk.width if trunk else spaces.observation.size
 
 
-def pinned_dimensions(spaces: Spaces) -> Tensor | None:
-    """Returns `[act]`, true where a Box of actions has equal bounds, or None if it has no such dimension."""
-    pinned = [low == high for low, high in zip(spaces.action.low, spaces.action.high, strict=True)]
-    return torch.tensor(pinned) if any(pinned) else None
+class PolicyNetwork(nn.Module):
+    """What every network that an algorithm trains has: its spaces, and the trunk that comes before its MLPs."""
+
+    def __init__(self, spaces: Spaces, trunk: Trunk | None) -> None:
+        super().__init__()
+        self._spaces = spaces
+        self.trunk = trunk
+        """The convolutions, LSTM or user's network that the MLPs follow, or None."""
+
+    @property
+    def feature_size(self) -> int:
+        """The width of `encode(observations).rows`, which is what the policy's MLP takes."""
+        return feature_size(self._spaces, self.trunk)
+
+    @property
+    def observation_space(self) -> "gymnasium.Space[Any]":
+        """The policy's observation space. Its Boxes have no bounds, because observations may be normalized."""
+        return to_gymnasium(self._spaces.observation)
+
+    @property
+    def action_space(self) -> "gymnasium.Space[Any]":
+        """The environment's action space."""
+        return to_gymnasium(self._spaces.action)
+
+    def encode(self, observations: ObsBatch) -> ObsBatch:
+        """Runs the trunk. Pass the result to several other methods, and it runs only once."""
+        return encode(self.trunk, observations)
 
 
-class ActorCritic(nn.Module):
+class ActorCritic(PolicyNetwork):
     """The network of PPO, IMPALA and a `CustomAlgorithm`: a policy MLP and a critic MLP, after a shared trunk if any.
 
     The parts of an action are independent. Discrete parts have a softmax. Box parts are Gaussian, with a learned
     standard deviation that does not depend on the observation. Rollcast makes the instance.
     """
 
-    def __init__(self, spaces: Spaces, network: Network, initial_log_std: float, generator: torch.Generator) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        spaces: Spaces,
+        network: Network,
+        initial_log_std: float,
+        generator: torch.Generator,
+        *,
+        orthogonal: bool = True,
+    ) -> None:
+        super().__init__(spaces, make_trunk(spaces, network, generator))
         self._space = space = spaces.action
-        self.trunk = make_trunk(spaces, network, generator)
-        """The convolutions, LSTM or user's network that both MLPs follow, or None."""
-        self.policy = MLP(feature_size(spaces, self.trunk), network, space.size, 0.01, generator)
+        self.policy = MLP(self.feature_size, network, space.size, 0.01 if orthogonal else None, generator)
         """The MLP that gives the logits of discrete actions and the means of continuous ones."""
-        self.critic = MLP(feature_size(spaces, self.trunk), network, 1, 1.0, generator)
+        inputs = self.feature_size + spaces.critic_size
+        self.critic = MLP(inputs, network.for_critic(), 1, 1.0 if orthogonal else None, generator)
         """The MLP that gives the state's value."""
         log_std = torch.full((space.continuous,), float(initial_log_std))
         self.log_std = nn.Parameter(log_std) if space.continuous else None
         """The log standard deviation of each continuous action, or None if there are none."""
 
-    def encode(self, observations: ObsBatch) -> ObsBatch:
-        """Runs the trunk. Pass the result to both `values` and `evaluate_actions`, and it runs only once."""
-        return encode(self.trunk, observations)
-
     def values(self, seen: ObsBatch) -> Tensor:
         """Returns the critic's value `[B]` of each observation in the batch `seen`."""
-        return self.critic.forward(self.encode(seen).rows).squeeze(1)
+        return self.critic.forward(self.encode(seen).for_critic).squeeze(1)
 
     def evaluate_actions(self, observations: ObsBatch, actions: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the log probability `[B]` of each action, and the policy's mean entropy over the batch.
@@ -92,28 +123,3 @@ class ActorCritic(nn.Module):
         noise = (values - means) * (-self.log_std).exp()
         log_scale = (self.log_std + 0.5 * math.log(2 * math.pi)).sum()
         return -0.5 * noise.square().sum(1) - log_scale, log_scale + 0.5 * len(self.log_std)
-
-
-class TwinCritics(nn.Module):
-    """Two MLPs that each give the Q value of an observation and a continuous action, after a shared trunk if any."""
-
-    pinned: Tensor | None
-
-    def __init__(
-        self, spaces: Spaces, network: Network, generator: torch.Generator, trunk: Trunk | None = None
-    ) -> None:
-        super().__init__()
-        self.trunk, inputs = trunk, feature_size(spaces, trunk) + spaces.action.size
-        self.critic, self.critic2 = (MLP(inputs, network, 1, None, generator) for _ in range(2))
-        self.register_buffer("pinned", pinned_dimensions(spaces), persistent=False)
-
-    def encode(self, observations: ObsBatch) -> ObsBatch:
-        """Runs the trunk, so that the actor and the critics can share its features."""
-        return encode(self.trunk, observations)
-
-    def forward(self, observations: ObsBatch, actions: Tensor) -> Tensor:
-        """From actions `[B, act]` between -1 and 1, returns Q values `[B, 2]`."""
-        if self.pinned is not None:  # The critics have seen only -1 there, and an actor would exploit any other value.
-            actions = actions.masked_fill(self.pinned, -1)
-        inputs = torch.cat([self.encode(observations).rows, actions], 1)
-        return torch.cat([critic.forward(inputs) for critic in (self.critic, self.critic2)], 1)

@@ -38,6 +38,13 @@ class ObsBatch(NamedTuple):
     """How the rows form sequences. It is None unless the policy has an LSTM."""
     encoded: bool = False
     """Whether `rows` are already the trunk's features."""
+    critic_rows: Tensor | None = None
+    """`[B, n]`, like `rows`: what `network.criticOnly` and `agents.critic` give the critic alone. Otherwise None."""
+
+    @property
+    def for_critic(self) -> Tensor:
+        """`rows`, followed by any `critic_rows`."""
+        return self.rows if self.critic_rows is None else torch.cat([self.rows, self.critic_rows], 1)
 
     @property
     def forbidden(self) -> Tensor | None:
@@ -52,6 +59,7 @@ class ObsBatch(NamedTuple):
             tuple(image.index_select(0, chosen) for image in self.images),
             self.sequences.select(chosen) if self.sequences else None,
             self.encoded,
+            None if self.critic_rows is None else self.critic_rows[chosen],
         )
 
     def masked(self, scores: Tensor) -> Tensor:

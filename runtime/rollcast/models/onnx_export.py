@@ -5,7 +5,6 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -17,7 +16,7 @@ from rollcast.envs import masks, nesting
 from rollcast.envs.spaces import Array, Space, Spaces
 from rollcast.errors import UnfixableError
 from rollcast.interfaces import ActionHead
-from rollcast.models.mlp import run_layers
+from rollcast.models.mlp import fixed_layer, run_layers
 from rollcast.models.obs_batch import MASKED_LOGIT
 from rollcast.policies.heads import logit_columns, make_head
 from rollcast.policies.network import InferenceNetwork
@@ -115,6 +114,7 @@ class _TracedPolicy(nn.Module):
     def __init__(self, network: InferenceNetwork, head: ActionHead) -> None:
         super().__init__()
         self._network, self._head, self.trunk = network, head, network.trunk.module if network.trunk else None
+        self._layers = [fixed_layer(*map(torch.tensor, arrays)) for arrays in network.mlps["policy"]]
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         network, spaces = self._network, self._network.spaces
@@ -128,8 +128,7 @@ class _TracedPolicy(nn.Module):
         features, state = rows.float(), inputs[-1] if network.spec.trunk.recurrent_size else None
         if self.trunk:
             features, state = self.trunk.step(features, images, state)
-        layers = [partial(torch.addmm, torch.tensor(b), mat2=torch.tensor(w)) for w, b in network.mlps["policy"]]
-        outputs = run_layers(layers, network.spec.activation, features)
+        outputs = run_layers(self._layers, network.spec.activation, features)
         if spaces.masked:
             outputs = _masked(spaces, outputs, inputs[_mask_input(network)])
         return (*self._actions(outputs), *([] if state is None else [state]))

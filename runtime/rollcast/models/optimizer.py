@@ -3,6 +3,8 @@
 It calls torch's function and not its class, whose first use imports the compiler and doubles a learner's start-up.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
@@ -17,15 +19,21 @@ _NEGLIGIBLE_MOMENT, _STEPS_BETWEEN_FLUSHES = 1e-25, 32
 class Adam:
     """Optimizes one module. Its weights become views of one vector, so a step takes a few calls for any network."""
 
-    def __init__(self, module: nn.Module, dist: DistContext = SINGLE_LEARNER) -> None:
+    def __init__(
+        self, module: nn.Module, dist: DistContext = SINGLE_LEARNER, epsilon: float = 1e-5, weight_decay: float = 0
+    ) -> None:
         self._parameters = {name: p for name, p in module.named_parameters() if p.requires_grad}
-        self._dist = dist
+        self._dist, self._epsilon, self._weight_decay = dist, epsilon, weight_decay
         self._weights = torch.cat([parameter.detach().reshape(-1) for parameter in self._parameters.values()])
         for name, view in self._views(self._weights).items():
             self._parameters[name].data = view
         self._addresses = [parameter.data_ptr() for parameter in self._parameters.values()]
         self._means, self._squares = torch.zeros_like(self._weights), torch.zeros_like(self._weights)
         self._steps = self._weights.new_zeros(())
+
+    def parameters(self) -> list[nn.Parameter]:
+        """Returns the weights that it trains."""
+        return list(self._parameters.values())
 
     def state_dict(self) -> dict[str, Tensor]:
         """Returns the moments and the step count themselves, not copies: copy into them to restore the optimizer."""
@@ -43,6 +51,15 @@ class Adam:
         gradients = torch.autograd.grad(loss, list(self._parameters.values()), materialize_grads=True)
         return self.step(torch.cat([one.reshape(-1) for one in gradients]), learning_rate, max_norm, batch_fraction)
 
+    def gradient_if_used(self, loss: Tensor) -> Tensor | None:
+        """Returns the gradient for `step`, or None if the loss does not depend on these weights. The graph is kept."""
+        parameters = self.parameters()
+        gradients: Sequence[Tensor | None] = torch.autograd.grad(loss, parameters, retain_graph=True, allow_unused=True)
+        if all(one is None for one in gradients):
+            return None
+        pairs = zip(parameters, gradients, strict=True)
+        return torch.cat([(torch.zeros_like(weight) if one is None else one).reshape(-1) for weight, one in pairs])
+
     def step(
         self, gradient: Tensor, learning_rate: float, max_norm: float | None = None, batch_fraction: float = 1
     ) -> Tensor:
@@ -54,6 +71,8 @@ class Adam:
         norm: Tensor = torch.linalg.vector_norm(gradient)
         if max_norm is not None:
             gradient.mul_((max_norm / (norm + 1e-6)).clamp_(max=1))
+        if self._weight_decay:
+            self._weights.mul_(1 - learning_rate * self._weight_decay)
         adam(
             [self._weights],
             [gradient],
@@ -67,7 +86,7 @@ class Adam:
             beta2=0.999,
             lr=learning_rate,
             weight_decay=0,
-            eps=1e-5,
+            eps=self._epsilon,
             maximize=False,
         )
         if self._dist.device.type == "cpu" and int(self._steps) % _STEPS_BETWEEN_FLUSHES == 0:

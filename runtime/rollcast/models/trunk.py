@@ -62,7 +62,8 @@ class Trunk(nn.Module):
             features = torch.cat([self.encoder.forward(rows, images) for rows, *images in chunks])
         if self.lstm is None:
             return features
-        assert batch.sequences
+        if batch.sequences is None:
+            raise ValueError("the LSTM cannot run on this batch, because its rows do not form sequences")
         sequence, position, initial_state = batch.sequences
         padded = features.new_zeros(int(position.max()) + 1, len(initial_state), features.shape[1])
         state = tuple(half.contiguous() for half in initial_state[None].chunk(2, 2))
@@ -114,7 +115,9 @@ class Trunk(nn.Module):
 
 def encode(trunk: Trunk | None, batch: ObsBatch) -> ObsBatch:
     """Returns a batch whose rows are the trunk's features, unless there is no trunk or they already are."""
-    return batch if trunk is None or batch.encoded else ObsBatch(trunk.forward(batch), batch.action_mask, encoded=True)
+    if trunk is None or batch.encoded:
+        return batch
+    return ObsBatch(trunk.forward(batch), batch.action_mask, encoded=True, critic_rows=batch.critic_rows)
 
 
 class InferenceTrunk:

@@ -47,7 +47,7 @@ def policy_in(checkpoint: Checkpoint) -> tuple[PolicyWeights, EnvConfig]:
     [algorithm], network = training["algorithm"], msgspec.convert(training["network"], _Network)
     head = saved.get("action_head") or IMPLIED_HEADS[algorithm]
     env_spec = EnvSpec.from_document(saved["cast"])
-    spec = PolicySpec(env_spec, algorithm, head, network.activation, network.trunk(), saved.get("head_options", {}))
+    spec = PolicySpec(env_spec, algorithm, head, network.activation, network.trunk())
     normalized = training["normalize"]["observations"]
     arrays = [_weights(group, normalized) for group in from_checkpoint("algorithm", spec, checkpoint.arrays)]
     return PolicyWeights(checkpoint.steps, saved["updates"], spec, arrays), EnvConfig.from_document(training["env"])
@@ -57,7 +57,8 @@ def _weights(arrays: Arrays, normalized: bool) -> Arrays:
     weights = strip_prefix("weights.", arrays)
     if len(attributes := arrays.get(f"{ATTRIBUTES}.weights", ())):
         weights[f"trunk.{ATTRIBUTES}"] = attributes  # type: ignore[assignment]
-    if normalized:
-        weights["normalizer.mean"] = arrays["observations.mean"]
-        weights["normalizer.std"] = std_of(arrays["observations.variance"])
+    for owner in ("", "critic_"):
+        if normalized and f"{owner}observations.mean" in arrays:
+            weights[f"{owner}normalizer.mean"] = arrays[f"{owner}observations.mean"]
+            weights[f"{owner}normalizer.std"] = std_of(arrays[f"{owner}observations.variance"])
     return weights

@@ -8,6 +8,7 @@ from rollcast.envs.factory import EnvConfig
 from rollcast.envs.replayable import ReplayableEnv
 from rollcast.envs.seeds import Purpose, episode_seed
 from rollcast.envs.spaces import Array
+from rollcast.policies.matches import Opponent, seating
 from rollcast.policies.policy import Team
 from rollcast.policies.weights import PolicyWeights
 
@@ -20,13 +21,15 @@ def evaluate_policy(
     episodes: int,
     max_steps: int,
     sample: bool = False,
+    opponent: Opponent | None = None,
     on_step: Callable[[ReplayableEnv], None] = lambda _: None,
 ) -> list[EpisodeResult]:
     """Returns the result of each episode. `on_step` is called after each reset and each step.
 
     With `sample`, an episode's actions depend only on `seed` and its number, and not on the episodes before it.
     """
-    team = Team(weights)
+    team, env_spec = Team(weights), weights.spec.env_spec
+    opponents = seating(opponent, env_spec, sample=sample) if opponent else lambda _: {}
 
     def act(agent: str, packed: Array) -> Any:
         return team[agent]._act_packed(packed[None], sample=sample)[0]
@@ -36,5 +39,5 @@ def evaluate_policy(
             team.reset(seed=episode_seed(seed, Purpose.EVALUATION_ACTIONS, 0, env.episode))
         on_step(env)
 
-    limits = {"seed": seed, "episodes": episodes, "max_steps": max_steps}
-    return list(run_episodes(env_config, weights.spec.env_spec, act, **limits, on_step=after_step))
+    limits: dict[str, Any] = {"seed": seed, "episodes": episodes, "max_steps": max_steps}
+    return list(run_episodes(env_config, env_spec, act, **limits, on_step=after_step, opponents=opponents))

@@ -42,7 +42,7 @@ class _StochasticHead(_Head):
 class Categorical(_StochasticHead):
     """A softmax over the actions of a Discrete space. Actions are `[B]`."""
 
-    def sample(self, outputs: Array, epsilon: float, rng: Generator) -> tuple[Array, Array]:
+    def sample(self, outputs: Array, epsilon: float, rng: Generator, noise: float = 0.0) -> tuple[Array, Array]:
         return sample_categorical(outputs, rng)
 
     def mode(self, outputs: Array) -> Array:
@@ -52,7 +52,7 @@ class Categorical(_StochasticHead):
 class DiagonalGaussian(_StochasticHead):
     """Independent Gaussians, for a space that has only Box values. Actions are `[B, act]`."""
 
-    def sample(self, outputs: Array, epsilon: float, rng: Generator) -> tuple[Array, Array]:
+    def sample(self, outputs: Array, epsilon: float, rng: Generator, noise: float = 0.0) -> tuple[Array, Array]:
         return _sample_gaussian(outputs[:, : self._space.size], outputs[:, self._space.size :], rng)
 
     def mode(self, outputs: Array) -> Array:
@@ -65,7 +65,7 @@ class Composite(_StochasticHead):
     It serves MultiDiscrete, MultiBinary and nested spaces. Actions are float32 `[B, act]`.
     """
 
-    def sample(self, outputs: Array, epsilon: float, rng: Generator) -> tuple[Array, Array]:
+    def sample(self, outputs: Array, epsilon: float, rng: Generator, noise: float = 0.0) -> tuple[Array, Array]:
         values, log_densities = _sample_gaussian(self._means(outputs), outputs[:, self._space.size :], rng)
         logits = self._logits(outputs)
         choices, log_probs = (a.reshape(logits.shape[:2]) for a in sample_categorical(np.concatenate(logits), rng))
@@ -91,7 +91,7 @@ class EpsilonGreedy(_Head):
     squashed = False
     critic: CriticKind = "Q(s)"
 
-    def sample(self, outputs: Array, epsilon: float, rng: Generator) -> tuple[Array, Array]:
+    def sample(self, outputs: Array, epsilon: float, rng: Generator, noise: float = 0.0) -> tuple[Array, Array]:
         at_random, uniform = _sample_uniform(self._space, len(outputs), epsilon, rng)
         actions = np.where(at_random & (outputs > -np.inf), uniform, outputs).argmax(axis=1)
         return np.asarray(actions), np.zeros(len(outputs), np.float32)  # Nothing reads the log probabilities.
@@ -109,7 +109,7 @@ class SquashedGaussian(_Head):
     squashed = True
     critic: CriticKind = "Q(s, a)"
 
-    def sample(self, outputs: Array, epsilon: float, rng: Generator) -> tuple[Array, Array]:
+    def sample(self, outputs: Array, epsilon: float, rng: Generator, noise: float = 0.0) -> tuple[Array, Array]:
         space = self._space
         at_random, uniform = _sample_uniform(space, len(outputs), epsilon, rng)
         means, log_std = outputs[:, : space.size], outputs[:, space.size :].clip(*LOG_STD_BOUNDS)
@@ -121,6 +121,22 @@ class SquashedGaussian(_Head):
         return scale_actions(self._space, tanh(outputs[:, : self._space.size]))
 
 
+class Deterministic(_Head):
+    """The tanh of the outputs plus Gaussian noise, or with probability epsilon a uniform action `[B, act]`."""
+
+    squashed = True
+    critic: CriticKind = "Q(s, a)"
+
+    def sample(self, outputs: Array, epsilon: float, rng: Generator, noise: float = 0.0) -> tuple[Array, Array]:
+        at_random, uniform = _sample_uniform(self._space, len(outputs), epsilon, rng)
+        noisy = np.minimum(np.maximum(tanh(outputs) + noise * normal(rng, outputs.shape), -1), 1)
+        actions = scale_actions(self._space, np.where(at_random, 2 * uniform - 1, noisy))
+        return actions, np.zeros(len(outputs), np.float32)  # Nothing reads the log probabilities.
+
+    def mode(self, outputs: Array) -> Array:
+        return scale_actions(self._space, tanh(outputs))
+
+
 def stochastic_head(space: Space) -> ActionHead:
     """Returns the head with which an on-policy algorithm acts in this space."""
     if space.discrete:
@@ -128,17 +144,18 @@ def stochastic_head(space: Space) -> ActionHead:
     return Composite(space) if space.counts else DiagonalGaussian(space)
 
 
-HEADS: dict[str, Callable[..., ActionHead]] = {
+HEADS: dict[str, Callable[[Space], ActionHead]] = {
     "stochastic": stochastic_head,
     "epsilon_greedy": EpsilonGreedy,
     "squashed_gaussian": SquashedGaussian,
+    "deterministic": Deterministic,
 }
 """An algorithm's settings class names one of these as its `action_head`. Policy files store the name."""
 
 
 def make_head(spec: PolicySpec, group: int = 0) -> ActionHead:
-    """Builds the head of one of a job's policies, from its action space and the algorithm's `head_options`."""
-    return HEADS[spec.action_head](spec.env_spec.groups[group].spaces.action, **spec.head_options)
+    """Builds the head of one of a job's policies."""
+    return HEADS[spec.action_head](spec.env_spec.groups[group].spaces.action)
 
 
 def scale_actions(space: Space, actions: Array) -> Array:

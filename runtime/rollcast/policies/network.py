@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rollcast.core.layered_mlp import mlp_from_layers
 from rollcast.core.mlp import CoreMLP
 from rollcast.envs.spaces import Array
 from rollcast.extras import require
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 TRUNK_MODULE = "rollcast.models.trunk"
 """It imports torch, so it is imported only for a policy that has a trunk."""
+_PARTS = ("weight", "bias", "scale", "shift")
 
 
 class InferenceNetwork:
@@ -29,7 +31,7 @@ class InferenceNetwork:
         self.arrays = {name: array for name, array in arrays.items() if not name.startswith("trunk.")}
         """The arrays that are neither in `mlps` nor in the trunk: the normalizer, and `log_std`."""
         self.mlps = {name: self._take_layers(name) for name in ("policy", "critic", "critic2")}
-        """Each layer's weight `[inputs, outputs]` and bias. An MLP that the policy lacks has no layers."""
+        """Each layer's weight `[inputs, outputs]` and bias, and any scale and shift. An absent MLP has no layers."""
         self._on_core: dict[str, CoreMLP] = {}
         self.trunk: InferenceTrunk | None = None
         if self.spec.trunk.is_needed_for(self.spaces):
@@ -63,7 +65,7 @@ class InferenceNetwork:
         if name not in self._on_core:
             if not (layers := self.mlps[name]):
                 raise ValueError(f"the policy has no MLP named {name}")
-            self._on_core[name] = CoreMLP.from_layers(layers, self.spec.activation)
+            self._on_core[name] = mlp_from_layers(layers, self.spec.activation)
         return self._on_core[name].infer(np.ascontiguousarray(features, np.float32))
 
     def head_inputs(self, packed: Array, outputs: Array) -> Array:
@@ -74,11 +76,14 @@ class InferenceNetwork:
             outputs = np.concatenate([outputs, self.arrays["log_std"][None].repeat(len(outputs), axis=0)], axis=1)
         return outputs
 
-    def _take_layers(self, mlp: str) -> list[tuple[Array, Array]]:
+    def _take_layers(self, mlp: str) -> list[tuple[Array, ...]]:
         names = takewhile(lambda name: f"{name}.bias" in self.arrays, (f"{mlp}.{index}" for index in count()))
-        return [(self.arrays.pop(f"{name}.weight").T, self.arrays.pop(f"{name}.bias")) for name in names]
+        return [
+            tuple(self.arrays.pop(f"{name}.{part}").T for part in _PARTS[: 4 if f"{name}.scale" in self.arrays else 2])
+            for name in names
+        ]
 
 
-def inference_networks(weights: PolicyWeights) -> list[InferenceNetwork]:
-    """Returns the network of each policy that `weights` has arrays for."""
-    return [InferenceNetwork(weights, group) for group in range(len(weights.arrays))]
+def inference_networks(weights: PolicyWeights) -> dict[int, InferenceNetwork]:
+    """Returns the network of each policy that `weights` has arrays for, by the policy's number."""
+    return {group: InferenceNetwork(weights, group) for group, arrays in enumerate(weights.arrays) if arrays}

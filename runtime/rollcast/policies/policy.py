@@ -1,5 +1,6 @@
 """Trained policies as a user gets them: `Policy` for one agent, and `Team` for several."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from rollcast.envs.masks import mask_in
 from rollcast.envs.spaces import Array
 from rollcast.policies.heads import make_head, unscale_actions
 from rollcast.policies.network import InferenceNetwork
+from rollcast.policies.preprocessing import preprocess_for_critic
 from rollcast.policies.weights import PolicyWeights
 
 
@@ -32,7 +34,8 @@ class Policy:
         """`[B, recurrent_size]`, or None at the start of an episode."""
         # Every PettingZoo agent with Discrete actions counts as masked, whether or not it ever got a mask.
         self._expects_mask = self.spaces.masked and weights.spec.env_spec.single_agent
-        self._group = group
+        self._stream = [group]
+        """With a seed, it names the random numbers from which actions are sampled."""
         self.reset(seed=0)
 
     def reset(self, *, seed: int | None = None) -> None:
@@ -42,7 +45,7 @@ class Policy:
         """
         self._recurrent_state = None
         if seed is not None:
-            self._rng = np.random.default_rng([seed, self._group])
+            self._rng = np.random.default_rng([seed, *self._stream])
 
     def act(self, observation: Any, mask: Any = None, *, sample: bool = False) -> Any:
         """Returns the action for one observation, as a member of the environment's action space.
@@ -87,19 +90,24 @@ class Policy:
         choices = [batch[0] for batch in self._head.probabilities(outputs)]
         return choices[0] if self.spaces.action.discrete else choices
 
-    def value(self, observation: Any, mask: Any = None) -> float:
-        """Returns the critic's value of one observation. For DQN and SAC, that is the Q value of `act`'s action.
+    def value(self, observation: Any, mask: Any = None, *, state: Any = None) -> float:
+        """Returns the critic's value of one observation. For DQN, SAC and TD3, that is the Q value of `act`'s action.
 
         With `normalize.rewards`, the value is in scaled rewards. A recurrent policy's state stays as it is, so call
-        this before `act`.
+        this before `act`. The observation needs any keys of `network.criticOnly`, and with `agents.critic: state`,
+        `state` is the environment's `state()`.
         """
-        network, packed = self._network, self._pack(observation, mask)[None]
+        if (state is not None) != bool(self.spaces.critic and self.spaces.critic.has_state):
+            raise ValueError("this critic needs state=env.state()" if state is None else "this critic takes no state")
+        network, packed = self._network, self._pack(observation, mask, state, for_critic=True)[None]
         features, _ = network.encode(packed, self._state_for(1))
+        own = preprocess_for_critic(self.spaces, network.arrays, packed)
+        inputs = features if own is None else np.concatenate([features, own], axis=1)
         if self._head.critic == "V(s)":
-            return float(network.mlp("critic", features)[0, 0])
+            return float(network.mlp("critic", inputs)[0, 0])
         outputs = network.mlp("policy", features)
         if self._head.critic == "Q(s, a)":
-            inputs = np.concatenate([features, unscale_actions(self.spaces.action, self._head.mode(outputs))], axis=1)
+            inputs = np.concatenate([inputs, unscale_actions(self.spaces.action, self._head.mode(outputs))], axis=1)
             critics = ("critic", "critic2") if network.mlps["critic2"] else ("critic",)
             return min(float(network.mlp(name, inputs)[0, 0]) for name in critics)
         if not network.mlps["critic"]:
@@ -107,9 +115,18 @@ class Policy:
         mean = outputs.mean()  # A dueling network's outputs are advantages, and its critic has the state's value.
         return float(network.mlp("critic", features)[0, 0]) + float(network.head_inputs(packed, outputs).max() - mean)
 
-    def _pack(self, observation: Any, mask: Any) -> Array:
-        packed = self.spaces.pack(observation, mask)
-        if non_finite := self.spaces.observation.find_non_finite(packed[None]):
+    def _for_agent(self, number: int) -> "Policy":
+        """Returns a policy with the same network. A recurrent one has a state and random numbers of its own."""
+        if not (number and self._network.spec.trunk.recurrent_size):
+            return self
+        policy = copy.copy(self)
+        policy._stream = [*self._stream, number]
+        policy.reset(seed=0)
+        return policy
+
+    def _pack(self, observation: Any, mask: Any, state: Any = None, *, for_critic: bool = False) -> Array:
+        packed = self.spaces.pack(observation, mask, state, for_critic=for_critic)
+        if non_finite := self.spaces.find_non_finite(packed[None]):
             raise ValueError(f"the {non_finite[1]} has a NaN or an infinite number")
         return packed
 
@@ -148,7 +165,8 @@ def _batch_of(rows: Sequence[Any]) -> Any:
 class Team(Mapping[str, Policy]):
     """The trained policies of a multi-agent job: a read-only mapping from each agent's name to its `Policy`.
 
-    Get one from `rollcast.load_policy` or `RunResult.policy`. Agents that shared a policy map to the same object.
+    Get one from `rollcast.load_policy` or `RunResult.policy`. Agents that shared a policy map to the same object,
+    unless it has an LSTM, whose state each agent needs for itself. Scripted agents are left out.
     """
 
     steps: int
@@ -158,12 +176,13 @@ class Team(Mapping[str, Policy]):
 
     def __init__(self, weights: PolicyWeights) -> None:
         self.steps, groups = weights.steps, weights.spec.env_spec.groups
-        self.policies = [Policy(weights, index) for index in range(len(groups))]
-        self._by_agent = {a: policy for group, policy in zip(groups, self.policies, strict=True) for a in group.agents}
+        trained = {group.agents: Policy(weights, index) for index, group in enumerate(groups) if not group.script}
+        self.policies = list(trained.values())
+        self._by_agent = {a: one._for_agent(i) for agents, one in trained.items() for i, a in enumerate(agents)}
 
     def reset(self, *, seed: int | None = None) -> None:
         """Calls `Policy.reset` of each policy. Different policies get different random numbers from one seed."""
-        for policy in self.policies:
+        for policy in dict.fromkeys(self._by_agent.values()):
             policy.reset(seed=seed)
 
     def act(

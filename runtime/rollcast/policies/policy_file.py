@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,8 @@ from rollcast.storage.envelope import DamagedError, encode_file, malformed, peek
 from rollcast.storage.saved_run import SavedRun
 
 FORMAT_VERSION = 3
-"""Version 3 adds scaled actions, masks beyond PettingZoo's Discrete ones, and the attributes of a user's network."""
+"""Version 3 adds scaled actions, masks beyond PettingZoo's Discrete ones, the attributes of a user's network, ELU,
+SiLU, layer normalization, `action_head`, inputs that only the critic has, and frozen and scripted policies."""
 _KIND = "policy"
 
 Location = str | os.PathLike[str]
@@ -47,7 +48,6 @@ class _Header:
     env: EnvConfig
     trunk: TrunkSpec = field(default_factory=TrunkSpec)
     action_head: str | msgspec.UnsetType = msgspec.UNSET
-    head_options: dict[str, float] | msgspec.UnsetType = msgspec.UNSET
 
 
 def encode_policy(weights: PolicyWeights, env_config: EnvConfig) -> bytes:
@@ -56,13 +56,12 @@ def encode_policy(weights: PolicyWeights, env_config: EnvConfig) -> bytes:
     head = msgspec.UNSET if IMPLIED_HEADS.get(spec.algorithm) == spec.action_head else spec.action_head
     header = _Header(
         steps=weights.steps,
-        cast=spec.env_spec.to_document(),
+        cast=replace(spec.env_spec, saves_state=False).to_document(),  # That says nothing about the policy.
         algorithm=spec.algorithm,
         activation=spec.activation,
         env=env_config,
         trunk=spec.trunk,
         action_head=head,
-        head_options=spec.head_options or msgspec.UNSET,
     )
     arrays = join_groups(spec.env_spec, weights.arrays)
     return encode_file(_KIND, _format_needed(weights), msgspec.to_builtins(header), arrays)
@@ -70,8 +69,12 @@ def encode_policy(weights: PolicyWeights, env_config: EnvConfig) -> bytes:
 
 def _format_needed(weights: PolicyWeights) -> int:
     """A policy that uses nothing of version 3 is written as version 2, so that earlier releases can read it."""
-    env_spec = weights.spec.env_spec
+    spec, env_spec = weights.spec, weights.spec.env_spec
+    if spec.activation not in ("tanh", "relu") or IMPLIED_HEADS.get(spec.algorithm) != spec.action_head:
+        return FORMAT_VERSION
     for group, arrays in zip(env_spec.groups, weights.arrays, strict=True):
+        if group.spaces.critic or not group.learns or {"policy.0.scale", "critic.0.scale"} & arrays.keys():
+            return FORMAT_VERSION
         action = group.spaces.action
         new_masks = group.spaces.masked and (env_spec.single_agent or not action.discrete)
         if new_masks or any(part.scale for part in action.parts) or f"trunk.{ATTRIBUTES}" in arrays:
@@ -121,7 +124,7 @@ def _read_file(path: Path, where: str, *, best: bool) -> tuple[PolicyWeights, En
         header = msgspec.convert(document, _Header)
         env_spec = EnvSpec.from_document(header.cast)
         head = IMPLIED_HEADS[header.algorithm] if header.action_head is msgspec.UNSET else header.action_head
-        spec = PolicySpec(env_spec, header.algorithm, head, header.activation, header.trunk, header.head_options or {})
+        spec = PolicySpec(env_spec, header.algorithm, head, header.activation, header.trunk)
         return PolicyWeights(header.steps, 0, spec, split_groups(env_spec, arrays)), header.env
 
 

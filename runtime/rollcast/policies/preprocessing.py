@@ -25,7 +25,15 @@ def preprocess(spaces: Spaces, weights: Arrays, packed: Array) -> Array:
 
     The rows are normalized if `weights` has a normalizer.
     """
-    rows = spaces.flatten(packed)
-    if "normalizer.mean" in weights:
-        rows = standardize(rows, weights["normalizer.mean"], weights["normalizer.std"])
+    return _normalized(spaces.flatten(packed), weights, "normalizer")
+
+
+def preprocess_for_critic(spaces: Spaces, weights: Arrays, packed: Array) -> Array | None:
+    """Like `preprocess`, for the inputs that only the critic has. Returns None if it has none."""
+    return _normalized(spaces.flatten_critic(packed), weights, "critic_normalizer") if spaces.critic else None
+
+
+def _normalized(rows: Array, weights: Arrays, name: str) -> Array:
+    if (mean := weights.get(name + ".mean")) is not None:
+        rows = standardize(rows, mean, weights[name + ".std"])
     return rows.astype(np.float32, order="C")

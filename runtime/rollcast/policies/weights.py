@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 
+from rollcast.envs.seating import Odds
 from rollcast.envs.spaces import Spaces
 from rollcast.envs.spec import EnvSpec
 from rollcast.interfaces import Arrays
@@ -57,8 +58,15 @@ class PolicySpec:
     """A key of `rollcast.policies.heads.HEADS`."""
     activation: str
     trunk: TrunkSpec = field(default_factory=TrunkSpec)
-    head_options: dict[str, float] = field(default_factory=dict)
-    """Keyword arguments for the action head."""
+
+
+@dataclass(frozen=True)
+class Roster:
+    """The opponents that one version of a league's policy plays against."""
+
+    odds: Odds
+    snapshots: dict[int, list[Arrays]]
+    """The weights of each snapshot, by its step. A message leaves out those that its actor already has."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,9 @@ class PolicyWeights:
     """The updates that made it. This is its version number."""
     spec: PolicySpec
     arrays: list[Arrays]
-    """The weights of each policy, in the order of `spec.env_spec.groups`."""
+    """The weights of each policy, in the order of `spec.env_spec.groups`. A scripted one has none."""
+    roster: Roster | None = None
+    """In a league, whom it plays against. Policy files do not hold it."""
 
     def digest(self) -> str:
         """Returns 16 hexadecimal digits that depend on every bit of the arrays."""
@@ -85,6 +95,15 @@ class PolicyWeights:
         """Returns only what acting needs, which is all that actors are sent."""
         kept = [{name: a for name, a in arrays.items() if not name.startswith("critic")} for arrays in self.arrays]
         return replace(self, arrays=kept)
+
+    def without_arrays(self) -> "PolicyWeights":
+        """Returns what an actor needs when the learner runs the networks for it."""
+        return replace(self, arrays=[], roster=self.roster and Roster(self.roster.odds, {}))
+
+    def snapshot(self, steps: int) -> "PolicyWeights":
+        """Returns one of the snapshots in its roster."""
+        assert self.roster
+        return PolicyWeights(steps, 0, self.spec, self.roster.snapshots[steps])
 
 
 def join_groups(env_spec: EnvSpec, groups: list[Arrays]) -> Arrays:

@@ -21,7 +21,9 @@ class AgentPolicy(Model):
     takes the weights that its first agent had there."""
     frozen: bool = added_later(False)
     """If true, the policy acts but does not learn."""
-    scripted: Annotated[str, Field(pattern=r"^(random|[A-Za-z_][\w.]*:[A-Za-z_][\w.]*)$", max_length=1024)] | None = None
+    scripted: Annotated[str, Field(pattern=r"^(random|[A-Za-z_][\w.]*:[A-Za-z_][\w.]*)$", max_length=1024)] | None = (
+        None
+    )
     """Your own class that chooses the actions, as module:Class, or `random`. The policy then has no network."""
     kwargs: dict[str, Any] | None = None
     """Keyword arguments for the `scripted` class."""

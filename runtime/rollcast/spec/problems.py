@@ -71,7 +71,7 @@ def explain(error: ErrorDetails, below: FieldPath = (), root: type[BaseModel] = 
 
     `below` is where the validated part lies in a whole document of the class `root`.
     """
-    path = tuple(part for part in error["loc"] if part not in ("<number>", "<ramp>"))
+    path = tuple(part for part in error["loc"] if part not in ("<number>", "<ramp>", "<points>"))
     kind = error["type"]
     if kind == "extra_forbidden":
         return Problem(path, _unknown_field_message((*below, *path), root))

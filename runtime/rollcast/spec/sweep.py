@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from rollcast.spec.base import Fraction, Model
+from rollcast.spec.base import Fraction, Model, StepCount
 from rollcast.spec.job import NAME_PATTERN, JobSpec, Metadata, TrainingJob
-from rollcast.spec.training import MAX_CHANGES, MetricName, StepCount
+from rollcast.spec.training import MAX_CHANGES, MetricName
 
 # On a cluster, every trial is in the sweep's status, which must fit into etcd.
 MAX_TRIALS, MAX_PARAMETERS = 2000, 16

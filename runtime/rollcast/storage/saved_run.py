@@ -53,7 +53,7 @@ class SavedRun:
             return checkpoint
         if at is None:
             return self._newest()
-        steps = self._steps()
+        steps = self.steps()
         with suppress(FileNotFoundError):
             later = next((step for step in steps if step >= at), None)
             if later is not None and _is_at(checkpoint := self._read(self.file(checkpoint_file(later))), at):
@@ -67,14 +67,15 @@ class SavedRun:
     def _newest(self) -> Checkpoint:
         errors: list[Exception] = []
         for _ in range(3):  # A running learner may remove a checkpoint between the listing and the reading.
-            for steps in reversed(self._steps()):
+            for steps in reversed(self.steps()):
                 try:
                     return self._read(self.file(checkpoint_file(steps)))
                 except (FileNotFoundError, DamagedError) as error:
                     errors.append(error)
         raise errors[0]
 
-    def _steps(self) -> list[int]:
+    def steps(self) -> list[int]:
+        """Returns the step of each checkpoint, in increasing order."""
         if not self._bucket and not self._folder.is_dir():
             raise FileNotFoundError(f"{self._location} does not exist")
         folder = self._folder / filenames.CHECKPOINTS

@@ -24,7 +24,7 @@ class CollectorTask:
     env_kwargs: Mapping[str, Any] = field(default_factory=dict)
     """JSON values that override the job's `env.kwargs`, in each episode that begins during this task."""
     epsilon: float | None = None
-    """For DQN and SAC, the share of random actions. None leaves it to the algorithm."""
+    """For DQN, SAC and TD3, the share of random actions. None leaves it to the algorithm."""
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def _torch_module() -> Any:
 
 def network_fingerprint(spec: PolicySpec) -> dict[str, str]:
     """Returns the fingerprint of a policy's trunk. It is empty, and imports no torch, for a policy that has none."""
-    if not any(spec.trunk.is_needed_for(group.spaces) for group in spec.env_spec.groups):
+    if not any(spec.trunk.is_needed_for(group.spaces) for group in spec.env_spec.groups if not group.script):
         return {}
     return dict(_torch_module().trunk_fingerprint(spec))
 

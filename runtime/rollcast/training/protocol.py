@@ -7,11 +7,13 @@ module path, so moving or changing any class that they hold needs a new `messagi
 from dataclasses import dataclass, field
 
 from rollcast.envs.factory import EnvConfig
+from rollcast.envs.seating import CURRENT
 from rollcast.envs.shard_state import ShardState
 from rollcast.envs.shards import ShardConfig
 from rollcast.envs.spaces import Array
 from rollcast.envs.spec import EnvSpec
 from rollcast.envs.trajectory import Rollout
+from rollcast.policies.matches import Match, Opponent
 from rollcast.policies.weights import PolicyWeights
 from rollcast.training.software import Software
 
@@ -33,6 +35,8 @@ class RolloutTask:
     commander_set_epsilon: bool = False
     shard_state: ShardState | None = field(default=None, compare=False)
     """Where the shard's environments stand. It is left out for an actor that already has them."""
+    noise: float = 0.0
+    """The standard deviation of the noise on a deterministic policy's actions."""
 
     def __str__(self) -> str:
         return f"round {self.round} of shard {self.shard}"
@@ -51,6 +55,8 @@ class EvalTask:
     """Whether actions are sampled. Otherwise they are deterministic."""
     env: EnvConfig | None = field(default=None, compare=False)
     """The environment to play in, or None for that of training."""
+    opponents: list[Opponent] = field(default_factory=list, compare=False)
+    """If there are any, `episodes` are played against each."""
 
     def __str__(self) -> str:
         return f"the evaluation at step {self.steps}"
@@ -92,6 +98,8 @@ class TaskResult:
     """The output of a RolloutTask or a SpotCheckTask."""
     eval_returns: list[float] | None = None
     """The output of an EvalTask: each episode's return."""
+    matches: dict[str, Match] = field(default_factory=dict)
+    """With `eval_returns`, the results against each opponent."""
     env_spec: EnvSpec | None = None
     """The output of a ProbeTask."""
     memory_limit: int = 0
@@ -165,6 +173,8 @@ class InferenceRequest:
     """`[B, ...]`, packed."""
     recurrent_state: Array | None = None
     """`[B, recurrent_size]`, for a policy with an LSTM."""
+    version: int = CURRENT
+    """In a league, the snapshot that acts."""
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def trunk_fingerprint(spec: PolicySpec) -> dict[str, str]:
     """Returns a sample of the layers that only a trunk has, and of what a user's network computes."""
     found = torch_fingerprint() | {"torch's convolutions and LSTMs": _layers_sample(CPU)}
     if spec.trunk.custom:
-        samples = [template_fingerprint(group.spaces, spec.trunk) for group in spec.env_spec.groups]
+        samples = [template_fingerprint(group.spaces, spec.trunk) for group in spec.env_spec.groups if not group.script]
         found[f"the outputs of {spec.trunk.custom}"] = short_hash(np.array(samples))
     return found
 

@@ -51,8 +51,16 @@ def on_each_learner(size, work):
             2,
             {"algorithm": {"sac": SAC["sac"] | AT_ONCE}, "env": {"factory": "tests.helpers.toy_envs:ContinuousBandit"}},
         ),
+        (2, {"algorithm": {"td3": SAC["sac"] | AT_ONCE | {"policyDelay": 1}}, "env": {"id": "Pendulum-v1"}}),
+        (
+            3,
+            {
+                "algorithm": {"dqn": AT_ONCE | {"hindsight": {}}},
+                "env": {"factory": "examples.hindsight.bits:BitFlipping"},
+            },
+        ),
     ],
-    ids=["ppo", "uneven", "idle", "lstm", "impala", "dqn", "dqn-idle", "sac"],
+    ids=["ppo", "uneven", "idle", "lstm", "impala", "dqn", "dqn-idle", "sac", "td3", "hindsight"],
 )
 def test_the_gradient_of_several_learners_is_that_of_one(size, changes):
     """After one step, Adam's mean is a tenth of the gradient."""

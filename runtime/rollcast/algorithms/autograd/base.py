@@ -18,12 +18,16 @@ from rollcast.models.devices import nondeterministic_operations, seed_torch, to_
 from rollcast.models.network_attributes import NO_CHANGES
 from rollcast.models.networks import ActorCritic
 from rollcast.models.obs_batch import ObsBatch, Sequences
+from rollcast.models.optimizer import Adam
 from rollcast.models.target_network import TargetNetwork
 from rollcast.models.trunk import Trunk, is_repeatable
 from rollcast.models.trunk_layout import trunk_spec_of
-from rollcast.policies.preprocessing import preprocess
+from rollcast.policies.preprocessing import preprocess, preprocess_for_critic
 from rollcast.policies.weights import ATTRIBUTES
+from rollcast.spec.algorithm_bases import OnPolicySettings
 
+Loss = tuple[Tensor, dict[str, Tensor]]
+"""A mean over a batch that is to be minimized, and the step's metrics. A metric may also be a plain number."""
 TensorGroups = Mapping[str, Mapping[str, Tensor]]
 """Several `state_dict`s, by the prefix that each has in a checkpoint."""
 
@@ -40,6 +44,8 @@ class TorchAlgorithm(BaseAlgorithm):
         torch.set_num_threads(config.training.threads)
         self.init_generator = torch.Generator().manual_seed(int(self.rng(Purpose.WEIGHTS).integers(2**63)))
         """Draws the initial weights."""
+        self.added_optimizer: Adam | None = None
+        """It trains the modules that a user's subclass has added."""
         network = config.training.network
         if network.custom and not is_repeatable(self.spaces, trunk_spec_of(network)):
             self.not_reproducible = (
@@ -54,9 +60,27 @@ class TorchAlgorithm(BaseAlgorithm):
         """
         return {}
 
+    def adam(self, module: nn.Module, *, decay: bool = True) -> Adam:
+        """Returns an optimizer that sums its gradient over the job's learners."""
+        return Adam(module, self.dist, *self.adam_settings(decay=decay))
+
+    def minimize(
+        self, optimizer: Adam, result: Loss, learning_rate: float, max_norm: float | None, batch_fraction: float
+    ) -> dict[str, Tensor]:
+        """Takes one gradient step on what a loss method has returned. Returns its metrics, and the gradient's norm."""
+        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
+            raise TypeError("a loss method should return the loss and a dict of metrics")
+        (loss, metrics), added = result, self.added_optimizer
+        gradient = added.gradient_if_used(loss) if added else None
+        found = {str(name): torch.as_tensor(value).detach().to(loss).reshape(()) for name, value in metrics.items()}
+        found["gradientNorm"] = optimizer.minimize(loss, learning_rate, max_norm, batch_fraction)
+        if added and gradient is not None:
+            added.step(gradient, learning_rate, max_norm, batch_fraction)
+        return found
+
     def update(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:
         user_network = self.config.training.network.custom
-        if user_network:  # It may draw from the global generators, as dropout does.
+        if user_network or self.settings.user_class:  # It may draw from the global generators, as dropout does.
             seed = self.rng(Purpose.GLOBAL_GENERATORS, 2, context.update).integers(2**63)
             self.seed_global_generators(int(seed) + self.dist.rank)
         with nondeterministic_operations(self.dist.device) as operations:
@@ -116,10 +140,12 @@ class TorchAlgorithm(BaseAlgorithm):
         return self.dist.tensor(array)
 
     def obs_batch(self, packed: Array) -> ObsBatch:
-        dist, allowed = self.dist, self.spaces.action_mask(packed)
-        rows = dist.tensor(preprocess(self.spaces, self.normalizer.weights(), packed))
+        dist, allowed, weights = self.dist, self.spaces.action_mask(packed), self.normalizer.weights()
+        rows = dist.tensor(preprocess(self.spaces, weights, packed))
+        own = preprocess_for_critic(self.spaces, weights, packed)
         images = tuple(dist.to_device(torch.from_numpy(image)) for image in self.spaces.images(packed))
-        return ObsBatch(rows, None if allowed is None else dist.to_device(torch.from_numpy(allowed)), images)
+        mask = None if allowed is None else dist.to_device(torch.from_numpy(allowed))
+        return ObsBatch(rows, mask, images, critic_rows=None if own is None else dist.tensor(own))
 
     def _to_numpy(self, scalars: list[Tensor]) -> Array:
         return to_numpy(torch.stack(scalars))
@@ -132,6 +158,7 @@ class TorchAlgorithm(BaseAlgorithm):
 
     def _tensors(self) -> dict[str, Tensor]:
         groups = {"weights": self.networks.state_dict(), **self.extra_tensors()}
+        groups |= {"adam.added": self.added_optimizer.state_dict()} if self.added_optimizer else {}
         return {f"{prefix}.{name}": tensor for prefix, group in groups.items() for name, tensor in group.items()}
 
     def _weights_are_finite(self) -> bool:
@@ -139,14 +166,20 @@ class TorchAlgorithm(BaseAlgorithm):
 
 
 class TorchOnPolicyAlgorithm(OnPolicyAlgorithm, TorchAlgorithm):
-    """The base of the algorithms that train an `ActorCritic`."""
+    """The base of the built-in algorithms that train an `ActorCritic`."""
 
+    settings: OnPolicySettings
     networks: ActorCritic
 
     def __init__(self, config: AlgorithmConfig) -> None:
         super().__init__(config)
         network, log_std = config.training.network, self.settings.initial_log_std
-        self.networks = ActorCritic(self.spaces, network, log_std, self.init_generator).to(self.dist.device)
+        made = ActorCritic(self.spaces, network, log_std, self.init_generator, orthogonal=self.settings.orthogonal_init)
+        self.networks = made.to(self.dist.device)
+        self.optimizer = self.adam(self.networks)
+
+    def extra_tensors(self) -> TensorGroups:
+        return {"adam": self.optimizer.state_dict()}
 
     def log_stds(self) -> Array | None:
         return None if self.networks.log_std is None else to_numpy(self.networks.log_std)

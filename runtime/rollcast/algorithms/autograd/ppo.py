@@ -3,29 +3,25 @@
 import torch
 from torch import Tensor
 
-from rollcast.algorithms.autograd.base import TensorGroups, TorchOnPolicyAlgorithm
-from rollcast.algorithms.base import AlgorithmConfig
+from rollcast.algorithms.autograd.base import Loss, TorchOnPolicyAlgorithm
 from rollcast.algorithms.ppo import BasePPO, PPOSamples
 from rollcast.interfaces import UpdateContext
-from rollcast.models.optimizer import Adam
-from rollcast.spec.algorithms import PPOSettings, value_at
+from rollcast.spec.algorithms import PPOSettings
+from rollcast.spec.schedules import value_at
 
 
 class PPO(BasePPO, TorchOnPolicyAlgorithm):
-    settings: PPOSettings
+    """PPO in torch. A subclass may override `loss`."""
 
-    def __init__(self, config: AlgorithmConfig) -> None:
-        super().__init__(config)
-        self.optimizer = Adam(self.networks, self.dist)
+    settings: PPOSettings
 
     def gradient_step(
         self, samples: PPOSamples, learning_rate: float, batch_fraction: float, context: UpdateContext
     ) -> dict[str, Tensor]:
-        loss, metrics = self.loss(samples, context)
-        gradient_norm = self.optimizer.minimize(loss, learning_rate, self.settings.max_grad_norm, batch_fraction)
-        return metrics | {"gradientNorm": gradient_norm}
+        loss = self.loss(samples, context)
+        return self.minimize(self.optimizer, loss, learning_rate, self.settings.max_grad_norm, batch_fraction)
 
-    def loss(self, samples: PPOSamples, context: UpdateContext) -> tuple[Tensor, dict[str, Tensor]]:
+    def loss(self, samples: PPOSamples, context: UpdateContext) -> Loss:
         """Returns the loss of one minibatch, and its metrics."""
         clip_range = value_at(self.settings.clip_range, context.progress)
         entropy_coefficient = value_at(self.settings.entropy_coefficient, context.progress)
@@ -36,19 +32,20 @@ class PPO(BasePPO, TorchOnPolicyAlgorithm):
         ratio = log_ratio.exp()
         clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
         policy_loss = -torch.minimum(ratio * samples.advantages, clipped * samples.advantages).mean()
-        value_loss = torch.nn.functional.mse_loss(self.networks.values(observations), samples.returns)
+        values = self.networks.values(observations)
+        if self.settings.value_clip_range is not None:
+            limit = value_at(self.settings.value_clip_range, context.progress)
+            values = samples.old_values + (values - samples.old_values).clamp(-limit, limit)
+        value_loss = torch.nn.functional.mse_loss(values, samples.returns)
         loss = policy_loss + self.settings.value_coefficient * value_loss
         if entropy_coefficient:
             loss = loss - entropy_coefficient * entropy
 
         with torch.no_grad():
             return loss, {
-                "policyLoss": policy_loss.detach(),
-                "valueLoss": value_loss.detach(),
-                "entropy": entropy.detach(),
+                "policyLoss": policy_loss,
+                "valueLoss": value_loss,
+                "entropy": entropy,
                 "approximateKl": (ratio - 1 - log_ratio).mean(),
                 "clipFraction": (ratio != clipped).float().mean(),
             }
-
-    def extra_tensors(self) -> TensorGroups:
-        return {"adam": self.optimizer.state_dict()}

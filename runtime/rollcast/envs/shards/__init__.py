@@ -1,12 +1,12 @@
 """Shards: fixed groups of environments that give the same rollouts on whichever actor runs them."""
 
-from rollcast.envs.shards.base import SamplerContext, Sampler, Shard, ShardConfig
+from rollcast.envs.shards.base import Sampler, SamplerContext, Shard, ShardConfig
 from rollcast.envs.shards.batched import BatchedShard
 from rollcast.envs.shards.multi_agent import MultiAgentShard
 from rollcast.envs.shards.single_agent import SingleAgentShard
 from rollcast.envs.spec import EnvSpec
 
-__all__ = ["SamplerContext", "Sampler", "Shard", "ShardConfig", "make_shard"]
+__all__ = ["Sampler", "SamplerContext", "Shard", "ShardConfig", "make_shard"]
 
 
 def make_shard(config: ShardConfig, env_spec: EnvSpec, index: int, recurrent_size: int = 0) -> Shard:

@@ -19,6 +19,7 @@ from rollcast.envs.spec import EnvSpec
 from rollcast.envs.trajectory import Rollout, Trajectory
 from rollcast.errors import UnfixableError, is_machine_failure
 
+
 class SamplerContext(NamedTuple):
     """What a policy needs beside the observations of one batch."""
 
@@ -29,8 +30,8 @@ class SamplerContext(NamedTuple):
 
 
 Sampler = Callable[[int, Array, np.random.Generator, SamplerContext], tuple[Array, Array]]
-"""Takes the index of a policy group, its packed observations `[B, obs]`, a random generator and a `SamplerContext`. Returns the
-actions `[B, act]` and their log probabilities `[B]`."""
+"""Takes the index of a policy group, its packed observations `[B, obs]`, a random generator and a `SamplerContext`.
+Returns the actions `[B, act]` and their log probabilities `[B]`."""
 
 SeededSampler = Callable[[int, Array, SamplerContext], tuple[Array, Array]]
 """A `Sampler` that is bound to the random generator of one round."""

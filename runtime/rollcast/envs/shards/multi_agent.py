@@ -140,7 +140,9 @@ class MultiAgentShard(Shard):
         return actions
 
 
-def _padded_trajectory(spaces: Spaces, columns: list[_Column], fields: dict[str, Array], *, indices: bool) -> Trajectory:
+def _padded_trajectory(
+    spaces: Spaces, columns: list[_Column], fields: dict[str, Array], *, indices: bool
+) -> Trajectory:
     """Puts columns of transitions side by side, and pads each to the length of the longest."""
     shape, space = (max(map(len, columns)), len(columns)), spaces.action
     observations = np.full((shape[0] + 1, shape[1], *spaces.packed_shape), spaces.placeholder())

@@ -1,7 +1,7 @@
 """The report as one HTML page, which loads nothing and runs no script."""
 
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
 from rollcast.spec.paths import short_path
@@ -20,12 +20,24 @@ th, td { text-align: left; vertical-align: top; padding: .3rem .9rem .3rem 0; bo
 td { max-width: 28rem; overflow-wrap: break-word } th { border-bottom-color: #1c2330 }
 summary { cursor: pointer; margin-top: 1rem } svg text { font: 12px system-ui, sans-serif; fill: #1c2330 }
 """
+_LEAGUE_CAPTION = (
+    "Each row is a version, with its Elo rating. Its cells have the wins, draws and losses against each earlier "
+    "snapshot, in the training games that were played just before it. The first version is rated 1,000."
+)
 _ROW, _LEFT, _WIDTH, _LABEL_WIDTH = 20, 10, 720, 200
 _WINNER_COLOUR, _OTHER_COLOUR = "#d9480f", "#8a94a6"
 
 
-def page(title: str, figure: bytes, caption: str, results: Table, runs: Table, sweeps: Sequence[SweepSummary]) -> str:
-    """Returns the whole page. `figure` is an SVG of the curves."""
+def page(
+    title: str,
+    figure: bytes,
+    caption: str,
+    results: Table,
+    runs: Table,
+    sweeps: Sequence[SweepSummary],
+    leagues: Mapping[str, Table],
+) -> str:
+    """Returns the whole page. `figure` is an SVG of the curves, and `leagues` has a table for some runs' folders."""
     method = (
         f"A run's score is the metric's last value. The intervals are percentile bootstrap intervals over the runs, "
         f"from {RESAMPLES:,} resamples. With few runs they are too narrow, and with fewer than four the interquartile "
@@ -41,6 +53,11 @@ def page(title: str, figure: bytes, caption: str, results: Table, runs: Table, s
         f"<p>{escape(caption)}</p><h2>Results</h2>{_table(results)}<p>{method}</p>",
         f"<details><summary>Every run</summary>{_table(runs)}</details>",
         *(part for sweep in sweeps for part in _sweep_sections(sweep)),
+        *([f"<h2>Leagues</h2><p>{_LEAGUE_CAPTION}</p>"] if leagues else []),
+        *(
+            f"<details{' open' * (not index)}><summary>{escape(name)}</summary>{_table(table)}</details>"
+            for index, (name, table) in enumerate(leagues.items())
+        ),
         "</body></html>\n",
     ]
     return "\n".join(parts)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rollcast.telemetry.report.experiments import Experiment
 from rollcast.telemetry.report.statistics import Estimate
+from rollcast.telemetry.runs import Run
 
 Cell = str | int | float | None
 
@@ -46,6 +47,19 @@ def runs_table(experiments: Sequence[Experiment], metric: str) -> Table:
             own = scored.run.location, scored.run.training["seed"], scored.steps, scored.score
             table.rows.append([one.name, *one.settings.values(), *own])
     return table
+
+
+def league_table(run: Run) -> Table | None:
+    """Has a row for each version in the run's latest table of wins. None if the run has no league."""
+    leagues = (row["league"] for row in reversed(run.rows) if isinstance(row.get("league"), dict))
+    if (versions := next((league["table"] for league in leagues if "table" in league), None)) is None:
+        return None
+    opponents = [one["steps"] for one in versions[:-1]]
+    rows: list[list[Cell]] = [
+        [one["steps"], one["rating"], *("\u2011".join(map(str, one["against"].get(str(at), ()))) for at in opponents)]
+        for one in versions
+    ]
+    return Table(["step", "rating", *(f"vs {steps:,}" for steps in opponents)], rows)
 
 
 def format_estimate(estimate: Estimate) -> str:

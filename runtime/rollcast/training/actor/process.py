@@ -10,6 +10,7 @@ from typing import NoReturn
 from rollcast import job_warnings
 from rollcast.envs.closing import guarded_by
 from rollcast.envs.factory import import_from_working_directory
+from rollcast.envs.shards import SamplerContext
 from rollcast.envs.spaces import Array
 from rollcast.errors import UnfixableError, is_machine_failure
 from rollcast.lifecycle.exit_codes import TERMINATED_EXIT_CODE
@@ -141,10 +142,10 @@ class _Actor:
         log.error("%s failed: %s", request.task, cause := shorten(cause, _MAX_ERROR_LENGTH))
         return TaskResult(error=cause, unfixable=unfixable)
 
-    def _remote_forward(self, group: int, observations: Array, state: Array | None) -> tuple[Array, Array | None]:
+    def _remote_forward(self, group: int, observations: Array, context: SamplerContext) -> tuple[Array, Array | None]:
         """Asks the learner for the policy's outputs, and waits for them."""
         ticket = self._reply_to.payload.ticket
-        self._proxy.reply(self._reply_to, payload=InferenceRequest(ticket, group, observations, state))
+        self._proxy.reply(self._reply_to, payload=InferenceRequest(ticket, group, observations, *context))
         with self._watchdog.paused():
             while True:
                 if message := self._proxy.poll(_IDLE_SECONDS):

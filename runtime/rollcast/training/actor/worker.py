@@ -5,17 +5,20 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from rollcast.envs.global_generators import FirstUseError
 from rollcast.envs.probe import describe_env
+from rollcast.envs.seating import CURRENT
 from rollcast.envs.shard_state import resimulation_steps
-from rollcast.envs.shards import Sampler, Shard, ShardConfig, make_shard
+from rollcast.envs.shards import Sampler, SamplerContext, Shard, ShardConfig, make_shard
 from rollcast.envs.spaces import Array
 from rollcast.policies.evaluation import evaluate_policy
 from rollcast.policies.heads import make_head
-from rollcast.policies.network import inference_networks
+from rollcast.policies.matches import scored_episodes, summarize
+from rollcast.policies.network import InferenceNetwork, inference_networks
 from rollcast.policies.weights import PolicyWeights
 from rollcast.training.fingerprint import network_fingerprint
 from rollcast.training.memory_limit import process_memory
@@ -23,7 +26,7 @@ from rollcast.training.protocol import EvalTask, ProbeTask, RolloutTask, SpotChe
 from rollcast.training.software import loaded_software
 
 ACTIVITIES = ("stepping", "inference", "waiting", "loading", "restoring", "evaluating")
-Forward = Callable[[int, Array, Array | None], tuple[Array, Array | None]]
+Forward = Callable[[int, Array, SamplerContext], tuple[Array, Array | None]]
 """Like `InferenceNetwork.forward`, with the number of the policy as its first argument."""
 
 log = logging.getLogger(__name__)
@@ -49,13 +52,28 @@ class ActorStats:
 class _ActingPolicy:
     """One version of the job's policies, ready to collect. With remote inference it has no networks."""
 
-    def __init__(self, weights: PolicyWeights) -> None:
-        self.spec, self.version, self.networks = weights.spec, weights.updates, inference_networks(weights)
+    def __init__(self, weights: PolicyWeights, earlier: "_ActingPolicy | None" = None) -> None:
+        """A league's snapshots that `weights` leaves out come from the `earlier` version."""
+        self.spec, self.version, roster = weights.spec, weights.updates, weights.roster
+        self.odds, current = roster.odds if roster else None, inference_networks(weights)
+        self.networks: dict[int, dict[int, InferenceNetwork]] = {CURRENT: current} if current else {}
+        """By snapshot or CURRENT, and then by policy."""
+        for steps in roster.odds.opponents[1:] if roster and current else ():
+            if roster and steps in roster.snapshots:
+                self.networks[steps] = inference_networks(weights.snapshot(steps))
+            elif earlier and steps in earlier.networks:
+                self.networks[steps] = earlier.networks[steps]
         self.heads = [make_head(self.spec, group) for group in range(len(self.spec.env_spec.groups))]
         self.fingerprint = network_fingerprint(self.spec) if self.networks else {}
 
+    @property
+    def lacks_snapshots(self) -> bool:
+        return bool(self.odds and self.networks and len(self.networks) < len(self.odds.opponents))
+
     def make_shard(self, config: ShardConfig, index: int) -> Shard:
-        return make_shard(config, self.spec.env_spec, index, self.spec.trunk.recurrent_size)
+        shard = make_shard(config, self.spec.env_spec, index, self.spec.trunk.recurrent_size)
+        shard.odds = self.odds
+        return shard
 
 
 class RolloutWorker:
@@ -95,10 +113,11 @@ class RolloutWorker:
             for shard in release:
                 self._close_shard(shard)
             if weights:
-                self._policy = None  # If loading fails, the old weights must not collect in place of the new.
+                # If loading fails, the old weights must not collect in place of the new.
+                earlier, self._policy = self._policy if weights.roster else None, None
                 with self._stats.timing("loading"):
-                    self._policy = _ActingPolicy(weights)
-            if not self._policy or version not in (None, self._policy.version):
+                    self._policy = _ActingPolicy(weights, earlier)
+            if not self._policy or version not in (None, self._policy.version) or self._policy.lacks_snapshots:
                 return TaskResult(declined=True)
             while task.shard_state is not None or task.shard in self._shards:
                 try:
@@ -125,29 +144,33 @@ class RolloutWorker:
                 self._shards[task.shard] = policy.make_shard(self._config, task.shard)
                 restore_error = self._shards[task.shard].restore(task.shard_state, task.env_kwargs, self._on_progress)
         shard, start = self._shards[task.shard], time.perf_counter() - stats.seconds["inference"]
-        rollout = shard.collect(task.round, self._sampler(policy, shard, task.epsilon), task.env_kwargs)
+        shard.odds = policy.odds
+        rollout = shard.collect(task.round, self._sampler(policy, task), task.env_kwargs)
         stats.seconds["stepping"] += time.perf_counter() - stats.seconds["inference"] - start
         stats.steps += self._config.num_envs * self._config.rollout_steps
         return TaskResult(
             rollout=rollout, restore_error=restore_error, policy_version=policy.version, fingerprint=policy.fingerprint
         )
 
-    def _sampler(self, policy: _ActingPolicy, shard: Shard, epsilon: float) -> Sampler:
+    def _sampler(self, policy: _ActingPolicy, task: RolloutTask) -> Sampler:
         networks, heads, remote, seconds = policy.networks, policy.heads, self._remote_forward, self._stats.seconds
-        state = shard.recurrent_state if shard.recurrent_state.size else None
-        for network in networks:
+        learns = [group.learns for group in policy.spec.env_spec.groups]
+        for network in (one for by_group in networks.values() for one in by_group.values()):
             network.reset()
 
-        def sample(group: int, observations: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-            start = time.perf_counter()
+        def sample(
+            group: int, observations: Array, rng: np.random.Generator, context: SamplerContext
+        ) -> tuple[Array, Array]:
+            start, (state, version) = time.perf_counter(), context
             if networks:
-                outputs, next_state = networks[group].forward(observations, state)
+                outputs, next_state = networks[version][group].forward(observations, state)
             else:
                 assert remote
-                outputs, next_state = remote(group, observations, state)
+                outputs, next_state = remote(group, observations, context)
             if state is not None:
                 state[:] = next_state
-            actions_and_log_probs = heads[group].sample(outputs, epsilon, rng)
+            explores = version == CURRENT and learns[group]
+            actions_and_log_probs = heads[group].sample(outputs, task.epsilon * explores, rng, task.noise * explores)
             seconds["inference"] += time.perf_counter() - start
             return actions_and_log_probs
 
@@ -165,7 +188,7 @@ class RolloutWorker:
         try:
             with closing(policy.make_shard(config, original.shard)) as shard:
                 error = shard.restore(original.shard_state or [], original.env_kwargs, self._on_progress)
-                sample = self._sampler(policy, shard, original.epsilon)
+                sample = self._sampler(policy, original)
                 rollout = (
                     shard.collect(original.round, sample, original.env_kwargs) if task.steps and not error else None
                 )
@@ -174,17 +197,22 @@ class RolloutWorker:
         return TaskResult(rollout=rollout, restore_error=error, seconds=time.perf_counter() - start)
 
     def _evaluate(self, task: EvalTask) -> TaskResult:
+        play = partial(
+            evaluate_policy,
+            task.weights,
+            task.env or self._config.env,
+            seed=self._config.seed,
+            episodes=task.episodes,
+            max_steps=task.max_episode_steps,
+            sample=task.sample,
+            on_step=lambda _: self._on_progress(),
+        )
         with self._stats.timing("evaluating"):
-            episodes = evaluate_policy(
-                task.weights,
-                task.env or self._config.env,
-                seed=self._config.seed,
-                episodes=task.episodes,
-                max_steps=task.max_episode_steps,
-                sample=task.sample,
-                on_step=lambda _: self._on_progress(),
-            )
-        return TaskResult(eval_returns=[episode.mean_return for episode in episodes])
+            played = [play(opponent=opponent) for opponent in task.opponents]
+            episodes = scored_episodes(task.opponents, played) or play()
+        pairs, env_spec = zip(task.opponents, played, strict=True), task.weights.spec.env_spec
+        matches = {opponent.name: summarize(results, env_spec) for opponent, results in pairs}
+        return TaskResult(eval_returns=[episode.mean_return for episode in episodes], matches=matches)
 
     def _close_shard(self, index: int) -> None:
         if shard := self._shards.get(index):

@@ -11,14 +11,15 @@ from rollcast.envs.action_scaling import with_action_scaling
 from rollcast.envs.images import with_requested_images
 from rollcast.envs.spaces import Space, Spaces
 from rollcast.envs.spec import EnvSpec
-from rollcast.spec.algorithms import OnPolicySettings
 from rollcast.spec.training import Training
 
 
-def spaces_for_job(env_spec: EnvSpec, training: Training, earlier: EnvSpec | None = None) -> EnvSpec:
-    """Applies the job's `network` settings. `earlier` is the spec of an `initialPolicy`, whose choices are kept."""
-    before = earlier.agents if earlier and not earlier.difference(env_spec) else {}
-    groups = [replace(g, spaces=_adapted(g.spaces, training, before.get(g.agents[0]))) for g in env_spec.groups]
+def spaces_for_job(env_spec: EnvSpec, training: Training, earlier: dict[int, Spaces] | None = None) -> EnvSpec:
+    """Applies the job's `network` settings. `earlier` has the spaces that each policy keeps from its source."""
+    groups = [
+        group if group.script else replace(group, spaces=_adapted(group.spaces, training, (earlier or {}).get(index)))
+        for index, group in enumerate(env_spec.groups)
+    ]
     for warning in _ignored_settings([group.spaces for group in groups], training):
         job_warnings.warn(warning)
     return replace(env_spec, groups=tuple(groups))
@@ -27,15 +28,15 @@ def spaces_for_job(env_spec: EnvSpec, training: Training, earlier: EnvSpec | Non
 def _adapted(spaces: Spaces, training: Training, earlier: Spaces | None) -> Spaces:
     network, settings = training.network, training.algorithm.settings
     observation, action = spaces.observation, spaces.action
-    if earlier and earlier.has_images and not network.channel_axis:
+    if earlier and earlier.has_images and earlier.observation == observation and not network.channel_axis:
         observation = earlier.observation
     elif _image_settings(training):
         kernels = [(layer.kernel, layer.stride) for layer in network.convolutions or ()]
         observation = with_requested_images(observation, network.channel_axis, kernels)
     if earlier and network.action_scaling == "auto":
         action = earlier.action
-    elif isinstance(settings, OnPolicySettings):
-        action = with_action_scaling(action, network.action_scaling, math.exp(settings.initial_log_std))
+    elif (log_std := settings.initial_action_log_std) is not None:
+        action = with_action_scaling(action, network.action_scaling, math.exp(log_std))
     return replace(spaces, observation=observation, action=action)
 
 
@@ -52,9 +53,9 @@ def _ignored_settings(groups: list[Spaces], training: Training) -> list[str]:
         found += [(f"network.{name}", why) for name in _image_settings(training)]
     if training.normalize.observations and not any(spaces.observation.size for spaces in groups):
         found.append(("normalize.observations", "images are only divided by their largest value"))
-    if not any(spaces.action.continuous for spaces in groups) and isinstance(settings, OnPolicySettings):
+    if not any(spaces.action.continuous for spaces in groups) and settings.initial_action_log_std is not None:
         given = {"network.actionScaling": training.network.action_scaling != "auto"}
-        given[f"algorithm.{training.algorithm.name}.initialLogStd"] = settings.initial_log_std != 0
+        given[f"algorithm.{training.algorithm.name}.initialLogStd"] = settings.initial_action_log_std != 0
         found += [(name, "no action is continuous") for name, is_given in given.items() if is_given]
     if len(groups) == 1 and not training.agents.share and not training.agents.policies:
         found.append(("agents.share", "the environment has only one agent"))

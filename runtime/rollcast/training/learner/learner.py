@@ -14,7 +14,7 @@ from rollcast import job_warnings
 from rollcast.algorithms.policy_set import PolicySet
 from rollcast.envs.factory import EnvConfig
 from rollcast.envs.shards import ShardConfig
-from rollcast.envs.spec import EnvSpec, group_agents
+from rollcast.envs.spec import EnvSpec
 from rollcast.errors import UnfixableError
 from rollcast.interfaces import ActorPool
 from rollcast.lifecycle.exit_codes import DUPLICATE_SIGNAL_SECONDS, STOP_SIGNALS, STOPPING_MESSAGE, TERMINATED_EXIT_CODE
@@ -34,21 +34,22 @@ from rollcast.training.learner.network_summary import describe_networks
 from rollcast.training.learner.provenance import record_provenance
 from rollcast.training.learner.reporter import Reporter
 from rollcast.training.learner.resume import resume
+from rollcast.training.learner.roles import assign_roles
 from rollcast.training.learner.run_storage import RunStorage
 from rollcast.training.learner.setup import allow_user_imports, learner_fingerprint, warn_of_missing_gpu
 from rollcast.training.learner.state import TrainingState
 from rollcast.training.learner.tracking import Trackers
 from rollcast.training.learner.trainer import StoppedError, Trainer
-from rollcast.training.learner.warm_start import read_initial_policy, warm_start
+from rollcast.training.learner.warm_start import find_sources, warm_start
 from rollcast.training.parallel.followers import Followers
 from rollcast.training.software import Software
 
 
 def shard_config(training: Training) -> ShardConfig:
     """Returns what actors need to know of the job in order to build its shards."""
-    return ShardConfig(
-        EnvConfig(**training.env.model_dump()), training.seed, training.envs_per_shard, training.rollout_steps
-    )
+    env, settings = EnvConfig(**training.env.model_dump()), training.algorithm.settings
+    sizes = training.envs_per_shard, training.rollout_steps
+    return ShardConfig(env, training.seed, *sizes, settings.needs_indices, bool(settings.hindsight_settings))
 
 
 def initial_state(
@@ -59,15 +60,13 @@ def initial_state(
     memory: MemoryLimits | None = None,
 ) -> TrainingState:
     """Returns the state of a new run, in an environment that `env_spec` describes."""
-    wanted = [(policy.name, policy.agents) for policy in training.agents.policies]
-    earlier = read_initial_policy(training.initial_policy) if training.initial_policy else None
-    env_spec = group_agents(env_spec, wanted, share=training.agents.share)
-    env_spec = spaces_for_job(env_spec, training, earlier.spec.env_spec if earlier else None)
+    env_spec = assign_roles(env_spec, training)
+    sources = find_sources(training, env_spec)
+    env_spec = spaces_for_job(env_spec, training, {index: source.spaces for index, source in sources.items()})
     if memory:
         refuse_if_too_large(training, env_spec, memory)
     policies = PolicySet(training, env_spec, dist)
-    if earlier:
-        warm_start(policies, earlier, str(training.initial_policy))
+    warm_start(policies, sources)
     return TrainingState(training, policies, fingerprint)
 
 

@@ -14,7 +14,6 @@ from rollcast.algorithms.frames import frame_layouts
 from rollcast.envs.spaces import Spaces
 from rollcast.envs.spec import EnvSpec
 from rollcast.errors import UnfixableError
-from rollcast.spec.algorithms import OffPolicySettings
 from rollcast.spec.training import Training
 
 # The weights, Adam's two moments, the gradient and one more copy, each in float32.
@@ -68,15 +67,23 @@ def refuse_if_too_large(training: Training, env_spec: EnvSpec, limits: MemoryLim
 
 def _learning_needs(training: Training, env_spec: EnvSpec, learners: int) -> list[Need]:
     """Returns what lies on the learner's device."""
-    settings, hidden, groups = training.algorithm.settings, training.network.hidden, [g.spaces for g in env_spec.groups]
-    off_policy = isinstance(settings, OffPolicySettings)
-    inputs = [0 if training.network.custom else spaces.observation.size for spaces in groups]
-    parameters = sum(a * b for size in inputs for a, b in pairwise([size, *hidden])) * (1 if off_policy else 2)
+    settings, network, groups = training.algorithm.settings, training.network, _learning_spaces(env_spec)
+    hidden, inputs = network.hidden, [0 if network.custom else spaces.observation.size for spaces in groups]
+    policy, critic = (
+        sum(a * b for size in inputs for a, b in pairwise([size, *one.hidden]))
+        for one in (network, network.for_critic())
+    )
+    parameters = policy + critic * (settings.action_head != "epsilon_greedy")
+    widest = "network.criticHidden" if critic > policy else "network.hidden"
+    snapshots = 0
+    if league := training.agents.league:
+        snapshots = min(league.size, 1 + min(training.total_steps // league.every_steps, training.rounds))
     rows, field = settings.rows_per_gradient_step(training.shard_steps, training.shards, training.total_steps)
     rows //= learners
     floats = min(math.prod(spaces.observation.shape) // (8 if spaces.observation.leaves else 1) for spaces in groups)
     return [
-        Need(parameters * _BYTES_PER_PARAMETER, f"training {parameters:,} weights", "network.hidden"),
+        Need(parameters * _BYTES_PER_PARAMETER, f"training {parameters:,} weights", widest),
+        Need(snapshots * policy * 4, f"{snapshots} snapshots", "agents.league.size"),
         Need(
             rows * 4 * (floats + sum(hidden)),
             f"a batch of {rows:,} observations",
@@ -85,14 +92,18 @@ def _learning_needs(training: Training, env_spec: EnvSpec, learners: int) -> lis
     ]
 
 
+def _learning_spaces(env_spec: EnvSpec) -> list[Spaces]:
+    return [group.spaces for group in env_spec.groups if group.learns]
+
+
 def _experience_needs(training: Training, env_spec: EnvSpec) -> list[Need]:
-    settings, groups = training.algorithm.settings, [group.spaces for group in env_spec.groups]
+    algorithm, groups = training.algorithm, _learning_spaces(env_spec)
     steps = training.round_steps if training.mode == "sync" else training.shard_steps
     step_bytes = min(map(_observation_bytes, groups)) + _BYTES_PER_STEP
     needs = [Need(steps * step_bytes, f"a round of {steps:,} steps", "rolloutSteps, envsPerShard or shards")]
-    if isinstance(settings, OffPolicySettings):
-        count = min(settings.buffer_size, training.total_steps)  # Memory that is never written costs nothing.
-        field = f"algorithm.{training.algorithm.name}.bufferSize"
+    if replay := algorithm.settings.replay_settings:
+        count = min(replay.buffer_size, training.total_steps)  # Memory that is never written costs nothing.
+        field = f"algorithm.{algorithm.name}.{'replay.' * bool(algorithm.custom)}bufferSize"
         needs.append(Need(count * min(map(_transition_bytes, groups)), f"{count:,} transitions of replay", field))
     return needs
 

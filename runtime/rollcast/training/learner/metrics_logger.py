@@ -7,6 +7,7 @@ from collections import deque
 from rollcast import job_warnings
 from rollcast.errors import UnfixableError
 from rollcast.interfaces import Metrics
+from rollcast.policies.matches import Match
 from rollcast.telemetry.metrics_file import WEIGHTS_HASH, MetricsFile
 from rollcast.telemetry.prometheus import MetricValues
 from rollcast.telemetry.tensorboard_events import scalars
@@ -75,10 +76,11 @@ class MetricsLogger:
         else:
             self.report_progress()
 
-    def log_evaluation(self, score: Score, returns: list[float]) -> None:
+    def log_evaluation(self, score: Score, returns: list[float], matches: dict[str, Match]) -> None:
         """Adds a row to `evaluations.jsonl` and to TensorBoard's events."""
         row = {"meanReturn": score.mean_return, "stdReturn": statistics.pstdev(returns), "episodes": len(returns)}
-        self._file.add_evaluation({"steps": score.steps, **row})
+        against = {"opponents": {name: match.document() for name, match in matches.items()}} if matches else {}
+        self._file.add_evaluation({"steps": score.steps, **row, **against})
         self._report_metric()
 
     def report_progress(self) -> None:
@@ -105,11 +107,13 @@ class MetricsLogger:
         }
         if self._policy_lag is not None and state.training.mode == "async":
             row |= {"policyLag": self._policy_lag, "staleSteps": state.scheduler.stale_steps}
-        if state.training.algorithm.settings.logs_epsilon and state.scheduler.last_epsilon is not None:
+        if state.training.algorithm.settings.exploration_settings and state.scheduler.last_epsilon is not None:
             row["epsilon"] = state.scheduler.last_epsilon
         row |= {
             name: means for name, means in (("agentReturns", episodes.agent_returns), ("info", episodes.infos)) if means
         }
+        if league := state.policies.league:
+            row["league"] = league.metrics(state.policies.steps, final=state.finished)
         self._file.add(
             {"steps": state.policies.steps, **row, **self._metrics, WEIGHTS_HASH: state.policies.latest.digest()}
         )
@@ -155,7 +159,8 @@ class MetricsLogger:
     def _without_own_names(self, metrics: Metrics) -> Metrics:
         """A user's metric must not take the name of one of ours. It ends a new run, and is renamed in one under way."""
         training = self._state.training
-        taken = (_OWN_ASYNC_NAMES if training.mode == "async" else _OWN_NAMES).intersection(metrics)
+        own = _OWN_ASYNC_NAMES if training.mode == "async" else _OWN_NAMES
+        taken = (own | {"league"} if training.agents.league else own).intersection(metrics)
         for name in sorted(taken):
             clash = f"the algorithm {training.algorithm.settings.user_class} returns a metric named {name}, "
             if self._state.policies.updates == 1:

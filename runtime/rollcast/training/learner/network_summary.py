@@ -13,12 +13,15 @@ _MAX_POLICIES_SHOWN = 3
 def describe_networks(state: TrainingState, dist: DistContext) -> str:
     """Returns a line such as "Network: 4 inputs, MLP 64x64 (tanh), 2 outputs; 9,155 parameters on cpu, with torch"."""
     weights, network = state.policies.latest, state.training.network
-    groups, skipped = weights.spec.env_spec.groups, ("normalizer.", f"trunk.{ATTRIBUTES}")
+    groups, skipped = weights.spec.env_spec.groups, ("normalizer.", "critic_normalizer.", f"trunk.{ATTRIBUTES}")
     count = sum(
         array.size for arrays in weights.arrays for name, array in arrays.items() if not name.startswith(skipped)
     )
     described = [
-        (f"{group.name} has " if len(groups) > 1 else "") + _describe(group.spaces, weights.spec.trunk, network)
+        f"{group.name} is scripted ({group.script.name})"
+        if group.script
+        else (f"{group.name} {'is frozen and ' * group.frozen}has " if len(groups) > 1 else "")
+        + _describe(group.spaces, weights.spec.trunk, network)
         for group in groups[:_MAX_POLICIES_SHOWN]
     ]
     if len(groups) > _MAX_POLICIES_SHOWN:
@@ -39,6 +42,14 @@ def _describe(spaces: Spaces, trunk: TrunkSpec, network: Network) -> str:
             stages.append(f"a {height}x{width} image with {channels} channels{cnn}")
     stages += [trunk.custom] if trunk.custom else []
     stages += [f"LSTM {trunk.lstm}"] if trunk.lstm else []
-    stages.append(f"MLP {'x'.join(map(str, network.hidden))} ({network.activation})" if network.hidden else "linear")
+    stages.append(_describe_mlp(network))
     notes = ["scaled to their bounds"] if any(part.scale for part in action.parts) else []
-    return ", ".join([*stages, " ".join([f"{action.size:,} outputs", *notes])])
+    stages.append(" ".join([f"{action.size:,} outputs", *notes]))
+    critic = [f"{spaces.critic_size:,} more inputs"] if spaces.critic else []
+    critic += [] if network.critic_hidden is None else [_describe_mlp(network.for_critic())]
+    return ", ".join(stages) + (f" (critic: {', '.join(critic)})" if critic else "")
+
+
+def _describe_mlp(network: Network) -> str:
+    between = network.activation + ", layer norm" * network.layer_norm
+    return f"MLP {'x'.join(map(str, network.hidden))} ({between})" if network.hidden else "linear"

@@ -186,7 +186,7 @@ class RolloutScheduler:
     def abandon_episodes(self) -> None:
         """Makes every environment start its next episode, in place of resimulating its unfinished one."""
         self._shard_states = [
-            [replace(episode, actions=None, abandoned=True) for episode in state] for state in self._shard_states
+            [replace(one, actions=None, saved=None, abandoned=True) for one in state] for state in self._shard_states
         ]
         self.in_flight = {s: replace(task, shard_state=self._shard_states[s]) for s, task in self.in_flight.items()}
 
@@ -215,8 +215,8 @@ class RolloutScheduler:
         self._shard_states = unpack_shard_states(strip_prefix("carries/", state.arrays), own.shard_env_kwargs)
         self._rounds, self.in_flight, self._to_repeat = own.rounds, tasks(own.in_flight), tasks(own.to_repeat)
         for shard, task in self.in_flight.items():  # A fork may explore otherwise than its parent.
-            if not (task.commander_set_epsilon or self._async):
-                self.in_flight[shard] = replace(task, epsilon=self._epsilon(shard))
+            epsilon = task.epsilon if task.commander_set_epsilon or self._async else self._epsilon(shard)
+            self.in_flight[shard] = replace(task, epsilon=epsilon, noise=self._noise())
         self.idle_shards = dict.fromkeys(shard for shard in range(self._training.shards) if shard not in self.in_flight)
         self.stale_steps, self.last_epsilon = own.stale_steps, own.last_epsilon
         self._ended_by_commander = own.ended_by_commander
@@ -230,6 +230,10 @@ class RolloutScheduler:
         training = self._policies.timeline.at(steps := self._steps_collected)
         where = {"steps": steps, "total_steps": training.total_steps, "shard": shard, "shards": training.shards}
         return float(training.algorithm.settings.epsilon(**where))
+
+    def _noise(self) -> float:
+        training = self._policies.timeline.at(steps := self._steps_collected)
+        return float(training.algorithm.settings.action_noise(steps / training.total_steps))
 
     @property
     def _rollouts_left(self) -> int:
@@ -257,6 +261,7 @@ class RolloutScheduler:
             env_kwargs,
             wanted.epsilon is not None,
             self._shard_states[shard],
+            self._noise(),
         )
         return self.in_flight[shard]
 

@@ -64,6 +64,7 @@ def memory_limits(dist: DistContext, actor: int, actors: int) -> MemoryLimits:
 
 
 def allow_user_imports(training: Training) -> None:
-    """Lets the learner import from the working directory, if the job has a commander, network or algorithm there."""
-    if training.commander.name != NAIVE_COMMANDER or training.network.custom or training.algorithm.settings.user_class:
+    """Lets the learner import from the working directory, if it runs any of the user's code."""
+    settings, own_commander = training.algorithm.settings, training.commander.name != NAIVE_COMMANDER
+    if own_commander or training.network.custom or settings.user_class or settings.hindsight_settings:
         import_from_working_directory()

@@ -4,7 +4,6 @@ They find what no rule foresees, such as a simulator that reads the clock. These
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -84,13 +83,13 @@ class SpotChecks:
 
     def _affordable_check(self, finished: _Finished) -> SpotCheckTask | None:
         training, state = self._training, finished.task.shard_state or []
-        if any(episode.actions is None for episode in state):
+        if not all(episode.can_be_restored for episode in state):
             return None
         envs, weights = training.envs_per_shard, finished.weights.without_critics()
         cost = resimulation_steps(state) * (envs if training.env.batched else 1)
         steps = min(int(self._credit - cost) // envs, training.rollout_steps)
         if training.inference == "remote":  # Actors have no weights, so only the environments are checked.
-            steps, weights = 0, replace(weights, arrays=[])
+            steps, weights = 0, weights.without_arrays()
         elif steps < min(_MIN_STEPS if self._first else training.rollout_steps, training.rollout_steps):
             return None
         cost += steps * envs

@@ -27,6 +27,7 @@ class TrainingState:
         self.evaluations = Evaluations(
             training.evaluation, policies.spec, EnvConfig(**training.evaluation_env.model_dump())
         )
+        self.evaluations.find_opponents(policies.latest)
         self.scheduler = RolloutScheduler(training, policies, self.episodes, self.evaluations)
         learning = learning_fingerprint(policies.spec, on_core=policies.on_core, threads=training.threads)
         self.reproducibility = Reproducibility(training, fingerprint | learning)

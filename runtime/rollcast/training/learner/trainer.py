@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from rollcast.interfaces import ActorPool
 from rollcast.messaging.errors import MinimalPeersError
+from rollcast.policies.matches import Match
 from rollcast.policies.weights import PolicyWeights
 from rollcast.training.commander import LearnerTask
 from rollcast.training.errors import JobFailedError, TaskRefusedError
@@ -50,6 +51,8 @@ class Trainer:
         self._spot_checks = SpotChecks(state.training)
         self._collecting = state.policies.latest
         """In sync mode, the version that collects the round in progress."""
+        self._matches: dict[int, dict[str, Match]] = {}
+        """The results against each opponent of the evaluations that have arrived and not counted yet."""
 
     def run(self) -> PolicyWeights:
         """Trains until the job is finished, and returns the final policy. Raises StoppedError if told to stop first."""
@@ -231,9 +234,9 @@ class Trainer:
 
     def _record_evaluation(self, task: EvalTask, result: TaskResult) -> None:
         assert result.eval_returns
-        best = self._evaluations.best
+        best, self._matches[task.steps] = self._evaluations.best, result.matches
         for score, returns in self._evaluations.record(task.steps, result.eval_returns):
-            self._logger.log_evaluation(score, returns)
+            self._logger.log_evaluation(score, returns, self._matches.pop(score.steps))
             log.info("the policy of step %d has a mean return of %.6g", score.steps, score.mean_return)
             self._checkpointer.mark_changed()
         if self._evaluations.best is not best:

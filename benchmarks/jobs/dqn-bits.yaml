@@ -1,0 +1,20 @@
+# The job of hindsight-bits, without hindsight replay.
+apiVersion: rollcast.dev/v1alpha1
+kind: TrainingJob
+metadata:
+  name: dqn-bits
+spec:
+  training:
+    env: {factory: "examples.hindsight.bits:BitFlipping", kwargs: {bits: 15}}
+    steps: 100000
+    shards: 2
+    envsPerShard: 8
+    rolloutSteps: 16
+    algorithm:
+      dqn:
+        nStep: 1
+        gamma: 0.9
+        batchSize: 128
+        updatesPerStep: 0.125
+        exploration: {end: 0.1}
+    network: {hidden: [256], activation: relu}

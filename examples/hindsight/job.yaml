@@ -1,0 +1,21 @@
+apiVersion: rollcast.dev/v1alpha1
+kind: TrainingJob
+metadata:
+  name: bits
+spec:
+  training:
+    env: {factory: "bits:BitFlipping", kwargs: {bits: 15}}
+    steps: 60000
+    seed: 1
+    shards: 2
+    envsPerShard: 8
+    rolloutSteps: 16
+    algorithm:
+      dqn:
+        hindsight: {goals: 4, strategy: future}
+        nStep: 1
+        gamma: 0.9
+        batchSize: 128
+        updatesPerStep: 0.125
+        exploration: {end: 0.1}
+    network: {hidden: [256], activation: relu}
