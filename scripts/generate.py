@@ -53,8 +53,8 @@ On a cluster, these fields of `spec` cannot change once the job exists:
 
 - A range such as "0 to 1" includes both ends, while "> 0" excludes 0. Where only a lower bound is shown, the upper
   bound is {INT32_MAX:,} or more.
-- A schedule is either a number, or `{{start: A, end: B}}` for a value that changes linearly over the job's steps. Each
-  number is from 0 to {LARGEST:,}.
+- A [schedule](algorithms.md#schedules-and-the-optimizer) is a number, `{{start: A, end: B}}` or `{{points: [...]}}`.
+  Each value is from 0 to {LARGEST:,}.
 """
 
 SWEEP_INTRODUCTION = f"""<!-- {NOTICE} -->

@@ -5,7 +5,7 @@ metadata:
 spec:
   training:
     env: {id: CartPole-v1}
-    steps: 20000
+    steps: 30000
     seed: 1
     shards: 2
     envsPerShard: 16

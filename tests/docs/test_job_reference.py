@@ -10,7 +10,7 @@ from rollcast.spec.problems import JobError
 from rollcast.spec.validation import parse_job
 from tests.helpers.system import ROOT
 
-NUMBER = r"(-?[\d,.]+)"
+NUMBER = r"(-?[\d,.]+(?:e-\d+)?)"
 LISTS = {"convolutions", "changes"}
 # What these fields need beside them, so that no rule between two fields refuses a value that is in range.
 OTHER_SETTINGS = {

@@ -132,7 +132,9 @@ def test_every_command_and_flag_in_the_manual_exists():
     known = get_command(app).commands
     pages = [*PAGES, ROOT / "runtime/rollcast/cli/project/README.md"]
     found = [
-        use for page in pages for use in re.findall(r"(?m)(?:^[ $]*|`)rollcast ([a-z]+)([^`#\n]*)", page.read_text())
+        use
+        for page in pages
+        for use in re.findall(r"(?m)(?:^[ $]*|`)rollcast ([a-z][a-z-]*)([^`#\n]*)", page.read_text())
     ]
     assert {name for name, _ in found} == known.keys()
     for name, rest in found:

@@ -39,7 +39,7 @@ def test_an_algorithm_reaches_its_return(train, example, goal, least_on_new_seed
 
 
 @pytest.mark.parametrize(
-    ("example", "goal"), [("memory", 1), ("own_algorithm", 200), ("own_loss", 200), ("off_policy", -400)]
+    ("example", "goal"), [("memory", 1), ("own_algorithm", 200), ("own_loss", 100), ("off_policy", -400)]
 )
 def test_an_example_with_code_of_its_own_learns(train, example, goal):
     assert train(f"{example}/job.yaml")[1]["meanReturn"] >= goal

@@ -66,11 +66,13 @@ def _field(name, field, required, definitions):
     if name.removeprefix("job spec.") in crd.FIXED_FIELDS:
         facts.append("fixed")
     yield Item(name, tuple(facts))
+    # Of a value with several forms, a field that only one form has is not required.
+    forms = [option.get("required", ()) for option in options if "properties" in option]
     for option in options:
         if "items" in option:
             yield from _field(f"{name}[]", option["items"], False, definitions)
         for key, inner in option.get("properties", {}).items():
-            yield from _field(f"{name}.{key}", inner, key in option.get("required", ()), definitions)
+            yield from _field(f"{name}.{key}", inner, all(key in form for form in forms), definitions)
 
 
 def _options(schema, definitions):

@@ -15,7 +15,15 @@ from tests.interface.listing import REQUIRED, Item
 PROTOCOL_METHODS = {f"__{name}__" for name in ("call", "contains", "enter", "exit", "getitem", "iter", "len", "next")}
 DOCUMENTED_PATHS = ["rollcast.algorithms.networks.ActorCritic"]
 # Rollcast makes the instances of these, so their constructors are not part of the interface.
-NOT_CONSTRUCTED_BY_USERS = ("ActorCritic", "ObsBatch", "Policy", "Team")
+NOT_CONSTRUCTED_BY_USERS = ("ActorCritic", "ActorTwinCritics", "ObsBatch", "Policy", "QNetwork", "Team")
+# What a subclass of a built-in algorithm may override or is given. None stands for every member.
+FOR_SUBCLASSES = {
+    "PPO": {"loss"},
+    "DQN": {"loss", "td_targets", "weighted_mean"},
+    "SAC": {"critic_loss", "actor_loss", "td_targets", "alpha"},
+    "TD3": {"critic_loss", "actor_loss", "td_targets"},
+    **dict.fromkeys(("AlgorithmConfig", "PPOSamples", "ReplayBatch", "TwinCriticBatch", "UpdateContext")),
+}
 PROGRAMS = ["rollcast.training", "rollcast_operator"]
 
 
@@ -38,7 +46,13 @@ def items():
 def _handed_classes():
     """The classes whose instances users get without importing them, with the members that count (None for all)."""
     runs = ROOT / "tests/storage/format-1"
+    algorithms = importlib.import_module("rollcast.algorithms")
     return {
+        **{
+            f"algorithms.{name}": (getattr(algorithms, name), members)
+            for name, members in FOR_SUBCLASSES.items()
+            if hasattr(algorithms, name)  # Release 0.1.0 has none.
+        },
         "Policy": (type(rollcast.load_policy(runs / "ppo")), {"act", "reset", "steps", "value"}),
         "Team": (type(rollcast.load_policy(runs / "dqn-agents")), {"act", "steps", *PROTOCOL_METHODS}),
         "ActorCritic": (pkgutil.resolve_name(DOCUMENTED_PATHS[0]), {"judge", "values"}),

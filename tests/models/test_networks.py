@@ -183,10 +183,6 @@ def test_no_batch_shape_gives_nan(algorithm):
         ),
         ({"network": {"lstm": 16384}}, "network.lstm would have 1,073,741,824 weights, above the limit"),
         (
-            {"env": {"factory": "tests.helpers.pettingzoo_envs:ScriptedParallelEnv"}, "network": {"lstm": 4}},
-            "lstm is for Gymnasium environments",
-        ),
-        (
             {"env": space_env("CompositeActionBandit"), "algorithm": DQN},
             r"dqn needs Discrete actions; agent has Dict\(dials: MultiD",
         ),

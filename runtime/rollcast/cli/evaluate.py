@@ -97,6 +97,8 @@ def evaluate(
         for name, match in matches.items():
             outcomes = f"{match.wins} won, {match.draws} drawn, {match.losses} lost"
             print(f"Against {name}: {outcomes}, mean return {format_metric(match.mean_return)}")
+        if len(agent_means) > 1 and not (matches or any(returns)):
+            print("The agents' returns cancel out. To score the policy in a game, try --opponent random.")
         if video:
             print(f"Video: {video}")
 
