@@ -5,12 +5,12 @@ metadata:
 spec:
   training:
     env: {factory: "pettingzoo.classic.connect_four.connect_four:raw_env"}
-    steps: 800000
+    steps: 1600000
     shards: 2
     envsPerShard: 128
     rolloutSteps: 16
     agents:
-      league: {everySteps: 50000, size: 8, selfPlay: 0.4}
+      league: {everySteps: 100000, size: 8, selfPlay: 0.4}
     algorithm:
       ppo:
         learningRate: {start: 2e-3, end: 0}
@@ -18,6 +18,6 @@ spec:
         minibatchSize: 512
         gamma: 0.95
         gaeLambda: 0.8
-        entropyCoefficient: {start: 0.08, end: 0.01}
+        entropyCoefficient: {start: 0.06, end: 0}
     network: {hidden: [256, 128], activation: relu}
-    checkpoint: {everySteps: 200000}
+    checkpoint: {everySteps: 400000}

@@ -3,6 +3,7 @@
 import numpy as np
 import onnxruntime
 import pytest
+from pettingzoo import ParallelEnv
 
 import rollcast
 from rollcast.errors import UnfixableError
@@ -19,6 +20,10 @@ from tests.helpers.reference import SAC, TICTACTOE, resumed, returns_of, save_po
 HIDDEN = {"hidden": [16], "criticOnly": ["luck"]}
 PPO = {"ppo": {"epochs": 2, "learningRate": 0.02, "gamma": 0.9}}
 USER_NETWORK = {"custom": {"name": "tests.algorithms.test_critics:only_seen"}}
+
+
+class WithoutState(Cues):
+    state, metadata = ParallelEnv.state, {}
 
 
 def only_seen(observation_space):
@@ -80,6 +85,7 @@ def test_a_centralized_critic_gets_the_state_and_the_policy_acts_without_it(tmp_
         ({"network": HIDDEN}, "it is not a Dict"),
         ({"agents": {"critic": "state"}}, "is not a PettingZoo one"),
         ({"env": TICTACTOE, "agents": {"critic": "state"}}, "has no state_space"),
+        ({"env": {"factory": f"{__name__}:WithoutState"}, "agents": {"critic": "state"}}, "has no method state"),
     ],
 )
 def test_inputs_that_the_environment_lacks_are_refused(changes, cause):

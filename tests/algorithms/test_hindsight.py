@@ -31,6 +31,12 @@ class WithoutReward(BitFlipping):
     compute_reward = None
 
 
+class RewardFromATask(WithoutReward):
+    def __init__(self, bits):
+        super().__init__(bits)
+        self.compute_reward = BitFlipping(bits).compute_reward
+
+
 def variant(name):
     return BITS | {"factory": f"tests.algorithms.test_hindsight:{name}"}
 
@@ -71,7 +77,9 @@ def test_several_steps_end_where_the_new_goal_is_reached():
 
 
 def test_the_final_strategy_takes_the_last_step_and_rewards_are_clipped():
-    assert relabelled([[0, 0]], strategy="final", rewardClip={"min": -0.25}) == [(PATH[3], [-0.25], 0.5, PATH[1])]
+    assert relabelled([[0, 0]], strategy="final", env=variant("RewardFromATask"), rewardClip={"min": -0.25}) == [
+        (PATH[3], [-0.25], 0.5, PATH[1])
+    ]
 
 
 @pytest.mark.parametrize("batched", [False, True])

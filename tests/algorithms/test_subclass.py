@@ -14,6 +14,8 @@ from rollcast.envs.gymnasium_spaces import spaces_of, to_gymnasium
 from rollcast.errors import UnfixableError
 from rollcast.models.onnx_export import export_onnx
 from rollcast.models.target_network import TargetNetwork
+from rollcast.spec.changes import changes_since
+from rollcast.spec.training import Training
 from tests.helpers import reference
 from tests.helpers.games import HIGHER
 from tests.helpers.reference import TICTACTOE, mean_return, resumed, state_bytes, train, walk_training
@@ -67,6 +69,39 @@ class RemembersItsRows(PPO):
         return loss + (self.scale - self.mean).square(), metrics
 
 
+class Restless(SAC):
+    """It keeps state in a built-in attribute, in the built-in generator, and in a gradient that is never zeroed."""
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.of_critics, self.of_actor = nn.Parameter(torch.zeros(())), {"heads": [nn.Parameter(torch.zeros(()))]}
+        self.own = torch.zeros((), requires_grad=True)
+        self.own_optimizer = torch.optim.SGD([self.own], 0.1)
+
+    def critic_loss(self, batch, context):
+        loss, metrics = super().critic_loss(batch, context)
+        return loss + self.of_critics, metrics
+
+    def actor_loss(self, batch, context):
+        (self.own - torch.rand((), generator=self.init_generator)).square().backward()
+        self.own_optimizer.step()
+        self.target_entropy += self.own.item()
+        loss, metrics = super().actor_loss(batch, context)
+        return loss + self.of_actor["heads"][0], metrics
+
+
+class PlainTensor(PPO):
+    def __init__(self, config):
+        super().__init__(config)
+        self.beta = torch.zeros(1, requires_grad=True)
+
+
+class FrozenCritic(PPO):
+    def __init__(self, config):
+        super().__init__(config)
+        self.networks.critic.requires_grad_(False)
+
+
 class Unchanged(PPO):
     pass
 
@@ -109,11 +144,30 @@ def test_what_a_subclass_adds_is_trained_and_resumes_exactly(tmp_path, case):
     document = walk_training(steps=256, **SUBCLASSES[case])
     final = state_bytes(state := train(document))
     assert state_bytes(resumed(document, 2, tmp_path)) == final
-    first = train(document, rounds=0).policies.algorithms[0].instance.added_optimizer.parameters()
-    last = state.policies.algorithms[0].instance.added_optimizer.parameters()
-    assert not torch.equal(first[-1], last[-1])
+    [first], [last] = (
+        one.policies.algorithms[0].instance.added_optimizers.values() for one in (train(document, rounds=0), state)
+    )
+    assert not torch.equal(first.parameters()[-1], last.parameters()[-1])
     assert not state.policies.not_reproducible
     assert export_onnx(state.policies.latest)
+
+
+def test_each_attribute_learns_from_its_own_loss_and_no_state_is_lost_in_a_resume_or_a_change(tmp_path):
+    sac = REPLAY | {"name": f"{HERE}:Restless", "learningRate": 0.01, "criticLearningRate": 0.001}
+    document = walk_training(env=BANDIT, algorithm={"sac": sac}, steps=256)
+    state, change = train(document), {"atSteps": 128, "set": {"algorithm.sac.tau": 0.005}}
+    assert state_bytes(resumed(document, 2, tmp_path)) == state_bytes(state)
+    assert state_bytes(train(document | {"changes": [change]})) == state_bytes(state)
+    sac = state.policies.algorithms[0].instance  # With a constant gradient, each of 12 steps is the learning rate.
+    assert [sac.of_critics.item(), sac.of_actor["heads"][0].item()] == pytest.approx([-0.012, -0.12], rel=1e-3)
+
+
+def test_a_replay_buffer_cannot_be_added_to_a_run():
+    before, after = (
+        Training.model_validate(walk_training(algorithm={"custom": {"name": "a:B", "replay": one}}))
+        for one in (None, {})
+    )
+    assert "replay cannot be added or removed" in changes_since(before.document(), 64, after).refusal
 
 
 def test_a_subclass_that_changes_nothing_learns_what_the_built_in_one_does_in_torch(monkeypatch):
@@ -137,6 +191,8 @@ def test_several_learners_keep_the_same_state():
         ("ppo", "Missing", {}, "could not be made: .*Missing"),
         ("ppo", "Unchanged", {"config": {"wieght": 1}}, "unexpected keyword argument 'wieght'"),
         ("ppo", "WithoutSuper", {}, r"should call super\(\).__init__\(config\)"),
+        ("ppo", "PlainTensor", {}, "self.beta would not be trained"),
+        ("ppo", "FrozenCritic", {}, "a built-in network cannot be frozen"),
         ("ppo", "OnlyALoss", {}, "should return the loss and a dict of metrics"),
         ("ppo", "WithoutMetrics", {"targetKl": 1}, "should return the metric approximateKl, for targetKl"),
         ("sac", "OneLossSAC", {}, "loss would never be called, because SAC has critic_loss and actor_loss"),

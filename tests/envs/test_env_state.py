@@ -5,11 +5,14 @@ import numpy as np
 import pytest
 from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 
+import rollcast
 from rollcast.envs.factory import EnvConfig
 from rollcast.envs.shard_state import pack_shard_states, resimulation_steps, unpack_shard_states
 from rollcast.envs.state_codec import decode_state, encode_state
+from rollcast.errors import UnfixableError
 from tests.envs.shard_runner import ShardRunner, as_bytes
 from tests.helpers.games import Cues
+from tests.helpers.reference import train, walk_training
 from tests.helpers.warnings import collected_warnings
 
 
@@ -40,6 +43,23 @@ class Endless(gymnasium.Env):
 class Forgetful(Endless):
     def set_state(self, state):
         pass
+
+
+class Uncounted(Endless):
+    """Its state leaves out the count of its steps, which matters only when the episode ends."""
+
+    def reset(self, **arguments):
+        self._time = 0
+        return super().reset(**arguments)
+
+    def step(self, action):
+        self._time += 1
+        observation, reward, terminated, _, info = super().step(action)
+        return observation, reward, terminated, self._time == 1000, info
+
+
+def members(num_envs):
+    return gymnasium.vector.SyncVectorEnv([Endless] * num_envs)
 
 
 class Unsavable(Endless):
@@ -92,6 +112,8 @@ def test_a_shard_moves_exactly_and_takes_no_step_to_get_there(config):
     ("config", "cause"),
     [
         (config_of("Forgetful"), "did not go on as the first one did"),
+        (config_of("Uncounted"), "did not go on as the first one did"),
+        (config_of("members", batched=True), "the vector environment itself needs them"),
         (config_of("Unsavable"), "it has a object, and can have only bytes"),
         (
             config_of("Endless", wrappers=[{"name": "FrameStackObservation", "kwargs": {"stack_size": 2}}]),
@@ -103,6 +125,28 @@ def test_methods_that_do_not_restore_the_environment_are_not_used_and_the_run_sa
     with collected_warnings() as warnings:
         assert not ShardRunner(config).env_spec.saves_state
     assert cause in warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "used"),
+    [({"envState": "never"}, False), ({"spotChecks": False}, False), ({"envState": "always"}, True)],
+)
+def test_the_job_can_decide_without_a_trial(changes, used):
+    steps, document = Endless.steps, walk_training(env={"factory": config_of("Endless").factory}, **changes)
+    assert (train(document, rounds=0).policies.spec.env_spec.saves_state, Endless.steps) == (used, steps)
+
+
+def test_a_job_that_requires_the_methods_is_refused_without_them():
+    with pytest.raises(UnfixableError, match="envState is always, but"):
+        train(walk_training(envState="always"))
+
+
+def test_a_fork_into_an_environment_without_the_methods_resimulates(tmp_path):
+    training = walk_training(env={"factory": config_of("Endless").factory}, steps=128, checkpoint={"everySteps": 64})
+    rollcast.run({"training": training}, tmp_path / "parent", debug=True)
+    training["env"]["wrappers"] = [{"name": "RecordEpisodeStatistics"}]
+    training["fork"] = {"from": str(tmp_path / "parent"), "steps": 64}
+    assert rollcast.run({"training": training}, tmp_path / "fork", debug=True).policy().steps == 128
 
 
 def test_a_state_keeps_its_types_and_has_limits():

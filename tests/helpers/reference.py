@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from rollcast.envs.probe import describe_env
+from rollcast.envs.probe import probe
 from rollcast.models.dist_context import SINGLE_LEARNER
 from rollcast.policies.evaluation import evaluate_policy
 from rollcast.policies.policy_file import encode_policy
@@ -60,7 +60,7 @@ def train(document, *, rounds=None, checkpoint=None, dist=SINGLE_LEARNER):
     if checkpoint:
         state = TrainingState.from_checkpoint(training, checkpoint, {}, dist)
     else:
-        state = initial_state(training, describe_env(config.env), {}, dist)
+        state = initial_state(training, probe(config), {}, dist)
     policies, scheduler, worker, built = state.policies, state.scheduler, RolloutWorker(config), set()
     scheduler.start()
     every_shard = range(training.shards)

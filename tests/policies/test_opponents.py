@@ -7,11 +7,24 @@ import pytest
 
 import rollcast as package
 from rollcast.errors import UnfixableError
+from rollcast.policies.opponents import past_opponents
+from rollcast.storage.checkpoints import save_checkpoint
+from rollcast.storage.fence import Fence
 from rollcast.training.actor.worker import RolloutWorker
 from rollcast.training.learner.learner import shard_config
 from rollcast.training.learner.state import TrainingState
 from tests.helpers.games import HIGHER
-from tests.helpers.reference import DQN, TICTACTOE, resumed, returns_of, save_policy, state_bytes, train, walk_training
+from tests.helpers.reference import (
+    DQN,
+    HARBOUR,
+    TICTACTOE,
+    resumed,
+    returns_of,
+    save_policy,
+    state_bytes,
+    train,
+    walk_training,
+)
 from tests.helpers.system import ROOT
 
 ALWAYS = "tests.helpers.games:Always"
@@ -35,6 +48,28 @@ def test_the_policy_takes_each_seat_and_only_its_own_return_counts(tmp_path):
     assert len(last_evaluation(QUICK, ["past"], sample=True).eval_returns) == 6
 
 
+def test_a_mistyped_class_is_refused_before_training():
+    with pytest.raises(UnfixableError, match="cannot import the player nowhere:Player"):
+        train(QUICK | {"evaluation": {"everySteps": 64, "opponents": ["nowhere:Player"]}}, rounds=0)
+
+
+def test_a_checkpoint_keeps_an_opponent_whose_file_is_gone(tmp_path):
+    rival = train(QUICK | {"network": {"hidden": [3], "activation": "elu"}}, rounds=1)
+    document = QUICK | {"evaluation": {"everySteps": 64, "opponents": [save_policy(rival, tmp_path)]}}
+    checkpoint = train(document, rounds=1).to_checkpoint()
+    (tmp_path / "policy.safetensors").unlink()
+    [kept] = train(document, rounds=2, checkpoint=checkpoint).evaluations.pending_tasks()[-1].opponents[0].versions
+    assert (kept.spec, kept.digest()) == (rival.policies.spec, rival.policies.latest.without_critics().digest())
+
+
+def test_past_snapshots_get_the_frozen_policies_that_they_leave_out(tmp_path):
+    agents = {"league": {"everySteps": 64}, "policies": [{"name": "keeper", "agents": ["keeper"], "frozen": True}]}
+    state = train(walk_training(env=HARBOUR, agents=agents), rounds=2)
+    save_checkpoint(Fence.acquire(tmp_path, "run", 1), state.to_checkpoint(), keep=1)
+    versions = [one.versions[0] for one in past_opponents(str(tmp_path), state.policies.latest)]
+    assert [(one.steps, all(one.arrays)) for one in versions] == [(0, True), (64, True)]
+
+
 def test_an_opponent_takes_the_place_of_a_scripted_player():
     document = QUICK | right(scripted=ALWAYS, kwargs={"action": 2})
     assert returns_of(document) == {"left": 0, "right": 0}
@@ -49,6 +84,7 @@ def test_past_versions_are_bounded_and_pending_evaluations_keep_theirs_over_a_re
 
     before = opponents(state)
     assert [len(versions) for versions in before] == [*range(1, 9), *[8] * 7]
+    assert (before[-1][0][0], before[-1][-1][0]) == (896, 0)
     assert opponents(TrainingState.from_checkpoint(state.training, state.to_checkpoint(), {})) == before
     for steps in list(state.evaluations.pending):
         state.evaluations.record(steps, [0])
@@ -62,7 +98,6 @@ def test_past_versions_are_bounded_and_pending_evaluations_keep_theirs_over_a_re
         ({}, "randm", "randm does not exist. An opponent is random, past"),
         ({}, str(ROOT / "tests/storage/format-1/ppo"), "is for one agent, and the environment has agents that step"),
         ({}, "tests.helpers.games:Higher", "needs a method act"),
-        ({}, "nowhere:Player", "cannot import the player nowhere:Player"),
         (right(scripted="random"), "past", "only one agent learns"),
         ({"env": TICTACTOE}, ALWAYS, "the action 1, which is not allowed"),
         ({"agents": {"policies": [{"name": "all", "agents": ["*"], "frozen": True}]}}, "random", "nothing would learn"),
@@ -110,5 +145,6 @@ def test_a_run_stops_at_its_return_against_an_opponent_and_the_commands_show_its
     against = json.loads(scores.stdout)["opponents"]
     assert against[ALWAYS] == {"meanReturn": 1, "wins": 10, "draws": 0, "losses": 0}
     assert list(against)[1:3] == ["step 0", "step 64"]
-    assert rollcast("report", tmp_path / "run").returncode == 0
+    report = rollcast("report", tmp_path / "run", "--metric", "opponents/past/wins")
+    assert f"| {last['opponents']['past']['wins']} " in report.stdout, report.stderr
     assert "<th>rating</th><th>vs 0</th><th>vs 64</th>" in (tmp_path / "report.html").read_text()

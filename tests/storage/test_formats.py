@@ -17,10 +17,12 @@ from rollcast.policies.policy import Team
 from rollcast.policies.policy_file import read_policy
 from rollcast.policies.weights import TrunkSpec
 from rollcast.storage.checkpoints import checkpoint_paths
+from rollcast.telemetry.metrics_file import read_rows
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 FORMAT_2 = Path(__file__).with_name("format-2")
 FORMAT_3 = Path(__file__).with_name("format-3")
+FORMAT_4 = Path(__file__).with_name("format-4")
 # The most by which one update of these runs, on other random actions, moves a weight.
 ONE_UPDATE = 0.01
 
@@ -92,6 +94,18 @@ def test_a_run_of_format_3_acts_as_it_did_and_resumes(tmp_path, run, expected):
     assert [row["steps"] for row in result.metrics()] == [8, 16, 24, 32]
     assert [row["steps"] for row in result.evaluations()] == [16, 32]
     assert decision(out) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(("run", "expected"), [("league", [64.0, 4.0, 0.548935]), ("td3", [32.0, 0.762357, -0.440759])])
+def test_a_run_of_format_4_acts_as_it_did_and_resumes(tmp_path, run, expected):
+    assert probe(FORMAT_4 / run) == pytest.approx(expected, rel=1e-4)
+    out = shutil.copytree(FORMAT_4 / run, tmp_path / run)
+    checkpoint_paths(out)[-1].unlink()
+    (out / "policy.safetensors").unlink()
+    rollcast.run(out / "job.yaml", out, debug=True)
+    assert probe(out) == pytest.approx(expected, rel=1e-4)
+    ours, theirs = (read_rows(folder / "metrics.jsonl")[-1].get("league") for folder in (out, FORMAT_4 / run))
+    assert ours == theirs
 
 
 def test_a_policy_of_format_1_that_took_an_image_as_numbers_still_fits_its_environment():

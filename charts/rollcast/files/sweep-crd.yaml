@@ -1472,6 +1472,16 @@ spec:
                           most 2% of the work. Turn it off for a simulator whose steps have side effects.
                         type: boolean
                         default: true
+                      envState:
+                        description: Whether an environment's `get_state` and `set_state` take the place of resimulation.
+                          `auto` uses them if they pass a trial, which it leaves out if `spotChecks` is false. `always` requires
+                          them, and trusts them.
+                        enum:
+                        - auto
+                        - always
+                        - never
+                        type: string
+                        default: auto
                       device:
                         description: 'The device for updates and remote inference: cpu, cuda, cuda:N, or auto, which takes
                           a GPU if there is one.'

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from rollcast.algorithms.autograd.base import TorchAlgorithm
 from rollcast.algorithms.base import AlgorithmConfig
@@ -15,7 +15,15 @@ from rollcast.algorithms.off_policy import ReplayAlgorithm, ReplayBatch
 from rollcast.algorithms.on_policy import OnPolicyAlgorithm, OnPolicyBatch
 from rollcast.algorithms.returns import gae
 from rollcast.algorithms.trajectories import next_observations, non_empty, step_details
-from rollcast.algorithms.user_code import explained_errors, find_subclass, package_of
+from rollcast.algorithms.user_code import (
+    CLASS,
+    GRADIENTS,
+    explained_errors,
+    find_subclass,
+    gradients_in,
+    package_of,
+    restore_gradients,
+)
 from rollcast.envs.seeds import Purpose
 from rollcast.envs.spaces import Array
 from rollcast.envs.trajectory import Trajectory
@@ -27,9 +35,6 @@ from rollcast.models.obs_batch import ObsBatch
 from rollcast.models.q_networks import ActorTwinCritics, QNetwork
 from rollcast.policies.weights import add_prefix, strip_prefix
 from rollcast.spec.algorithms import CustomSettings
-
-# They are saved beside the instance's own attributes.
-_CLASS, _GRADIENTS = "__class__", "__gradients__"
 
 
 def make_adapter(config: AlgorithmConfig) -> "CustomAdapter":
@@ -54,8 +59,8 @@ class CustomAdapter(TorchAlgorithm):
     def state_dict(self) -> State:
         attributes = {name: value for name, value in vars(self.instance).items() if value is not self.networks}
         attributes |= {
-            _CLASS: type(self.instance),
-            _GRADIENTS: [(one.grad, one.requires_grad) for one in self._leaves()],
+            CLASS: type(self.instance),
+            GRADIENTS: gradients_in(self._gradient_owners()),
         }
         with explained_errors(self.settings.name, "cannot be saved"):
             known = [self.instance, self.networks]
@@ -64,14 +69,13 @@ class CustomAdapter(TorchAlgorithm):
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        attributes, own = vars(self.instance) | {_CLASS: type(self.instance)}, strip_prefix("custom.", state.arrays)
+        attributes, own = vars(self.instance) | {CLASS: type(self.instance)}, strip_prefix("custom.", state.arrays)
         with explained_errors(self.settings.name, "cannot be restored"):
             package = package_of(self.instance)
             unrestored = load_attributes(attributes, own, package, algorithm=True, device=self.dist.device)
-            gradients: Any = attributes.pop(_GRADIENTS, [])
-            vars(self.instance).update({name: value for name, value in attributes.items() if name != _CLASS})
-            for leaf, (gradient, learns) in zip(self._leaves(), gradients, strict=False):
-                leaf.requires_grad_(learns).grad = None if gradient is None else gradient.to(leaf.device)
+            gradients: Any = attributes.pop(GRADIENTS, [])
+            vars(self.instance).update({name: value for name, value in attributes.items() if name != CLASS})
+            restore_gradients(self._gradient_owners(), gradients)
         self.note_unrestored(f"the algorithm {self.settings.name}", unrestored)
 
     def _learn(self, batch: Batch) -> Metrics:
@@ -86,12 +90,8 @@ class CustomAdapter(TorchAlgorithm):
         truncated = self.tensor(details["truncated"]).bool()
         return {name: self.tensor(array) for name, array in fields.items()} | {"truncated": truncated}
 
-    def _leaves(self) -> list[Tensor]:
-        """Returns the tensors in which gradients can add up from one update to the next."""
-        owners = [self.networks, *(value for _, value in sorted(vars(self.instance).items()))]
-        found: list[Tensor] = [leaf for owner in owners if isinstance(owner, nn.Module) for leaf in owner.parameters()]
-        found += [owner for owner in owners if isinstance(owner, Tensor) and owner.is_leaf and owner.requires_grad]
-        return list({id(leaf): leaf for leaf in found}.values())
+    def _gradient_owners(self) -> list[object]:
+        return [self.networks, *(value for _, value in sorted(vars(self.instance).items()))]
 
     def _make_network(self) -> PolicyNetwork:
         spaces, network, head = self.spaces, self.config.training.network, self.settings.head

@@ -5,6 +5,7 @@ Goals are replaced as a batch is read, so the buffer and its checkpoints hold on
 
 import traceback
 from collections.abc import Callable
+from inspect import getattr_static
 from typing import Any
 
 import numpy as np
@@ -94,4 +95,6 @@ def _find(spaces: Spaces, key: str) -> tuple[slice, Space]:
 
 
 def _method(env: Any, name: str) -> Callable[..., Any] | None:
-    return next((getattr(layer, name) for layer in layers_of(env) if callable(getattr(type(layer), name, None))), None)
+    """It asks each layer for its own attributes only, because a wrapper may warn of those that it passes on."""
+    found = (getattr(layer, name) for layer in layers_of(env) if getattr_static(layer, name, None) is not None)
+    return next(filter(callable, found), None)

@@ -3,6 +3,7 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -173,6 +174,11 @@ class PolicySet:
         self.algorithms[index].load_weights(arrays, steps)
         self.league = self._new_league()
         self.latest = self._copy_weights()
+
+    def set_saves_state(self, saves_state: bool) -> None:
+        """Tells the actors, with the next weights, whether to use the environment's `get_state` and `set_state`."""
+        self.spec = replace(self.spec, env_spec=replace(self.spec.env_spec, saves_state=saves_state))
+        self.latest, self.lagged = self._copy_weights(), self.lagged and replace(self.lagged, spec=self.spec)
 
     def state_dict(self) -> State:
         states, lagged = [algorithm.state_dict() for algorithm in self.algorithms], self.lagged

@@ -1,15 +1,19 @@
 """What running a user's algorithm takes, whether it is a `CustomAlgorithm` or a subclass of a built-in one."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from torch import Tensor, nn
 
 from rollcast.errors import UnfixableError, is_machine_failure
 from rollcast.imports import find_callable
 from rollcast.models.attributes import UnsavableError
 
 T = TypeVar("T")
+CLASS, GRADIENTS = "__class__", "__gradients__"
+"""These are saved beside the instance's own attributes."""
 
 
 def find_subclass(name: str, base: type[T], public_name: str) -> type[T]:
@@ -38,3 +42,20 @@ def explained_errors(name: str, what: str) -> Iterator[None]:
         if is_machine_failure(error):
             raise
         raise UnfixableError(f"the algorithm {name} {what}:\n{traceback.format_exc().strip()}") from None
+
+
+def gradients_in(owners: Iterable[object]) -> list[tuple[Tensor | None, bool]]:
+    """Returns what `restore_gradients` needs, because gradients can add up from one update to the next."""
+    return [(leaf.grad, leaf.requires_grad) for leaf in _leaves(owners)]
+
+
+def restore_gradients(owners: Iterable[object], gradients: Any) -> None:
+    for leaf, (gradient, learns) in zip(_leaves(owners), gradients, strict=False):
+        leaf.requires_grad_(learns).grad = None if gradient is None else gradient.to(leaf.device)
+
+
+def _leaves(owners: Iterable[object]) -> list[Tensor]:
+    owners = list(owners)
+    found: list[Tensor] = [leaf for owner in owners if isinstance(owner, nn.Module) for leaf in owner.parameters()]
+    found += [owner for owner in owners if isinstance(owner, Tensor) and owner.is_leaf and owner.requires_grad]
+    return list({id(leaf): leaf for leaf in found}.values())

@@ -28,6 +28,12 @@ def offers_state(env: Any) -> bool:
     return any(map(_has_methods, layers_of(env)))
 
 
+def members_offer_state(env: Any) -> bool:
+    """Whether it is a vector environment of separate ones that have both methods."""
+    members = getattr(layers_of(env)[-1], "envs", None)
+    return isinstance(members, list) and any(map(offers_state, members))
+
+
 def get_env_state(env: Any) -> list[Any]:
     """Returns the state of each layer, as far as the outermost one with its own methods. Raises ValueError."""
     *wrappers, owner = _layers_with_state(env)

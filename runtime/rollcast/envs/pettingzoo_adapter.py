@@ -152,7 +152,10 @@ class PettingZooAdapter(ReplayableEnv):
 
     def _env_state(self) -> Any:
         if self._state is None:
-            self._state = self.env.state()
+            try:
+                self._state = self.env.state()
+            except NotImplementedError:
+                raise UnfixableError(f"agents.critic is state, but {self._env_config} has no method state()") from None
         return self._state
 
     @abstractmethod

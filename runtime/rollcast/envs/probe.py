@@ -7,21 +7,31 @@ from typing import Any
 from rollcast import job_warnings
 from rollcast.envs import global_generators, masks
 from rollcast.envs.closing import close_env
-from rollcast.envs.env_state import offers_state
+from rollcast.envs.env_state import members_offer_state, offers_state
 from rollcast.envs.factory import EnvConfig, make_env, reset_env
 from rollcast.envs.gymnasium_spaces import state_space_of
+from rollcast.envs.scripted import find_player
+from rollcast.envs.shards import ShardConfig
 from rollcast.envs.spaces import Spaces
 from rollcast.envs.spec import EnvSpec, PolicyGroup, env_spec_of
 from rollcast.envs.state_check import state_problem
+from rollcast.errors import UnfixableError
 
 _STATISTICS = ("obs_rms", "return_rms", "ret_rms")
 
 
-def describe_env(env_config: EnvConfig) -> EnvSpec:
+def probe(config: ShardConfig) -> EnvSpec:
+    """Describes a job's environment, and imports its players, so that a mistake in either shows before training."""
+    for name in config.players:
+        find_player(name)
+    return describe_env(config.env, config.env_state)
+
+
+def describe_env(env_config: EnvConfig, env_state: str = "auto") -> EnvSpec:
     """Builds one environment to read its agents and their spaces, and closes it again.
 
     If its actions could be masked, it is also reset once, to see whether it offers masks. If it has `get_state` and
-    `set_state`, two more environments take a few steps to try them.
+    `set_state`, and `env_state` is `auto`, two more environments take some steps to try them.
     """
     env = make_env(env_config)
     try:
@@ -32,13 +42,15 @@ def describe_env(env_config: EnvConfig) -> EnvSpec:
             with suppress(global_generators.FirstUseError), global_generators.isolated():
                 offered = _offered_masks(env, env_config, env_spec)
             env_spec = replace(env_spec, groups=tuple(_with_masks(one, offered, env_config) for one in env_spec.groups))
-        env_spec, has_state = (
-            replace(env_spec, state=None if env_spec.single_agent else state_space_of(env)),
-            offers_state(env),
-        )
+        env_spec = replace(env_spec, state=None if env_spec.single_agent else state_space_of(env))
+        has_state, problem = env_state != "never" and offers_state(env), None
+        if env_state != "never" and not has_state and members_offer_state(env):
+            problem = "the vector environment itself needs them, and not only its members"
     finally:
         close_env(env)
-    if has_state and (problem := state_problem(env_config, env_spec)):
+    if env_state == "always" and not has_state:
+        raise UnfixableError(f"envState is always, but {env_config} has no get_state and set_state of its own")
+    if problem := problem or (has_state and env_state == "auto" and state_problem(env_config, env_spec)) or None:
         job_warnings.warn(
             f"get_state and set_state of {env_config} are not used, so its episodes are resimulated: {problem}"
         )

@@ -1,6 +1,7 @@
 """Scripted players, which act in a PettingZoo environment in place of a network."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -54,14 +55,24 @@ class RandomPlayer:
         return self._spaces.action.to_env_actions(np.asarray(random_action(self._spaces, packed, rng))[None])[0]
 
 
+def is_script(name: str) -> bool:
+    """Whether an opponent's name is `random` or module:Class, and not `past` or the location of a policy."""
+    return name == RANDOM or bool(re.fullmatch(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*", name))
+
+
+def find_player(name: str) -> Any:
+    """Imports a player's class. Raises UnfixableError."""
+    try:
+        return RandomPlayer if name == RANDOM else find_callable(name)
+    except ImportError as error:
+        raise UnfixableError(f"cannot import the player {name}: {error}") from None
+
+
 def player_factory(script: Script, spaces: Spaces) -> PlayerFactory:
     """Returns a function that makes a new player. Raises UnfixableError if the user's class is not one."""
     if script.name == RANDOM:
         return lambda: RandomPlayer(spaces)
-    try:
-        cls = find_callable(script.name)
-    except ImportError as error:
-        raise UnfixableError(f"cannot import the player {script.name}: {error}") from None
+    cls = find_player(script.name)
 
     def make() -> Player:
         try:

@@ -1,5 +1,6 @@
 """Tries an environment's `get_state` and `set_state` before a run relies on them. They may mean something else."""
 
+import time
 from contextlib import closing
 from dataclasses import replace
 
@@ -16,6 +17,10 @@ from rollcast.errors import is_machine_failure
 
 # It is odd, so that the state is seldom taken just as an episode of a fixed length has ended.
 _STEPS = 23
+# The trial goes on to the end of the episode, where a forgotten step counter shows, unless that takes more than these.
+_MAX_ROUNDS, _MAX_SECONDS = 48, 10
+
+_COMPARED = ("observations", "rewards", "done")
 
 
 def state_problem(env_config: EnvConfig, env_spec: EnvSpec) -> str | None:
@@ -40,12 +45,14 @@ def _compare(config: ShardConfig, env_spec: EnvSpec) -> str | None:
     with closing(make_shard(config, env_spec, 0)) as shard:
         shard.restore([])
         state = shard_state_after([], shard.collect(0, sample), 0)
-        expected = shard.collect(1, sample)
+        expected, deadline = [shard.collect(1, sample)], time.monotonic() + _MAX_SECONDS
+        while not expected[-1].returns and len(expected) < _MAX_ROUNDS and time.monotonic() < deadline:
+            expected.append(shard.collect(len(expected) + 1, sample))
     with closing(make_shard(config, env_spec, 0)) as shard:
         if reason := shard.restore(state):
             return reason
-        found = shard.collect(1, sample)
-    for ours, theirs in zip(expected.trajectories, found.trajectories, strict=True):
-        if not all(np.array_equal(getattr(ours, n), getattr(theirs, n)) for n in ("observations", "rewards", "done")):
-            return "a new environment that was given the state did not go on as the first one did"
+        for number, rollout in enumerate(expected, 1):
+            for ours, theirs in zip(rollout.trajectories, shard.collect(number, sample).trajectories, strict=True):
+                if not all(np.array_equal(getattr(ours, name), getattr(theirs, name)) for name in _COMPARED):
+                    return "a new environment that was given the state did not go on as the first one did"
     return None

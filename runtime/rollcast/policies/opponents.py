@@ -3,8 +3,9 @@
 import re
 from dataclasses import replace
 
-from rollcast.envs.scripted import RANDOM
+from rollcast.envs.scripted import is_script
 from rollcast.errors import UnfixableError
+from rollcast.interfaces import Arrays
 from rollcast.policies.checkpoint_policy import policy_in
 from rollcast.policies.matches import PAST, Opponent
 from rollcast.policies.policy_file import read_weights
@@ -13,14 +14,13 @@ from rollcast.storage.bucket import UnreachableError, run_folder_of
 from rollcast.storage.envelope import DamagedError
 from rollcast.storage.saved_run import SavedRun
 
-_CLASS_NAME = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 # A checkpoint has the snapshots of a league, and the versions that evaluations play against, under these names.
 _EARLIER_VERSION = re.compile(r"(?:league|past)-(\d+)(?=/)")
 
 
 def find_opponent(name: str) -> Opponent:
     """Reads the policy that `name` locates, if it does. For `past`, the caller adds the versions."""
-    if name in (RANDOM, PAST) or _CLASS_NAME.fullmatch(name):
+    if name == PAST or is_script(name):
         return Opponent(name, is_past=name == PAST)
     try:
         return Opponent(name, [read_weights(name)[0].without_critics()])
@@ -39,10 +39,15 @@ def past_opponents(location: str, weights: PolicyWeights) -> list[Opponent]:
         arrays = run.checkpoint().arrays
         names = {int(found[1]): found[0] for found in map(_EARLIER_VERSION.match, arrays) if found}
         versions = [
-            replace(weights, steps=steps, arrays=from_checkpoint(name, weights.spec, arrays))
+            _with_arrays(weights, steps, from_checkpoint(name, weights.spec, arrays))
             for steps, name in sorted(names.items())
             if steps < weights.steps
         ] or [policy_in(run.checkpoint(steps))[0] for steps in run.steps() if 0 < steps < weights.steps]
     if not versions:
         raise FileNotFoundError(f"{location} has no earlier version. To keep some, train with checkpoint.everySteps")
     return [Opponent(f"step {version.steps}", [version], is_past=True) for version in versions]
+
+
+def _with_arrays(weights: PolicyWeights, steps: int, groups: list[Arrays]) -> PolicyWeights:
+    """A snapshot leaves the frozen policies out, because those never change."""
+    return replace(weights, steps=steps, arrays=[own or same for own, same in zip(groups, weights.arrays, strict=True)])

@@ -27,9 +27,10 @@ from rollcast.storage.bucket import is_url, local_file
 from rollcast.storage.envelope import DamagedError, encode_file, malformed, peek_kind, read_file
 from rollcast.storage.saved_run import SavedRun
 
-FORMAT_VERSION = 3
-"""Version 3 adds scaled actions, masks beyond PettingZoo's Discrete ones, the attributes of a user's network, ELU,
-SiLU, layer normalization, `action_head`, inputs that only the critic has, and frozen and scripted policies."""
+FORMAT_VERSION = 4
+"""Version 3 adds scaled actions, masks beyond PettingZoo's Discrete ones, and the attributes of a user's network.
+Version 4 adds ELU, SiLU, layer normalization, other heads, inputs that only the critic has, and policies that do not
+learn."""
 _KIND = "policy"
 
 Location = str | os.PathLike[str]
@@ -68,17 +69,18 @@ def encode_policy(weights: PolicyWeights, env_config: EnvConfig) -> bytes:
 
 
 def _format_needed(weights: PolicyWeights) -> int:
-    """A policy that uses nothing of version 3 is written as version 2, so that earlier releases can read it."""
+    """A policy is written in the oldest version that can hold it, so that earlier releases can read it."""
     spec, env_spec = weights.spec, weights.spec.env_spec
     if spec.activation not in ("tanh", "relu") or IMPLIED_HEADS.get(spec.algorithm) != spec.action_head:
         return FORMAT_VERSION
     for group, arrays in zip(env_spec.groups, weights.arrays, strict=True):
         if group.spaces.critic or not group.learns or {"policy.0.scale", "critic.0.scale"} & arrays.keys():
             return FORMAT_VERSION
+    for group, arrays in zip(env_spec.groups, weights.arrays, strict=True):
         action = group.spaces.action
         new_masks = group.spaces.masked and (env_spec.single_agent or not action.discrete)
         if new_masks or any(part.scale for part in action.parts) or f"trunk.{ATTRIBUTES}" in arrays:
-            return FORMAT_VERSION
+            return 3
     return 2
 
 

@@ -67,6 +67,8 @@ class _Comparison:
         refused, training, steps_done = self.changes_to(*fixed), self._training, self._steps_done
         if (was := self._before.algorithm.name) != training.algorithm.name:
             refused.append(f"spec.training.algorithm was {was} and is now {training.algorithm.name}")
+        elif bool(self._before.algorithm.settings.replay_settings) != bool(training.algorithm.settings.replay_settings):
+            refused.append(f"spec.training.algorithm.{was}.replay cannot be added or removed")
         if not refused and training.total_steps < steps_done:
             refused.append(f"spec.training.steps is {training.steps}, below the {steps_done} already done")
         if not refused and training.last_step + training.round_steps <= steps_done:

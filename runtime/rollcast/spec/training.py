@@ -170,6 +170,9 @@ class Training(Model):
     spot_checks: bool = added_later(True)
     """Now and then repeats a finished rollout, to test that the run is reproducible, for at most 2% of the work. Turn
     it off for a simulator whose steps have side effects."""
+    env_state: Literal["auto", "always", "never"] = added_later("auto")
+    """Whether an environment's `get_state` and `set_state` take the place of resimulation. `auto` uses them if they
+    pass a trial, which it leaves out if `spotChecks` is false. `always` requires them, and trusts them."""
     device: Annotated[str, Field(pattern=r"^(cpu|auto|cuda(:[0-9]{1,3})?)$", max_length=8)] = "cpu"
     """The device for updates and remote inference: cpu, cuda, cuda:N, or auto, which takes a GPU if there is one."""
     threads: Annotated[int, Field(ge=1, le=1024)] = 1

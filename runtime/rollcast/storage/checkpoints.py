@@ -27,8 +27,9 @@ from rollcast.storage.envelope import (
 from rollcast.storage.fence import Fence
 from rollcast.version import __version__
 
-FORMAT_VERSION = 3
-"""Version 3 adds all that version 3 of a policy has, more kinds of a user's attributes, and segments of frames."""
+FORMAT_VERSION = 4
+"""Each version adds all that the same version of a policy has. Version 3 also adds more kinds of a user's attributes,
+and segments of frames. Version 4 also adds leagues, opponents, subclasses and the states of environments."""
 SEGMENT_FORMAT_VERSION = 2
 """Version 2 keeps large images as frames, in segments of their own."""
 KIND, _SEGMENT_KIND = "checkpoint", "replay segment"

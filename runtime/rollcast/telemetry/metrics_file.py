@@ -145,7 +145,7 @@ class MetricsFile:
         for row in rows:
             # An evaluation without `episodes` was taken from the rows of release 0.1.0, which stay as they are.
             if (count := bisect_right(steps, row["steps"])) and "episodes" in evaluations[count - 1]:
-                row.update(_as_metrics(evaluations[count - 1]), steps=row["steps"])
+                row.update(evalReturn=evaluations[count - 1].get("meanReturn"), evalSteps=steps[count - 1])
         if rows:
             earlier, self._lines = self._lines, _RecordFile(self._fence, filenames.METRICS, list(map(_line, rows)))
             earlier.file.close()
@@ -164,8 +164,15 @@ def _rows_if_any(path: Path) -> list[Row]:
     return read_rows(path) if path.exists() else []
 
 
+def opponent_metrics(evaluation: Row) -> Row:
+    """Returns an evaluation's results against its opponents, with names such as opponents/random/wins."""
+    matches = evaluation.get("opponents")
+    return {f"opponents/{name}": match for name, match in matches.items()} if isinstance(matches, dict) else {}
+
+
 def _as_metrics(evaluation: Row) -> Row:
-    return {"steps": evaluation["steps"], "evalReturn": evaluation.get("meanReturn"), "evalSteps": evaluation["steps"]}
+    own = {"steps": evaluation["steps"], "evalReturn": evaluation.get("meanReturn"), "evalSteps": evaluation["steps"]}
+    return own | opponent_metrics(evaluation)
 
 
 def _without_evaluation(row: Row) -> Row:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from rollcast.envs.spaces import Array
-from rollcast.telemetry.metrics_file import Row, evaluations_in
+from rollcast.telemetry.metrics_file import Row, evaluations_in, opponent_metrics
 from rollcast.telemetry.tensorboard_events import scalars
 
 _GRID_POINTS = 400
@@ -42,10 +42,11 @@ class Band(NamedTuple):
 def curve_of(rows: Sequence[Row], metric: str, against: str = "steps", evaluations: Sequence[Row] = ()) -> Curve:
     """Returns one metric against another, from the rows of `metrics.jsonl` that have both.
 
-    `evalReturn` comes from `evaluations`, each at the step of the policy that it evaluated.
+    `evalReturn` and the results against opponents come from `evaluations`, each at the step of the policy that played.
     """
-    if metric == "evalReturn":
-        scores = curve_of(evaluations or evaluations_in(rows), "meanReturn")
+    if metric == "evalReturn" or (evaluations and metric.startswith("opponents/")):
+        played = [one | opponent_metrics(one) for one in evaluations or evaluations_in(rows)]
+        scores = curve_of(played, "meanReturn" if metric == "evalReturn" else metric)
         times = curve_of(rows, against)
         return scores if against == "steps" or not len(times.x) else Curve(np.interp(scores.x, *times), scores.y)
     points: dict[float, float] = {}

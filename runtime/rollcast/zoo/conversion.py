@@ -146,7 +146,8 @@ def _hyperparameters(entry: Settings, algorithm: str) -> Settings:
         elif isinstance(value, str) and value.startswith("auto_") and algorithm == "sac":
             continue  # The coefficient always starts at 1.
         entry.pop(name, None)
-        is_off = value == "auto" or (name == "clip_range_vf" and isinstance(value, int | float) and value < 0)
+        is_off = value == "auto" and algorithm == "sac" and name in ("ent_coef", "target_entropy")
+        is_off |= name == "clip_range_vf" and isinstance(value, int | float) and value < 0
         if value is not None and not is_off:
             outer, _, inner = path.rpartition(".")
             (settings.setdefault(outer, {}) if outer else settings)[inner] = value

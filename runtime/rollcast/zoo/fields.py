@@ -70,5 +70,6 @@ REASONS |= {"log_std_init": _GSDE, "activation_fn": "the activations are Tanh, R
 """Why the commonest settings that are left over have no equivalent."""
 
 REGISTERING_MODULES = {"BulletEnv-": "pybullet_envs_gymnasium", "BulletDuckEnv-": "pybullet_envs_gymnasium"}
-REGISTERING_MODULES |= {"MiniGrid-": "minigrid"}
+REGISTERING_MODULES |= {"MiniGrid-": "minigrid", "Panda": "panda_gym", "donkey-": "gym_donkeycar"}
+REGISTERING_MODULES |= {"highway-": "highway_env", "parking-": "highway_env"}
 """The module that registers the environments whose ids contain a text. The Zoo imports these itself."""

@@ -44,8 +44,8 @@ class TorchAlgorithm(BaseAlgorithm):
         torch.set_num_threads(config.training.threads)
         self.init_generator = torch.Generator().manual_seed(int(self.rng(Purpose.WEIGHTS).integers(2**63)))
         """Draws the initial weights."""
-        self.added_optimizer: Adam | None = None
-        """It trains the modules that a user's subclass has added."""
+        self.added_optimizers: dict[str, Adam] = {}
+        """They train what a user's subclass has added, and have the names of its attributes."""
         network = config.training.network
         if network.custom and not is_repeatable(self.spaces, trunk_spec_of(network)):
             self.not_reproducible = (
@@ -70,12 +70,13 @@ class TorchAlgorithm(BaseAlgorithm):
         """Takes one gradient step on what a loss method has returned. Returns its metrics, and the gradient's norm."""
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
             raise TypeError("a loss method should return the loss and a dict of metrics")
-        (loss, metrics), added = result, self.added_optimizer
-        gradient = added.gradient_if_used(loss) if added else None
+        loss, metrics = result
+        gradients = [(added, added.gradient_if_used(loss)) for added in self.added_optimizers.values()]
         found = {str(name): torch.as_tensor(value).detach().to(loss).reshape(()) for name, value in metrics.items()}
         found["gradientNorm"] = optimizer.minimize(loss, learning_rate, max_norm, batch_fraction)
-        if added and gradient is not None:
-            added.step(gradient, learning_rate, max_norm, batch_fraction)
+        for added, gradient in gradients:
+            if gradient is not None:
+                added.step(gradient, learning_rate, max_norm, batch_fraction)
         return found
 
     def update(self, trajectories: Sequence[Trajectory], context: UpdateContext) -> Metrics:
@@ -158,7 +159,7 @@ class TorchAlgorithm(BaseAlgorithm):
 
     def _tensors(self) -> dict[str, Tensor]:
         groups = {"weights": self.networks.state_dict(), **self.extra_tensors()}
-        groups |= {"adam.added": self.added_optimizer.state_dict()} if self.added_optimizer else {}
+        groups |= {f"adam.added.{name}": added.state_dict() for name, added in self.added_optimizers.items()}
         return {f"{prefix}.{name}": tensor for prefix, group in groups.items() for name, tensor in group.items()}
 
     def _weights_are_finite(self) -> bool:

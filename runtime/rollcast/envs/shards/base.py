@@ -52,6 +52,10 @@ class ShardConfig:
     """Whether trajectories have their `indices`."""
     terminal_observations: bool = False
     """Whether trajectories have their `terminal_observations`."""
+    env_state: str = "auto"
+    """The job's `envState`. Only the probe reads it, and the next field."""
+    players: tuple[str, ...] = ()
+    """The job's scripted players and opponents."""
 
 
 class Shard(ABC):

@@ -13,7 +13,7 @@ import msgspec
 from rollcast.imports import find_callable
 from rollcast.lifecycle.exit_codes import STOP_SIGNALS
 from rollcast.storage import filenames
-from rollcast.telemetry.metrics_file import Row, RowReader
+from rollcast.telemetry.metrics_file import Row, RowReader, opponent_metrics
 from rollcast.telemetry.tensorboard_events import scalars
 from rollcast.telemetry.trackers.base import EVALUATION_STEP, TRAINING_STEP, Point, TrackedRun, Tracker
 
@@ -78,7 +78,7 @@ def _training_point(row: Row) -> Point:
 
 def _evaluation_point(row: Row) -> Point:
     values = {"evalReturn": row.get("meanReturn"), "evalStdReturn": row.get("stdReturn")}
-    return {EVALUATION_STEP: row["steps"], **dict(scalars(values))}
+    return {EVALUATION_STEP: row["steps"], **dict(scalars(values | opponent_metrics(row)))}
 
 
 if __name__ == "__main__":

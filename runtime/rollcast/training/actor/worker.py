@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from rollcast.envs.global_generators import FirstUseError
-from rollcast.envs.probe import describe_env
+from rollcast.envs.probe import probe
 from rollcast.envs.seating import CURRENT
 from rollcast.envs.shard_state import resimulation_steps
 from rollcast.envs.shards import Sampler, SamplerContext, Shard, ShardConfig, make_shard
@@ -103,7 +103,7 @@ class RolloutWorker:
         It declines a rollout if it lacks the shard, or the policy `version` that must collect it.
         """
         if isinstance(task, ProbeTask):
-            env_spec = describe_env(self._config.env)
+            env_spec = probe(self._config)
             return TaskResult(env_spec=env_spec, memory_limit=process_memory(), software=loaded_software())
         if isinstance(task, EvalTask):
             return self._evaluate(task)

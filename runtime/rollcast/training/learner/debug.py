@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from rollcast.envs.factory import import_from_working_directory
-from rollcast.envs.probe import describe_env
+from rollcast.envs.probe import probe
 from rollcast.lifecycle.reports import Report
 from rollcast.models.dist_context import DistContext
 from rollcast.spec.job import TrainingJob
@@ -27,6 +27,6 @@ def run_in_process(job: TrainingJob, folder: Path, group: str, report: Report, s
         import_from_working_directory()
         with closing(InlineActorPool(config, all_at_once=job.spec.training.mode == "async")) as pool:
             memory = memory_limits(dist, process_memory(), 1)
-            env_spec = describe_env(config.env)
+            env_spec = probe(config)
             exporter, software = PrometheusExporter(), loaded_software()
             return learner.train(pool, env_spec, NO_FOLLOWERS, exporter, memory, software, should_stop)

@@ -10,13 +10,10 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from rollcast.envs.factory import EnvConfig
-from rollcast.errors import UnfixableError
 from rollcast.interfaces import State
-from rollcast.policies.matches import Opponent, check_opponent
-from rollcast.policies.opponents import find_opponent
 from rollcast.policies.weights import PolicySpec, PolicyWeights, from_checkpoint, to_checkpoint
 from rollcast.spec.training import Evaluation
-from rollcast.training.learner.past_versions import PastVersions
+from rollcast.training.learner.opponents import EvaluationOpponents
 from rollcast.training.protocol import EvalTask
 
 MAX_PENDING = 16
@@ -61,21 +58,12 @@ class Evaluations:
         self._early: dict[int, list[float]] = {}
         """The results that have arrived before an older version's."""
         self._last_due_at = 0.0
-        self._opponents: list[Opponent] = []
-        self._past: PastVersions | None = None
+        self._opponents: EvaluationOpponents | None = None
 
-    def find_opponents(self, latest: PolicyWeights) -> None:
-        """Reads the policies that `evaluation.opponents` names. Call it before `load_state_dict`."""
-        try:
-            self._opponents = [
-                *map(find_opponent, dict.fromkeys(self._settings.opponents or () if self._settings else ()))
-            ]
-            for opponent in self._opponents:
-                check_opponent(opponent, self._spec.env_spec)
-        except UnfixableError as error:
-            raise UnfixableError(f"evaluation.opponents: {error}") from None
-        if any(opponent.is_past for opponent in self._opponents):
-            self._past = PastVersions(replace(latest, roster=None))
+    def find_opponents(self, latest: PolicyWeights, saved: State | None = None) -> None:
+        """Reads the policies that `evaluation.opponents` names, unless the checkpoint `saved` has them."""
+        if self._settings and self._settings.opponents:
+            self._opponents = EvaluationOpponents(self._settings.opponents, latest, saved)
 
     @property
     def reached_goal(self) -> PolicyWeights | None:
@@ -105,8 +93,8 @@ class Evaluations:
             return None
         weights = self.pending[weights.steps] = replace(weights, roster=None)
         self._last_due_at = seconds
-        if self._past:
-            self._past.begin(weights)
+        if self._opponents:
+            self._opponents.begin(weights)
         return self._task(weights)
 
     def pending_tasks(self) -> list[EvalTask]:
@@ -118,8 +106,8 @@ class Evaluations:
         self._early[steps], counted = returns, []
         while self.pending and not self.reached_goal and (oldest := next(iter(self.pending))) in self._early:
             returns, weights = self._early.pop(oldest), self.pending.pop(oldest)
-            if self._past:
-                self._past.end(oldest)
+            if self._opponents:
+                self._opponents.end(oldest)
             self.latest = Score(oldest, statistics.fmean(returns))
             if self.best is None or self.latest.mean_return >= self.best[0].mean_return:
                 self.best = self.latest, weights
@@ -129,8 +117,8 @@ class Evaluations:
     def forget_best(self) -> None:
         """Starts the search for the best version again, because earlier scores cannot be compared with later ones."""
         for steps in self.pending:
-            if self._past:
-                self._past.end(steps)
+            if self._opponents:
+                self._opponents.end(steps)
         self.best, self.pending = None, {}
 
     def state_dict(self) -> State:
@@ -138,8 +126,8 @@ class Evaluations:
         for steps, weights in self.pending.items():
             arrays |= to_checkpoint(f"pending-{steps}", self._spec, weights.arrays)
         saved = _Saved(list(self.pending), self.latest, self.best[0] if self.best else None, self._last_due_at)
-        past = self._past.state_dict() if self._past else State()
-        return State(msgspec.to_builtins(saved) | past.values, arrays | past.arrays)
+        own = self._opponents.state_dict() if self._opponents else State()
+        return State(msgspec.to_builtins(saved) | own.values, arrays | own.arrays)
 
     def load_state_dict(self, state: State) -> None:
         def weights(name: str, steps: int) -> PolicyWeights:
@@ -149,12 +137,9 @@ class Evaluations:
         self.latest, self._last_due_at = saved.latest, saved.evaluated_at
         self.best = (saved.best, weights("best", saved.best.steps)) if saved.best else None
         self.pending = {steps: weights(f"pending-{steps}", steps) for steps in saved.pending if self._settings}
-        if self._past:
-            self._past.load(state, self._spec)
 
     def _task(self, weights: PolicyWeights) -> EvalTask:
         assert self._settings
         limits = self._settings.episodes, self._settings.max_episode_steps
-        past = self._past.opponents_of(weights.steps) if self._past else []
-        opponents = [replace(one, versions=past) if one.is_past else one for one in self._opponents]
+        opponents = self._opponents.of_version(weights.steps) if self._opponents else []
         return EvalTask(weights.steps, weights.without_critics(), *limits, self._settings.sample, self._env, opponents)

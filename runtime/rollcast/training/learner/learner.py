@@ -13,6 +13,7 @@ from types import FrameType
 from rollcast import job_warnings
 from rollcast.algorithms.policy_set import PolicySet
 from rollcast.envs.factory import EnvConfig
+from rollcast.envs.scripted import is_script
 from rollcast.envs.shards import ShardConfig
 from rollcast.envs.spec import EnvSpec
 from rollcast.errors import UnfixableError
@@ -34,7 +35,7 @@ from rollcast.training.learner.network_summary import describe_networks
 from rollcast.training.learner.provenance import record_provenance
 from rollcast.training.learner.reporter import Reporter
 from rollcast.training.learner.resume import resume
-from rollcast.training.learner.roles import assign_roles
+from rollcast.training.learner.roles import assign_roles, uses_saved_states
 from rollcast.training.learner.run_storage import RunStorage
 from rollcast.training.learner.setup import allow_user_imports, learner_fingerprint, warn_of_missing_gpu
 from rollcast.training.learner.state import TrainingState
@@ -49,7 +50,12 @@ def shard_config(training: Training) -> ShardConfig:
     """Returns what actors need to know of the job in order to build its shards."""
     env, settings = EnvConfig(**training.env.model_dump()), training.algorithm.settings
     sizes = training.envs_per_shard, training.rollout_steps
-    return ShardConfig(env, training.seed, *sizes, settings.needs_indices, bool(settings.hindsight_settings))
+    extras = settings.needs_indices, bool(settings.hindsight_settings)
+    # Trying the methods takes steps, which a simulator with side effects must be spared.
+    env_state = "never" if training.env_state == "auto" and not training.spot_checks else training.env_state
+    players = [policy.scripted for policy in training.agents.policies if policy.scripted]
+    players += filter(is_script, training.evaluation.opponents or () if training.evaluation else ())
+    return ShardConfig(env, training.seed, *sizes, *extras, env_state, tuple(players))
 
 
 def initial_state(
@@ -122,6 +128,8 @@ class Learner:
         storage, reporter = self.storage, self.reporter
         reporter.set_note("")
         state = self.resumed or initial_state(self.training, env_spec, self.fingerprint, self.dist, memory)
+        if self.resumed:  # The environment may have gained or lost its methods, above all in a fork.
+            state.policies.set_saves_state(uses_saved_states(env_spec, self.training))
         if self.training.fork and not checkpoint_paths(storage.fence.folder):
             save_fork(state, env_spec, storage)
         self._announce(state)

@@ -23,10 +23,15 @@ def assign_roles(env_spec: EnvSpec, training: Training) -> EnvSpec:
         raise UnfixableError("agents.league needs a PettingZoo environment in which at least two agents learn")
     if training.algorithm.settings.hindsight_settings and not env_spec.single_agent:
         raise UnfixableError("hindsight replay is for Gymnasium environments, and this one has several agents")
-    if env_spec.saves_state and any(group.script for group in env_spec.groups):
+    return replace(env_spec, saves_state=uses_saved_states(env_spec, training))
+
+
+def uses_saved_states(probed: EnvSpec, training: Training) -> bool:
+    """Whether the job moves its environments by their `get_state` and `set_state`."""
+    if probed.saves_state and any(policy.scripted for policy in training.agents.policies):
         job_warnings.warn("get_state and set_state are not used, because scripted players need episodes resimulated")
-        return replace(env_spec, saves_state=False)
-    return env_spec
+        return False
+    return probed.saves_state
 
 
 def _with_role(group: PolicyGroup, policy: AgentPolicy | None) -> PolicyGroup:

@@ -21,13 +21,16 @@ _TOP_LEVEL_KEYS = ("out", "continuing", "settings", "lagged", "pending", "latest
 class TrainingState:
     """Holds the owners of the job's state, and converts between them and a `Checkpoint`."""
 
-    def __init__(self, training: Training, policies: PolicySet, fingerprint: dict[str, str]) -> None:
+    def __init__(
+        self, training: Training, policies: PolicySet, fingerprint: dict[str, str], saved: State | None = None
+    ) -> None:
+        """`saved` is the state that it is about to load, if any."""
         self.training, self.policies = training, policies
         self.episodes = EpisodeStats()
         self.evaluations = Evaluations(
             training.evaluation, policies.spec, EnvConfig(**training.evaluation_env.model_dump())
         )
-        self.evaluations.find_opponents(policies.latest)
+        self.evaluations.find_opponents(policies.latest, saved)
         self.scheduler = RolloutScheduler(training, policies, self.episodes, self.evaluations)
         learning = learning_fingerprint(policies.spec, on_core=policies.on_core, threads=training.threads)
         self.reproducibility = Reproducibility(training, fingerprint | learning)
@@ -40,7 +43,7 @@ class TrainingState:
         """Restores the state that `to_checkpoint` saved. `fingerprint` is that of the present learner."""
         values = checkpoint.state["counters"] | {key: checkpoint.state[key] for key in _TOP_LEVEL_KEYS}
         saved = State(values, checkpoint.arrays, checkpoint.segments)
-        state = cls(training, PolicySet.from_state(training, saved, dist), fingerprint)
+        state = cls(training, PolicySet.from_state(training, saved, dist), fingerprint, saved)
         for owner in state._other_owners():
             owner.load_state_dict(saved)
         if checkpoint.training["commander"] != training.commander.document():
