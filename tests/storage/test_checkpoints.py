@@ -53,7 +53,7 @@ from rollcast.storage.checkpoints import newest_checkpoint
 newest_checkpoint(pathlib.Path(sys.argv[1]))
 """
     result = released_python("-c", program, tmp_path)
-    assert "has format version 3, and this release reads up to 2" in result.stderr
+    assert "has format version 4, and this release reads up to 2" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -67,11 +67,11 @@ newest_checkpoint(pathlib.Path(sys.argv[1]))
     ],
 )
 def test_a_checkpoint_of_a_later_format_is_refused_and_not_taken_for_damage(tmp_path, content, written_by):
-    Fence.acquire(tmp_path, "run", 1).write(FIRST, encode_file("checkpoint", 4, content, {}))
+    Fence.acquire(tmp_path, "run", 1).write(FIRST, encode_file("checkpoint", 5, content, {}))
     with pytest.raises(UnfixableError) as refusal:
         newest_checkpoint(tmp_path)
     assert str(refusal.value) == (
-        f"{tmp_path / FIRST}{written_by} has format version 4, and this release reads up to 3; upgrade Rollcast"
+        f"{tmp_path / FIRST}{written_by} has format version 5, and this release reads up to 4; upgrade Rollcast"
     )
 
 
