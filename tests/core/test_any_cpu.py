@@ -20,7 +20,7 @@ HASHES = {
     "impala": "20c71e64b302e5eb",
     "dqn": "9ec51b8e299e5bff",
     "sac": "a5fb7a0aec051616",
-    "td3": "01a9deba8e23b064",
+    "td3": "77d3c0977dc2000a",
     "cnn": "e062da1081a24778",
     "lstm": "8aae3185178969c6",
 }

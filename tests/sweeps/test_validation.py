@@ -108,5 +108,5 @@ def test_short_paths(kind, short, full):
 def test_each_documented_metric_of_a_sync_job_can_be_the_objective():
     table = (ROOT / "docs/metrics.md").read_text().partition("## evaluations.jsonl")[0]
     names = {name for cell in re.findall(r"(?m)^\| (`.*?) \|", table) for name in re.findall(r"`(\w+)`", cell)}
-    others = {"seconds", "stepsPerSecond", "agentReturns", "info", "weightsHash", "policyLag", "staleSteps"}
+    others = {"seconds", "stepsPerSecond", "agentReturns", "info", "league", "weightsHash", "policyLag", "staleSteps"}
     assert names - others == set(BUILT_IN_METRICS)

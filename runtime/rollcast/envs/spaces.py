@@ -6,9 +6,9 @@ index of each discrete choice, followed by each continuous value.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -22,6 +22,7 @@ LARGEST = float(np.finfo(np.float32).max)
 # Actions are stored as float32, which holds every integer up to this exactly.
 MAX_SIZE = 2**24
 MAX_NUMBERS = 2**28
+_dtype_named: Callable[[str], np.dtype[Any]] = cache(np.dtype)
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,7 @@ class Space:
     def cast(self, values: Any) -> Array:
         """Returns a copy of `values` in the space's dtype. Raises ValueError if more than precision would be lost."""
         array = np.array(values)
-        if array.dtype == self._dtype:
+        if array.dtype == _dtype_named(self.dtype):
             return array
         if array.dtype.kind not in "biuf":
             if array.dtype != object or any(value is None for value in array.flat):
@@ -151,9 +152,10 @@ class Space:
             )
         return converted
 
-    @cached_property
+    @property
     def _dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.dtype)
+        """It is not cached in the instance, whose attributes must all fit into a message."""
+        return _dtype_named(self.dtype)
 
     def placeholder(self) -> Array:
         """Returns a valid packed member, to stand in where there is no real one."""

@@ -21,7 +21,7 @@ from rollcast.sweeps.trial_jobs import job_with
 BUILT_IN_METRICS = (
     *("evalReturn", "meanReturn", "episodeLength", "episodes", "steps", "updates", "evalSteps", "gradientSteps"),
     *("policyLoss", "valueLoss", "entropy", "approximateKl", "clipFraction", "explainedVariance", "gradientNorm"),
-    *("actionStd", "meanQ", "epsilon", "entropyCoefficient", "learningRate"),
+    *("actionStd", "meanQ", "epsilon", "entropyCoefficient", "learningRate", "minibatches"),
 )
 _SET_BY_THE_SWEEP = ("training.stopAtSteps", "training.statusMetric", "suspend")
 _NOT_WITH_PAUSES = ("training.fork", "training.evaluation.stopAtReturn")
@@ -127,7 +127,7 @@ def _objective_problems(spec: SweepSpec) -> Iterator[Problem]:
     own_algorithm = spec.job.training.algorithm.settings.user_class or "training.algorithm" in spec.parameters
     if metric in ("seconds", "stepsPerSecond"):
         yield Problem(where, "depends on the clock, so the winner could not be repeated")
-    elif not (metric in BUILT_IN_METRICS or metric.startswith(("info/", "agentReturns/")) or own_algorithm):
+    elif not (metric in BUILT_IN_METRICS or metric.startswith(("info/", "agentReturns/", "league/")) or own_algorithm):
         close = difflib.get_close_matches(metric, BUILT_IN_METRICS, n=1)
         advice = (
             f"did you mean {close[0]}?" if close else f"for a number in the environment's info, write info/{metric}"
