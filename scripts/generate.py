@@ -47,7 +47,9 @@ Rollcast reads a file as kubectl does, so that it means the same on a laptop and
 | The steps in one round | `shards` x `envsPerShard` x `rolloutSteps` can be at most {MAX_ROUND_STEPS:,}. |
 
 On a cluster, these fields of `spec` cannot change once the job exists:
-{", ".join(f"`{field}`" for field in crd.FIXED_FIELDS)}.
+{", ".join(f"`{field}`" for field in crd.FIXED_FIELDS if not field.startswith("training."))}.
+Nor can those of `training`, except for {", ".join(f"`{field}`" for field in crd.EDITABLE_TRAINING_FIELDS)}, and for
+`steps`, which can be raised.
 
 ## How to read the tables
 

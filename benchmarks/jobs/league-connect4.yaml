@@ -1,3 +1,4 @@
+# A high entropy bonus, and a small league in which the first version is met often, keep the positions varied.
 apiVersion: rollcast.dev/v1alpha1
 kind: TrainingJob
 metadata:
@@ -10,14 +11,14 @@ spec:
     envsPerShard: 128
     rolloutSteps: 16
     agents:
-      league: {everySteps: 100000, size: 8, selfPlay: 0.4}
+      league: {everySteps: 100000, size: 4, sampling: uniform}
     algorithm:
       ppo:
         learningRate: {start: 2e-3, end: 0}
         epochs: 4
         minibatchSize: 512
-        gamma: 0.95
+        gamma: 0.9
         gaeLambda: 0.8
-        entropyCoefficient: {start: 0.06, end: 0}
+        entropyCoefficient: {start: 0.12, end: 0}
     network: {hidden: [256, 128], activation: relu}
     checkpoint: {everySteps: 400000}

@@ -11,6 +11,8 @@ crd:
 rbac:
   # Let those with the built-in admin, edit and view roles use TrainingJobs.
   aggregate: true
+  # With watchNamespace, also let the operator read PriorityClasses and Kueue's flavors, which have no namespace.
+  clusterReads: false
 
 operator:
   # Empty means REGISTRY/rollcast-operator:VERSION.
@@ -36,6 +38,8 @@ operator:
   leaseSeconds: 15
   # The least time between two status writes that only report a job's progress.
   progressSeconds: 5
+  # How long a job keeps a part of its core while it waits for the rest. It is also the first pause between attempts.
+  holdSeconds: 20
   # Each job is read again this often, in case an event was lost.
   resyncSeconds: 120
   # The probes fail once a watch has been down for this long.
@@ -49,6 +53,10 @@ jobDefaults:
   imagePullSecrets: []
   # For each role that names no resources of its own.
   resources: {}
+  # For a learner, actor or evaluator that then still has neither requests nor limits. Set it to null for none.
+  requests: {cpu: 100m, memory: 128Mi}
+  podLabels: {}
+  podAnnotations: {}
   nodeSelector: {}
   tolerations: []
   # How long a pod stays on a node that is not ready, before it is replaced. Kubernetes' own default is 300.
@@ -73,6 +81,7 @@ jobDefaults:
     accessMode: ReadWriteOnce
     # Empty means the cluster's default class.
     storageClassName: ""
+    # Add ttlSeconds to delete each claim that long after its last job has ended. Without it, claims are kept.
 
 networkPolicy:
   # One for each job, which lets in only its own pods, the operator and Prometheus.

@@ -6,7 +6,7 @@ field that they do not know, and a user's pod template may hold the fields of a 
 
 import asyncio
 import os
-from collections.abc import Awaitable
+from collections.abc import AsyncIterator, Awaitable
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -40,6 +40,12 @@ TRAINING_JOB = Kind("rollcast.dev/v1alpha1", "TrainingJob")
 TRAINING_SWEEP = Kind("rollcast.dev/v1alpha1", "TrainingSweep")
 POD = Kind("v1", "Pod")
 SECRET = Kind("v1", "Secret")
+CONFIG_MAP = Kind("v1", "ConfigMap")
+CLAIM = Kind("v1", "PersistentVolumeClaim")
+EVENT = Kind("v1", "Event")
+QUOTA = Kind("v1", "ResourceQuota")
+LIMIT_RANGE = Kind("v1", "LimitRange")
+PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass")
 LEASE = Kind("coordination.k8s.io/v1", "Lease")
 
 
@@ -49,6 +55,10 @@ class ApiError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+class NotServedError(ApiError):
+    """The API server does not know a kind, as when its CRD is not installed."""
 
 
 async def load_credentials() -> Configuration:
@@ -81,8 +91,32 @@ class KubernetesApi:
         """Reads an object. Returns None if it does not exist."""
         return await _none_on(self.call(kind, "get", namespace=namespace, name=name), 404)
 
+    async def exists(self, kind: Kind, namespace: str, name: str) -> bool:
+        """Whether an object exists. Only its metadata is transferred."""
+        accept = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}
+        return bool(await _none_on(self.call(kind, "get", namespace=namespace, name=name, header_params=accept), 404))
+
+    async def watch(self, kind: Kind, namespace: str, label_selector: str, seconds: int) -> AsyncIterator[Json]:
+        """Yields an event for each object that exists, and then for each change within `seconds`."""
+        resource = self._resources.get(kind) or await self._discover(kind)
+        query = {"watch": "true", "labelSelector": label_selector, "timeoutSeconds": seconds}
+        url, timeout = (
+            self.server + resource.path(namespace=namespace),
+            aiohttp.ClientTimeout(seconds + TIMEOUT_SECONDS),
+        )
+        try:
+            async with (
+                self.open_session() as session,
+                session.get(url, params=query, timeout=timeout, read_bufsize=2**21, raise_for_status=True) as response,  # type: ignore[arg-type]
+            ):
+                async for line in response.content:
+                    if (event := msgspec.json.decode(line))["type"] != "ERROR":
+                        yield event
+        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
+            raise ApiError(0, f"the watch failed: {type(error).__name__} {error}") from None
+
     async def find(self, kind: Kind, namespace: str, **options: Any) -> list[Json]:
-        """Lists the objects in a namespace, or in all if it is empty. The options are `label_selector` and `limit`."""
+        """Lists the objects in a namespace, or in all if it is empty. The options are selectors and `limit`."""
         items: list[Json] = (await self.call(kind, "get", namespace=namespace, **options))["items"]
         return items
 
@@ -98,7 +132,7 @@ class KubernetesApi:
 
     async def patch(self, kind: Kind, namespace: str, name: str, uid: str, changes: Json) -> None:
         """Applies a merge patch to the object with this uid, if it still exists."""
-        body, merge = {"metadata": {"uid": uid}, **changes}, "application/merge-patch+json"
+        body, merge = changes | {"metadata": changes.get("metadata", {}) | {"uid": uid}}, "application/merge-patch+json"
         await _none_on(self.call(kind, "patch", namespace=namespace, name=name, body=body, content_type=merge), 404)
 
     async def delete(self, kind: Kind, namespace: str, name: str, **preconditions: str) -> None:
@@ -121,11 +155,11 @@ class KubernetesApi:
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(0, f"no answer from the API server: {type(error).__name__} {error}") from None
 
-    def open_session(self, middleware: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
-        """Opens an HTTP session with this client's credentials, for kopf's watches."""
+    def open_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
+        """Opens an HTTP session with this client's credentials, for watches."""
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=self._client.rest_client.ssl_context, limit=0),
-            middlewares=(self._authorize, middleware),
+            middlewares=(self._authorize, *middlewares),
             headers={"User-Agent": USER_AGENT},
         )
 
@@ -142,7 +176,7 @@ class KubernetesApi:
                 resource = await dynamic.resources.get(prefix=prefix, api_version=kind.api_version, kind=kind.name)
             except (ResourceNotFoundError, NotFoundError):
                 # Not 404, which callers would take to mean that one object is gone.
-                raise ApiError(0, f"the API server does not serve {kind.name} in {kind.api_version}") from None
+                raise NotServedError(0, f"the API server does not serve {kind.name} in {kind.api_version}") from None
             self._dynamic, self._resources[kind] = dynamic, resource
             return resource
 

@@ -4,7 +4,8 @@ import asyncio
 import base64
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 
@@ -13,12 +14,14 @@ from rollcast.lifecycle.status import ComponentState
 from rollcast.lifecycle.supervision import BlockedReason
 from rollcast.spec import labels
 from rollcast.spec.cluster_status import ClusterStatus
-from rollcast_operator.api import POD, SECRET, TRAINING_JOB, ApiError, Kind, KubernetesApi
+from rollcast_operator.api import CONFIG_MAP, POD, SECRET, TRAINING_JOB, ApiError, Kind, KubernetesApi
 from rollcast_operator.jobs import StoredJob, status_of
-from rollcast_operator.manifests.dependencies import dependencies
+from rollcast_operator.manifests.dependencies import dependencies, run_record
+from rollcast_operator.manifests.merge import merge
 from rollcast_operator.manifests.pods import SecretKeys, component_pod, redis_pod
 from rollcast_operator.observe import MAX_MESSAGE_LENGTH
 from rollcast_operator.plan import Plan
+from rollcast_operator.queueing.admission import POD_OVER_QUOTA
 from rollcast_operator.redis_link import RedisAddress
 from rollcast_operator.settings import Json, Settings
 
@@ -50,14 +53,26 @@ async def ensure_dependencies(api: KubernetesApi, job: StoredJob, settings: Sett
         if found is None or found["metadata"].get("labels", {}).get(labels.JOB_UID) != job.uid:
             raise name_taken(manifest)
         secret = secret or found  # The Secret comes first.
-    return await _redis_address(api, job, secret)
+    storage = job.model.spec.storage
+    if storage and storage.url and not _has_started(job.status) and labels.SWEEP not in job.labels:
+        with suppress(BlockedError):  # The job can run without it.
+            await create(api, run_record(job, storage.url))
+    return await redis_address(api, job, secret)
 
 
-async def _redis_address(api: KubernetesApi, job: StoredJob, secret: Json | None) -> RedisAddress:
+async def check_code(api: KubernetesApi, job: StoredJob) -> None:
+    """Raises BlockedError if a ConfigMap with the job's code is missing. A pod would wait for it in silence."""
+    for name in job.model.spec.code.config_maps if job.model.spec.code else ():
+        if not await api.exists(CONFIG_MAP, job.namespace, name):
+            raise BlockedError("MissingConfigMap", f"there is no ConfigMap {name}, which spec.code needs")
+
+
+async def redis_address(api: KubernetesApi, job: StoredJob, secret: Json | None = None) -> RedisAddress:
     """Reads Redis's URL from the job's own Secret, or from the one that `spec.redis.urlSecret` names."""
     name, key = job.group, str(SecretKeys.REDIS_URL)
     if job.external_redis:
         name, key = job.external_redis.name, job.external_redis.key
+    if job.external_redis or secret is None:
         secret = await api.get(SECRET, job.namespace, name)
     if secret is None or key not in secret.get("data", {}):
         raise BlockedError("BadRedisSecret", f"there is no Secret {name} with a key {key}")
@@ -76,31 +91,32 @@ async def stop_pods(api: KubernetesApi, plan: Plan) -> bool:
     # A deadline that has passed makes the kubelet stop the sidecars, and keep every log.
     deadline = {"spec": {"activeDeadlineSeconds": 1}}
     sidecar_stops = [partial(api.patch, POD, job.namespace, pod.name, pod.uid, deadline) for pod in plan.stop_sidecars]
-    return await _in_batches([*deletions, *sidecar_stops])
+    return await in_batches([*deletions, *sidecar_stops])
 
 
-async def start_pods(api: KubernetesApi, plan: Plan, settings: Settings) -> bool:
-    """Creates the plan's pods. Returns False if time ran out first.
+async def start_pods(api: KubernetesApi, plan: Plan, settings: Settings, placements: Mapping[str, Json]) -> bool:
+    """Creates the plan's pods, with the core's first. Returns False if time ran out first.
 
-    Redis and the learner come first, so that a tight quota is not spent on actors.
+    `placements` has what Kueue adds to the pod of each component.
     """
     job = plan.job
     taken: list[Json] = []
 
     async def start(build: Callable[[], Json]) -> None:
         pod = build()
+        pod = merge(pod, placements.get(pod["metadata"]["labels"][labels.COMPONENT], {}))
         if await create(api, pod) is None:  # The plan saw all of the job's own pods, so this is another's.
             taken.append(pod)
 
     builders = [partial(redis_pod, job, plan.start_redis, settings)] if plan.start_redis else []
     builders += [partial(component_pod, job, component, number, settings) for component, number in plan.start]
-    finished = await _in_batches(partial(start, build) for build in builders)
+    finished = await in_batches(partial(start, build) for build in builders)
     if taken:
         raise name_taken(min(taken, key=lambda pod: pod["metadata"]["name"]))
     return finished
 
 
-async def _in_batches(calls: Iterable[Callable[[], Awaitable[None]]]) -> bool:
+async def in_batches(calls: Iterable[Callable[[], Awaitable[object]]]) -> bool:
     """Makes the calls in batches of 1, 1, 2, 4 ..., so that it costs one call if the server would refuse them all."""
     calls, done, deadline = iter(calls), 0, time.monotonic() + MAX_PASS_SECONDS
     while batch := list(islice(calls, min(max(done, 1), MAX_BATCH))):
@@ -121,7 +137,9 @@ async def create(api: KubernetesApi, manifest: Json) -> Json | None:
         if error.status in (0, 429):
             raise
         reason = {400: "Invalid", 403: "Forbidden", 422: "Invalid"}.get(error.status, "CreateFailed")
-        raise BlockedError("QuotaExceeded" if "exceeded quota" in str(error) else reason, str(error)) from None
+        if "exceeded quota" in str(error) or "status unknown for quota" in str(error):
+            reason = POD_OVER_QUOTA if manifest["kind"] == "Pod" else "QuotaExceeded"
+        raise BlockedError(reason, str(error)) from None
 
 
 def name_taken(manifest: Json) -> BlockedError:

@@ -56,8 +56,10 @@ def events_between(old: Status, new: Status) -> Iterator[Event]:
             yield Event("ComponentFailed", message, warning=True)
     if old.reproducible and not new.reproducible:
         yield Event("NotReproducible", new.reproducible_reason or "", warning=True)
+    if old.autoscale and new.autoscale and old.autoscale.actors != new.autoscale.actors:
+        yield Event("Scaled", f"from {old.autoscale.actors} to {new.autoscale.actors} actors", warning=False)
     if (old.phase, old.reason) != (new.phase, new.reason) or not old.conditions:
-        warning = new.phase is Phase.FAILED or new.reason not in NORMAL_REASONS
+        warning = new.phase is Phase.FAILED or new.reason not in (*NORMAL_REASONS, "Queued")
         yield Event(new.reason, new.message or f"the job is {new.phase.lower()}", warning)
 
 

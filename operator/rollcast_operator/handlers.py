@@ -18,12 +18,17 @@ import kopf
 from rollcast.spec import labels
 from rollcast_operator.api import KubernetesApi
 from rollcast_operator.health import WatchHealth
+from rollcast_operator.manifests.dependencies import CLAIM_TTL
+from rollcast_operator.reconciler import Reconciler
 from rollcast_operator.settings import Settings
 from rollcast_operator.work_queue import JobKey, WorkQueue
 
 JOBS = ("rollcast.dev", "v1alpha1", "trainingjobs")
 SWEEPS = ("rollcast.dev", "v1alpha1", "trainingsweeps")
 PODS = ("", "v1", "pods")
+CLAIMS = ("", "v1", "persistentvolumeclaims")
+QUOTAS = ("", "v1", "resourcequotas")
+LIMIT_RANGES = ("", "v1", "limitranges")
 
 
 @dataclass
@@ -34,12 +39,14 @@ class Memo:
     api: KubernetesApi
     queue: WorkQueue
     sweep_queue: WorkQueue
+    claim_queue: WorkQueue
+    reconciler: Reconciler
     health: WatchHealth
     stopping: asyncio.Event
-    queued_generation: int | None = None
-    """In the copy of a job or a sweep, the generation that was last put on the queue."""
+    queued_version: object = None
+    """In the copy of a job or a sweep, the generation, labels and annotations that were last put on the queue."""
     reported_state: object = None
-    """In the copy of a trial's job, the phase and the reason for which its sweep was last put on the queue."""
+    """In the copy of a job, the phase and the reason for which its sweep and its claim were last put on the queue."""
 
 
 @kopf.on.startup()
@@ -48,6 +55,7 @@ async def configure(settings: kopf.OperatorSettings, memo: Memo, **_: Any) -> No
     settings.scanning.disabled = True  # Scanning needs the right to list CRDs and namespaces.
     settings.posting.enabled = False  # The reconciler records its own Events.
     settings.watching.label_selectors[PODS] = labels.JOB_UID
+    settings.watching.label_selectors[CLAIMS] = labels.JOB_UID
     settings.watching.chunk_size = 500
     # The server ends each watch this often, so a watch that has not been reopened lately is known to be dead.
     settings.watching.server_timeout = max(memo.settings.watch_timeout_seconds // 3, 1)
@@ -64,13 +72,20 @@ async def login(memo: Memo, **_: Any) -> kopf.AiohttpSession:
 
 @kopf.on.event(*JOBS)
 async def on_job_event(event: kopf.RawEvent, memo: Memo, **_: Any) -> None:
-    """Queues a job that was created, edited or deleted. If it is a trial, a change of its phase queues its sweep."""
-    _queue_if_edited(event, memo, memo.queue)
+    """Queues a job that was created, edited or deleted. A change of its phase also queues its sweep and its claim."""
     job: Any = event["object"]
-    state = event["type"] == "DELETED" or [job.get("status", {}).get(name) for name in ("phase", "reason")]
-    if state != memo.reported_state and (sweep := job["metadata"].get("labels", {}).get(labels.SWEEP)):
+    namespace, status, is_deleted = job["metadata"]["namespace"], job.get("status", {}), event["type"] == "DELETED"
+    if not status and not is_deleted:
+        memo.reconciler.job_queue.expect(JobKey(namespace, job["metadata"]["name"]))
+    _queue_if_edited(event, memo, memo.queue)
+    if (state := is_deleted or [status.get(name) for name in ("phase", "reason")]) != memo.reported_state:
         memo.reported_state = state
-        memo.sweep_queue.add(JobKey(job["metadata"]["namespace"], sweep))
+        if sweep := job["metadata"].get("labels", {}).get(labels.SWEEP):
+            memo.sweep_queue.add(JobKey(namespace, sweep))
+        # A job that begins to use an earlier job's claim starts that claim's time to live again.
+        is_borrowing = "claimName" in job["spec"].get("storage", {})
+        if "storage" in status and (is_deleted or is_borrowing or "completionTime" in status):
+            memo.claim_queue.add(JobKey(namespace, status["storage"]["claimName"]))
 
 
 @kopf.on.event(*SWEEPS)
@@ -82,8 +97,9 @@ async def on_sweep_event(event: kopf.RawEvent, memo: Memo, **_: Any) -> None:
 def _queue_if_edited(event: kopf.RawEvent, memo: Memo, queue: WorkQueue) -> None:
     meta: Any = event["object"]["metadata"]  # kopf's type for it lacks `generation`.
     # An event that leaves the generation unchanged is usually the echo of the operator's own status write.
-    if event["type"] == "DELETED" or meta["generation"] != memo.queued_generation:
-        memo.queued_generation = meta["generation"]
+    version = [meta.get(name) for name in ("generation", "labels", "annotations")]
+    if event["type"] == "DELETED" or version != memo.queued_version:
+        memo.queued_version = version
         queue.add(JobKey(meta["namespace"], meta["name"]))
 
 
@@ -92,7 +108,26 @@ async def on_pod_event(meta: kopf.Meta, memo: Memo, **_: Any) -> None:
     """Queues the job that owns a pod which has changed in any way."""
     for owner in meta.get("ownerReferences", ()):
         if owner["kind"] == "TrainingJob" and owner["name"] == meta["labels"].get(labels.JOB):
-            memo.queue.add(JobKey(meta["namespace"], owner["name"]))
+            memo.reconciler.objects_changed(JobKey(meta["namespace"], owner["name"]))
+
+
+@kopf.on.event(*CLAIMS)
+async def on_claim_event(meta: kopf.Meta, memo: Memo, **_: Any) -> None:
+    """Queues a claim that has a time to live, or is being deleted."""
+    if "deletionTimestamp" in meta or CLAIM_TTL in meta.get("annotations", {}):
+        memo.claim_queue.add(JobKey(meta["namespace"], meta["name"]))
+
+
+@kopf.on.event(*QUOTAS)
+async def on_quota_event(event: kopf.RawEvent, memo: Memo, **_: Any) -> None:
+    """Tells the queue of jobs what a quota allows, and how much of it is used."""
+    memo.reconciler.job_queue.set_quota(dict(event["object"]), deleted=event["type"] == "DELETED")
+
+
+@kopf.on.event(*LIMIT_RANGES)
+async def on_limit_range_event(event: kopf.RawEvent, memo: Memo, **_: Any) -> None:
+    """Tells the queue of jobs which requests and limits a namespace gives its pods."""
+    memo.reconciler.job_queue.set_limit_range(dict(event["object"]), deleted=event["type"] == "DELETED")
 
 
 @kopf.on.cleanup()

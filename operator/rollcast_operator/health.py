@@ -5,7 +5,7 @@ import time
 
 import aiohttp
 
-WATCHED_RESOURCES = ("trainingjobs", "trainingsweeps", "pods")
+WATCHED_RESOURCES = ("trainingjobs", "trainingsweeps", "pods", "resourcequotas")
 
 
 class WatchHealth:
@@ -21,7 +21,7 @@ class WatchHealth:
     ) -> aiohttp.ClientResponse:
         """An aiohttp middleware that notes each watch request which the server accepts."""
         response = await handler(request)
-        if response.ok and "watch" in request.url.query:
+        if response.ok and "watch" in request.url.query and request.url.name in WATCHED_RESOURCES:
             self._opened_at[request.url.name] = time.monotonic()
         return response
 

@@ -1,17 +1,25 @@
 """A TrainingJob as the API server stores it, and the names that derive from it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import cast
 
+from rollcast.lifecycle.autoscaling import scaled
 from rollcast.lifecycle.launch import group_name
+from rollcast.lifecycle.supervision import reopened
 from rollcast.spec import labels
 from rollcast.spec.cluster_status import ClusterStatus, StorageLocation
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.kubernetes import SecretKey
+from rollcast.spec.problems import JobError
 from rollcast.spec.validation import parse_job
+from rollcast_operator.salvage import salvage
 from rollcast_operator.settings import Json
 
 REDIS = "redis"
 """The role label of a job's Redis, which is not one of its components."""
+# Kueue would queue a pod with its label a second time, and kubectl would prune an object with the other.
+_UNSHARED_LABELS = ("kueue.x-k8s.io/", "applyset.kubernetes.io/")
 
 
 @dataclass(frozen=True)
@@ -24,13 +32,51 @@ class StoredJob:
     uid: str
     generation: int
     created: str
+    labels: Mapping[str, str] = field(default_factory=dict)
+    container_defaults: Json = field(default_factory=dict)
+    """The requests and limits that the namespace gives to a container that states none."""
+    invalid: tuple[str, Json] | None = None
+    """For a started job whose spec is no longer valid: the mistakes, and the real `spec.training`."""
 
     @classmethod
-    def read(cls, document: Json) -> "StoredJob":
+    def read(cls, document: Json, container_defaults: Json | None = None) -> "StoredJob":
         """Parses a job. Raises JobError for a mistake that the CRD's schema cannot catch, such as a bad schedule."""
-        meta = document["metadata"]
+        meta, status, invalid = document["metadata"], status_of(document), None
+        try:
+            model = parse_job(document | {"metadata": {"name": meta["name"]}})
+        except JobError as error:
+            if not (salvaged := salvage(document) if status.components else None):
+                raise
+            model, invalid = salvaged[0], (str(error), salvaged[1])
+        if status.finished and meta.get("annotations", {}).get(labels.RETRY) == status.completion_time:
+            status = cast(ClusterStatus, reopened(status))
         identity = meta["namespace"], meta["uid"], meta["generation"], meta["creationTimestamp"]
-        return cls(parse_job(document | {"metadata": {"name": meta["name"]}}), status_of(document), *identity)
+        return cls(model, status, *identity, meta.get("labels", {}), container_defaults or {}, invalid).with_status(
+            status
+        )
+
+    def with_status(self, status: ClusterStatus) -> "StoredJob":
+        """A copy of the job with this status, and with as many actors as its `autoscale` has chosen."""
+        is_scaled = self.model.spec.actor.autoscale is not None
+        return replace(self, model=scaled(self.model, status) if is_scaled else self.model, status=status)
+
+    @property
+    def shared_labels(self) -> dict[str, str]:
+        """The job's own labels, which its pods and its claim get too."""
+        return {name: value for name, value in self.labels.items() if not name.startswith(_UNSHARED_LABELS)}
+
+    @property
+    def has_own_claim(self) -> bool:
+        """Whether Rollcast creates a claim for the job."""
+        storage = self.model.spec.storage
+        return self.run_folder is not None and not (storage and storage.claim_name)
+
+    @property
+    def priority_class_name(self) -> str | None:
+        """The job's PriorityClass, or else that of its learner's template."""
+        template = self.model.spec.learner.template
+        name = self.model.spec.priority_class_name or (template and (template.spec or {}).get("priorityClassName"))
+        return name if isinstance(name, str) else None
 
     def with_default_image(self, image: str) -> "StoredJob":
         """A copy of the job in which the roles that name no image get this one."""

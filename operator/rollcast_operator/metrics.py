@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from rollcast.lifecycle.components import Role
 from rollcast.lifecycle.status import ExitCause, Phase
 from rollcast.spec.sweep_status import TrialPhase
-from rollcast_operator.reconciler import JobCache
+from rollcast_operator.job_cache import JobCache
 from rollcast_operator.sweep_reconciler import SweepCache
 from rollcast_operator.work_queue import JobKey
 
@@ -53,13 +53,21 @@ class OperatorMetrics(Collector):
         )
         text = "Components started again, by role and cause."
         restarts = CounterMetricFamily("rollcast_operator_restarts", text, labels=[*job_labels, "role", "cause"])
+        text = "1 for each job that waits for capacity."
+        queued = GaugeMetricFamily("rollcast_operator_job_queued", text, labels=[*job_labels, "cause"])
+        text = "1 for each running job whose learner runs, and 0 for one whose learner does not."
+        learner = GaugeMetricFamily("rollcast_operator_job_learner_up", text, labels=job_labels)
         for key, cache in self._caches.items():
             info.add_metric([*key, cache.phase, cache.reason], 1)
+            if cache.queue_cause:
+                queued.add_metric([*key, cache.queue_cause], 1)
+            if cache.phase is Phase.RUNNING:
+                learner.add_metric([*key], cache.has_learner)
             # Zeros are served too, or Prometheus's increase() would miss the first restart of each series.
             for role in Role:
                 for cause in ExitCause:
                     restarts.add_metric([*key, role, cause], cache.restarts[role, cause])
-        yield from (jobs, info, restarts, *self._collect_sweeps())
+        yield from (jobs, info, queued, learner, restarts, *self._collect_sweeps())
 
     def _collect_sweeps(self) -> Iterator[Metric]:
         own_labels = ["sweep_namespace", "sweep_name"]

@@ -6,22 +6,30 @@ from dataclasses import dataclass
 from itertools import count
 from typing import cast
 
+from rollcast.lifecycle.autoscaling import autoscale
 from rollcast.lifecycle.components import Component, Role, components
 from rollcast.lifecycle.exits import Exit
-from rollcast.lifecycle.reports import Report
+from rollcast.lifecycle.reports import Report, shorten
 from rollcast.lifecycle.status import ComponentState, Phase, seconds_of
-from rollcast.lifecycle.supervision import BlockedReason, ObservedState, advance, next_deadline
+from rollcast.lifecycle.supervision import NEVER_FITS, BlockedReason, ObservedState, advance, next_deadline
 from rollcast.spec import labels
-from rollcast.spec.cluster_status import ClusterStatus
+from rollcast.spec.cluster_status import ClusterStatus, QueueStatus
+from rollcast_operator.edits import learners_to_restart, with_up_to_date
 from rollcast_operator.images import choose_default_image
 from rollcast_operator.jobs import REDIS, StoredJob
 from rollcast_operator.manifests.layers import spec_hash
 from rollcast_operator.manifests.pods import reader_pod
-from rollcast_operator.observe import Pod
+from rollcast_operator.observe import MAX_MESSAGE_LENGTH, Pod
+from rollcast_operator.queueing.admission import POD_OVER_QUOTA, Admission, Grant, admit
+from rollcast_operator.queueing.members import live_pods, members_of
 from rollcast_operator.settings import Settings
 
 # A node can reject pods as fast as we replace them, and the restart backoff does not count rejections.
 REJECTION_PAUSE_SECONDS = 3
+_ISTIO_WARNING = (
+    "the job's pods have Istio's sidecar. They dial each other's addresses, which strict mTLS blocks. If the job does "
+    'not start, give it the label sidecar.istio.io/inject: "false" and submit it again'
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,9 @@ def plan(
     redis_error: BlockedReason | None = None,
     grace_until: float = 0,
     taken_names: Collection[str] = (),
+    grant: Grant | None = None,
+    success: Report | None = None,
+    setup_problem: BlockedReason | None = None,
 ) -> Plan:
     """Plans one pass over a job.
 
@@ -72,9 +83,13 @@ def plan(
         redis_error: Why the operator cannot use Redis. It is shown only if nothing else explains a delay.
         grace_until: The time before which the startup timeout does not fail the job.
         taken_names: The pods of an earlier job of this name that are still terminating, as they do on a dead node.
+        grant: What the queue allows the job. By default, that is everything.
+        success: What Redis has been told by a learner that succeeded, and whose pod has since been deleted.
+        setup_problem: Why a node cannot set one of the pods up, according to its Events.
     """
     image, image_warning = choose_default_image(job, pods, settings.job_defaults.image)
     job = job.with_default_image(image)
+    job = job.with_status(autoscale(job.model, job.status, report))
     wanted = components(job.model)
     hashes = {role: spec_hash(job, role) for role in (*Role, REDIS)}
 
@@ -86,13 +101,21 @@ def plan(
         if f"{name}-{record.incarnation}" in by_name
     }
     redis = _current_redis(pods, hashes, now)
-    needed = [pod for pod in (redis, *(current.get(component.name) for component in wanted)) if pod]
+    admission = admit(job, pods, redis, grant or Grant(), apply_error, now, settings.hold_seconds)
+    redis = redis if admission.has_redis else None
+    restarting = learners_to_restart(job, pods, now)
+    withheld = {*admission.withheld, *restarting}
+    needed = [pod for pod in (redis, *(current.get(c.name) for c in wanted if c.name not in withheld)) if pod]
 
     # Work out the next status, by the rules that the local runner uses too.
     learner = current.get(wanted[0].name)
     report = learner.report if learner and learner.report else report
-    blocked = apply_error or next((pod.blocked for pod in needed if pod.blocked and not pod.exit), redis_error)
+    blocked = _blocked_reason(job, admission, needed, apply_error, setup_problem or redis_error)
     observations = {name: _observation(job, pod, hashes, now) for name, pod in current.items()}
+    observations |= {name: ObservedState(exit=Exit(disruption="it has more steps")) for name in restarting}
+    record = job.status.components.get(wanted[0].name)
+    if success and record and success.incarnation == record.incarnation and not restarting:
+        observations[wanted[0].name], report = ObservedState(exit=Exit(code=0)), success
     advanced = advance(
         job.model,
         job.status,
@@ -102,26 +125,34 @@ def plan(
         blocked=blocked,
         generation=job.generation,
         grace_until=grace_until,
+        withheld=withheld,
+        queued=not admission.queue.admitted,
     )
     status = _skip_taken_names(cast(ClusterStatus, advanced), taken_names)
-    status = _with_cluster_fields(job, status, wanted, settings)
+    status = _with_cluster_fields(job, status, wanted, settings, admission.queue)
+    status = with_up_to_date(job, status, pods, hashes, now)
 
     # Make the pods match that status.
     is_active = status.phase in (Phase.PENDING, Phase.RUNNING)
-    needs_redis = is_active and not redis and not job.external_redis
+    needs_redis = is_active and admission.has_redis and not redis and not job.external_redis
     redis = redis if is_active else None
     unwanted = _unwanted_pods(status, pods, redis)
     kept = _kept_for_logs(job, status, wanted, unwanted)
     wake_times = [pod.created + REJECTION_PAUSE_SECONDS for pod in needed if _just_rejected(pod, now)]
+    wake_times += [pod.gone_by for pod in pods if pod.gone_by and pod.takes_capacity(now)]
+    wake_times += [admission.wake_at] if admission.wake_at and is_active else []
+    start = _missing_components(status, wanted, by_name)
+    core = {c.name for c in members_of(job, live_pods(job, pods), withheld).core} if start else set()
+    istio_warning = _ISTIO_WARNING if any(pod.has_istio_proxy for pod in needed) else None
     return Plan(
         status=status,
         job=job,
         start_redis=_next_redis_incarnation(job, pods, taken_names) if needs_redis else None,
-        start=_missing_components(status, wanted, by_name),
+        start=sorted(start, key=lambda pair: pair[0].name not in core),
         delete=[pod for pod in unwanted if pod.name not in kept],
         stop_sidecars=[pod for pod in unwanted if pod.name in kept and _sidecars_run_on(pod)],
         redis=redis,
-        warnings=[*([image_warning] if image_warning else ()), *(report.warnings if report else ())],
+        warnings=[*filter(None, (image_warning, istio_warning)), *(report.warnings if report else ())],
         wake_at=min(filter(None, [*wake_times, next_deadline(job.model, status, grace_until)]), default=None),
     )
 
@@ -131,6 +162,21 @@ def expiry_time(status: ClusterStatus, ttl_seconds: int | None) -> float | None:
     if ttl_seconds is None or status.completion_time is None:
         return None
     return seconds_of(status.completion_time) + ttl_seconds
+
+
+def _blocked_reason(
+    job: StoredJob,
+    admission: Admission,
+    needed: list[Pod],
+    apply_error: BlockedReason | None,
+    fallback: BlockedReason | None,
+) -> BlockedReason | None:
+    """What the status should name. A failure comes before a wait for capacity, since only a failure can time out."""
+    if apply_error and apply_error.reason not in (POD_OVER_QUOTA, NEVER_FITS):
+        return apply_error
+    failure = next((pod.blocked for pod in needed if pod.blocked and not (pod.exit or pod.unplaced)), None)
+    invalid = job.invalid and BlockedReason("InvalidSpec", shorten(job.invalid[0], 4 * MAX_MESSAGE_LENGTH))
+    return failure or admission.waiting or fallback or invalid or None
 
 
 def _current_redis(pods: Sequence[Pod], hashes: Mapping[str, str], now: float) -> Pod | None:
@@ -216,8 +262,10 @@ def _sidecars_run_on(pod: Pod) -> bool:
 
 
 def _with_cluster_fields(
-    job: StoredJob, status: ClusterStatus, wanted: list[Component], settings: Settings
+    job: StoredJob, status: ClusterStatus, wanted: list[Component], settings: Settings, queue: QueueStatus
 ) -> ClusterStatus:
+    if status.finished:
+        queue = QueueStatus(priority=queue.priority, workloads=queue.workloads)
     actors = [status.components[c.name] for c in wanted if c.role is Role.ACTOR and c.name in status.components]
     # `kubectl get` prints every digit. It does not show `metric`, which a sweep needs to be exact.
     shown = {name: value for name, value in status.progress if isinstance(value, float) and name != "metric"}
@@ -230,6 +278,7 @@ def _with_cluster_fields(
         "actors": sum(record.active for record in actors),
         "ready_actors": sum(record.state is ComponentState.RUNNING for record in actors),
         "selector": f"{labels.JOB_UID}={job.uid},{labels.ROLE}={Role.ACTOR}",
+        "queue": queue,
         "storage": job.run_folder,
         "reader_pod": reader,
         "progress": status.progress.model_copy(update=rounded),

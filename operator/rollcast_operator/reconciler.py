@@ -1,31 +1,41 @@
-"""One pass over one job: read the job and its pods, plan, save the status, and then apply the plan.
+"""One pass over one job: read the job and its pods, ask the queue, plan, save the status, and then apply the plan.
 
-A watch event only says which job to look at. Every decision rests on a fresh read, so it does no harm if an event
-is late, repeated or lost.
+A watch event only says which job to look at. Every decision rests on a fresh read of the job, and on a listing of its
+pods that no event has outdated, so it does no harm if an event is late, repeated or lost.
 """
 
 import logging
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import replace
 from typing import cast
 
+from rollcast.lifecycle.components import Component, Role
 from rollcast.lifecycle.conditions import with_conditions
-from rollcast.lifecycle.reports import encode_exit_records, shorten
-from rollcast.lifecycle.status import ExitCause, Phase
+from rollcast.lifecycle.reports import Report, encode_exit_records, shorten
+from rollcast.lifecycle.status import ComponentState, Phase
 from rollcast.lifecycle.supervision import BlockedReason, exit_records, stop
 from rollcast.spec import labels
-from rollcast.spec.cluster_status import ClusterStatus
+from rollcast.spec.cluster_status import ClusterStatus, QueueCause
 from rollcast.spec.problems import JobError
 from rollcast.spec.validation import warnings
-from rollcast_operator.api import POD, TRAINING_JOB, ApiError, KubernetesApi
-from rollcast_operator.apply import BlockedError, ensure_dependencies, start_pods, stop_pods
+from rollcast_operator.api import EVENT, POD, TRAINING_JOB, ApiError, KubernetesApi, NotServedError
+from rollcast_operator.apply import BlockedError, check_code, ensure_dependencies, redis_address, start_pods, stop_pods
+from rollcast_operator.claims import update_claim
 from rollcast_operator.events import Event, events_between, restarts_between
-from rollcast_operator.jobs import StoredJob, status_of
-from rollcast_operator.observe import MAX_MESSAGE_LENGTH, Pod, observe
+from rollcast_operator.job_cache import JobCache, OwnedObjects
+from rollcast_operator.job_queue import JobQueue
+from rollcast_operator.jobs import REDIS, StoredJob, status_of
+from rollcast_operator.kueue_link import KueueLink
+from rollcast_operator.manifests.pods import role_specs
+from rollcast_operator.observe import MAX_MESSAGE_LENGTH, Pod, observe, setup_problem
 from rollcast_operator.plan import Plan, expiry_time, plan
-from rollcast_operator.redis_link import UNREACHABLE_AFTER_SECONDS, RedisAddress, RedisLink
+from rollcast_operator.queueing import kueue
+from rollcast_operator.queueing.admission import POD_OVER_QUOTA, Grant, Priority, demand_of
+from rollcast_operator.queueing.resources import PodSize, scheduling_spec
+from rollcast_operator.queueing.turns import Turn
+from rollcast_operator.redis_link import UNREACHABLE_AFTER_SECONDS, RedisAddress, RedisLink, read_success
 from rollcast_operator.settings import Json, Settings
 from rollcast_operator.work_queue import JobKey
 
@@ -33,54 +43,42 @@ log = logging.getLogger(__name__)
 
 MAX_WARNINGS = 20
 MAX_RETRY_SECONDS = 15
-
-
-@dataclass
-class JobCache:
-    """What the operator remembers about a job between passes. All of it may be lost, since the status is the record."""
-
-    uid: str
-    phase: Phase = Phase.PENDING
-    reason: str = "Starting"
-    restarts: Counter[tuple[str, ExitCause]] = field(default_factory=Counter)
-    """The restarts that this replica has seen, by role and cause."""
-    grace_until: float = 0.0
-    """The time before which the startup timeout does not fail the job."""
-    apply_error: BlockedReason | None = None
-    """Why the last pass could not create something."""
-    blocked_passes: int = 0
-    """The number of passes in a row that had such an error."""
-    dependencies_checked_at: float = 0.0
-    redis_address: RedisAddress | None = None
-    redis_link: RedisLink | None = None
-    warnings: set[str] = field(default_factory=set)
-    """The warnings that have been recorded as Events."""
+SETUP_SECONDS = 10
+"""The Events of a pod that its node has been setting up for this long are read, and then again this often."""
+_UNKNOWN_PRIORITY = (
+    "the operator may not read PriorityClasses, so the job queues with priority 0; set rbac.clusterReads"
+)
 
 
 class Reconciler:
-    """Brings a job's status and pods in line with its spec. It calls `enqueue` when a job's Redis has a new report."""
+    """Brings a job's status and pods in line with its spec. It calls `enqueue` when a job needs another pass."""
 
     def __init__(self, api: KubernetesApi, settings: Settings, enqueue: Callable[[JobKey], None]) -> None:
         self.caches: dict[JobKey, JobCache] = {}
+        self.job_queue = JobQueue(api, settings, self._look_again)
+        self._kueue = KueueLink(api, settings, self.objects_changed)
         self._api = api
         self._settings = settings
         self._enqueue = enqueue
 
     async def reconcile(self, key: JobKey) -> float | None:
         """Makes one pass over a job. Returns the seconds until the next pass is due, or None if the job is gone."""
+        await self.job_queue.load()
         document = await self._api.get(TRAINING_JOB, *key)
         if document is None or "deletionTimestamp" in document["metadata"]:
             self.forget(key)
             return None
         meta = document["metadata"]
-        if key not in self.caches or self.caches[key].uid != meta["uid"]:
+        if key in self.caches and self.caches[key].uid != meta["uid"]:
             self.forget(key)
+        if key not in self.caches:
             self.caches[key] = JobCache(meta["uid"])
             if status_of(document).start_time:  # The learner may have started while no operator was reading Redis.
                 self.caches[key].grace_until = time.time() + 2 * UNREACHABLE_AFTER_SECONDS
         try:
-            job = StoredJob.read(document)
+            job = StoredJob.read(document, self.job_queue.container_defaults(key.namespace))
         except JobError as error:
+            self.job_queue.forget(key)
             status, due = await self._report_invalid_spec(key, document, error), None
         else:
             status, due = await self._supervise(key, document, job)
@@ -93,45 +91,135 @@ class Reconciler:
         waits = [max(moment - time.time(), 0) for moment in (due, expires) if moment is not None]
         return min([self._settings.resync_seconds, *waits])
 
+    def objects_changed(self, key: JobKey) -> None:
+        """Asks for a pass over a job, one of whose pods or Workloads has changed."""
+        if cache := self.caches.get(key):
+            cache.drop_objects()
+        self._enqueue(key)
+
     def forget(self, key: JobKey) -> None:
         """Drops what is cached about a job, and closes the connection to its Redis."""
+        self.job_queue.forget(key)
         if (cache := self.caches.pop(key, None)) and cache.redis_link:
             cache.redis_link.close()
+
+    def _look_again(self, key: JobKey) -> None:
+        """Asks for a pass that need not list anything, because only the job's progress or its turn has changed."""
+        if cache := self.caches.get(key):
+            cache.may_reuse_objects = True
+        self._enqueue(key)
 
     async def _supervise(
         self, key: JobKey, document: Json, job: StoredJob
     ) -> tuple[ClusterStatus | None, float | None]:
         """Returns the status that was saved, or None after a conflict, and the time at which the next pass is due."""
         cache = self.caches[key]
-        pods, taken_names = await self._read_pods(job)
-        link = cache.redis_link
+        objects = await self._read_objects(cache, job)
+        success = await self._read_success(cache, job, objects.pods)
+        problem, problem_due = await self._read_setup_problem(job, objects.pods)
+        priority = await self.job_queue.priority(job.priority_class_name)
+        link, grant = cache.redis_link, self._grant(cache, job, objects, priority or Priority())
         planned = plan(
             job,
-            pods,
+            objects.pods,
             time.time(),
             self._settings,
             report=link.report if link else None,
             apply_error=cache.apply_error,
             redis_error=link.blocked if link else None,
             grace_until=cache.grace_until,
-            taken_names=taken_names,
+            taken_names=objects.taken_names,
+            grant=grant,
+            success=success,
+            setup_problem=problem,
         )
-        if not await self._save_status(key, document, planned.status):
+        status = _with_workload_flag(job, planned.status, objects)
+        # The queue learns of the plan before any other worker can run.
+        next_job = planned.job.with_status(status)
+        has_new_turn = self._grant(cache, next_job, objects, grant.priority) != grant
+        if job.has_own_claim and cache.claim_generation != job.generation:  # Before the status says it was seen.
+            await update_claim(self._api, planned.job, self._settings)
+            cache.claim_generation = job.generation
+        if not await self._save_status(key, document, status):
             return None, None
         try:
-            due = await self._apply(cache, planned)
+            prepares = labels.PREPARE_STORAGE in document["metadata"].get("annotations", {})
+            due = await self._apply(cache, planned, next_job, objects, prepares_storage=prepares)
         finally:
+            cache.passes += 1
             self._update_redis_link(key, planned)
-            events = events_between(job.status, planned.status)
+            events = events_between(status_of(document), status)
             await record_events(self._api, document, events, occasion=document["metadata"]["resourceVersion"])
-        await self._record_warnings(cache, document, [*warnings(job.model), *planned.warnings])
-        return planned.status, due
+        texts = [*([] if job.invalid else warnings(job.model)), *([] if priority else [_UNKNOWN_PRIORITY])]
+        await self._record_warnings(cache, document, [*texts, *planned.warnings])
+        if has_new_turn:
+            self._look_again(key)
+        kueue_due = time.time() + MAX_RETRY_SECONDS if objects.workloads is None else None
+        return status, min(filter(None, [due, problem_due, kueue_due]), default=None)
 
-    async def _read_pods(self, job: StoredJob) -> tuple[list[Pod], set[str]]:
-        """Returns the job's own pods, and the names of the terminating pods of an earlier job with the same name."""
+    async def _read_objects(self, cache: JobCache, job: StoredJob) -> OwnedObjects:
+        may_reuse, cache.may_reuse_objects = cache.may_reuse_objects, False
+        is_edited = job.generation != job.status.observed_generation or _uses_kueue(job) != _had_workloads(job)
+        objects = cache.objects if may_reuse and not is_edited else None
+        if objects and time.monotonic() - objects.read_at < self._settings.resync_seconds:
+            return objects
+        changes, read_at, workloads = cache.changes, time.monotonic(), cast("dict[str, Json] | None", {})
         found = await self._api.find(POD, job.namespace, label_selector=f"{labels.JOB}={job.name}")
         taken_names = {p["metadata"]["name"] for p in found if "deletionTimestamp" in p["metadata"] and not job.owns(p)}
-        return [observe(pod) for pod in found if job.owns(pod)], taken_names
+        if _uses_kueue(job) or _had_workloads(job):
+            try:
+                workloads = await self._kueue.workloads(job)
+            except NotServedError:
+                workloads = None
+        objects = OwnedObjects([observe(pod) for pod in found if job.owns(pod)], taken_names, workloads, read_at)
+        cache.objects = objects if cache.changes == changes else None
+        return objects
+
+    async def _read_success(self, cache: JobCache, job: StoredJob, pods: list[Pod]) -> Report | None:
+        """Asks Redis whether a learner whose pod has been deleted had succeeded first."""
+        name = Component(job.name, Role.LEARNER, 0).name
+        record = job.status.components.get(name)
+        if not (record and record.active):
+            return None
+        if pod := next((pod for pod in pods if pod.name == f"{name}-{record.incarnation}"), None):
+            is_lost = bool(pod.exit and pod.exit.disruption)
+        else:  # An earlier operator may have created the pod without ever seeing it.
+            is_lost = record.state is not ComponentState.STARTING or cache.passes == 0
+        servers = [pod for pod in pods if pod.role == REDIS and not pod.exit]
+        if is_lost and (job.external_redis or any(pod.started and pod.address for pod in servers)):
+            with suppress(BlockedError):
+                base = cache.redis_address or await redis_address(self._api, job)
+                if address := _address_of(job, base, max(servers, key=lambda pod: pod.incarnation, default=None)):
+                    return await read_success(address, job.group)
+        return None
+
+    async def _read_setup_problem(self, job: StoredJob, pods: list[Pod]) -> tuple[BlockedReason | None, float | None]:
+        """Returns why the pod that has been preparing for longest is stuck, if it is, and when to look again."""
+        preparing = [pod for pod in pods if pod.preparing and not pod.exit]
+        if job.status.finished or not preparing:
+            return None, None
+        pod = min(preparing, key=lambda pod: (pod.role != Role.LEARNER, pod.created))
+        if time.time() < pod.created + SETUP_SECONDS:
+            return None, pod.created + SETUP_SECONDS
+        events = await self._api.find(EVENT, job.namespace, field_selector=f"involvedObject.uid={pod.uid}")
+        return setup_problem(pod, events), time.time() + SETUP_SECONDS
+
+    def _grant(self, cache: JobCache, job: StoredJob, objects: OwnedObjects, priority: Priority) -> Grant:
+        """Tells the queue what the job has and wants, and returns what Kueue and the queue allow it."""
+        refusal, barred = kueue.verdict(job, objects.workloads) if _uses_kueue(job) else (None, frozenset[str]())
+        source = job.generation, job.container_defaults
+        if cache.sizes is None or cache.sizes[0] != source:
+            specs = role_specs(job, self._settings)
+            cache.sizes = source, {role: PodSize.of(spec, job.container_defaults) for role, spec in specs.items()}
+        # A job that cannot create its pods for a reason of its own must not keep others waiting.
+        error, now = cache.apply_error, time.time()
+        is_stuck = bool(error and error.reason != POD_OVER_QUOTA) and not any(
+            p.takes_capacity(now) for p in objects.pods
+        )
+        wants_core = not refusal and not is_stuck
+        demand = demand_of(job, objects.pods, cache.sizes[1], priority, now, wants_core=wants_core, barred=barred)
+        turn = self.job_queue.turn_for(demand)
+        return Grant(Turn(QueueCause.KUEUE, refusal) if refusal else turn, priority, barred)
 
     async def _save_status(self, key: JobKey, document: Json, status: ClusterStatus) -> bool:
         """Returns False if the job has changed since it was read. The caller must then not act on `status`."""
@@ -139,17 +227,26 @@ class Reconciler:
         if status != old and not await self._api.replace(document | {"status": status.document()}, "status"):
             return False
         cache.phase, cache.reason = status.phase, status.reason
+        cache.queue_cause = status.queue.cause if status.queue else None
+        learner = status.components.get(Component(key.name, Role.LEARNER, 0).name)
+        cache.has_learner = learner is not None and learner.state is ComponentState.RUNNING
         cache.restarts.update(restarts_between(old, status))
         return True
 
-    async def _apply(self, cache: JobCache, planned: Plan) -> float | None:
-        """Deletes and creates what the plan says. Returns the time at which the next pass is due."""
+    async def _apply(
+        self, cache: JobCache, planned: Plan, job: StoredJob, objects: OwnedObjects, *, prepares_storage: bool
+    ) -> float | None:
+        """Deletes and creates what the plan says. `job` has its new status. Returns when the next pass is due."""
         was_blocked, cache.apply_error = cache.apply_error is not None, None
+        if planned.start or planned.start_redis or planned.delete or planned.stop_sidecars:
+            cache.drop_objects()
         try:
-            stopped_all = await stop_pods(self._api, planned)
-            started_all = await self._start_pods(cache, planned)
+            done = [await stop_pods(self._api, planned), await self._update_workloads(cache, job, objects)]
+            if prepares_storage and planned.status.phase is Phase.SUSPENDED:
+                await ensure_dependencies(self._api, planned.job, self._settings)
+            done.append(await self._start_pods(cache, planned, job, objects))
             cache.blocked_passes = 0
-            due = planned.wake_at if stopped_all and started_all else time.time()
+            due = planned.wake_at if all(done) else time.time()
         except BlockedError as error:
             cache.apply_error = error.blocked
             cache.blocked_passes += 1
@@ -158,17 +255,34 @@ class Reconciler:
         # The status should say at once that the job has become blocked, or no longer is.
         return time.time() if was_blocked != (cache.apply_error is not None) else due
 
-    async def _start_pods(self, cache: JobCache, planned: Plan) -> bool:
-        if planned.status.phase not in (Phase.PENDING, Phase.RUNNING):
+    async def _update_workloads(self, cache: JobCache, job: StoredJob, objects: OwnedObjects) -> bool:
+        if objects.workloads is None or not (_uses_kueue(job) or objects.workloads):
             return True
+        changes = kueue.workload_changes(job, objects.workloads, objects.pods, time.time())
+        if changes == kueue.WorkloadChanges():
+            return True
+        cache.drop_objects()
+        specs = {role: scheduling_spec(spec) for role, spec in role_specs(job, self._settings).items()}
+        return await self._kueue.apply(job, changes, specs)
+
+    async def _start_pods(self, cache: JobCache, planned: Plan, job: StoredJob, objects: OwnedObjects) -> bool:
+        if not (job.status.queue and job.status.queue.admitted):
+            return True
+        starting = [component.name for component, _ in planned.start] + [f"{job.name}-{REDIS}"] * bool(
+            planned.start_redis
+        )
         overdue = time.monotonic() - cache.dependencies_checked_at >= self._settings.resync_seconds
-        if planned.start or planned.start_redis or overdue or cache.redis_address is None:
+        if starting:
+            await check_code(self._api, job)
+        if starting or overdue or cache.redis_address is None:
             cache.redis_address = await ensure_dependencies(self._api, planned.job, self._settings)
             cache.dependencies_checked_at = time.monotonic()
-        return await start_pods(self._api, planned, self._settings)
+        workloads = objects.workloads if starting and _uses_kueue(job) else None
+        placements = await self._kueue.placements(job, workloads, starting) if workloads else {}
+        return await start_pods(self._api, planned, self._settings, placements)
 
     async def _report_invalid_spec(self, key: JobKey, document: Json, error: JobError) -> ClusterStatus | None:
-        """Fails a job that has not started. A started job is left running, so that a stricter release cannot end it."""
+        """Fails a job that has not started. A started one comes here only if not even `salvage` can read it."""
         old, generation = status_of(document), document["metadata"]["generation"]
         status, message = old, shorten(str(error), 4 * MAX_MESSAGE_LENGTH)
         if not old.finished and old.components:
@@ -184,18 +298,16 @@ class Reconciler:
 
     def _update_redis_link(self, key: JobKey, planned: Plan) -> None:
         """Connects to the job's current Redis, if it has one, and publishes how its components ended."""
-        cache, job = self.caches[key], planned.job
-        address = cache.redis_address if planned.status.phase in (Phase.PENDING, Phase.RUNNING) else None
-        if address and not job.external_redis:
-            host = planned.redis.address if planned.redis and planned.redis.started else None
-            address = replace(address, host=host) if host else None
+        cache, job, queue = self.caches[key], planned.job, planned.status.queue
+        is_active = cache.redis_address and queue and queue.admitted
+        address = _address_of(job, cache.redis_address, planned.redis) if is_active and cache.redis_address else None
         if cache.redis_link and cache.redis_link.address != address:
             cache.redis_link.close()
             cache.redis_link = None
         if address:
             if cache.redis_link is None:
                 interval = self._settings.progress_seconds
-                cache.redis_link = RedisLink.open(address, job.group, interval, lambda: self._enqueue(key))
+                cache.redis_link = RedisLink.open(address, job.group, interval, lambda: self._look_again(key))
             cache.redis_link.publish(encode_exit_records(exit_records(planned.status)))
 
     async def _record_warnings(self, cache: JobCache, document: Json, texts: list[str]) -> None:
@@ -203,6 +315,28 @@ class Reconciler:
         new = new[: MAX_WARNINGS - len(cache.warnings)]
         cache.warnings.update(new)
         await record_events(self._api, document, [Event("JobWarning", text, warning=True) for text in new])
+
+
+def _address_of(job: StoredJob, address: RedisAddress, redis: Pod | None) -> RedisAddress | None:
+    """Where the operator reaches the job's Redis. Its own is dialled directly, so a restart of it shows at once."""
+    if job.external_redis:
+        return address
+    return replace(address, host=redis.address) if redis and redis.started and redis.address else None
+
+
+def _uses_kueue(job: StoredJob) -> bool:
+    return labels.KUEUE_QUEUE in job.labels
+
+
+def _had_workloads(job: StoredJob) -> bool:
+    return bool(job.status.queue and job.status.queue.workloads)
+
+
+def _with_workload_flag(job: StoredJob, status: ClusterStatus, objects: OwnedObjects) -> ClusterStatus:
+    """The flag outlasts the job's queue label, so that its Workloads are found and deleted."""
+    assert status.queue
+    queue = status.queue.model_copy(update={"workloads": _uses_kueue(job) or bool(objects.workloads)})
+    return status.model_copy(update={"queue": queue})
 
 
 async def record_events(api: KubernetesApi, document: Json, events: Iterable[Event], occasion: str = "") -> None:

@@ -8,8 +8,8 @@ is ever passed on, apart from a valid report.
 import asyncio
 import ssl
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from urllib.parse import unquote, urlsplit
@@ -23,6 +23,7 @@ from rollcast.lifecycle.reports import (
     decode_report,
     exit_records_key,
     report_key,
+    success_key,
 )
 from rollcast.lifecycle.stalls import STALL_SECONDS, SilenceClock
 from rollcast.lifecycle.supervision import BlockedReason
@@ -123,15 +124,7 @@ class RedisLink:
             await asyncio.sleep(POLL_SECONDS)
 
     async def _poll(self) -> None:
-        address = self.address
-        async with asyncio.timeout(TIMEOUT_SECONDS):
-            tls = _tls_context() if address.tls else None
-            reader, writer = await asyncio.open_connection(address.host, address.port, ssl=tls, limit=MAX_REPORT_BYTES)
-        try:
-            if address.login:
-                await _call(reader, writer, "AUTH", *address.login)
-            if address.database:
-                await _call(reader, writer, "SELECT", address.database)
+        async with _connection(self.address) as (reader, writer):
             written_at = float("-inf")
             while True:
                 if self._changed.is_set() or time.monotonic() - written_at >= REWRITE_SECONDS:
@@ -145,8 +138,6 @@ class RedisLink:
                 self._on_report(self._clock.observe(decode_report(data), time.monotonic()))
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._changed.wait(), POLL_SECONDS)
-        finally:
-            writer.transport.abort()
 
     def _on_report(self, report: Report | None) -> None:
         self._answered_at = now = time.monotonic()
@@ -173,6 +164,29 @@ class RedisLink:
             self._on_change()
 
 
+async def read_success(address: RedisAddress, group: str) -> Report | None:
+    """Returns the last report of a learner that has told Redis of its success. It waits at most TIMEOUT_SECONDS."""
+    with suppress(_ReplyError, OSError, EOFError, ValueError, asyncio.LimitOverrunError):
+        async with asyncio.timeout(TIMEOUT_SECONDS), _connection(address) as (reader, writer):
+            return decode_report(await _call(reader, writer, "GETRANGE", success_key(group), 0, MAX_REPORT_BYTES))
+    return None
+
+
+@asynccontextmanager
+async def _connection(address: RedisAddress) -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
+    async with asyncio.timeout(TIMEOUT_SECONDS):
+        tls = _tls_context() if address.tls else None
+        reader, writer = await asyncio.open_connection(address.host, address.port, ssl=tls, limit=MAX_REPORT_BYTES)
+    try:
+        if address.login:
+            await _call(reader, writer, "AUTH", *address.login)
+        if address.database:
+            await _call(reader, writer, "SELECT", address.database)
+        yield reader, writer
+    finally:
+        writer.transport.abort()
+
+
 async def _call(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *words: str | bytes | int) -> bytes:
     """Sends one command and returns its reply, which must be a simple string or a short bulk string."""
     encoded = [word if isinstance(word, bytes) else str(word).encode() for word in words]
@@ -192,7 +206,7 @@ async def _call(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *wor
 def _without_progress(report: Report) -> Report:
     progress = dict.fromkeys(("steps", "updates", "steps_per_second", "mean_return", "eval_return", "number"), 0)
     return msgspec.structs.replace(
-        report, **progress, stalled_seconds=report.stalled_seconds >= STALL_SECONDS, stalled_at=""
+        report, **progress, stalled_seconds=report.stalled_seconds >= STALL_SECONDS, stalled_at="", timing=None
     )
 
 

@@ -11,6 +11,7 @@ from prometheus_client import generate_latest
 
 from rollcast_operator import handlers
 from rollcast_operator.api import TRAINING_JOB, TRAINING_SWEEP, ApiError, Kind, KubernetesApi, load_credentials
+from rollcast_operator.claims import ClaimReconciler
 from rollcast_operator.health import WatchHealth
 from rollcast_operator.lease import LeaderElection
 from rollcast_operator.metrics import OperatorMetrics
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 WORKERS, WORKERS_PER_NAMESPACE = 24, 16
 SWEEP_WORKERS, SWEEP_WORKERS_PER_NAMESPACE = 4, 2
+CLAIM_WORKERS = 2
 MAX_BACKOFF_SECONDS = 30
 MAX_COOLDOWN_SECONDS = 0.5
 
@@ -38,6 +40,7 @@ class OperatorService:
         self._queue = WorkQueue(WORKERS_PER_NAMESPACE)
         self._reconciler = Reconciler(api, settings, self._queue.add)
         self._sweep_queue, self._sweeps = WorkQueue(SWEEP_WORKERS_PER_NAMESPACE), SweepReconciler(api, settings)
+        self._claim_queue = WorkQueue(CLAIM_WORKERS)
         self._health = WatchHealth(settings.watch_timeout_seconds)
         self._metrics = OperatorMetrics(self._reconciler.caches, self._queue, self._sweeps.caches)
         self._election = LeaderElection(api, settings.lease)
@@ -48,7 +51,8 @@ class OperatorService:
         for kind in (TRAINING_JOB, TRAINING_SWEEP):
             await self._wait_for_crd(kind)
 
-        memo = handlers.Memo(self._settings, self._api, self._queue, self._sweep_queue, self._health, asyncio.Event())
+        queues = self._queue, self._sweep_queue, self._claim_queue
+        memo = handlers.Memo(self._settings, self._api, *queues, self._reconciler, self._health, asyncio.Event())
         leading, stopping = asyncio.create_task(self._lead()), asyncio.create_task(memo.stopping.wait())
         watching = asyncio.create_task(handlers.run_kopf(memo))
         await asyncio.wait([leading, stopping, watching], return_when=asyncio.FIRST_COMPLETED)
@@ -77,6 +81,8 @@ class OperatorService:
         self._metrics.mark_leader()
         workers = self._start_workers(WORKERS, self._queue, self._reconciler.reconcile)
         workers += self._start_workers(SWEEP_WORKERS, self._sweep_queue, self._sweeps.reconcile)
+        claims = ClaimReconciler(self._api, self._settings)
+        workers += self._start_workers(CLAIM_WORKERS, self._claim_queue, claims.reconcile)
         try:
             await self._election.keep_renewing()
         finally:

@@ -15,6 +15,7 @@ class StorageDefaults(Model):
     size: str
     access_mode: str
     storage_class_name: str | None = None
+    ttl_seconds: int | None = None
 
 
 class RedisDefaults(Model):
@@ -31,6 +32,9 @@ class JobDefaults(Model):
     image_pull_policy: str
     image_pull_secrets: list[Json] = []
     resources: Json = {}
+    requests: dict[str, str | float] = {}
+    pod_labels: dict[str, str] = {}
+    pod_annotations: dict[str, str] = {}
     node_selector: dict[str, str] = {}
     tolerations: list[Json] = []
     node_loss_seconds: int
@@ -65,5 +69,6 @@ class Settings(Model):
     network_policy: NetworkPolicySettings
     scrape_annotations: bool
     progress_seconds: float
+    hold_seconds: float = 20
     resync_seconds: float
     watch_timeout_seconds: int

@@ -34,7 +34,8 @@ class StoredSweep:
     def base(self) -> StoredJob:
         """The sweep's job under the sweep's identity. Its run folder is the folder that holds `trials/`."""
         meta, status = self.metadata, ClusterStatus(default_image=self.status.default_image)
-        return StoredJob(self.model.job, status, meta["namespace"], meta["uid"], 0, meta["creationTimestamp"])
+        identity = meta["namespace"], meta["uid"], 0, meta["creationTimestamp"]
+        return StoredJob(self.model.job, status, *identity, meta.get("labels", {}))
 
     @property
     def owner(self) -> Json:
@@ -106,7 +107,7 @@ def _claim(sweep: StoredSweep, settings: Settings) -> Json | None:
     storage = sweep.model.spec.job.storage or Storage()
     if storage.url or storage.claim_name:
         return None
-    manifest = claim(sweep.base, storage, settings)
+    manifest = claim(sweep.base, settings)
     manifest["metadata"]["labels"] |= sweep.own_labels
     manifest["metadata"]["ownerReferences"] = [sweep.owner] if storage.delete_with_job else []
     return manifest

@@ -17,11 +17,14 @@ _GROUPS = {
     "deployments": "apis/apps/v1",
     "leases": "apis/coordination.k8s.io/v1",
     "networkpolicies": "apis/networking.k8s.io/v1",
+    "priorityclasses": "apis/scheduling.k8s.io/v1",
+    "resourceflavors": "apis/kueue.x-k8s.io/v1beta2",
+    "workloads": "apis/kueue.x-k8s.io/v1beta2",
     "roles": "apis/rbac.authorization.k8s.io/v1",
     "trainingjobs": "apis/rollcast.dev/v1alpha1",
     "trainingsweeps": "apis/rollcast.dev/v1alpha1",
 }
-_WITHOUT_NAMESPACE = ("namespaces", "nodes", "persistentvolumes")
+_WITHOUT_NAMESPACE = ("namespaces", "nodes", "persistentvolumes", "priorityclasses", "resourceflavors")
 
 
 class RefusedError(Exception):

@@ -29,7 +29,7 @@ def control_plane(tmp_path_factory, pytestconfig):
         plane = ControlPlane(tmp_path_factory.mktemp("control-plane"))
         pytestconfig.add_cleanup(plane.stop)
         plane.start()
-        plane.install("rollcast", {"operator": {"progressSeconds": 1, "leaseSeconds": 60}})
+        plane.install("rollcast", {"operator": {"progressSeconds": 1, "leaseSeconds": 60, "holdSeconds": 4}})
         plane.admin.kubectl("wait", "--for=condition=Established", "crd", "--all")
         plane.start_controllers()
         pytestconfig.stash[_CONTROL_PLANE] = plane

@@ -31,8 +31,24 @@ class Namespace(Client):
             time.sleep(self.pause)
         return value
 
-    def submit(self, spec, name="job"):
-        return self.create("trainingjobs", training_job(name, spec))
+    def submit(self, spec, name="job", **metadata):
+        job = training_job(name, spec)
+        return self.create("trainingjobs", job | {"metadata": job["metadata"] | metadata})
+
+    def set_quota(self, **hard):
+        self.create("resourcequotas", {"metadata": {"name": "tight"}, "spec": {"hard": hard}})
+        self.until(lambda: self.get("resourcequotas", "tight")["status"].get("used"), "the quota to count")
+
+    def wait_queued(self, cause, name="job"):
+        """Returns the job's status once it waits for this cause."""
+
+        def matching():
+            return (status := self.status(name)).get("queue", {}).get("cause") == cause and status
+
+        return self.until(matching, f"{name} to wait for {cause}")
+
+    def condition(self, kind, name="job"):
+        return next(one for one in self.status(name)["conditions"] if one["type"] == kind)
 
     def change(self, spec, name="job"):
         """Returns once the operator has seen the change."""

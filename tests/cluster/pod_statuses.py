@@ -20,5 +20,9 @@ def waiting(reason, message=""):
     return {"phase": "Pending", "containerStatuses": [container(waiting={"reason": reason, "message": message})]}
 
 
+def unschedulable(message="0/2 nodes are available: 2 Insufficient cpu."):
+    return {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}]}
+
+
 def set_pod_status(namespace, pod, status):
     namespace.patch("pods", f"{pod}/status", {"status": status})

@@ -20,9 +20,12 @@ LIMITS = {
     "maxItems": "longest",
     "pattern": "matches",
 }
+# These count as fixed, and each of their fields that can be edited has a line of its own.
+PARTLY_FIXED = ("training", "storage")
 # The reasons of statuses, conditions and Events. The code has no table of them, so add a new one here.
 REASONS = """
     AllTrialsFailed TrialFailed
+    Applied JobEnded MissingConfigMap PodsOutdated Queued Scaled
     BadRedisSecret ClaimLost Completed ComponentDisrupted ComponentFailed ComponentFinished CreateFailed
     DeadlineExceeded Diverged Exact FolderInUse Forbidden ImagePullFailed Invalid InvalidSpec JobWarning KillAll
     LearnerStalled NameTaken NotReproducible NotRestartable QuotaExceeded RedisRefusesWrites RedisUnreachable
@@ -63,9 +66,13 @@ def _field(name, field, required, definitions):
         for key, words in LIMITS.items():
             if key in option:
                 facts.append(f"{words} {option[key] if key == 'pattern' else _json(option[key])}")
-    if name.removeprefix("job spec.") in crd.FIXED_FIELDS:
+    path = name.removeprefix("job spec.")
+    parent = path.rpartition(".")[0]
+    if path in PARTLY_FIXED or (path in crd.FIXED_FIELDS and parent not in PARTLY_FIXED):
         facts.append("fixed")
     yield Item(name, tuple(facts))
+    if parent in PARTLY_FIXED and not {path, parent} & set(crd.FIXED_FIELDS):
+        yield Item(f"editable {name}")
     # Of a value with several forms, a field that only one form has is not required.
     forms = [option.get("required", ()) for option in options if "properties" in option]
     for option in options:

@@ -70,8 +70,10 @@ def _scrape(run, role):
 def _operator_metrics():
     module = _module("rollcast_operator.metrics", "rollcast_operator.controller.metrics")
     [cls] = [cls for _, cls in inspect.getmembers(module, inspect.isclass) if cls.__module__ == module.__name__]
-    job = SimpleNamespace(phase=Phase.RUNNING, reason="Running", restarts=Counter())
-    sweep = SimpleNamespace(phase=Phase.RUNNING, trials=Counter(), best_score=1)
+    job = SimpleNamespace(
+        queue_cause="Quota", has_learner=True, phase=Phase.RUNNING, reason="Running", restarts=Counter()
+    )
+    sweep = SimpleNamespace(queue_cause="Quota", has_learner=True, phase=Phase.RUNNING, trials=Counter(), best_score=1)
     sweeps = [{("namespace", "sweep"): sweep}] * ("sweeps" in inspect.signature(cls).parameters)
     metrics = cls({("namespace", "job"): job}, [], *sweeps)
     (getattr(metrics, "mark_leader", None) or metrics.lead)()  # The second is its name in release 0.1.0.

@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from rollcast.kube.fetch import unpack
+from rollcast.kube.folder_copy import unpack
 from rollcast.kube.kubectl import ClusterError
 
 

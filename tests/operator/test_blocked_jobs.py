@@ -3,22 +3,25 @@
 import pytest
 
 from tests.cluster.client import custom_program_spec
-from tests.cluster.namespace import INITIAL_PODS
+from tests.cluster.namespace import INITIAL_PODS, TRAINING
 from tests.cluster.pod_statuses import running, set_pod_status, waiting
 
 pytestmark = pytest.mark.usefixtures("operator")
 
 
-def test_a_quota_that_admits_half_of_the_pods(namespace):
-    namespace.create("resourcequotas", {"metadata": {"name": "tight"}, "spec": {"hard": {"pods": "3"}}})
-    namespace.until(lambda: namespace.get("resourcequotas", "tight")["status"].get("used"), "the quota to count")
-    namespace.submit(custom_program_spec(actors=4))
-    assert "exceeded quota: tight" in namespace.wait_status(phase="Pending", reason="QuotaExceeded")["message"]
-    assert {"job-redis-1", "job-learner-0-1"} < namespace.pods().keys()
+def test_a_job_whose_core_can_never_fit_its_quota(namespace):
+    namespace.set_quota(pods=3)
+    namespace.submit(custom_program_spec(actors=4, faultTolerance={"minimalPeers": 4}))
+    message = "the job can never fit: its core needs pods=6, the quota tight allows pods=3"
+    assert namespace.wait_status(phase="Pending", reason="QuotaExceeded")["message"] == message
+    assert namespace.pods() == {}
     assert "QuotaExceeded" in namespace.kubectl("get", "trainingjobs")
     namespace.until(lambda: namespace.events("QuotaExceeded"), "an Event")
-    assert "exceeded quota: tight" in namespace.kubectl("describe", "trainingjob/job").partition("Events:")[2]
+    assert message in namespace.kubectl("describe", "trainingjob/job").partition("Events:")[2]
 
+    namespace.submit(custom_program_spec(actors=1), "later")
+    namespace.wait_pods(*INITIAL_PODS[:3], name="later")
+    namespace.delete("trainingjobs", "later")
     namespace.patch("resourcequotas", "tight", {"spec": {"hard": {"pods": "6"}}})
     namespace.wait_pods(*INITIAL_PODS, "actor-2-1", "actor-3-1")
     assert namespace.wait_status(reason="Starting")["restarts"] == {}
@@ -83,6 +86,25 @@ def test_a_missing_redis_secret_is_named(namespace):
     namespace.until(lambda: "should look like redis" in namespace.status()["message"], "the second message")
     assert "hunter2" not in namespace.status()["message"]
     assert namespace.pods() == {}
+
+
+def test_a_missing_config_map_is_named(namespace):
+    namespace.submit(custom_program_spec(code={"configMap": "mine"}))
+    assert "there is no ConfigMap mine" in namespace.wait_status(reason="MissingConfigMap")["message"]
+    namespace.create("configmaps", {"metadata": {"name": "mine"}})
+    namespace.wait_pods(*INITIAL_PODS)
+
+
+def test_a_volume_that_cannot_be_attached_is_named_from_the_pods_events(namespace):
+    namespace.submit(TRAINING)
+    meta = namespace.wait_pods(*INITIAL_PODS)["job-learner-0-1"]["metadata"]
+    subject = {"kind": "Pod", **{field: meta[field] for field in ("name", "namespace", "uid")}}
+    for reason, message in (("FailedAttachVolume", "Multi-Attach error for volume"), ("FailedMount", "timed out")):
+        event = {"involvedObject": subject, "type": "Warning", "reason": reason, "message": message}
+        namespace.create("events", event | {"metadata": {"name": reason.lower()}})
+    set_pod_status(namespace, "job-learner-0-1", waiting("ContainerCreating"))
+    status = namespace.wait_status(reason="FailedAttachVolume")
+    assert status["message"] == "pod job-learner-0-1: Multi-Attach error for volume"
 
 
 def test_a_warning_about_the_spec_becomes_an_event(namespace):

@@ -3,6 +3,9 @@
 import asyncio
 import itertools
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -13,6 +16,7 @@ from rollcast_operator.work_queue import JobKey
 from tests.cluster.client import custom_program_spec
 from tests.cluster.namespace import TRAINING
 from tests.cluster.pod_statuses import exited, set_pod_status
+from tests.helpers.system import RedisServer
 
 
 class Crash(BaseException):
@@ -147,7 +151,7 @@ def test_a_job_whose_claim_was_deleted_does_not_start_again_from_nothing(namespa
     assert (reconcile(2)["reason"], namespace.find("persistentvolumeclaims")) == ("ClaimLost", {})
 
 
-def test_a_started_job_that_no_longer_parses_says_so_and_is_not_failed(namespace, reconcile):
+def test_a_started_job_that_no_longer_parses_says_so_and_is_still_supervised(namespace, reconcile):
     namespace.submit({"training": TRAINING["training"] | {"algorithm": {"ppo": {"clipRange": "wide"}}}})
     patch_status(
         namespace, {"phase": "Running", "components": {"job-learner-0": {"state": "Running", "incarnation": 1}}}
@@ -155,6 +159,31 @@ def test_a_started_job_that_no_longer_parses_says_so_and_is_not_failed(namespace
     status = reconcile()
     assert (status["phase"], status["reason"]) == ("Running", "InvalidSpec")
     assert {condition["observedGeneration"] for condition in status["conditions"]} == {1}
+    job_file = namespace.pods()["job-learner-0-2"]["metadata"]["annotations"]["rollcast.dev/job-file"]
+    training = json.loads(job_file)["spec"]["training"]
+    assert training == TRAINING["training"] | {"algorithm": {"ppo": {"clipRange": "wide"}}}
+    set_pod_status(namespace, "job-learner-0-2", exited(0))
+    assert (reconcile()["phase"], list(namespace.pods())) == ("Succeeded", ["job-learner-0-2"])
+
+
+@pytest.mark.parametrize("rejoin", [True, False])
+def test_a_learner_that_succeeded_and_was_removed_while_no_operator_ran_does_not_run_again(
+    namespace, reconcile, rejoin
+):
+    server = RedisServer()
+    try:
+        namespace.create("secrets", {"metadata": {"name": "redis"}, "stringData": {"url": server.url}})
+        spec = custom_program_spec(0, learner={"command": ["true"]}, redis={"urlSecret": {"name": "redis"}})
+        namespace.submit(spec | {"faultTolerance": {"enableRejoin": rejoin}})
+        reconcile()
+        [container] = namespace.pods()["job-learner-0-1"]["spec"]["containers"]
+        given = {one["name"]: one["value"] for one in container["env"] if "value" in one}
+        environment = os.environ | given | {"ROLLCAST_REGISTRY": server.url}
+        subprocess.run([sys.executable, *container["command"][1:]], env=environment, check=True)
+        namespace.delete("pods", "job-learner-0-1")
+        assert (reconcile()["phase"], namespace.pods()) == ("Succeeded", {})
+    finally:
+        server.kill()
 
 
 def test_an_operator_with_a_new_default_image_replaces_a_pod_with_the_pinned_one(namespace, reconcile):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -6,12 +7,15 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from rollcast.lifecycle.components import Component, Role
+from rollcast.lifecycle.reports import Report, decode_report, encode_report
 from rollcast.spec.job import MAX_NAME_LENGTH
 from rollcast.spec.roles import MAX_REPLICAS
 from rollcast.spec.validation import parse_job
 from rollcast_operator.manifests.dependencies import dependencies
 from rollcast_operator.manifests.pods import component_pod, reader_pod, redis_pod
 from tests.operator.builders import TRAINING, pod_of, settings, stored_job
+
+SMALL = {"cpu": "100m", "memory": "128Mi"}
 
 
 def main(pod):
@@ -194,3 +198,51 @@ def test_your_own_program_keeps_its_command_and_gets_one_thread_unless_it_asks_f
 def test_a_pod_that_tolerates_everything_gets_no_time_limit_from_us():
     everything = [{"operator": "Exists"}]
     assert actor(template={"spec": {"tolerations": everything}})["spec"]["tolerations"] == everything
+
+
+def test_a_pod_with_neither_requests_nor_limits_gets_small_requests_unless_its_namespace_has_defaults():
+    assert main(actor())["resources"] == main(actor(resources={}))["resources"] == {"requests": SMALL}
+    assert main(actor(resources={"limits": {"cpu": "50m"}}))["resources"] == {"limits": {"cpu": "50m"}}
+    job = replace(stored_job({"training": TRAINING}), container_defaults={"requests": {"cpu": "1"}})
+    assert main(pod_of(job))["resources"] == {"requests": {"memory": "128Mi"}}
+
+
+def test_the_jobs_labels_reach_its_pods_and_its_claim_but_kueues_do_not():
+    given = {"team": "a", "tier": "job", "kueue.x-k8s.io/queue-name": "q", "rollcast.dev/role": "other"}
+    template = {"metadata": {"labels": {"tier": "template"}}}
+    job = replace(stored_job({"training": TRAINING, "actor": {"template": template}}), labels=given)
+    pod = pod_of(job, jobDefaults={"podLabels": {"sidecar.istio.io/inject": "false"}})
+    expected = {"team": "a", "tier": "template", "rollcast.dev/role": "actor", "sidecar.istio.io/inject": "false"}
+    assert expected.items() <= pod["metadata"]["labels"].items()
+    for item in (pod, redis_pod(job, 1, settings()), dependencies(job, settings(), password="p", token="t")[-1]):
+        assert item["metadata"]["labels"]["team"] == "a" and "kueue" not in str(item["metadata"]["labels"])
+
+
+def test_a_report_fits_the_share_of_a_pod_with_many_containers():
+    pod = actor(template={"spec": {"containers": [{"name": f"sidecar{n}", "image": "a"} for n in range(3)]}})
+    limit = int(variables(pod)["ROLLCAST_TERMINATION_BYTES"])
+    data = encode_report(Report(incarnation=1, error="  File x, line 1\n" * 400 + "ValueError: the cause"), limit)
+    assert len(data) <= limit == 3072 and decode_report(data).error.endswith("the cause")
+
+
+def test_only_the_init_container_of_an_actor_gets_the_credentials_for_a_large_bundle():
+    code = {"bundle": {"sha256": "0" * 64, "url": "s3://a/b"}, "requirements": ["six==1.16.0"]}
+    storage, path = {"url": "s3://a/b", "credentialsSecret": "keys"}, [{"name": "PYTHONPATH", "value": "/mine"}]
+    pod = pod_of(stored_job({"training": TRAINING, "code": code, "storage": storage, "actor": {"env": path}}))
+    [setup] = pod["spec"]["initContainers"]
+    assert setup["envFrom"] == [{"secretRef": {"name": "keys"}}] and "envFrom" not in main(pod)
+    assert (setup["image"], setup["securityContext"]) == (main(pod)["image"], main(pod)["securityContext"])
+    assert variables(pod)["PYTHONPATH"] == "/mine:/rollcast/packages"
+
+
+@pytest.mark.parametrize(
+    ("learner", "is_monitored"),
+    [
+        ({"command": ["mine"]}, True),
+        ({"command": ["python3", "x.py"], "image": "a"}, True),
+        ({"command": ["mine"], "image": "a"}, False),
+    ],
+)
+def test_your_own_learner_runs_under_the_monitor_only_where_python_is_certain(learner, is_monitored):
+    command = main(pod_of(stored_job({"learner": learner, "actor": {"replicas": 0}}), "learner"))["command"]
+    assert command[4 * is_monitored :] == learner["command"]

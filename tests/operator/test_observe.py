@@ -3,7 +3,7 @@ import pytest
 from rollcast.lifecycle.exits import Exit
 from rollcast.lifecycle.reports import Report, encode_report
 from rollcast_operator.observe import observe
-from tests.cluster.pod_statuses import container, exited, running, waiting
+from tests.cluster.pod_statuses import container, exited, running, unschedulable, waiting
 from tests.operator.builders import CREATED, TRAINING, pod_of, stored_job
 
 PREEMPTED = {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}]}
@@ -11,6 +11,7 @@ BAD_INIT = {
     "phase": "Failed",
     "initContainerStatuses": [container("get", terminated={"exitCode": 2, "message": "404"})],
 }
+OWN_LIMIT = "Pod ephemeral local storage usage exceeds the total limit of containers 1Gi."
 NEVER_RAN = {"exitCode": 128, "startedAt": "1970-01-01T00:00:00Z", "finishedAt": CREATED, "message": "not found"}
 
 
@@ -38,6 +39,7 @@ def observe_status(status, **metadata):
         (exited(255, reason="Unknown"), Exit(disruption="lost by its node", ran_seconds=5)),
         (exited(137, reason="ContainerStatusUnknown"), Exit(disruption="lost by its node", ran_seconds=5)),
         ({"phase": "Failed", "reason": "OutOfcpu"}, Exit(disruption="OutOfcpu")),
+        (exited(137) | {"reason": "Evicted", "message": OWN_LIMIT}, Exit(out_of_storage=True, error=OWN_LIMIT)),
     ],
 )
 def test_how_a_pod_ended(status, exit):
@@ -47,6 +49,25 @@ def test_how_a_pod_ended(status, exit):
 @pytest.mark.parametrize("status", [running(), exited(0), exited(65)])
 def test_a_deleted_pod_is_never_judged_by_its_code(status):
     assert observe_status(status, deletionTimestamp=CREATED).exit.disruption == "deleted"
+
+
+def test_a_report_that_the_kubelet_has_cut_keeps_its_progress_and_its_error():
+    report = Report(incarnation=1, steps=5, error="ValueError: the cause", warnings=["w" * 500] * 7)
+    pod = observe_status(exited(64, encode_report(report).decode()[:2000]))
+    assert (pod.report.steps, pod.exit.error) == (5, "ValueError: the cause")
+
+
+@pytest.mark.parametrize(
+    ("message", "lacking"),
+    [
+        ("1 Insufficient nvidia.com/gpu, 1 Too many pods. preemption: 0/2 nodes", ("nvidia.com/gpu", "pods")),
+        ("2 Insufficient cpu. preemption: 0/2 nodes are available: 2 No preemption victims found", ("cpu",)),
+        ("2 Insufficient cpu. preemption: 0/2 nodes are available: 2 Preemption is not helpful for scheduling.", ()),
+        ("2 node(s) didn't match Pod's node affinity/selector.", ()),
+    ],
+)
+def test_what_other_jobs_could_free_for_a_pod_without_a_node(message, lacking):
+    assert observe_status(unschedulable(f"0/2 nodes are available: {message}")).unplaced.lacking == lacking
 
 
 def test_a_starting_pod_is_not_blocked_and_a_long_message_is_cut():

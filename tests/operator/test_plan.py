@@ -163,3 +163,21 @@ def test_scaling_down_to_an_actor_that_failed_for_good_starts_it_again():
     cluster.the_spec_changes(actors=1, suspend=False)
     _, planned = cluster.make_plan()
     assert (planned.status.finished, starts(planned)) == (False, ["job-actor-0-2"])
+
+
+def test_a_pod_that_is_evicted_for_its_own_storage_limit_counts_as_a_failure():
+    cluster = SimulatedCluster()
+    for incarnation in (1, 2, 3):
+        evicted = {"reason": "Evicted", "message": 'Usage of EmptyDir volume "run" exceeds the limit "1Gi".'}
+        cluster.pods[f"job-learner-0-{incarnation}"]["status"] = exited(137, finished="2026-01-02T00:00:00Z") | evicted
+        for _ in range(2):
+            cluster.reconcile(calls=99)
+            cluster.now += 5
+    assert cluster.status.reason == "RestartLimit" and "limit on local storage: Usage of" in cluster.status.message
+
+
+def test_istios_sidecar_gets_a_warning():
+    cluster = SimulatedCluster()
+    assert cluster.make_plan()[1].warnings == []
+    cluster.pods["job-actor-0-1"]["spec"]["initContainers"] = [{"name": "istio-proxy"}]
+    assert "sidecar.istio.io/inject" in cluster.make_plan()[1].warnings[0]

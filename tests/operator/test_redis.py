@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import redis
 
-from rollcast.lifecycle.reports import Report, decode_exit_records, encode_report, exit_records_key, report_key
+from rollcast.lifecycle.reports import Report, Timing, decode_exit_records, encode_report, exit_records_key, report_key
 from tests.cluster.client import custom_program_spec
 from tests.cluster.namespace import TRAINING
 from tests.cluster.pod_statuses import exited, running, set_pod_status
@@ -49,6 +49,29 @@ def test_the_operator_reads_reports_and_writes_exit_records(namespace, server):
         assert server.client.ttl(exit_records_key(group)) > 0
         server.kill()
         server.start()
+
+
+def test_progress_alone_lists_nothing(control_plane, namespace, server):
+    group = submit(namespace, server.url)
+
+    def lists_after(steps):
+        server.client.set(report_key(group), encode_report(Report(incarnation=1, started=True, steps=steps)))
+        namespace.until(lambda: namespace.status()["progress"]["steps"] == steps, "the progress")
+        requests = control_plane.requests("rollcast")
+        return sum(r["verb"] == "list" and r["objectRef"].get("namespace") == namespace.namespace for r in requests)
+
+    counts = [lists_after(steps) for steps in range(1, 6)]
+    assert counts[2] == counts[-1] > 0  # The first passes may still follow the creation of the pods.
+
+
+def test_the_learners_timing_scales_the_actors(namespace, server):
+    group = submit(namespace, server.url)
+    namespace.change({"actor": {"autoscale": {"max": 16}}})
+    timing = Timing(actors=2, round_seconds=2.1, waiting_seconds=2, rollout_seconds=1)
+    server.client.set(report_key(group), encode_report(Report(incarnation=1, started=True, timing=timing)))
+    namespace.wait_pods("learner-0-1", *(f"actor-{index}-1" for index in range(4)))
+    assert namespace.until(lambda: namespace.events("Scaled"), "an Event") == ["from 2 to 4 actors"]
+    assert namespace.condition("UpToDate")["status"] == "True"
 
 
 def test_ipv6_with_a_user_a_password_and_a_database(namespace, operator):

@@ -76,6 +76,11 @@ def changed(document, path, value):
         ("spec.training.network", {"custom": {"name": "a:B"}, "imageFeatures": 8}, "does not go with custom"),
         ("spec.training.env", {"id": "A-v0", "batched": True, "freshEachEpisode": True}, "does not go with batched"),
         ("spec.encryption", "tls", "spec.encryption"),
+        ("spec.actor.autoscale", {"min": 3, "max": 2}, "has min above max"),
+        ("spec.code", {}, "needs configMap, bundle or requirements"),
+        ("spec.code.requirements", ["six>=1"], "spec.code.requirements[0]"),
+        ("spec.code.requirements", ["--no-index==1"], "spec.code.requirements[0]"),
+        ("spec.storage", {"claimName": "shared", "ttlSeconds": 5}, "does not go with claimName"),
     ],
 )
 def test_both_refuse(namespace, path, value, words):
@@ -100,7 +105,8 @@ def existing(namespace):
         ("spec.training.algorithm.ppo.learningRate.end", 0.5),
         ("spec.training.algorithm.ppo.clipRange", 0.3),
         ("spec.training.env.kwargs.wind", 2),
-        ("spec.faultTolerance.maxRejoinTimes", 1),
+        ("spec.training.evaluation.everySteps", 1),
+        ("spec.storage.claimName", "other"),
         ("spec.storage.size", "5Gi"),
         ("spec.encryption", "curve"),
         ("spec.code.configMap", "other"),
@@ -109,7 +115,9 @@ def existing(namespace):
     ],
 )
 def test_a_fixed_field_cannot_change(namespace, existing, path, value):
-    with pytest.raises(RefusedError, match="cannot change"):
+    with pytest.raises(
+        RefusedError, match=".".join(path.split(".")[: 2 if "code" in path else 3]) + ":.*cannot change"
+    ):
         namespace.patch("trainingjobs", "job", changed({}, path, value))
 
 
@@ -128,7 +136,11 @@ def test_what_kubectl_prints_is_the_same_job(namespace, existing, tmp_path, argu
 
 def test_the_other_fields_can(namespace, existing):
     changes = {"actor": {"replicas": 4, "image": "new"}, "redis": {"image": "new"}, "suspend": True}
+    changes |= {"faultTolerance": {"startupTimeoutSeconds": 5}, "storage": {"deleteWithJob": True, "ttlSeconds": 1}}
+    changes |= {"training": {"steps": 2000, "checkpoint": {"everySeconds": 5}, "taskTimeoutSeconds": 5}}
     assert namespace.patch("trainingjobs", "job", {"spec": changes})["spec"]["actor"]["replicas"] == 4
+    with pytest.raises(RefusedError, match=r"spec\.training\.steps:.*not lowered"):
+        namespace.patch("trainingjobs", "job", {"spec": {"training": {"steps": 1999}}})
 
 
 @pytest.mark.parametrize(

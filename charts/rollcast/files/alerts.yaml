@@ -30,11 +30,36 @@ groups:
         annotations:
           summary: "{{ $labels.job_namespace }}/{{ $labels.job_name }} failed: {{ $labels.reason }}."
       - alert: RollcastJobPending
-        expr: max by (job_namespace, job_name) (rollcast_operator_job_info{phase="Pending"})
+        expr: max by (job_namespace, job_name) (rollcast_operator_job_info{phase="Pending", reason!="Queued"})
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job_namespace }}/{{ $labels.job_name }} cannot start. kubectl describe says why."
+      - alert: RollcastJobQueued
+        # The hour is counted over every cause, since a job's cause changes as it moves up the queue.
+        expr: |
+          max by (job_namespace, job_name, cause) (rollcast_operator_job_queued)
+          and on (job_namespace, job_name)
+          count_over_time(max by (job_namespace, job_name) (rollcast_operator_job_queued)[1h:1m]) >= 58
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job_namespace }}/{{ $labels.job_name }} has been queued for an hour: {{ $labels.cause }}."
+      - alert: RollcastNoLearner
+        expr: max by (job_namespace, job_name) (rollcast_operator_job_learner_up) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job_namespace }}/{{ $labels.job_name }} is running, but its learner is not."
+      - alert: RollcastEnvironmentHung
+        expr: max by (namespace, rollcast_dev_job, pod) (rollcast_env_call_seconds) > 180
+        labels: {severity: warning}
+        annotations:
+          summary: "An environment in {{ $labels.namespace }}/{{ $labels.pod }} has not returned for three minutes."
+      - alert: RollcastUploadLagging
+        expr: max by (namespace, rollcast_dev_job) (rollcast_upload_lag_seconds) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: "The bucket of {{ $labels.namespace }}/{{ $labels.rollcast_dev_job }} is over ten minutes behind."
       - alert: RollcastJobRestarting
         expr: |
           sum by (job_namespace, job_name) (increase(rollcast_operator_restarts_total{cause!="disruption"}[15m])) > 3

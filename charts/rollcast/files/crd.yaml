@@ -53,6 +53,10 @@ spec:
       type: date
       jsonPath: .metadata.creationTimestamp
       priority: 0
+    - name: Priority
+      type: integer
+      jsonPath: .status.queue.priority
+      priority: 1
     - name: Reproducible
       type: boolean
       jsonPath: .status.reproducible
@@ -160,24 +164,35 @@ spec:
                     - rule: '!(self.batched && self.freshEachEpisode)'
                       message: does not go with batched
                       fieldPath: .freshEachEpisode
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   steps:
                     description: The total number of environment steps. It is rounded up to whole rounds, of one rollout from
                       every shard.
                     maximum: 9007199254740992
                     minimum: 1
                     type: integer
+                    x-kubernetes-validations:
+                    - rule: self >= oldSelf
+                      message: can be raised, but not lowered
                   stopAtSteps:
                     maximum: 9007199254740992
                     minimum: 1
                     type: integer
                     description: Ends the job early, with a checkpoint that is never deleted. Schedules still run over `steps`,
                       so a later run without this field goes on as if there had been no stop.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   seed:
                     description: The seed from which all of the job's random numbers derive.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                     default: 0
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   shards:
                     description: The number of shards. A shard is a group of environments that one actor steps at a time,
                       so actors beyond this number are idle.
@@ -185,18 +200,27 @@ spec:
                     minimum: 1
                     type: integer
                     default: 4
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   envsPerShard:
                     description: The number of environments in each shard. The policy chooses their actions as one batch.
                     maximum: 4096
                     minimum: 1
                     type: integer
                     default: 4
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   rolloutSteps:
                     description: The number of steps that each environment takes in one rollout.
                     maximum: 2147483647
                     minimum: 1
                     type: integer
                     default: 128
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   mode:
                     description: In sync mode, each round collects a rollout from every shard with one policy version. In
                       async mode, actors collect while the learner updates, and the result is not reproducible.
@@ -205,6 +229,9 @@ spec:
                     - async
                     type: string
                     default: sync
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   policyLag:
                     description: In sync mode, 1 makes the actors collect the next round while the learner learns from the
                       current one.
@@ -212,12 +239,18 @@ spec:
                     minimum: 0
                     type: integer
                     default: 0
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   maxPolicyLag:
                     maximum: 2147483647
                     minimum: 0
                     type: integer
                     description: In async mode, a rollout is dropped if its policy is more than this many updates old. By
                       default it is the number of updates in eight rounds.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   maxQueueBytes:
                     description: In async mode, actors pause so that the rollouts that wait for the learner stay within this
                       size.
@@ -225,6 +258,9 @@ spec:
                     minimum: 1
                     type: integer
                     default: 268435456
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   modelDistribution:
                     description: In async mode, new weights go to `all` actors, or only to those whose rollouts the learner
                       has `consumed`.
@@ -233,6 +269,9 @@ spec:
                     - consumed
                     type: string
                     default: all
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   inference:
                     description: Where the policy runs. With `remote`, actors send their observations to the learner and get
                       no weights.
@@ -241,6 +280,9 @@ spec:
                     - remote
                     type: string
                     default: local
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   waitForAllActors:
                     description: If true, training starts once every actor has built its environment, and not as soon as `minimalPeers`
                       have.
@@ -945,6 +987,8 @@ spec:
                     - rule: '(has(self.ppo) ? 1 : 0) + (has(self.impala) ? 1 : 0) + (has(self.dqn) ? 1 : 0) + (has(self.sac)
                         ? 1 : 0) + (has(self.td3) ? 1 : 0) + (has(self.custom) ? 1 : 0) == 1'
                       message: needs exactly one of ppo, impala, dqn, sac, td3, custom
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   network:
                     description: The architecture of the policy and the critic.
                     type: object
@@ -1077,6 +1121,8 @@ spec:
                     - rule: '!(has(self.custom) && has(self.imageFeatures))'
                       message: does not go with custom
                       fieldPath: .imageFeatures
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   initialPolicy:
                     maxLength: 32768
                     minLength: 1
@@ -1084,6 +1130,9 @@ spec:
                     description: 'A policy whose weights and normalizer the job starts from: a run folder, a policy file or
                       a checkpoint, as a path or an s3:// URL.'
                     pattern: ^[^\x00]*$
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   fork:
                     description: Starts from a whole checkpoint of another run, with its optimizer, replay buffer and open
                       episodes. `steps` includes the steps of that run.
@@ -1104,6 +1153,9 @@ spec:
                         maximum: 9007199254740992
                         minimum: 1
                         type: integer
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   changes:
                     maxItems: 1000
                     type: array
@@ -1124,6 +1176,9 @@ spec:
                           description: The new values, by their paths below `spec.training`, such as algorithm.ppo.learningRate.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   normalize:
                     description: Running normalization of observations and rewards. It is saved with the policy.
                     type: object
@@ -1148,6 +1203,9 @@ spec:
                         default: 10
                         minimum: 0
                         exclusiveMinimum: true
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   rewardClip:
                     description: How rewards are clipped for training. Clipping comes before any normalization.
                     type: object
@@ -1171,6 +1229,8 @@ spec:
                       message: 'needs either sign: true, or min or max'
                     - rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
                       message: has min above max
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   agents:
                     description: Which agents of a multi-agent environment share a policy, and how those learn.
                     type: object
@@ -1281,6 +1341,9 @@ spec:
                             minimum: 0
                             type: number
                             default: 0.2
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   commander:
                     description: The commander, a plug-in that decides what is collected and when the learner learns.
                     type: object
@@ -1308,6 +1371,9 @@ spec:
                         description: The commander's settings. They override those of its `default_config`.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   evaluation:
                     description: How often the policy is evaluated during training. Without this field, it is not evaluated.
                     type: object
@@ -1408,6 +1474,8 @@ spec:
                     x-kubernetes-validations:
                     - rule: has(self.everySteps) || has(self.everySeconds)
                       message: needs everySteps, or in async mode everySeconds
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   checkpoint:
                     description: How often the learner saves a checkpoint, and how many it keeps.
                     type: object
@@ -1463,6 +1531,9 @@ spec:
                     - never
                     type: string
                     default: auto
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   device:
                     description: 'The device for updates and remote inference: cpu, cuda, cuda:N, or auto, which takes a GPU
                       if there is one.'
@@ -1470,6 +1541,9 @@ spec:
                     pattern: ^(cpu|auto|cuda(:[0-9]{1,3})?)$
                     type: string
                     default: cpu
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   threads:
                     description: The number of threads for the learner's arithmetic, and for torch in an actor. It affects
                       the last bits of the weights only in a job that learns with torch.
@@ -1477,6 +1551,9 @@ spec:
                     minimum: 1
                     type: integer
                     default: 1
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   arithmetic:
                     description: Which libraries are pinned to the same kernels on every x86-64 CPU. `auto` pins NumPy, which
                       is enough for a job that learns on the compiled core. `portable` also pins torch, which slows it down.
@@ -1487,6 +1564,9 @@ spec:
                     - native
                     type: string
                     default: auto
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                 x-kubernetes-validations:
                 - rule: '!has(self.network.lstm) || has(self.algorithm.ppo) || has(self.algorithm.impala)'
                   message: is for ppo, impala
@@ -1505,8 +1585,6 @@ spec:
                 - rule: self.mode == 'async' || !self.?evaluation.?everySeconds.hasValue()
                   message: is for async mode
                   fieldPath: .evaluation.everySeconds
-                - rule: self == oldSelf
-                  message: cannot change; submit a new job
               learner:
                 description: The learners, which update the policy from the actors' rollouts.
                 type: object
@@ -1674,6 +1752,27 @@ spec:
                     minimum: 0
                     type: integer
                     default: 2
+                  autoscale:
+                    description: Chooses the number of actors from the measured time of collecting and learning. `replicas`
+                      is then only the number to start with.
+                    required:
+                    - max
+                    type: object
+                    properties:
+                      min:
+                        description: The fewest actors. It must not be below `faultTolerance.minimalPeers`.
+                        maximum: 5000
+                        minimum: 1
+                        type: integer
+                        default: 1
+                      max:
+                        description: The most actors. No more than `training.shards` are ever started.
+                        maximum: 5000
+                        minimum: 1
+                        type: integer
+                    x-kubernetes-validations:
+                    - rule: self.min <= self.max
+                      message: has min above max
               evaluator:
                 description: The evaluators, which play evaluation episodes so that the actors need not.
                 type: object
@@ -1845,9 +1944,6 @@ spec:
                         minimum: 1
                         type: integer
                         default: 1024
-                x-kubernetes-validations:
-                - rule: self == oldSelf
-                  message: cannot change; submit a new job
               image:
                 maxLength: 32768
                 minLength: 1
@@ -1876,19 +1972,70 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                       type: string
+              priorityClassName:
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+                description: The PriorityClass of the job's pods, which also decides the job's place in the queue. Kubernetes
+                  only.
               code:
-                description: Your own Python files, from a ConfigMap.
-                required:
-                - configMap
+                description: Your own Python files, and the packages that they need.
                 type: object
                 properties:
                   configMap:
-                    description: The ConfigMap whose files become the components' working directory. A local run reads it
-                      from the job file.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
+                    description: The ConfigMap whose files become the components' working directory. A local run reads it
+                      from the job file.
+                  bundle:
+                    description: The folder that becomes the components' working directory. `rollcast submit --code` sets
+                      this field.
+                    required:
+                    - sha256
+                    type: object
+                    properties:
+                      sha256:
+                        description: The hash of the archive, which each pod checks.
+                        maxLength: 64
+                        pattern: ^[0-9a-f]{64}$
+                        type: string
+                      parts:
+                        maximum: 20
+                        minimum: 1
+                        type: integer
+                        description: The number of ConfigMaps that hold the archive.
+                      url:
+                        maxLength: 512
+                        pattern: ^s3://[a-z0-9][-.a-z0-9]*(/[A-Za-z0-9_][-._=A-Za-z0-9]*)+/?$
+                        type: string
+                        description: The folder of a bucket that holds the archive, if it is too large for ConfigMaps.
+                    x-kubernetes-validations:
+                    - rule: has(self.parts) != has(self.url)
+                      message: needs exactly one of parts and url
+                  requirements:
+                    maxItems: 256
+                    type: array
+                    description: Packages that each pod installs as it starts, each as name==version. A local run only checks
+                      their versions.
+                    items:
+                      maxLength: 256
+                      pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*(\[[-._A-Za-z0-9, ]*\])? *== *[0-9][-._+!A-Za-z0-9]*( *;[ -~]+)?$
+                      type: string
+                  indexUrl:
+                    maxLength: 1024
+                    pattern: ^https?://[!-~]+$
+                    type: string
+                    description: The package index for `requirements`, in place of pip's default.
                 x-kubernetes-validations:
+                - rule: has(self.configMap) || has(self.bundle) || has(self.requirements)
+                  message: needs configMap, bundle or requirements
+                - rule: '!(has(self.configMap) && has(self.bundle))'
+                  message: does not go with configMap
+                  fieldPath: .bundle
+                - rule: has(self.requirements) || !has(self.indexUrl)
+                  message: needs requirements
+                  fieldPath: .indexUrl
                 - rule: self == oldSelf
                   message: cannot change; submit a new job
               redis:
@@ -1961,6 +2108,9 @@ spec:
                     type: string
                     description: Keeps the run folder at s3://BUCKET/FOLDER, in place of a volume claim. A job with the same
                       URL resumes from it. This is the only field of `storage` that a local run uses.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   credentialsSecret:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -1972,33 +2122,54 @@ spec:
                     pattern: ^[0-9]+(\.[0-9]+)?([kMGTPE]|[KMGTPE]i)$
                     type: string
                     description: The size of the volume claim that Rollcast creates, such as 10Gi. The chart sets the default.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   storageClassName:
                     maxLength: 253
                     type: string
                     description: The storage class of the volume claim that Rollcast creates. The chart sets the default.
                     pattern: ^[^\x00]*$
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   accessMode:
                     enum:
                     - ReadWriteOnce
                     - ReadWriteMany
                     type: string
                     description: The access mode of the volume claim that Rollcast creates. The chart sets the default.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   deleteWithJob:
                     description: If true, deleting the job also deletes the claim that Rollcast created, with the checkpoints
                       and the policy.
                     type: boolean
                     default: false
+                  ttlSeconds:
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                    description: The claim that Rollcast created is deleted once no unfinished job has used it for this long.
+                      Without this field or a default in the chart, it is kept.
                   claimName:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                     description: The name of an existing volume claim to use. Rollcast never changes or deletes it.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                   folder:
                     maxLength: 253
                     pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*(/[A-Za-z0-9][-._A-Za-z0-9]*)*$
                     type: string
                     description: The run folder on `claimName`. By default it is a new folder. Name an earlier job's folder
                       to continue it.
+                    x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; submit a new job
                 x-kubernetes-validations:
                 - rule: has(self.claimName) || !has(self.folder)
                   message: needs claimName
@@ -2015,6 +2186,9 @@ spec:
                 - rule: '!(has(self.claimName) && self.deleteWithJob)'
                   message: is for a new claim, so it does not go with claimName
                   fieldPath: .deleteWithJob
+                - rule: '!(has(self.claimName) && has(self.ttlSeconds))'
+                  message: is for a new claim, so it does not go with claimName
+                  fieldPath: .ttlSeconds
                 - rule: '!(has(self.url) && has(self.size))'
                   message: is for a claim, so it does not go with url
                   fieldPath: .size
@@ -2027,14 +2201,15 @@ spec:
                 - rule: '!(has(self.url) && self.deleteWithJob)'
                   message: is for a claim, so it does not go with url
                   fieldPath: .deleteWithJob
+                - rule: '!(has(self.url) && has(self.ttlSeconds))'
+                  message: is for a claim, so it does not go with url
+                  fieldPath: .ttlSeconds
                 - rule: '!(has(self.url) && has(self.claimName))'
                   message: is for a claim, so it does not go with url
                   fieldPath: .claimName
                 - rule: has(self.url) || !has(self.credentialsSecret)
                   message: needs url
                   fieldPath: .credentialsSecret
-                - rule: self == oldSelf
-                  message: cannot change; submit a new job
               tracking:
                 description: Sends the run's settings, metrics and final policy to MLflow or Weights & Biases.
                 type: object
@@ -2141,8 +2316,14 @@ spec:
             - rule: '!has(self.training) || self.actor.replicas > 0'
               message: should be at least 1 in a job with spec.training
               fieldPath: .actor.replicas
-            - rule: self.faultTolerance.minimalPeers == 1 || self.faultTolerance.minimalPeers <= self.actor.replicas
+            - rule: self.faultTolerance.minimalPeers == 1 || self.faultTolerance.minimalPeers <= self.actor.replicas || has(self.actor.autoscale)
               message: is above spec.actor.replicas
+              fieldPath: .faultTolerance.minimalPeers
+            - rule: '!has(self.actor.autoscale) || (has(self.training) && !has(self.learner.command))'
+              message: needs the built-in learner, which measures the rounds
+              fieldPath: .actor.autoscale
+            - rule: '!has(self.actor.autoscale) || self.faultTolerance.minimalPeers <= self.actor.autoscale.min'
+              message: is above spec.actor.autoscale.min
               fieldPath: .faultTolerance.minimalPeers
             - rule: self.learner.replicas == 1 || !(self.?learner.?command.hasValue())
               message: 'should be 1 with learner.command: only the built-in learners form a group'
@@ -2159,27 +2340,63 @@ spec:
             - rule: '!has(self.tracking) || (has(self.training) && !has(self.learner.command))'
               message: needs the built-in learner
               fieldPath: .tracking
-            - rule: self.?training.hasValue() == oldSelf.?training.hasValue()
+            - rule: self.?training.?env.hasValue() == oldSelf.?training.?env.hasValue()
               message: cannot change; submit a new job
-              fieldPath: .training
-            - rule: self.?faultTolerance.hasValue() == oldSelf.?faultTolerance.hasValue()
+              fieldPath: .training.env
+            - rule: self.?training.?stopAtSteps.hasValue() == oldSelf.?training.?stopAtSteps.hasValue()
               message: cannot change; submit a new job
-              fieldPath: .faultTolerance
+              fieldPath: .training.stopAtSteps
+            - rule: self.?training.?maxPolicyLag.hasValue() == oldSelf.?training.?maxPolicyLag.hasValue()
+              message: cannot change; submit a new job
+              fieldPath: .training.maxPolicyLag
+            - rule: self.?training.?algorithm.hasValue() == oldSelf.?training.?algorithm.hasValue()
+              message: cannot change; submit a new job
+              fieldPath: .training.algorithm
+            - rule: self.?training.?initialPolicy.hasValue() == oldSelf.?training.?initialPolicy.hasValue()
+              message: cannot change; submit a new job
+              fieldPath: .training.initialPolicy
+            - rule: self.?training.?fork.hasValue() == oldSelf.?training.?fork.hasValue()
+              message: cannot change; submit a new job
+              fieldPath: .training.fork
+            - rule: self.?training.?changes.hasValue() == oldSelf.?training.?changes.hasValue()
+              message: cannot change; submit a new job
+              fieldPath: .training.changes
+            - rule: self.?training.?rewardClip.hasValue() == oldSelf.?training.?rewardClip.hasValue()
+              message: cannot change; submit a new job
+              fieldPath: .training.rewardClip
+            - rule: self.?training.?evaluation.hasValue() == oldSelf.?training.?evaluation.hasValue()
+              message: cannot change; submit a new job
+              fieldPath: .training.evaluation
+            - rule: self.?storage.?url.hasValue() == oldSelf.?storage.?url.hasValue()
+              message: cannot change; submit a new job
+              fieldPath: .storage.url
+            - rule: self.?storage.?size.hasValue() == oldSelf.?storage.?size.hasValue()
+              message: cannot change; submit a new job
+              fieldPath: .storage.size
+            - rule: self.?storage.?storageClassName.hasValue() == oldSelf.?storage.?storageClassName.hasValue()
+              message: cannot change; submit a new job
+              fieldPath: .storage.storageClassName
+            - rule: self.?storage.?accessMode.hasValue() == oldSelf.?storage.?accessMode.hasValue()
+              message: cannot change; submit a new job
+              fieldPath: .storage.accessMode
+            - rule: self.?storage.?claimName.hasValue() == oldSelf.?storage.?claimName.hasValue()
+              message: cannot change; submit a new job
+              fieldPath: .storage.claimName
+            - rule: self.?storage.?folder.hasValue() == oldSelf.?storage.?folder.hasValue()
+              message: cannot change; submit a new job
+              fieldPath: .storage.folder
             - rule: self.?code.hasValue() == oldSelf.?code.hasValue()
               message: cannot change; submit a new job
               fieldPath: .code
-            - rule: self.?storage.hasValue() == oldSelf.?storage.hasValue()
-              message: cannot change; submit a new job
-              fieldPath: .storage
-            - rule: self.?encryption.hasValue() == oldSelf.?encryption.hasValue()
-              message: cannot change; submit a new job
-              fieldPath: .encryption
-            - rule: self.?learner.?replicas.hasValue() == oldSelf.?learner.?replicas.hasValue()
-              message: cannot change; submit a new job
-              fieldPath: .learner.replicas
             - rule: self.?redis.?urlSecret.hasValue() == oldSelf.?redis.?urlSecret.hasValue()
               message: cannot change; submit a new job
               fieldPath: .redis.urlSecret
+            - rule: has(self.training) == has(oldSelf.training)
+              message: cannot change; submit a new job
+              fieldPath: .training
+            - rule: has(self.training) || has(self.storage) == has(oldSelf.storage)
+              message: cannot change; submit a new job
+              fieldPath: .storage
           status:
             description: What the job is doing.
             type: object
@@ -2212,7 +2429,7 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: 'The name of the condition: Running, Suspended, Succeeded, Failed or Reproducible.'
+                      description: 'The name of the condition: Running, Suspended, Succeeded, Failed, Reproducible or UpToDate.'
                       type: string
                     status:
                       description: Whether the condition holds.
@@ -2338,6 +2555,34 @@ spec:
               startTime:
                 type: string
                 description: When the job started, or last resumed.
+              admissionTime:
+                type: string
+                description: When the job last stopped waiting in the queue. The startup timeout counts from then.
+              autoscale:
+                description: The choice of `spec.actor.autoscale`.
+                required:
+                - actors
+                type: object
+                properties:
+                  actors:
+                    description: The number of actors that the job should have.
+                    type: integer
+                  previousActors:
+                    type: integer
+                    description: The number before the last change, until that change has been judged.
+                  previousRoundSeconds:
+                    type: number
+                    description: The time of a round with `previousActors`.
+                  floor:
+                    type: integer
+                    description: Fewer actors than this have made a round longer.
+                  ceiling:
+                    type: integer
+                    description: More actors than this have not made a round shorter.
+                  balance:
+                    type: number
+                    description: The time of a rollout over the learner's own time, when `floor` or `ceiling` was found. Both
+                      are forgotten once this has changed by a factor of two.
               completionTime:
                 type: string
                 description: When the job succeeded or failed.
@@ -2357,6 +2602,77 @@ spec:
               selector:
                 type: string
                 description: The label selector of the actors' pods, for autoscalers.
+              queue:
+                description: The job's place in the queue.
+                type: object
+                properties:
+                  admitted:
+                    description: Whether it is the job's turn, so that it has or may create the pods of its core.
+                    type: boolean
+                  priority:
+                    description: The value of the job's PriorityClass.
+                    type: integer
+                  cause:
+                    description: 'What the job waits for: Turn, Quota, NeverFits, Scheduler, Gate, Kueue or Preempted.'
+                    enum:
+                    - Turn
+                    - Quota
+                    - NeverFits
+                    - Scheduler
+                    - Gate
+                    - Kueue
+                    - Preempted
+                    type: string
+                  withheld:
+                    description: The number of actors and evaluators beyond the core that wait for spare capacity.
+                    type: integer
+                  shortage:
+                    description: Why the job's core could not be placed.
+                    required:
+                    - cause
+                    - message
+                    type: object
+                    properties:
+                      cause:
+                        description: 'What refused a pod: Quota or Scheduler.'
+                        enum:
+                        - Turn
+                        - Quota
+                        - NeverFits
+                        - Scheduler
+                        - Gate
+                        - Kueue
+                        - Preempted
+                        type: string
+                      message:
+                        description: What the API server or the scheduler said.
+                        type: string
+                      lacking:
+                        description: The resources of which the nodes have too little left. It is empty if freeing pods would
+                          not help.
+                        type: array
+                        items:
+                          type: string
+                      since:
+                        type: string
+                        description: When a pod of the current attempt was first refused.
+                      attempts:
+                        description: The number of times that the job has given its pods back.
+                        type: integer
+                      retryAt:
+                        type: string
+                        description: When the job tries again.
+                      rivals:
+                        description: The number of other jobs that had such capacity. The job tries again as soon as there
+                          are fewer.
+                        type: integer
+                      blocksOthers:
+                        description: Whether later jobs wait for this one. That ends once it has failed with no other job
+                          in its way.
+                        type: boolean
+                  workloads:
+                    description: Whether the job may have Workloads in Kueue.
+                    type: boolean
               storage:
                 description: Where the run folder is. Copy this to a new job's `spec.storage` to continue the run.
                 required:

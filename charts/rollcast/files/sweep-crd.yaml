@@ -1695,6 +1695,27 @@ spec:
                         minimum: 0
                         type: integer
                         default: 2
+                      autoscale:
+                        description: Chooses the number of actors from the measured time of collecting and learning. `replicas`
+                          is then only the number to start with.
+                        required:
+                        - max
+                        type: object
+                        properties:
+                          min:
+                            description: The fewest actors. It must not be below `faultTolerance.minimalPeers`.
+                            maximum: 5000
+                            minimum: 1
+                            type: integer
+                            default: 1
+                          max:
+                            description: The most actors. No more than `training.shards` are ever started.
+                            maximum: 5000
+                            minimum: 1
+                            type: integer
+                        x-kubernetes-validations:
+                        - rule: self.min <= self.max
+                          message: has min above max
                   evaluator:
                     description: The evaluators, which play evaluation episodes so that the actors need not.
                     type: object
@@ -1898,19 +1919,70 @@ spec:
                           maxLength: 253
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
+                  priorityClassName:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                    description: The PriorityClass of the job's pods, which also decides the job's place in the queue. Kubernetes
+                      only.
                   code:
-                    description: Your own Python files, from a ConfigMap.
-                    required:
-                    - configMap
+                    description: Your own Python files, and the packages that they need.
                     type: object
                     properties:
                       configMap:
-                        description: The ConfigMap whose files become the components' working directory. A local run reads
-                          it from the job file.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
+                        description: The ConfigMap whose files become the components' working directory. A local run reads
+                          it from the job file.
+                      bundle:
+                        description: The folder that becomes the components' working directory. `rollcast submit --code` sets
+                          this field.
+                        required:
+                        - sha256
+                        type: object
+                        properties:
+                          sha256:
+                            description: The hash of the archive, which each pod checks.
+                            maxLength: 64
+                            pattern: ^[0-9a-f]{64}$
+                            type: string
+                          parts:
+                            maximum: 20
+                            minimum: 1
+                            type: integer
+                            description: The number of ConfigMaps that hold the archive.
+                          url:
+                            maxLength: 512
+                            pattern: ^s3://[a-z0-9][-.a-z0-9]*(/[A-Za-z0-9_][-._=A-Za-z0-9]*)+/?$
+                            type: string
+                            description: The folder of a bucket that holds the archive, if it is too large for ConfigMaps.
+                        x-kubernetes-validations:
+                        - rule: has(self.parts) != has(self.url)
+                          message: needs exactly one of parts and url
+                      requirements:
+                        maxItems: 256
+                        type: array
+                        description: Packages that each pod installs as it starts, each as name==version. A local run only
+                          checks their versions.
+                        items:
+                          maxLength: 256
+                          pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*(\[[-._A-Za-z0-9, ]*\])? *== *[0-9][-._+!A-Za-z0-9]*( *;[ -~]+)?$
+                          type: string
+                      indexUrl:
+                        maxLength: 1024
+                        pattern: ^https?://[!-~]+$
+                        type: string
+                        description: The package index for `requirements`, in place of pip's default.
                     x-kubernetes-validations:
+                    - rule: has(self.configMap) || has(self.bundle) || has(self.requirements)
+                      message: needs configMap, bundle or requirements
+                    - rule: '!(has(self.configMap) && has(self.bundle))'
+                      message: does not go with configMap
+                      fieldPath: .bundle
+                    - rule: has(self.requirements) || !has(self.indexUrl)
+                      message: needs requirements
+                      fieldPath: .indexUrl
                     - rule: self == oldSelf
                       message: cannot change; submit a new sweep
                   redis:
@@ -2009,6 +2081,12 @@ spec:
                           and the policy.
                         type: boolean
                         default: false
+                      ttlSeconds:
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                        description: The claim that Rollcast created is deleted once no unfinished job has used it for this
+                          long. Without this field or a default in the chart, it is kept.
                       claimName:
                         maxLength: 253
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -2036,6 +2114,9 @@ spec:
                     - rule: '!(has(self.claimName) && self.deleteWithJob)'
                       message: is for a new claim, so it does not go with claimName
                       fieldPath: .deleteWithJob
+                    - rule: '!(has(self.claimName) && has(self.ttlSeconds))'
+                      message: is for a new claim, so it does not go with claimName
+                      fieldPath: .ttlSeconds
                     - rule: '!(has(self.url) && has(self.size))'
                       message: is for a claim, so it does not go with url
                       fieldPath: .size
@@ -2048,6 +2129,9 @@ spec:
                     - rule: '!(has(self.url) && self.deleteWithJob)'
                       message: is for a claim, so it does not go with url
                       fieldPath: .deleteWithJob
+                    - rule: '!(has(self.url) && has(self.ttlSeconds))'
+                      message: is for a claim, so it does not go with url
+                      fieldPath: .ttlSeconds
                     - rule: '!(has(self.url) && has(self.claimName))'
                       message: is for a claim, so it does not go with url
                       fieldPath: .claimName
@@ -2159,8 +2243,15 @@ spec:
                 - rule: '!has(self.training) || self.actor.replicas > 0'
                   message: should be at least 1 in a job with spec.training
                   fieldPath: .actor.replicas
-                - rule: self.faultTolerance.minimalPeers == 1 || self.faultTolerance.minimalPeers <= self.actor.replicas
+                - rule: self.faultTolerance.minimalPeers == 1 || self.faultTolerance.minimalPeers <= self.actor.replicas ||
+                    has(self.actor.autoscale)
                   message: is above spec.actor.replicas
+                  fieldPath: .faultTolerance.minimalPeers
+                - rule: '!has(self.actor.autoscale) || (has(self.training) && !has(self.learner.command))'
+                  message: needs the built-in learner, which measures the rounds
+                  fieldPath: .actor.autoscale
+                - rule: '!has(self.actor.autoscale) || self.faultTolerance.minimalPeers <= self.actor.autoscale.min'
+                  message: is above spec.actor.autoscale.min
                   fieldPath: .faultTolerance.minimalPeers
                 - rule: self.learner.replicas == 1 || !(self.?learner.?command.hasValue())
                   message: 'should be 1 with learner.command: only the built-in learners form a group'
@@ -2384,21 +2475,9 @@ spec:
                 type: boolean
                 default: false
             x-kubernetes-validations:
-            - rule: self.?parameters.hasValue() == oldSelf.?parameters.hasValue()
-              message: cannot change; submit a new sweep
-              fieldPath: .parameters
             - rule: self.?seeds.hasValue() == oldSelf.?seeds.hasValue()
               message: cannot change; submit a new sweep
               fieldPath: .seeds
-            - rule: self.?strategy.hasValue() == oldSelf.?strategy.hasValue()
-              message: cannot change; submit a new sweep
-              fieldPath: .strategy
-            - rule: self.?objective.hasValue() == oldSelf.?objective.hasValue()
-              message: cannot change; submit a new sweep
-              fieldPath: .objective
-            - rule: self.?seed.hasValue() == oldSelf.?seed.hasValue()
-              message: cannot change; submit a new sweep
-              fieldPath: .seed
             - rule: self.?job.?training.hasValue() == oldSelf.?job.?training.hasValue()
               message: cannot change; submit a new sweep
               fieldPath: .job.training
@@ -2408,9 +2487,6 @@ spec:
             - rule: self.?job.?storage.hasValue() == oldSelf.?job.?storage.hasValue()
               message: cannot change; submit a new sweep
               fieldPath: .job.storage
-            - rule: self.?job.?learner.?replicas.hasValue() == oldSelf.?job.?learner.?replicas.hasValue()
-              message: cannot change; submit a new sweep
-              fieldPath: .job.learner.replicas
           status:
             description: What the sweep is doing.
             type: object
@@ -2443,7 +2519,7 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: 'The name of the condition: Running, Suspended, Succeeded, Failed or Reproducible.'
+                      description: 'The name of the condition: Running, Suspended, Succeeded, Failed, Reproducible or UpToDate.'
                       type: string
                     status:
                       description: Whether the condition holds.

@@ -28,6 +28,15 @@ metadata:
     {{- toYaml (merge (include "rollcast.labels" $root | fromYaml) (index . 2 | default dict)) | nindent 4 }}
 {{- end }}
 
+{{/* Removes the nulls from a mapping, in place. Helm does so itself, except with --reuse-values. */}}
+{{- define "rollcast.dropNulls" -}}
+{{- range $key, $value := . }}
+{{- if kindIs "invalid" $value }}{{ $_ := unset $ $key }}
+{{- else if kindIs "map" $value }}{{ include "rollcast.dropNulls" $value }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* What operator/rollcast_operator/settings.py reads. */}}
 {{- define "rollcast.settings" -}}
 {{- $defaults := deepCopy .Values.jobDefaults }}
@@ -49,6 +58,7 @@ networkPolicy:
         matchLabels: {{ include "rollcast.selector" . | fromYaml | toJson }}
 scrapeAnnotations: {{ .Values.metrics.annotations }}
 progressSeconds: {{ .Values.operator.progressSeconds }}
+holdSeconds: {{ .Values.operator.holdSeconds | default 20 }}
 resyncSeconds: {{ .Values.operator.resyncSeconds }}
 watchTimeoutSeconds: {{ .Values.operator.watchTimeoutSeconds }}
 {{- end }}

@@ -1,3 +1,5 @@
+{{- include "rollcast.dropNulls" .Values.operator }}
+{{- include "rollcast.dropNulls" .Values.jobDefaults }}
 {{- $name := include "rollcast.name" . }}
 {{- $operator := .Values.operator }}
 apiVersion: apps/v1

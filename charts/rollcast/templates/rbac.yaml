@@ -20,8 +20,14 @@ rules:
   - {apiGroups: [rollcast.dev], resources: [trainingjobs/status, trainingsweeps/status], verbs: [update]}
   # patch: stops the sidecars of a pod that is kept for its logs.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
-  - {apiGroups: [""], resources: [secrets, services, persistentvolumeclaims], verbs: [get, create]}
-  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets, services, configmaps], verbs: [get, create]}
+  # patch, delete: storage.deleteWithJob and storage.ttlSeconds, for the claims that Rollcast created.
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [resourcequotas, limitranges], verbs: [list, watch]}
+  # list: only its Events say why a node cannot set a pod up.
+  - {apiGroups: [""], resources: [events], verbs: [list, create]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, watch, create, delete]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads/status], verbs: [update]}
   {{- if .Values.networkPolicy.enabled }}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, create]}
   {{- end }}
@@ -51,6 +57,26 @@ kind: RoleBinding
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}
+{{- if or (empty .Values.watchNamespace) .Values.rbac.clusterReads }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $clusterName }}:reads
+  labels: {{- include "rollcast.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [resourceflavors, workloadpriorityclasses], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $clusterName }}:reads
+  labels: {{- include "rollcast.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ printf "%s:reads" $clusterName | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}
+{{- end }}
 {{- if and .Values.rbac.aggregate .Values.crd.install }}
 {{- range $role, $verbs := dict "view" "get, list, watch" "edit" "get, list, watch, create, update, patch, delete, deletecollection" }}
 ---

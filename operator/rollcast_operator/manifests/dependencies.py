@@ -8,6 +8,10 @@ from rollcast_operator.jobs import REDIS, StoredJob
 from rollcast_operator.manifests.pods import METRICS_PORT, REDIS_PORT, SecretKeys, reader_pod
 from rollcast_operator.settings import Json, Settings
 
+CLAIM_TTL = "rollcast.dev/ttl-seconds"
+# Argo CD takes an object with this label and no owner for one that it should prune.
+_TRACKING_LABEL = "app.kubernetes.io/instance"
+
 
 def dependencies(job: StoredJob, settings: Settings, *, password: str, token: str) -> list[Json]:
     """The manifests of all that the job needs apart from pods, with the Secret first."""
@@ -16,10 +20,15 @@ def dependencies(job: StoredJob, settings: Settings, *, password: str, token: st
         objects.append(_service(job))
     if settings.network_policy.enabled:
         objects.append(_network_policy(job, settings))
-    storage = job.model.spec.storage or Storage()
-    if job.run_folder and not storage.claim_name:
-        objects.append(claim(job, storage, settings))
+    if job.has_own_claim:
+        objects.append(claim(job, settings))
     return objects
+
+
+def run_record(job: StoredJob, url: str) -> Json:
+    """A ConfigMap that outlives the job, as a claim would, and tells `rollcast fetch` where its run folder is."""
+    metadata = job.metadata(f"{job.group}-run", owned=False)
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": True, "data": {"url": url}}
 
 
 def _secret(job: StoredJob, password: str, token: str) -> Json:
@@ -53,9 +62,9 @@ def _network_policy(job: StoredJob, settings: Settings) -> Json:
     }
 
 
-def claim(job: StoredJob, storage: Storage, settings: Settings) -> Json:
+def claim(job: StoredJob, settings: Settings) -> Json:
     """The manifest of the claim that Rollcast creates for a job that names none."""
-    defaults = settings.job_defaults.storage
+    storage, defaults = job.model.spec.storage or Storage(), settings.job_defaults.storage
     spec: Json = {
         "accessModes": [storage.access_mode or defaults.access_mode],
         "resources": {"requests": {"storage": storage.size or defaults.size}},
@@ -66,4 +75,7 @@ def claim(job: StoredJob, storage: Storage, settings: Settings) -> Json:
         spec["storageClassName"] = storage_class
     metadata = job.metadata(job.group, owned=storage.delete_with_job)
     metadata["annotations"] = {labels.READER_POD: json.dumps(reader_pod(job, settings))}
+    metadata["labels"] = {k: v for k, v in job.shared_labels.items() if k != _TRACKING_LABEL} | metadata["labels"]
+    if (ttl := defaults.ttl_seconds if storage.ttl_seconds is None else storage.ttl_seconds) is not None:
+        metadata["annotations"][CLAIM_TTL] = str(ttl)
     return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}

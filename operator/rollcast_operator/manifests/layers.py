@@ -5,23 +5,52 @@ import json
 
 from rollcast.lifecycle.components import Role, role_spec
 from rollcast.spec import labels
+from rollcast.spec.crd import EDITABLE_TRAINING_FIELDS
 from rollcast.spec.kubernetes import Container, Redis
 from rollcast_operator.jobs import REDIS, StoredJob
 from rollcast_operator.manifests.merge import merge
 from rollcast_operator.settings import Json, Settings
 
 SPEC_HASH = "rollcast.dev/spec-hash"
+SETTINGS_HASH = "rollcast.dev/settings-hash"
+JOB_ANNOTATION = "rollcast.dev/job-file"
 
+_OPERATORS_SETTINGS = {"learner_timeout_seconds", "max_rejoin_times", "remove_failed_containers"}
 _RESTRICTED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 
 
 def spec_hash(job: StoredJob, role: str) -> str:
     """A hash of what the job itself says about a role's pods. It ignores the chart, so an upgrade replaces no pod."""
     spec = job.model.spec
-    own = {name: value for name, value in _role_spec(job, role).document().items() if name != "replicas"}
+    own = {
+        name: value for name, value in _role_spec(job, role).document().items() if name not in ("replicas", "autoscale")
+    }
     shared = [spec.image, spec.image_pull_policy] if role != REDIS else []
-    text = json.dumps([own, shared, [secret.name for secret in spec.image_pull_secrets or ()]], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    parts: list[object] = [own, shared, [secret.name for secret in spec.image_pull_secrets or ()]]
+    return _hash([*parts, spec.priority_class_name] if spec.priority_class_name else parts)
+
+
+def settings_hash(job: StoredJob, role: str) -> str:
+    """A hash of the editable settings that a role's program reads once, as it starts."""
+    spec = job.model.spec
+    parts: list[object] = [spec.fault_tolerance.model_dump(exclude=_OPERATORS_SETTINGS, exclude_defaults=True)]
+    if role == Role.LEARNER:
+        training = job.invalid[1] if job.invalid else spec.training.document(defaults=False) if spec.training else {}
+        parts += [training.get(name) for name in ("steps", *EDITABLE_TRAINING_FIELDS)]
+        parts += [
+            spec.tracking and spec.tracking.document(defaults=False),
+            spec.storage and spec.storage.credentials_secret,
+        ]
+    return "" if role == REDIS else _hash(parts)
+
+
+def _hash(parts: list[object]) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def literal(text: str) -> str:
+    """Escapes a text for the kubelet, which expands $(NAME) and turns $$ into $."""
+    return text.replace("$", "$$")
 
 
 def uses_default_image(job: StoredJob, role: Role) -> bool:
@@ -55,7 +84,9 @@ def build_pod(
     }
     template = own.template.document() if own.template else {}
     given = [c for c in items_of(template.get("spec", {})) if c.get("name") == labels.CONTAINER]
-    pod = merge({"spec": common}, pod)
+    common |= {"priorityClassName": class_name} if (class_name := job.model.spec.priority_class_name) else {}
+    shared = {"labels": defaults.pod_labels | job.shared_labels, "annotations": defaults.pod_annotations}
+    pod = merge({"metadata": shared, "spec": common}, pod)
     if own.resources is not None or any("resources" in container for container in given):
         # A default request could be above the job's own limit.
         del pod["spec"]["containers"][0]["resources"]
@@ -65,14 +96,24 @@ def build_pod(
     metadata = job.metadata(f"{name}-{incarnation}")
     metadata["labels"] |= {labels.ROLE: role, labels.COMPONENT: name, labels.INCARNATION: str(incarnation)}
     metadata["annotations"] = {SPEC_HASH: spec_hash(job, role), "kubectl.kubernetes.io/default-container": "rollcast"}
+    metadata["annotations"][SETTINGS_HASH] = settings_hash(job, role)
     for layer in (with_container(fields), required, {"metadata": metadata}):
         pod = _merge_keeping_order(pod, layer)
+    # The namespace's own defaults win, because its LimitRange may refuse ours.
+    requests = {k: v for k, v in defaults.requests.items() if v and k not in job.container_defaults.get("requests", {})}
+    if requests and role != REDIS and _has_no_resources(main_container(pod["spec"])) and "resources" not in pod["spec"]:
+        pod = _merge_keeping_order(pod, with_container({"resources": {"requests": requests}}))
     return {
         "apiVersion": "v1",
         "kind": "Pod",
         **pod,
         "spec": _with_safe_defaults(pod["spec"], defaults.node_loss_seconds),
     }
+
+
+def _has_no_resources(container: Json) -> bool:
+    resources = container.get("resources") or {}
+    return isinstance(resources, dict) and not (resources.get("requests") or resources.get("limits"))
 
 
 def _merge_keeping_order(pod: Json, layer: Json) -> Json:

@@ -1,22 +1,45 @@
 """Builds a job's pods: those of its components, its Redis, and the one through which `rollcast fetch` reads."""
 
 import json
+import re
 from enum import StrEnum
 
 from rollcast.lifecycle import launch, variables
 from rollcast.lifecycle.components import Component, Role, role_spec
+from rollcast.lifecycle.reports import MAX_REPORT_BYTES
 from rollcast.spec import labels
 from rollcast_operator.jobs import REDIS, StoredJob
-from rollcast_operator.manifests.layers import build_pod, main_container, mount, with_container
+from rollcast_operator.manifests.code import code_layer, with_code_setup
+from rollcast_operator.manifests.layers import (
+    JOB_ANNOTATION,
+    build_pod,
+    items_of,
+    literal,
+    main_container,
+    mount,
+    uses_default_image,
+    with_container,
+)
 from rollcast_operator.manifests.merge import merge
 from rollcast_operator.settings import Json, Settings
 
 REDIS_PORT = 6379
 METRICS_PORT = 9478
 
-_JOB_ANNOTATION = "rollcast.dev/job-file"
+ALL_LOGS_BYTES, MIN_LOG_BYTES, MAX_LOG_BYTES = 32 * 2**20, 16 * 2**10, 4 * 2**20
+"""The components share the first among them, within the other two. Rotation can keep twice as much."""
+
 _TERMINATION_LOG = "/dev/termination-log"
-_CODE_DIR = "/rollcast/code"
+# The kubelet divides this evenly among the termination messages of a pod's containers.
+_ALL_TERMINATION_BYTES = 12 * 2**10
+# It must run in any image with Python, whichever release of Rollcast that has, if any.
+_UNDER_MONITOR = """import os, signal, sys
+try: from rollcast.pod.monitor import fork_monitor
+except ImportError: pass
+else: fork_monitor()
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+try: os.execvp(sys.argv[1], sys.argv[1:])
+except OSError as error: sys.exit("cannot run %s: %s" % (sys.argv[1], error.strerror))"""
 _CLAIM_DIR = "/rollcast/claim"
 _READER_SECONDS = 3600
 _READER_KEEPS = ("image", "imagePullPolicy", "securityContext")
@@ -38,7 +61,7 @@ def component_pod(job: StoredJob, component: Component, incarnation: int, settin
     """
     role, defaults = role_spec(job.model, component.role), settings.job_defaults
     environment = _environment(job, component, incarnation)
-    command = [_literal(word) for word in launch.command(job.model, component.role)]
+    command = [literal(word) for word in _command(job, component)]
     container = {
         "image": job.model.spec.image or job.status.default_image or defaults.image,
         "imagePullPolicy": job.model.spec.image_pull_policy or defaults.image_pull_policy,
@@ -52,23 +75,59 @@ def component_pod(job: StoredJob, component: Component, incarnation: int, settin
     # The runtime's own /dev/shm has 64 MB, which torch's shared tensors outgrow.
     pod = merge(pod, mount("shm", "/dev/shm", {"emptyDir": {"medium": "Memory"}}))
     pod = merge(pod, mount("tmp", "/tmp", {"emptyDir": {}}))
-    if code := job.model.spec.code:
-        pod = merge(pod, mount("code", _CODE_DIR, {"configMap": {"name": code.config_map}}, readOnly=True))
-        pod = merge(pod, with_container({"workingDir": _CODE_DIR}))
+    pod = merge(pod, code_layer(job))
     if role.command is None and settings.scrape_annotations:
         pod["metadata"] = {"annotations": {"prometheus.io/scrape": "true", "prometheus.io/port": str(METRICS_PORT)}}
     fixed = {"env": environment, "terminationMessagePath": _TERMINATION_LOG}
     required = with_container(fixed | ({"command": command} if role.command else {}))
     if component.role is Role.LEARNER:
         # The job file is an annotation of the pod, so it shows the job as of this start and needs no ConfigMap.
-        item = {"path": "job.json", "fieldRef": {"fieldPath": f"metadata.annotations['{_JOB_ANNOTATION}']"}}
+        item = {"path": "job.json", "fieldRef": {"fieldPath": f"metadata.annotations['{JOB_ANNOTATION}']"}}
         required = merge(required, mount("job", "/rollcast/job", {"downwardAPI": {"items": [item]}}))
         if component.is_lead_learner:
             required = merge(merge(required, _run_folder(job, read_only=False)), _lead_learners_access(job))
-        # Defaults are left out, because an image of an earlier release would refuse the fields added since.
-        required["metadata"] = {"annotations": {_JOB_ANNOTATION: json.dumps(job.model.document(defaults=False))}}
+        required["metadata"] = {"annotations": {JOB_ANNOTATION: json.dumps(_job_file(job))}}
     required["spec"]["restartPolicy"] = "Never"
-    return build_pod(job, component.role, component.name, incarnation, settings, pod, required)
+    pod = build_pod(job, component.role, component.name, incarnation, settings, pod, required)
+    return _with_termination_limit(with_code_setup(job, pod))
+
+
+def _command(job: StoredJob, component: Component) -> list[str]:
+    """The built-in program starts its monitor itself. A user's is started under one, if its image surely has Python."""
+    command = launch.command(job.model, component.role)
+    if role_spec(job.model, component.role).command is None or _log_bytes(job, component) is None:
+        return command
+    if re.fullmatch(r"(.*/)?python(3[.0-9]*)?", command[0]):
+        return [command[0], "-I", "-c", _UNDER_MONITOR, *command]
+    return ["python", "-I", "-c", _UNDER_MONITOR, *command] if uses_default_image(job, component.role) else command
+
+
+def _log_bytes(job: StoredJob, component: Component) -> int | None:
+    """How much of the component's log is kept, or None if its pod needs no monitor."""
+    spec = job.model.spec
+    if not (spec.training or job.run_folder):
+        return 0 if component.is_lead_learner else None
+    actors = spec.actor.autoscale.max if spec.actor.autoscale else spec.actor.replicas
+    share = ALL_LOGS_BYTES // (spec.learner.replicas + actors + spec.evaluator.replicas)
+    return min(max(share, MIN_LOG_BYTES), MAX_LOG_BYTES)
+
+
+def _job_file(job: StoredJob) -> Json:
+    """An earlier release refuses the fields added since, so this leaves out defaults, and what only we read."""
+    document = job.model.document(defaults=False)
+    document["spec"].pop("priorityClassName", None)
+    document["spec"].get("storage", {}).pop("ttlSeconds", None)
+    if job.invalid and job.model.spec.training:
+        document["spec"]["training"] = job.invalid[1]
+    return document
+
+
+def _with_termination_limit(pod: Json) -> Json:
+    containers = len(items_of(pod["spec"])) + len(items_of(pod["spec"], "initContainers"))
+    if (limit := _ALL_TERMINATION_BYTES // max(containers, 1)) < MAX_REPORT_BYTES:
+        main = main_container(pod["spec"])
+        main["env"] = merge(main.get("env"), [{"name": variables.TERMINATION_BYTES, "value": str(limit)}], "env")
+    return pod
 
 
 def redis_pod(job: StoredJob, incarnation: int, settings: Settings) -> Json:
@@ -104,10 +163,22 @@ def reader_pod(job: StoredJob, settings: Settings) -> Json:
     }
 
 
+def role_specs(job: StoredJob, settings: Settings) -> dict[str, Json]:
+    """The spec of a new pod of each role, and of Redis."""
+    specs: dict[str, Json] = {
+        role: component_pod(job, Component(job.name, role, 0), 0, settings)["spec"] for role in Role
+    }
+    return specs | {REDIS: redis_pod(job, 0, settings)["spec"]}
+
+
 def _environment(job: StoredJob, component: Component, incarnation: int) -> list[Json]:
     values = launch.environment(job.model, component, incarnation, job.group)
     values |= {variables.METRICS_PORT: str(METRICS_PORT), variables.TERMINATION_LOG: _TERMINATION_LOG}
     values[variables.ENCRYPTION] = job.model.spec.encryption
+    if (log_bytes := _log_bytes(job, component)) is not None:
+        values[variables.LOG_BYTES] = str(log_bytes)
+    if component.is_lead_learner and job.model.spec.storage and job.model.spec.storage.url:
+        values[variables.LOG_URL] = job.model.spec.storage.url
     if component.role is Role.LEARNER:
         values[variables.JOB_FILE] = "/rollcast/job/job.json"
         if component.is_lead_learner and (job.model.spec.training or job.run_folder):
@@ -120,13 +191,8 @@ def _environment(job: StoredJob, component: Component, incarnation: int) -> list
         variables.REGISTRY: {"secretKeyRef": registry},
         variables.TOKEN: {"secretKeyRef": {"name": job.group, "key": SecretKeys.TOKEN}},
     }
-    literals: list[Json] = [{"name": name, "value": _literal(value)} for name, value in values.items()]
+    literals: list[Json] = [{"name": name, "value": literal(value)} for name, value in values.items()]
     return literals + [{"name": name, "valueFrom": source} for name, source in sources.items()]
-
-
-def _literal(text: str) -> str:
-    """Escapes a text for the kubelet, which expands $(NAME) and turns $$ into $."""
-    return text.replace("$", "$$")
 
 
 def _forks_on_its_claim(job: StoredJob) -> bool:

@@ -13,9 +13,11 @@ from rollcast.cli import (
     fork,
     import_zoo,
     init,
+    list_jobs,
     logs,
     plot,
     report,
+    retry,
     run,
     scale,
     schema,
@@ -38,8 +40,9 @@ for command in (init.init, run.run, validate.validate, check.check, scale.scale,
     app.command()(command)
 for folder_command in (evaluate.evaluate, plot.plot, report.report, export.export, fork.fork, verify.verify):
     app.command(rich_help_panel="With a run folder")(folder_command)
-for cluster_command in (submit.submit, status.status, logs.logs, fetch.fetch):
+for cluster_command in (submit.submit, status.status, logs.logs, fetch.fetch, retry.retry):
     app.command(rich_help_panel="On a cluster")(cluster_command)
+app.command("list", rich_help_panel="On a cluster")(list_jobs.list_jobs)
 
 
 def _print_version(asked: bool) -> None:

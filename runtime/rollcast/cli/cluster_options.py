@@ -21,6 +21,8 @@ Namespace = Annotated[
 Context = Annotated[
     str | None, typer.Option("--context", help="The kubeconfig context to use instead of the current one.")
 ]
+Timeout = Annotated[int, typer.Option(min=1, help="The seconds to wait for the pod that opens the job's volume.")]
+Watch = Annotated[bool, typer.Option("--watch", "-w", help="Show its progress until it ends.")]
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import typer
 
 from rollcast.cli.common import EXIT_FAILED, EXIT_INTERRUPTED, JobFile, Overrides, fail, read_job_or_sweep
 from rollcast.errors import UnfixableError
-from rollcast.launcher.console import format_metric, warn
+from rollcast.launcher.console import describe_progress, format_metric, warn
 from rollcast.lifecycle.launch import THREAD_VARIABLES
 from rollcast.lifecycle.status import Phase
 from rollcast.local.user_code import UserCode
@@ -86,10 +86,7 @@ def run_job(job: TrainingJob, options: "LaunchOptions") -> None:
         where = f", with a checkpoint at step {int(saved[-1].stem):,}" if saved else ""
         print(f"Interrupted{where}. To go on, run it again with --out {quoted}")
         raise typer.Exit(EXIT_INTERRUPTED)
-    returns = {"mean return": progress.mean_return, "evaluation return": progress.eval_return}
-    parts = [f"{progress.steps:,} steps"] if progress.steps else []
-    parts += [f"{name} {format_metric(value)}" for name, value in returns.items() if value is not None]
-    print(f"Succeeded in {seconds:.1f} s" + (f": {', '.join(parts)}" if parts else ""))
+    print(f"Succeeded in {seconds:.1f} s" + (f": {result}" if (result := describe_progress(progress)) else ""))
     if (out / filenames.POLICY).exists():
         if (out / filenames.CURVE).exists():
             print(f"Curve: {out / filenames.CURVE}")

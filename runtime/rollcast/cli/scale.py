@@ -33,6 +33,8 @@ def scale(
         job = with_actors(load_job(directory / filenames.JOB), actors)
     except JobError as error:
         fail(str(error))
+    if job.spec.actor.autoscale:
+        fail(f"the job in {directory} has spec.actor.autoscale, which chooses its number of actors")
     for warning in warnings(job):
         warn(warning)
     deadline = time.monotonic() + _TIMEOUT_SECONDS

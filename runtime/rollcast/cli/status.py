@@ -9,6 +9,7 @@ import typer
 
 from rollcast.cli.cluster_options import Context, Name, Namespace, kubectl_for, read_sweep
 from rollcast.kube.kubectl import ClusterError, Json
+from rollcast.launcher.console import printable
 from rollcast.spec.cluster_status import ClusterStatus
 from rollcast.spec.loader import SWEEP_KIND
 
@@ -29,8 +30,7 @@ def status(
         print(json.dumps(job.get("status", {}), indent=2))
     else:
         lines = _sweep_lines(job) if job["kind"] == SWEEP_KIND else _status_lines(job)
-        # Control characters that a job's programs wrote must not reach the reader's terminal.
-        print("".join(c if c.isprintable() or c == "\n" else " " for c in "\n".join(lines)))
+        print(printable("\n".join(lines)))
 
 
 def _sweep_lines(document: Json) -> Iterator[str]:
@@ -67,7 +67,12 @@ def _status_lines(job: Json) -> Iterator[str]:
     yield f"{name}: {state.phase}" + (f" ({state.reason})" if state.reason != state.phase else "")
     if state.message:
         yield indent(state.message, "  ")
-    yield f"actors        {state.ready_actors} of {job['spec']['actor']['replicas']} ready"
+    actors = f"{state.autoscale.actors} (autoscaled)" if state.autoscale else job["spec"]["actor"]["replicas"]
+    withheld = f"; {state.queue.withheld} wait for spare capacity" if state.queue and state.queue.withheld else ""
+    yield f"actors        {state.ready_actors} of {actors} ready{withheld}"
+    for condition in state.conditions:
+        if (condition.type, condition.status) == ("UpToDate", "False"):
+            yield f"up to date    no: {condition.message}"
     if training := job["spec"].get("training"):
         progress = state.progress
         yield f"steps         {progress.steps:,} of {training['steps']:,}, {progress.steps_per_second:,.0f} a second"

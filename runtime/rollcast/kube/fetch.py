@@ -1,177 +1,160 @@
 """Copies a job's run folder from its bucket, or from its volume through the learner's pod or a temporary one."""
 
+import base64
 import json
 import shutil
-import subprocess
-import tarfile
 import tempfile
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from rollcast.errors import UnfixableError
-from rollcast.kube.kubectl import ClusterError, Json, Kubectl, container_state, explain_error
+from rollcast.kube.folder_copy import FolderCopy
+from rollcast.kube.kubectl import ClusterError, Json, Kubectl, container_state
+from rollcast.kube.run_pods import temporary_pod, visible_files
 from rollcast.spec import labels
 from rollcast.spec.code_files import files_of
+from rollcast.spec.kubernetes import Bundle
 from rollcast.spec.problems import JobError
 from rollcast.storage import filenames
+from rollcast.storage.archives import bundle_object, extract_bundle
+from rollcast.storage.logs import read_log
 from rollcast.sweeps.trial_jobs import trial_url
 
-# This runs in the pod. The learner only replaces files or appends to them, so an open file stays consistent.
-_TAR_SCRIPT = """
-import os, sys, tarfile
-os.chdir(sys.argv[1])
-with tarfile.open(fileobj=sys.stdout.buffer, mode="w|") as archive:
-    for folder, folders, files in os.walk("."):
-        folders[:] = [name for name in folders if name[0] != "."]
-        for path in (os.path.join(folder, name) for name in files if name[0] != "."):
-            try:
-                file = open(path, "rb")
-            except FileNotFoundError:
-                continue
-            with file:
-                entry = tarfile.TarInfo(path)
-                entry.size = os.fstat(file.fileno()).st_size
-                archive.addfile(entry, file)
-"""
+
+@dataclass(frozen=True)
+class RunSource:
+    """Where a job's run folder is."""
+
+    url: str | None = None
+    reader: Json | None = None
+    """The spec of a pod that can read the claim."""
+    uid: str = ""
+    """For a job that has no run folder, its uid."""
+
+    @property
+    def identity(self) -> str:
+        """It is the same for two jobs if one continues the other."""
+        if self.reader is None:
+            return (self.url or f"the job {self.uid}").rstrip("/")
+        [claim], [mount] = self.reader["volumes"], self.reader["containers"][0]["volumeMounts"]
+        return f"{mount['subPath']} on the claim {claim['persistentVolumeClaim']['claimName']}"
 
 
-def fetch(kubectl: Kubectl, name: str, job: Json | None, out: Path, timeout: float) -> None:
-    """Copies a job's run folder, status, logs and code to `out`. `job` is None if it has been deleted."""
-    pods = kubectl.pods(job) if job else {}
-    reader = job["status"].get("readerPod") if job else _reader_of_deleted(kubectl, name)
-    with _complete_or_absent(out) as folder:
-        learners = [pod for pod in pods.get(f"{name}-learner-0", ()) if "deletionTimestamp" not in pod["metadata"]]
-        if url := job and job["spec"].get("storage", {}).get("url"):
-            _download(url, folder)
-        elif reader and learners and "running" in container_state(learners[-1]):
-            _copy(kubectl, learners[-1]["metadata"]["name"], folder)
-        elif reader:
-            with _reader_pod(kubectl, name, json.loads(reader), timeout) as pod:
-                _copy(kubectl, pod, folder)
-        if job:
-            (folder / filenames.STATUS).write_text(json.dumps(job["status"], indent=2) + "\n")
-            _save_logs(kubectl, pods, folder / filenames.LOGS)
-            _save_code(kubectl, job["spec"], folder / filenames.CODE)
-
-
-def fetch_sweep(kubectl: Kubectl, sweep: Json, out: Path, timeout: float, finish: Callable[[Path], None]) -> None:
-    """Copies the run folders of a sweep's trials to `out`. `finish` adds the sweep's own files to the copy."""
-    status, job_spec = sweep["status"], sweep["spec"]["job"]
-    started = [trial["name"] for trial in status.get("trials", ()) if trial["launches"]]
-    with _complete_or_absent(out) as folder:
-        if url := job_spec.get("storage", {}).get("url"):
-            for trial in started:
-                _download(trial_url(url, trial), folder / filenames.TRIALS / trial)
-        elif started:
-            with _reader_pod(kubectl, sweep["metadata"]["name"], json.loads(status["readerPod"]), timeout) as pod:
-                _copy(kubectl, pod, folder)
-        _save_code(kubectl, job_spec, folder / filenames.CODE)
-        for trial_folder in folder.glob(f"{filenames.TRIALS}/*") if (folder / filenames.CODE).exists() else ():
-            shutil.copytree(folder / filenames.CODE, trial_folder / filenames.CODE, dirs_exist_ok=True)
-        finish(folder)
-
-
-@contextmanager
-def _complete_or_absent(out: Path) -> Iterator[Path]:
-    """Yields an empty folder, which becomes `out` only if the block succeeds."""
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".fetch-") as scratch:
-        (folder := Path(scratch, "run")).mkdir()
-        yield folder
-        folder.rename(out)
-
-
-def unpack(stream: IO[bytes], folder: Path) -> None:
-    """Extracts a tar stream. It accepts only plain files below `folder`, because the pod's image is not trusted."""
-    with tarfile.open(fileobj=stream, mode="r|") as archive:
-        for entry in archive:
-            path = (folder / entry.name).resolve()
-            if not entry.isfile() or folder.resolve() not in path.parents or not (data := archive.extractfile(entry)):
-                raise ClusterError(f"the pod sent {entry.name!r}, which is not a file of the run folder")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("wb") as file:
-                shutil.copyfileobj(data, file)
-
-
-def _download(url: str, folder: Path) -> None:
-    """Downloads a run folder from a bucket, with the user's own credentials."""
-    from rollcast.storage.bucket import Bucket, UnreachableError
-
-    try:
-        bucket = Bucket(url)
-        for name in bucket.names():
-            if not name.startswith(filenames.INCREMENTS):
-                with suppress(FileNotFoundError):  # A running learner has replaced it.
-                    bucket.download(name, folder)
-    except (UnfixableError, UnreachableError) as error:
-        raise ClusterError(str(error)) from None
-
-
-def _reader_of_deleted(kubectl: Kubectl, name: str) -> str:
-    """Returns the spec, as JSON, of a pod that can read the volume that a deleted job has left."""
-    claims = kubectl.find("persistentvolumeclaims", f"{labels.JOB}={name}")
-    found = (claim["metadata"] for claim in claims)
-    newest: Json = max(found, key=lambda meta: meta["creationTimestamp"], default={})
-    if labels.READER_POD not in newest.get("annotations", {}):
+def source_of(kubectl: Kubectl, name: str, job: Json | None) -> RunSource:
+    """Finds the run folder of a job or a sweep. `job` is None if it has been deleted."""
+    if job:
+        url, reader = job["spec"].get("job", job["spec"]).get("storage", {}).get("url"), job["status"].get("readerPod")
+        return RunSource(url, json.loads(reader) if reader else None, job["metadata"]["uid"])
+    left = kubectl.find("persistentvolumeclaims", f"{labels.JOB}={name}")
+    left = [claim for claim in left if labels.READER_POD in claim["metadata"].get("annotations", {})]
+    with suppress(ClusterError):  # The user may not read ConfigMaps.
+        left += [one for one in kubectl.find("configmaps", f"{labels.JOB}={name}") if "url" in one.get("data", {})]
+    if not left:
         raise ClusterError(f"{kubectl.describe_missing(name)}, nor a claim that one left")
-    return str(newest["annotations"][labels.READER_POD])
+    newest = max(left, key=lambda one: one["metadata"]["creationTimestamp"])
+    if "data" in newest:
+        return RunSource(newest["data"]["url"])
+    return RunSource(reader=json.loads(newest["metadata"]["annotations"][labels.READER_POD]))
 
 
-@contextmanager
-def _reader_pod(kubectl: Kubectl, job: str, spec: Json, timeout: float) -> Iterator[str]:
-    """Starts a temporary pod that mounts the job's volume, yields its name, and deletes it afterwards."""
-    manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": f"{job}-fetch-"}, "spec": spec}
-    name = kubectl.create(manifest)["metadata"]["name"]
-    try:
-        deadline = time.monotonic() + timeout
-        while "running" not in container_state(pod := kubectl.get("pod", name) or {}):
-            status = pod.get("status", {})
-            if not pod or status["phase"] in ("Succeeded", "Failed") or time.monotonic() > deadline:
-                candidates = [*container_state(pod).values(), *status.get("conditions", ()), status]
-                reason = next((note["message"] for note in candidates if note.get("message")), "no reason was given")
-                raise ClusterError(f"the pod {name}, which reads the claim, did not start: {reason}")
-            time.sleep(0.5)
-        yield name
-    finally:
-        kubectl.run("delete", "pod", name, "--wait=false", "--ignore-not-found")
+def fetch(kubectl: Kubectl, name: str, job: Json | None, source: RunSource, copy: FolderCopy, timeout: float) -> None:
+    """Brings the copy of a job's run folder, status, logs and code up to date."""
+    pods = kubectl.pods(job) if job else {}
+    if has_started(job):
+        _copy_files(kubectl, name, pods, source, copy, timeout)
+    if job:
+        copy.write(filenames.STATUS, (json.dumps(job["status"], indent=2) + "\n").encode())
+        _save_pod_logs(kubectl, pods, copy)
+        _save_code(kubectl, job["spec"], copy)
 
 
-def _copy(kubectl: Kubectl, pod: str, folder: Path) -> None:
-    command = kubectl.command(
-        "exec", pod, "-c", labels.CONTAINER, "--", "python", "-I", "-c", _TAR_SCRIPT, labels.RUN_DIR
-    )
-    with (
-        tempfile.TemporaryFile() as errors,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as process,
-    ):
-        assert process.stdout
-        try:
-            unpack(process.stdout, folder)
-            complete = True
-        except tarfile.TarError:
-            complete = False
-        process.communicate()
-        if process.returncode or not complete:
-            errors.seek(0)
-            raise ClusterError(f"the copy from the pod {pod} broke off: {explain_error(errors.read())}")
+def fetch_sweep(
+    kubectl: Kubectl, sweep: Json, source: RunSource, copy: FolderCopy, timeout: float, finish: Callable[[Path], None]
+) -> None:
+    """Brings the copies of a sweep's trials up to date. `finish` adds the sweep's own files."""
+    started = [trial["name"] for trial in sweep["status"].get("trials", ()) if trial["launches"]]
+    for trial in started if source.url else ():
+        copy.from_bucket(trial_url(str(source.url), trial), f"{filenames.TRIALS}/{trial}/")
+    if started and source.reader:
+        with temporary_pod(kubectl, sweep["metadata"]["name"], source.reader, timeout) as pod:
+            copy.from_pod(kubectl, pod)
+    _save_code(kubectl, sweep["spec"]["job"], copy)
+    for trial_folder in copy.path.glob(f"{filenames.TRIALS}/*") if (copy.path / filenames.CODE).exists() else ():
+        if not (trial_folder / filenames.CODE).exists():
+            shutil.copytree(copy.path / filenames.CODE, trial_folder / filenames.CODE)
+    copy.touch()
+    finish(copy.path)
 
 
-def _save_code(kubectl: Kubectl, job_spec: Json, folder: Path) -> None:
-    with suppress(ClusterError, JobError):  # The user may not read ConfigMaps.
-        if (code := job_spec.get("code")) and (config_map := kubectl.get("configmap", code["configMap"])):
-            folder.mkdir(exist_ok=True)
-            for name, data in files_of(config_map).items():
-                (folder / name).write_bytes(data)
+def kept_log(kubectl: Kubectl, name: str, job: Json | None, component: str, timeout: float) -> bytes | None:
+    """Returns a component's log from the run folder, or None if that has none."""
+    source = source_of(kubectl, name, job)
+    with tempfile.TemporaryDirectory() as scratch:
+        copy, file = FolderCopy(Path(scratch), ""), f"{filenames.LOGS}/{component}.log"
+        _copy_files(kubectl, name, kubectl.pods(job) if job else {}, source, copy, timeout, f"{file}*")
+        return read_log(copy.path / file) if copy.has(file) else None
 
 
-def _save_logs(kubectl: Kubectl, pods: dict[str, list[Json]], folder: Path) -> None:
-    folder.mkdir(exist_ok=True)
+def running_learner(name: str, pods: dict[str, list[Json]]) -> str | None:
+    """The name of the pod of learner 0, if that is running."""
+    learners = [pod for pod in pods.get(f"{name}-learner-0", ()) if "deletionTimestamp" not in pod["metadata"]]
+    return learners[-1]["metadata"]["name"] if learners and "running" in container_state(learners[-1]) else None
+
+
+def has_started(job: Json | None) -> bool:
+    """Whether a job may have a run folder. One that has been queued from the start has no claim yet."""
+    return not (job and job["status"].get("queue", {}).get("cause") and not job["status"].get("components"))
+
+
+def _copy_files(
+    kubectl: Kubectl,
+    name: str,
+    pods: dict[str, list[Json]],
+    source: RunSource,
+    copy: FolderCopy,
+    timeout: float,
+    pattern: str = "*",
+) -> None:
+    if source.url:
+        copy.from_bucket(source.url, pattern=pattern)
+    elif source.reader and (learner := running_learner(name, pods)):
+        copy.from_pod(kubectl, learner, pattern)
+    elif source.reader:
+        with temporary_pod(kubectl, name, source.reader, timeout) as pod:
+            copy.from_pod(kubectl, pod, pattern)
+
+
+def _save_code(kubectl: Kubectl, job_spec: Json, copy: FolderCopy) -> None:
+    code, files = job_spec.get("code", {}), dict[str, bytes]()
+    with suppress(ClusterError, JobError, UnfixableError, OSError, KeyError):  # The user may not read ConfigMaps.
+        if "configMap" in code and (config_map := kubectl.get("configmap", code["configMap"])):
+            files = files_of(config_map)
+        elif "bundle" in code and not (copy.path / filenames.CODE).exists():
+            with tempfile.TemporaryDirectory() as scratch:
+                bundle = Bundle.model_validate(code["bundle"])
+                extract_bundle(_read_bundle(kubectl, bundle), bundle.sha256, Path(scratch))
+                files = {name: Path(scratch, name).read_bytes() for name in visible_files(Path(scratch))}
+    for name, data in files.items():
+        copy.write(f"{filenames.CODE}/{name}", data)
+
+
+def _read_bundle(kubectl: Kubectl, bundle: Bundle) -> bytes:
+    if bundle.url:
+        from rollcast.storage.bucket import Bucket
+
+        return Bucket(bundle.url).read(bundle_object(bundle.sha256))
+    found = (kubectl.get("configmap", name) or {} for name in bundle.config_maps)
+    return b"".join(base64.b64decode(one["binaryData"][str(number)]) for number, one in enumerate(found))
+
+
+def _save_pod_logs(kubectl: Kubectl, pods: dict[str, list[Json]], copy: FolderCopy) -> None:
+    """For the components whose logs the run folder lacks."""
     for component, incarnations in pods.items():
-        for pod in incarnations:
+        name, logs = f"{filenames.LOGS}/{component}.log", []
+        for pod in () if copy.has(name) else incarnations:
             with suppress(ClusterError):  # It has not started, or its node is gone.
-                log = kubectl.run("logs", pod["metadata"]["name"], "-c", labels.CONTAINER)
-                with (folder / f"{component}.log").open("ab") as file:
-                    file.write(log)
+                logs.append(kubectl.run("logs", pod["metadata"]["name"], "-c", labels.CONTAINER))
+        if logs:
+            copy.write(name, b"".join(logs))

@@ -41,9 +41,10 @@ class Kubectl:
             raise ClusterError(explain_error(result.stderr))
         return result.stdout
 
-    def create(self, item: Json) -> Json:
-        """Creates an object, and returns it as the API server stored it."""
-        created: Json = json.loads(self.run("create", "--filename=-", "--output=json", manifest=item))
+    def create(self, item: Json, *, dry_run: bool = False) -> Json:
+        """Creates an object, and returns it as the API server stored it. A `dry_run` only asks whether it could."""
+        options = ["--dry-run=server"] if dry_run else []
+        created: Json = json.loads(self.run("create", "--filename=-", "--output=json", *options, manifest=item))
         return created
 
     def get(self, kind: str, name: str) -> Json | None:
@@ -53,7 +54,21 @@ class Kubectl:
 
     def find(self, kind: str, selector: str) -> list[Json]:
         """Returns the objects of this kind that match a label selector."""
-        items: list[Json] = json.loads(self.run("get", kind, "--output=json", f"--selector={selector}"))["items"]
+        return self._list(kind, f"--selector={selector}")
+
+    def events(self, field_selector: str) -> list[Json]:
+        """Returns the Events that match a field selector."""
+        return self._list("events", f"--field-selector={field_selector}")
+
+    def jobs_and_sweeps(self, *, everywhere: bool = False) -> list[Json]:
+        """Returns every TrainingJob and TrainingSweep in the namespace, or in all namespaces."""
+        found = self._list(JOBS, f"--all-namespaces={everywhere}")
+        with suppress(ClusterError):  # The cluster may have an earlier release of the chart.
+            found += self._list(SWEEPS, f"--all-namespaces={everywhere}")
+        return found
+
+    def _list(self, kind: str, option: str) -> list[Json]:
+        items: list[Json] = json.loads(self.run("get", kind, "--output=json", option))["items"]
         return items
 
     def job(self, name: str) -> Json:

@@ -21,10 +21,10 @@ from rollcast.lifecycle.reports import Report
 from rollcast.lifecycle.status import Phase, Status
 from rollcast.lifecycle.supervision import stop, with_report
 from rollcast.local.folder import RunFolder
-from rollcast.local.logs import MAX_LOG_BYTES
 from rollcast.local.processes import ProcessManager
 from rollcast.spec.job import TrainingJob
 from rollcast.storage import filenames
+from rollcast.storage.logs import MAX_LOG_BYTES
 
 
 def debug(job: TrainingJob, workdir: Path, folder: RunFolder, should_stop: Callable[[], bool]) -> Status:

@@ -9,7 +9,7 @@ from pathlib import Path
 from rollcast import core
 from rollcast.arithmetic import pinned
 from rollcast.errors import UnfixableError
-from rollcast.extras import require, require_torch
+from rollcast.extras import require, require_torch, version_mismatches
 from rollcast.imports import module_being_imported
 from rollcast.launcher.callback import Callback
 from rollcast.launcher.console import describe_job, warn
@@ -77,6 +77,9 @@ def prepare(job: TrainingJob, options: LaunchOptions, stack: ExitStack) -> Path:
             require("s3", "s3fs")
         for tracker in job.spec.tracking.trackers if job.spec.tracking else ():
             require(tracker, tracker)
+    if job.spec.code and job.spec.code.requirements:
+        for mismatch in version_mismatches(job.spec.code.requirements):
+            warn(mismatch)
     if options.in_process and training and (warning := stack.enter_context(pinned(training.arithmetic))):
         warn(warning)
     try:

@@ -15,7 +15,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from rollcast.launcher.console import format_metric, warn
+from rollcast.launcher.console import format_metric, pluralize, printable, warn
 from rollcast.lifecycle.status import ComponentState, ComponentStatus, Phase, Status
 
 _LINE_SECONDS = 5.0
@@ -92,19 +92,21 @@ class ProgressView:
                 before is None or before.last_exit is None or before.last_exit.at != record.last_exit.at
             )
             if ended and not status.finished:
-                print(_describe_exit(name, record), flush=True)
+                print(printable(_describe_exit(name, record)), flush=True)
         if status.reproducible_reason and not self._last.reproducible_reason:
-            self.warn(f"the run is not reproducible: {status.reproducible_reason}")
+            self.warn(f"the run is not reproducible: {printable(status.reproducible_reason)}")
+        if status.autoscale and self._last.autoscale and status.autoscale.actors != self._last.autoscale.actors:
+            self.announce(f"Scaling to {pluralize(status.autoscale.actors, 'actor')}.")
         self._last = status
         while self._announcements:
             print(self._announcements.popleft(), flush=True)
         while self._warnings:
             warn(self._warnings.popleft())
-        if self._total and status.phase in (Phase.PENDING, Phase.RUNNING) and status.components:
+        if self._total and status.phase in (Phase.PENDING, Phase.RUNNING) and (status.components or status.message):
             self._draw(status, self._total)
 
     def _draw(self, status: Status, total: int) -> None:
-        line, now = _describe(status, total), time.monotonic()
+        line, now = printable(_describe(status, total)), time.monotonic()
         if self._live and now - self._shown_at >= _FRAME_SECONDS:
             self._shown_at, row = now, Table.grid(padding=(0, 1))
             width = max(min(_BAR_WIDTH, self._console.width - 76), 5)

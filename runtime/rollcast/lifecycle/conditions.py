@@ -13,21 +13,26 @@ def with_conditions(status: Status, now: float, generation: int | None = None) -
     return status.model_copy(update={"conditions": conditions_of(status, now, generation)})
 
 
+def next_condition(
+    before: list[Condition], kind: str, holds: bool, reason: str, message: str, now: float, generation: int | None
+) -> Condition:
+    """A condition that keeps the transition time of the one in `before`, unless its status has changed."""
+    old = next((one for one in before if one.type == kind and (one.status == "True") == holds), None)
+    return Condition(
+        type=kind,
+        status="True" if holds else "False",
+        reason=reason,
+        message=message,
+        last_transition_time=old.last_transition_time if old else timestamp(now)[:19] + "Z",
+        observed_generation=generation,
+    )
+
+
 def conditions_of(status: "Status | SweepStatus", now: float, generation: int | None) -> list[Condition]:
     """The conditions that match a status's phase. An unchanged condition keeps its transition time."""
-    before = {condition.type: condition for condition in status.conditions}
 
     def condition(kind: str, holds: bool, reason: str, message: str) -> Condition:
-        old = before.get(kind)
-        unchanged = old is not None and (old.status == "True") == holds
-        return Condition(
-            type=kind,
-            status="True" if holds else "False",
-            reason=reason,
-            message=message,
-            last_transition_time=old.last_transition_time if old and unchanged else timestamp(now)[:19] + "Z",
-            observed_generation=generation,
-        )
+        return next_condition(status.conditions, kind, holds, reason, message, now, generation)
 
     conditions = []
     for phase in (Phase.RUNNING, Phase.SUSPENDED, Phase.SUCCEEDED, Phase.FAILED):

@@ -23,6 +23,8 @@ class Exit:
     disruption: str | None = None
     """What ended the program from outside, such as "evicted". If this is set, the exit code is ignored."""
     out_of_memory: bool = False
+    out_of_storage: bool = False
+    """Whether its pod was evicted for passing its own limit on local storage."""
     stalled: bool = False
     """Whether the supervisor ends it, because it has made no progress for `learnerTimeoutSeconds`."""
     ran_seconds: float = 0.0
@@ -56,6 +58,8 @@ class Exit:
             return "reached learnerTimeoutSeconds"
         if self.out_of_memory:
             return "ran out of memory"
+        if self.out_of_storage:
+            return "was evicted for passing its limit on local storage"
         names = {128 + number: number.name for number in signal.Signals}
         return f"exited with code {self.code}" + (f" ({names[self.code]})" if self.code in names else "")
 

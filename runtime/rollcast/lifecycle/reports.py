@@ -24,6 +24,19 @@ _MAX_WARNINGS, _WARNING_LENGTH = 32, 600
 
 _Counter = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 _Metric = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
+_Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+
+
+class Timing(msgspec.Struct, rename="camel", kw_only=True, frozen=True):
+    """Where the time of a typical recent round went."""
+
+    actors: _Counter
+    """The number of actors throughout the measurement."""
+    round_seconds: _Seconds
+    waiting_seconds: _Seconds
+    """The part of the round in which the learner waited for rollouts."""
+    rollout_seconds: _Seconds
+    """The time that an actor took for one rollout."""
 
 
 class Report(msgspec.Struct, rename="camel", kw_only=True):
@@ -45,10 +58,13 @@ class Report(msgspec.Struct, rename="camel", kw_only=True):
     """Why the weights may differ from those of an undisturbed run, or None if they will not."""
     note: str = ""
     """A message for the job's status, such as that the learner is waiting for actors."""
+    error: str = ""
+    """It comes before the lists, so that it is still there if a kubelet cuts the report's end off."""
     warnings: list[str] = []
     announcements: list[str] = []
     """Lines for whoever runs the job that are not warnings, such as a description of the network."""
-    error: str = ""
+    timing: Timing | None = None
+    """The latest measurement with the present number of actors, for `actor.autoscale`."""
     number: _Counter | None = None
     """It counts the reports that this process has sent, so that each differs from the last. Release 0.1.0 has none."""
     stalled_seconds: _Counter = 0
@@ -82,11 +98,16 @@ def exit_records_key(group: str) -> str:
     return f"{group}/endings"
 
 
-def encode_report(report: Report) -> bytes:
-    """Encodes a report as JSON of at most MAX_REPORT_BYTES. It cuts long texts, and leaves out the oldest warnings."""
-    length, warnings = MAX_REPORT_BYTES, min(len(report.warnings), _MAX_WARNINGS)
-    while len(data := msgspec.json.encode(_shortened(report, length, warnings))) > MAX_REPORT_BYTES:
-        if warnings and length <= MAX_REPORT_BYTES // 2:
+def success_key(group: str) -> str:
+    """The Redis key under which the pod of learner 0 leaves its last report, if the learner has succeeded."""
+    return f"{group}/success"
+
+
+def encode_report(report: Report, limit: int = MAX_REPORT_BYTES) -> bytes:
+    """Encodes a report as JSON of at most `limit` bytes. It cuts long texts, and leaves out the oldest warnings."""
+    length, warnings = limit, min(len(report.warnings), _MAX_WARNINGS)
+    while len(data := msgspec.json.encode(_shortened(report, length, warnings))) > limit and length:
+        if warnings and length <= limit // 2:
             warnings -= 1
         else:
             length = length * 3 // 4

@@ -75,7 +75,7 @@ class Condition(Record):
     """A standard Kubernetes condition."""
 
     type: str
-    """The name of the condition: Running, Suspended, Succeeded, Failed or Reproducible."""
+    """The name of the condition: Running, Suspended, Succeeded, Failed, Reproducible or UpToDate."""
     status: Literal["True", "False"]
     """Whether the condition holds."""
     reason: str
@@ -127,6 +127,24 @@ class ComponentStatus(Record):
         return self.state in (ComponentState.STARTING, ComponentState.CREATED, ComponentState.RUNNING)
 
 
+class AutoscaleStatus(Record):
+    """The number of actors that `spec.actor.autoscale` has chosen, and what it has learned from earlier choices."""
+
+    actors: int
+    """The number of actors that the job should have."""
+    previous_actors: int | None = None
+    """The number before the last change, until that change has been judged."""
+    previous_round_seconds: float | None = None
+    """The time of a round with `previousActors`."""
+    floor: int | None = None
+    """Fewer actors than this have made a round longer."""
+    ceiling: int | None = None
+    """More actors than this have not made a round shorter."""
+    balance: float | None = None
+    """The time of a rollout over the learner's own time, when `floor` or `ceiling` was found. Both are forgotten once
+    this has changed by a factor of two."""
+
+
 class Status(Record):
     """What the job is doing."""
 
@@ -150,6 +168,10 @@ class Status(Record):
     """The status of every component that has been started, by name."""
     start_time: str | None = None
     """When the job started, or last resumed."""
+    admission_time: str | None = None
+    """When the job last stopped waiting in the queue. The startup timeout counts from then."""
+    autoscale: AutoscaleStatus | None = None
+    """The choice of `spec.actor.autoscale`."""
     completion_time: str | None = None
     """When the job succeeded or failed."""
 

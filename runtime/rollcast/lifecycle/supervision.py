@@ -5,7 +5,7 @@ incarnation of each active component exists and nothing else runs. A supervisor 
 steps therefore counts no restart twice.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +29,10 @@ from rollcast.spec.job import TrainingJob
 
 # A status must fit in etcd however many actors fail, so only this many keep their error's text.
 MAX_ERRORS_KEPT = 10
+QUEUED, NEVER_FITS = "Queued", "QuotaExceeded"
+WAITING_REASONS = (QUEUED, NEVER_FITS)
+"""While a job has one of these reasons, it waits for capacity, and its startup timeout does not run."""
+_NEVER_STARTED = ComponentStatus(state=ComponentState.STOPPED, incarnation=0)
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,8 @@ def advance(
     blocked: BlockedReason | None = None,
     generation: int | None = None,
     grace_until: float = 0,
+    withheld: Collection[str] = (),
+    queued: bool = False,
 ) -> Status:
     """Returns the job's next status. If nothing has happened, the result equals `status`.
 
@@ -80,6 +86,8 @@ def advance(
         generation: The generation of the job on a cluster, for the status's conditions.
         grace_until: The time before which the startup timeout does not fail the job. A supervisor that has just
             started needs a moment to find out whether the learner has.
+        withheld: The components that must not run for now, as for lack of capacity. Stopping them is no failure.
+        queued: Whether the job has lost its turn, or has yet to get it. It is then pending, even if it has run.
     """
     if status.finished:
         return with_conditions(status, now, generation)
@@ -95,16 +103,35 @@ def advance(
         stalled = Exit(stalled=True, ran_seconds=(report.number or 0) * REPORT_SECONDS - timeout, error=stall)
         observations = {**observations, wanted[0].name: ObservedState(running=False, exit=stalled)}
 
-    update = _ComponentUpdate(job, status, now)
+    if queued and status.phase is Phase.RUNNING:
+        status = status.model_copy(update={"phase": Phase.PENDING})
+    if status.reason in WAITING_REASONS and not (blocked and blocked.reason in WAITING_REASONS):
+        status = status.model_copy(update={"admission_time": timestamp(now)})
+
+    update = _ComponentUpdate(job, status, now, withheld)
     for component in wanted:
         update.observe(component, observations.get(component.name))
     outcome = update.job_outcome or update.too_few_actors(wanted)
-    outcome = outcome or _phase_without_exit(job, status, update, wanted, report, blocked, grace_until)
+    outcome = outcome or _phase_without_exit(job, status, update, wanted, report, blocked, grace_until, queued)
 
     keep = {c.name for c in wanted} if outcome.phase in (Phase.PENDING, Phase.RUNNING) else set()
-    records = {name: record if name in keep else _stopped(record) for name, record in update.records.items()}
+    keep -= set(withheld)
+    # A record tells the learner not to wait for a component that has never been started.
+    absent = dict.fromkeys(sorted(withheld) if keep and not queued else (), _NEVER_STARTED)
+    records = absent | {name: record if name in keep else _stopped(record) for name, record in update.records.items()}
     status = status.model_copy(update={"components": _with_recent_errors(records), "restarts": update.restarts})
-    return _with_outcome(with_report(status, report), outcome, now, generation)
+    status = with_report(status, report)
+    if outcome.phase is not Phase.SUCCEEDED and not (report and records[wanted[0].name].active):
+        status = status.model_copy(update={"progress": status.progress.model_copy(update={"steps_per_second": 0.0})})
+    return _with_outcome(status, outcome, now, generation)
+
+
+def reopened(status: Status) -> Status:
+    """The status with which a job that has ended runs again. Every component starts with no failures against it."""
+    fresh = {"state": ComponentState.STOPPED, "failures": 0}
+    records = {name: record.model_copy(update=fresh) for name, record in status.components.items()}
+    times = dict.fromkeys(("start_time", "admission_time", "completion_time"))
+    return status.model_copy(update={"phase": Phase.PENDING, "reason": "Starting", "components": records, **times})
 
 
 def stop(status: Status, phase: Phase, reason: str, message: str, now: float, generation: int | None = None) -> Status:
@@ -154,23 +181,30 @@ def next_deadline(job: TrainingJob, status: Status, grace_until: float = 0) -> f
     if status.finished or status.phase is Phase.SUSPENDED or status.start_time is None:
         return None
     times = [seconds_of(record.restart_at) for record in status.components.values() if record.restart_at]
-    if status.phase is Phase.PENDING:
-        times.append(max(seconds_of(status.start_time) + job.spec.fault_tolerance.startup_timeout_seconds, grace_until))
+    if status.phase is Phase.PENDING and status.reason not in WAITING_REASONS:
+        times.append(max(_startup_deadline(job, status), grace_until))
     if job.spec.active_deadline_seconds:
         times.append(seconds_of(status.start_time) + job.spec.active_deadline_seconds)
     return min(times, default=None)
 
 
+def _startup_deadline(job: TrainingJob, status: Status) -> float:
+    began = max(seconds_of(stamp) for stamp in (status.start_time, status.admission_time) if stamp)
+    return began + job.spec.fault_tolerance.startup_timeout_seconds
+
+
 class _ComponentUpdate:
     """The components' records during one call of `advance`, and the job's outcome if an exit has ended it."""
 
-    def __init__(self, job: TrainingJob, status: Status, now: float) -> None:
+    def __init__(self, job: TrainingJob, status: Status, now: float, withheld: Collection[str]) -> None:
         self.now = now
+        self._withheld = withheld
         self.records = dict(status.components)
         self.restarts = dict(status.restarts)
         self.job_outcome: _Outcome | None = None
         self._policy = job.spec.fault_tolerance
         self._suspended = job.spec.suspend
+        self._stopped_before = {name for name, one in self.records.items() if one.state is ComponentState.STOPPED}
         self._failed_before = {name for name, record in self.records.items() if record.state is ComponentState.FAILED}
 
     def observe(self, component: Component, observation: ObservedState | None) -> None:
@@ -179,6 +213,10 @@ class _ComponentUpdate:
         if self._suspended:
             # Exits while suspending are not failures, but a learner that has just succeeded still ends the job.
             if record and record.active and observation and observation.exit and observation.exit.succeeded:
+                self._handle_exit(component, record, observation.exit)
+        elif name in self._withheld and record and record.active:
+            # A failure of its own still counts, so that a job cannot hide one by losing its turn.
+            if observation and observation.exit and not observation.exit.disruption:
                 self._handle_exit(component, record, observation.exit)
         elif record is None or record.state is ComponentState.STOPPED:
             self._start(name)
@@ -217,6 +255,10 @@ class _ComponentUpdate:
         message = f"{left} of {len(actors)} actors can still run, and minimalPeers is {needed}. "
         return _Outcome(Phase.FAILED, "TooFewActors", message + _describe_exit(latest, exits[latest]))
 
+    def was_stopped(self, name: str) -> bool:
+        """Whether the component had been stopped before this call."""
+        return name in self._stopped_before
+
     def state_of(self, name: str) -> ComponentState:
         return self.records[name].state if name in self.records else ComponentState.STOPPED
 
@@ -224,9 +266,11 @@ class _ComponentUpdate:
         self.records[name] = self.records[name].model_copy(update=changes)
 
     def _start(self, name: str) -> None:
-        if self.job_outcome:
+        if name in self._withheld and name in self.records:
+            self.records[name] = _stopped(self.records[name])
+        if self.job_outcome or name in self._withheld:
             return
-        record = self.records.setdefault(name, ComponentStatus(state=ComponentState.STOPPED, incarnation=0))
+        record = self.records.setdefault(name, _NEVER_STARTED)
         self._change(name, state=ComponentState.STARTING, incarnation=record.incarnation + 1, restart_at=None, pid=None)
 
     def _handle_exit(self, component: Component, record: ComponentStatus, exit: Exit) -> None:
@@ -277,6 +321,7 @@ def _phase_without_exit(
     report: Report | None,
     blocked: BlockedReason | None,
     grace_until: float,
+    queued: bool,
 ) -> _Outcome:
     """The phase of a job that no exit has ended."""
     if job.spec.suspend:
@@ -286,8 +331,11 @@ def _phase_without_exit(
     if deadline and age >= deadline:
         return _Outcome(Phase.FAILED, "DeadlineExceeded", f"the job was active for more than {deadline} s")
 
-    if job.spec.learner.command is None:
-        started = report is not None and report.started
+    if queued:
+        started = False
+    elif job.spec.learner.command is None:
+        # The last report of a learner that was stopped says nothing about the next one.
+        started = report is not None and report.started and not update.was_stopped(wanted[0].name)
     else:
         up = [c.role for c in wanted if update.state_of(c.name) in (ComponentState.RUNNING, ComponentState.FINISHED)]
         started = Role.LEARNER in up and up.count(Role.ACTOR) >= min(policy.minimal_peers, job.spec.actor.replicas)
@@ -298,7 +346,7 @@ def _phase_without_exit(
         return _Outcome(Phase.RUNNING, blocked.reason, blocked.message)
     awaited = report.note if report and report.note else f"waiting for the learner and {policy.minimal_peers} actor(s)"
     blocked = blocked or BlockedReason("Starting", awaited)
-    if age >= policy.startup_timeout_seconds and update.now >= grace_until:
+    if blocked.reason not in WAITING_REASONS and update.now >= max(_startup_deadline(job, status), grace_until):
         message = f"the job did not start within {policy.startup_timeout_seconds:g} s: {blocked.message}"
         return _Outcome(Phase.FAILED, "StartupTimeout", message)
     return _Outcome(Phase.PENDING, blocked.reason, blocked.message)

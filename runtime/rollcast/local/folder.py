@@ -14,7 +14,7 @@ from rollcast.spec.job import TrainingJob
 from rollcast.spec.loader import dump_job
 from rollcast.storage import filenames
 
-_LOCK, _ACTORS = ".lock", ".actors"
+_LOCK, _ACTORS = filenames.LOCK, ".actors"
 # The reaper of a runner that was just killed holds the lock for a moment longer.
 _LOCK_SECONDS = 1.0
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Protocol
 
+from rollcast.lifecycle.autoscaling import autoscale, scaled
 from rollcast.lifecycle.components import components
 from rollcast.lifecycle.exit_codes import DUPLICATE_SIGNAL_SECONDS, STOPPING_MESSAGE
 from rollcast.lifecycle.launch import group_name
@@ -16,13 +17,13 @@ from rollcast.lifecycle.status import ComponentState, ComponentStatus, Phase, St
 from rollcast.lifecycle.supervision import advance, exit_records, stop, with_report
 from rollcast.local.folder import RunFolder
 from rollcast.local.incarnation import Incarnation, RunContext
-from rollcast.local.logs import cap_logs
 from rollcast.local.processes import ProcessManager
 from rollcast.local.registry import LocalRegistry
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.problems import JobError
 from rollcast.spec.validation import parse_job
 from rollcast.storage import filenames
+from rollcast.storage.logs import cap_logs
 
 TICK_SECONDS = 0.05
 STATUS_SECONDS = 0.5
@@ -104,8 +105,9 @@ class Runner:
         """Advances the status from what the processes are doing, then starts and stops processes to match it."""
         observations = {name: incarnation.observation() for name, incarnation in self._current.items()}
         report = self._latest_report(registry.report)
-        job = _for_this_machine(self._job)
-        self._publish(advance(job, self._status, observations, time.time(), report=report, blocked=registry.blocked))
+        status = autoscale(self._job, self._status, report)
+        job = scaled(_for_this_machine(self._job), status)
+        self._publish(advance(job, status, observations, time.time(), report=report, blocked=registry.blocked))
         registry.exit_records = encode_exit_records(exit_records(self._status))
 
         wanted = {name: record.incarnation for name, record in self._status.components.items() if record.active}

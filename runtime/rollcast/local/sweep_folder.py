@@ -19,7 +19,7 @@ from rollcast.sweeps.progress import SweepProgress, retried
 from rollcast.sweeps.summary import summary_of
 from rollcast.sweeps.validation import parse_sweep
 
-_LOCK = ".sweep-lock"
+_LOCK = filenames.SWEEP_LOCK
 
 
 class SweepFolder:

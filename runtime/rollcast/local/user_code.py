@@ -16,7 +16,7 @@ class UserCode:
 
     workdir: Path
     files: Mapping[str, bytes] | None = None
-    """The files of the job's ConfigMap. They take the place of `workdir`."""
+    """The files of the job's ConfigMap or bundle, by their paths. They take the place of `workdir`."""
     definitions: bytes | None = None
     """What `rollcast.imports.pickle_definitions` returned."""
 
@@ -34,7 +34,8 @@ class UserCode:
         pickled, code = folder / filenames.DEFINITIONS, folder / filenames.CODE
         definitions = pickled.read_bytes() if pickled.is_file() else None
         if code.is_dir():
-            files = {path.name: path.read_bytes() for path in code.iterdir() if path.is_file()}
+            paths = (path for path in code.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+            files = {str(path.relative_to(code)): path.read_bytes() for path in paths}
             return cls(code.absolute(), files, definitions)
         recorded = [Path(str(entry.get("workingDirectory"))) for entry in read_provenance(folder)[-1:]]
         return cls(
@@ -49,5 +50,6 @@ class UserCode:
             return self.workdir
         (code := folder / filenames.CODE).mkdir(exist_ok=True)
         for name, data in self.files.items():
+            (code / name).parent.mkdir(parents=True, exist_ok=True)
             (code / name).write_bytes(data)
         return code

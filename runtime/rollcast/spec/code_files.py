@@ -12,7 +12,7 @@ from rollcast.spec.problems import refusal
 
 def config_map_of(job: TrainingJob, path: Path) -> dict[str, Any] | None:
     """Returns the ConfigMap that `job` names if the job file at `path` has it. Raises JobError if it is invalid."""
-    for document in read_objects(path) if job.spec.code else ():
+    for document in read_objects(path) if job.spec.code and job.spec.code.config_map else ():
         item = document.value
         named = isinstance(item, dict) and item.get("kind") == "ConfigMap" and isinstance(item.get("metadata"), dict)
         if named and job.spec.code and item["metadata"].get("name") == job.spec.code.config_map:

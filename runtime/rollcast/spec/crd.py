@@ -9,10 +9,21 @@ from rollcast.spec.job import MAX_NAME_LENGTH, NAME_PATTERN, JobSpec, TrainingJo
 from rollcast.spec.rules import RULES, split_path
 from rollcast.spec.sweep import FIXED_SWEEP_FIELDS, MAX_SWEEP_NAME_LENGTH, Strategy, SweepSpec, TrainingSweep
 from rollcast.spec.sweep_status import SweepStatus
+from rollcast.spec.training import Training
 
 Schema = dict[str, Any]
 
-FIXED_FIELDS = ("training", "faultTolerance", "code", "storage", "encryption", "learner.replicas", "redis.urlSecret")
+EDITABLE_TRAINING_FIELDS = ("checkpoint", "taskTimeoutSeconds", "waitForAllActors", "statusMetric", "spotChecks")
+"""The fields of `spec.training` that do not affect the weights. Besides, `steps` can be raised."""
+FIXED_FIELDS = (
+    *(
+        f"training.{f.alias}"
+        for f in Training.model_fields.values()
+        if f.alias not in (*EDITABLE_TRAINING_FIELDS, "steps")
+    ),
+    *(f"storage.{name}" for name in ("url", "size", "storageClassName", "accessMode", "claimName", "folder")),
+    *("code", "encryption", "learner.replicas", "redis.urlSecret"),
+)
 """The fields of `spec` that running components, or their checkpoints, depend on."""
 
 _KEPT_KEYWORDS = {"type", "description", "enum", "pattern", "required"} | {
@@ -26,6 +37,7 @@ _COLUMNS = (
     ("Steps", "integer", ".status.progress.steps", 0),
     ("Return", "number", ".status.progress.meanReturn", 0),
     ("Age", "date", ".metadata.creationTimestamp", 0),
+    ("Priority", "integer", ".status.queue.priority", 1),
     ("Reproducible", "boolean", ".status.reproducible", 1),
     ("Message", "string", ".status.message", 1),
 )
@@ -37,7 +49,7 @@ _SWEEP_COLUMNS = (
     ("Failed", "integer", ".status.failed", 0),
     ("Best", "string", ".status.best.name", 0),
     ("Score", "number", ".status.best.meanScore", 0),
-    *_COLUMNS[-3:],
+    *(column for column in _COLUMNS if column[0] in ("Age", "Reproducible", "Message")),
 )
 
 
@@ -103,7 +115,12 @@ def spec_schema() -> Schema:
     """Returns the OpenAPI schema of `spec`, with its defaults and its CEL rules."""
     spec = _structural_schema(JobSpec, defaults=True)
     _add_job_rules(spec)
-    _fix_fields(spec, FIXED_FIELDS, "cannot change; submit a new job")
+    message = "cannot change; submit a new job"
+    _fix_fields(spec, FIXED_FIELDS, message)
+    _add_validation(spec, "has(self.training) == has(oldSelf.training)", message, "training")
+    # Without `training`, it is the presence of `storage` that gives a job its claim.
+    _add_validation(spec, "has(self.training) || has(self.storage) == has(oldSelf.storage)", message, "storage")
+    _add_validation(_schema_at(spec, "training.steps"), "self >= oldSelf", "can be raised, but not lowered")
     return spec
 
 
@@ -145,10 +162,10 @@ def _add_job_rules(spec: Schema) -> None:
 
 def _fix_fields(spec: Schema, paths: tuple[str, ...], message: str) -> None:
     for path in paths:
-        # A rule on a field is skipped when the field comes or goes, so `spec` has one for that.
-        optional = path.replace(".", ".?")
-        _add_validation(spec, f"self.?{optional}.hasValue() == oldSelf.?{optional}.hasValue()", message, path)
-        _add_validation(_schema_at(spec, path), "self == oldSelf", message)
+        _add_validation(field := _schema_at(spec, path), "self == oldSelf", message)
+        if "default" not in field:  # A rule on a field is skipped when the field comes or goes, so `spec` has one.
+            optional = path.replace(".", ".?")
+            _add_validation(spec, f"self.?{optional}.hasValue() == oldSelf.?{optional}.hasValue()", message, path)
 
 
 def _schema_at(schema: Schema, path: str) -> Schema:

@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field
 
 from rollcast.spec.base import INT32_MAX, Model
 from rollcast.spec.fault_tolerance import FaultTolerance
-from rollcast.spec.kubernetes import Code, Image, PullSecret, Redis, Storage
+from rollcast.spec.kubernetes import Code, Image, ObjectName, PullSecret, Redis, Storage
 from rollcast.spec.roles import ActorSpec, EvaluatorSpec, LearnerSpec
 from rollcast.spec.tracking import Tracking
 from rollcast.spec.training import Training
@@ -51,8 +51,10 @@ class JobSpec(Model):
     """The pull policy of every role's image. The chart sets the default. Kubernetes only."""
     image_pull_secrets: Annotated[list[PullSecret], Field(max_length=32)] | None = None
     """Secrets with credentials for private registries, in addition to the chart's. Kubernetes only."""
+    priority_class_name: ObjectName | None = None
+    """The PriorityClass of the job's pods, which also decides the job's place in the queue. Kubernetes only."""
     code: Code | None = None
-    """Your own Python files, from a ConfigMap."""
+    """Your own Python files, and the packages that they need."""
     redis: Redis | None = None
     """Changes to the pod of the job's Redis, or the address of a Redis of your own. Kubernetes only."""
     storage: Storage | None = None

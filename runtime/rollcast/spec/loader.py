@@ -61,10 +61,19 @@ def parse_document(document: Document, overrides: Iterable[str], parse: Callable
     """Applies the overrides, and validates the result with `parse`. Raises JobError, whose problems have lines."""
     for override in overrides:
         _apply_override(override, document)
+    if prefix := name_prefix(document):
+        document.value["metadata"]["name"] = prefix.rstrip("-")
     try:
         return parse(document.value)
     except JobError as error:
         raise JobError(replace(p, line=document.lines.get(p.path)) for p in error.problems) from None
+
+
+def name_prefix(document: Document) -> str | None:
+    """Returns the `metadata.generateName` of a document that has no name. A local run is named after it."""
+    metadata = document.value.get("metadata") if isinstance(document.value, dict) else None
+    prefix = metadata.get("generateName") if isinstance(metadata, dict) and not metadata.get("name") else None
+    return prefix if isinstance(prefix, str) else None
 
 
 def full_path(keys: list[str], kind: object = JOB_KIND) -> list[str]:

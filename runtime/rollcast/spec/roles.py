@@ -36,11 +36,23 @@ class LearnerSpec(RoleSpec):
     """The number of learners. Several built-in learners share each gradient step, so it affects the weights."""
 
 
+class Autoscale(Model):
+    """The range within which the number of actors is chosen."""
+
+    min: Annotated[int, Field(ge=1, le=MAX_REPLICAS)] = 1
+    """The fewest actors. It must not be below `faultTolerance.minimalPeers`."""
+    max: Annotated[int, Field(ge=1, le=MAX_REPLICAS)]
+    """The most actors. No more than `training.shards` are ever started."""
+
+
 class ActorSpec(RoleSpec):
     """The components that step environments."""
 
     replicas: Annotated[int, Field(ge=0, le=MAX_REPLICAS)] = 2
     """The number of actors. It may change while the job runs, and does not affect the weights of a sync job."""
+    autoscale: Autoscale | None = None
+    """Chooses the number of actors from the measured time of collecting and learning. `replicas` is then only the
+    number to start with."""
 
 
 class EvaluatorSpec(RoleSpec):

@@ -14,7 +14,7 @@ from rollcast.spec.problems import FieldPath, Problem
 from rollcast.spec.training import MAX_ROUND_STEPS, Training
 
 ROLES = ("learner", "actor", "evaluator")
-_NEW_CLAIM_FIELDS = ("size", "storageClassName", "accessMode", "deleteWithJob")
+_NEW_CLAIM_FIELDS = ("size", "storageClassName", "accessMode", "deleteWithJob", "ttlSeconds")
 _SINGLE_LEARNER_REASONS = {
     "learner.command": "only the built-in learners form a group",
     **{f"training.algorithm.{name}": why for name, cls in ALGORITHMS.items() if (why := cls.single_learner_reason)},
@@ -79,7 +79,8 @@ def _actor_rules() -> Iterator[Rule]:
 
     def has_its_minimal_peers(spec: Any) -> bool:
         actors, minimal = _replicas(spec, "actor"), _get(spec, "faultTolerance.minimalPeers", 1)
-        return not (isinstance(actors, int) and isinstance(minimal, int) and minimal > max(actors, 1))
+        too_few = isinstance(actors, int) and isinstance(minimal, int) and minimal > max(actors, 1)
+        return not too_few or _has(spec, "actor.autoscale")
 
     yield Rule(
         cel="!has(self.training) || self.actor.replicas > 0",
@@ -88,13 +89,79 @@ def _actor_rules() -> Iterator[Rule]:
         message="should be at least 1 in a job with spec.training",
     )
     yield Rule(
-        cel="self.faultTolerance.minimalPeers == 1 || self.faultTolerance.minimalPeers <= self.actor.replicas",
+        cel="self.faultTolerance.minimalPeers == 1 || self.faultTolerance.minimalPeers <= self.actor.replicas"
+        " || has(self.actor.autoscale)",
         holds=lambda spec: has_its_minimal_peers(spec) or not has_an_actor(spec),  # One message is enough.
         field="faultTolerance.minimalPeers",
         message="is above spec.actor.replicas",
         fuller_message=lambda spec: (
             f"is {spec['faultTolerance']['minimalPeers']}, above spec.actor.replicas ({_replicas(spec, 'actor')})"
         ),
+    )
+
+
+def _autoscale_rules() -> Iterator[Rule]:
+    def in_order(low: Any, high: Any) -> bool:
+        return not (isinstance(low, int) and isinstance(high, int) and low > high)
+
+    yield Rule(
+        cel="!has(self.actor.autoscale) || (has(self.training) && !has(self.learner.command))",
+        holds=lambda spec: (
+            not _has(spec, "actor.autoscale") or ("training" in spec and not _has(spec, "learner.command"))
+        ),
+        field="actor.autoscale",
+        message="needs the built-in learner, which measures the rounds",
+    )
+    yield Rule(
+        on="actor.autoscale",
+        cel="self.min <= self.max",
+        holds=lambda limits: in_order(limits.get("min"), limits.get("max")),
+        message="has min above max",
+    )
+    yield Rule(
+        cel="!has(self.actor.autoscale) || self.faultTolerance.minimalPeers <= self.actor.autoscale.min",
+        holds=lambda spec: (
+            not _has(spec, "actor.autoscale")
+            or in_order(_get(spec, "faultTolerance.minimalPeers"), _get(spec, "actor.autoscale.min", 1))
+        ),
+        field="faultTolerance.minimalPeers",
+        message="is above spec.actor.autoscale.min",
+    )
+
+
+def _code_rules() -> Iterator[Rule]:
+    yield Rule(
+        on="code",
+        cel="has(self.configMap) || has(self.bundle) || has(self.requirements)",
+        holds=lambda code: any(field in code for field in ("configMap", "bundle", "requirements")),
+        message="needs configMap, bundle or requirements",
+    )
+    yield Rule(
+        on="code",
+        cel="!(has(self.configMap) && has(self.bundle))",
+        holds=lambda code: not ("configMap" in code and "bundle" in code),
+        field="bundle",
+        message="does not go with configMap",
+    )
+    yield Rule(
+        on="code",
+        cel="has(self.requirements) || !has(self.indexUrl)",
+        holds=lambda code: "requirements" in code or "indexUrl" not in code,
+        field="indexUrl",
+        message="needs requirements",
+    )
+    yield Rule(
+        on="code.bundle",
+        cel="has(self.parts) != has(self.url)",
+        holds=lambda bundle: ("parts" in bundle) != ("url" in bundle),
+        message="needs exactly one of parts and url",
+    )
+    yield Rule(
+        on="code.requirements[]",
+        value_type=str,
+        cel=None,  # The pattern refuses it too, with a message that says less.
+        holds=lambda requirement: "==" in requirement,
+        message="should be pinned, as name==version, so that every pod gets the same version",
     )
 
 
@@ -334,6 +401,8 @@ def _reward_clip_rules() -> Iterator[Rule]:
 RULES = (
     *(rule for role in ROLES for rule in _role_rules(role)),
     *_actor_rules(),
+    *_autoscale_rules(),
+    *_code_rules(),
     *(_single_learner_rule(path, reason) for path, reason in _SINGLE_LEARNER_REASONS.items()),
     *_storage_rules(),
     *_env_rules(),

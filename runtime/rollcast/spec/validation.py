@@ -34,7 +34,10 @@ def parse_job(document: object) -> TrainingJob:
 def warnings(job: TrainingJob) -> list[str]:
     """Returns a sentence for each setting that is allowed but is probably not what the user meant."""
     training, found = job.spec.training, []
-    if training and job.spec.actor.replicas > training.shards:
+    if training and (autoscale := job.spec.actor.autoscale):
+        if autoscale.min > training.shards:
+            found.append(f"spec.actor.autoscale.min is {autoscale.min} but there are only {training.shards} shards")
+    elif training and job.spec.actor.replicas > training.shards:
         found.append(
             f"spec.actor.replicas is {job.spec.actor.replicas} but there are only {training.shards} shards, "
             "so some actors will idle; raise spec.training.shards"

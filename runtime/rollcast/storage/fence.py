@@ -15,13 +15,18 @@ from pathlib import Path
 from typing import BinaryIO
 
 from rollcast.errors import UnfixableError
+from rollcast.spec import labels
 from rollcast.storage import filenames
 
-# The learner of a job that was just deleted may still be saving its last checkpoint.
-BUSY_SECONDS = 30
+# The learner of a job that was just deleted may still be saving, and NFS keeps the lock of a lost node for 90 s.
+BUSY_SECONDS = 120
 _LOCK, _DRAFT, _TRASH = "lock", "draft", "trash-"
 _PERMANENT_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
 _DISK_FULL_ADVICE = "; the disk is full. Earlier checkpoints are intact: free some space and run again"
+_SHARED_VOLUME_ADVICE = (
+    ". Many drivers do not apply fsGroup to a ReadWriteMany volume: set fsGroupPolicy: File in the CSIDriver, "
+    "or give the learner's template a runAsUser that may write to the volume"
+)
 
 
 class FencedError(UnfixableError):
@@ -122,7 +127,8 @@ class Fence:
         except OSError as error:
             if error.errno in _PERMANENT_ERRNOS:
                 full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-                advice = _DISK_FULL_ADVICE if full else ""
+                on_volume = error.errno == errno.EACCES and self.folder == Path(labels.RUN_DIR)
+                advice = _DISK_FULL_ADVICE if full else _SHARED_VOLUME_ADVICE if on_volume else ""
                 raise UnfixableError(f"cannot write {path}: {error.strerror}{advice}") from None
             if self._lock and not self._staging.exists():
                 raise FencedError(f"a later learner has taken over {self.folder}, or it was removed") from None

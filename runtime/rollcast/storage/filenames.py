@@ -23,7 +23,11 @@ WANDB = "wandb"
 ROW_FILES = (METRICS, EVALUATIONS)
 INCREMENTS = "increments"
 """Only in a bucket: the rows that have been added to each of ROW_FILES since it was last uploaded whole."""
+BUNDLES = "bundles"
+"""Only in a bucket: code that was too large for ConfigMaps."""
 STAGING = ".staging"
+LOCK, SWEEP_LOCK = ".lock", ".sweep-lock"
+"""Only in a folder that a local run or sweep has used."""
 
 # A sweep's folder has these, and its winner's JOB, POLICY and PROVENANCE.
 SWEEP = "sweep.yaml"

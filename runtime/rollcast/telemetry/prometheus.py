@@ -31,6 +31,8 @@ METRICS: dict[str, tuple[str, str | None]] = {
     "rollcast_checkpoint_age_seconds": ("Time since the last checkpoint, or since the learner started.", None),
     "rollcast_upload_lag_seconds": ("How long the oldest checkpoint that storage.url lacks has been waiting.", None),
     "rollcast_reproducible": ("1 while the job will end with the weights of an undisturbed run, else 0.", None),
+    "rollcast_learner_seconds_total": ("Time that the learner has spent on each activity.", "activity"),
+    "rollcast_env_call_seconds": ("How long this actor has been waiting for its environments to return.", None),
     "rollcast_actor_steps_total": ("Environment steps that this actor has collected.", None),
     "rollcast_actor_seconds_total": ("Time that this actor has spent on each activity.", "activity"),
     "rollcast_live_peers": ("The number of connected peers.", "peer_type"),

@@ -28,6 +28,10 @@ log = logging.getLogger("rollcast")
 
 def main() -> NoReturn:
     """Runs the role that the supervisor has named, and turns its outcome into an exit code."""
+    if variables.LOG_BYTES in os.environ:
+        from rollcast.pod.monitor import fork_monitor
+
+        fork_monitor()
     # These hold until the role has something to save or close. A container's first process would otherwise ignore them.
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: os._exit(TERMINATED_EXIT_CODE))

@@ -109,7 +109,7 @@ class TaskResult:
     declined: bool = False
     """Whether the worker did nothing. A rollout is then sent again, with its shard's state and the weights."""
     seconds: float = 0.0
-    """How long a spot check took."""
+    """How long a rollout or a spot check took."""
     error: str | None = None
     """Why the attempt failed."""
     unfixable: bool = False

@@ -5,11 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from rollcast.lifecycle import variables
-from rollcast.lifecycle.reports import Report, encode_report
+from rollcast.lifecycle.reports import MAX_REPORT_BYTES, Report, encode_report
 
 
 def write_termination_message(report: Report) -> None:
     """Writes the report where the supervisor has asked for it, if it has."""
     if path := os.environ.get(variables.TERMINATION_LOG):
         with suppress(OSError):
-            Path(path).write_bytes(encode_report(report))
+            limit = int(os.environ.get(variables.TERMINATION_BYTES, MAX_REPORT_BYTES))
+            Path(path).write_bytes(encode_report(report, limit))

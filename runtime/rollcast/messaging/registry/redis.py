@@ -18,6 +18,11 @@ if ARGV[3] == '' then redis.call('HDEL', KEYS[1], ARGV[1]) else redis.call('HSET
 redis.call('EXPIRE', KEYS[1], ARGV[4])
 return 1
 """
+_PUSH = """
+redis.call('RPUSH', KEYS[1], ARGV[1])
+redis.call('LTRIM', KEYS[1], ARGV[2], -1)
+redis.call('EXPIRE', KEYS[1], ARGV[3])
+"""
 
 
 class RedisRegistry:
@@ -44,6 +49,15 @@ class RedisRegistry:
 
     def write_note(self, key: str, note: bytes) -> None:
         self._call("set", key, note, EXPIRY_SECONDS)
+
+    def push(self, key: str, item: bytes, limit: int) -> None:
+        """Appends to a list, which keeps only its newest `limit` items."""
+        self._call("eval", _PUSH, 1, key, item, -limit, EXPIRY_SECONDS)
+
+    def pop(self, key: str, timeout: float) -> bytes | None:
+        """Takes the oldest item of a list, waiting up to `timeout` seconds for one."""
+        found = self._call("blpop", [key], timeout)
+        return bytes(found[1]) if found else None
 
     def close(self) -> None:
         self._client.close()

@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import time
 import traceback
 from collections import deque
 from dataclasses import replace
@@ -45,7 +46,11 @@ def run_actor(report: Report) -> int:
     with Proxy(enable_rejoin=True, enable_message_cache_for_rejoin=False) as proxy:
         exporter.add(lambda: proxy_metrics(proxy))
         import_from_working_directory()
-        actor = _Actor(proxy, stats, Watchdog.start(report), fingerprint)
+        watchdog = Watchdog.start(report)
+        exporter.add(
+            lambda: {"rollcast_env_call_seconds": min(watchdog.elapsed, time.perf_counter() - stats.stepped_at)}
+        )
+        actor = _Actor(proxy, stats, watchdog, fingerprint)
         stopping = Stopping(report)
         with guarded_by(stopping.guard_close):
             try:

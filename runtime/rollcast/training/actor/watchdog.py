@@ -36,6 +36,11 @@ class Watchdog:
         threading.Thread(target=watchdog._watch, name="rollcast-watchdog", daemon=True).start()
         return watchdog
 
+    @property
+    def elapsed(self) -> float:
+        """The seconds that count against the present task's limit. It is 0 between tasks, and while one is paused."""
+        return max(self._seconds - (self._deadline - time.monotonic()), 0.0)
+
     @contextmanager
     def limit(self, seconds: float, what: str) -> Iterator[None]:
         """Gives the `with` block this many seconds. `what` names it in the error."""

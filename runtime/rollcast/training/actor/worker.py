@@ -38,6 +38,8 @@ class ActorStats:
     def __init__(self) -> None:
         self.steps = 0
         self.seconds = dict.fromkeys(ACTIVITIES, 0.0)
+        self.stepped_at = 0.0
+        """When the policy last chose actions in a rollout, by `time.perf_counter`."""
 
     @contextmanager
     def timing(self, activity: str) -> Iterator[None]:
@@ -143,17 +145,22 @@ class RolloutWorker:
                 self._close_shard(task.shard)
                 self._shards[task.shard] = policy.make_shard(self._config, task.shard)
                 restore_error = self._shards[task.shard].restore(task.shard_state, task.env_kwargs, self._on_progress)
-        shard, start = self._shards[task.shard], time.perf_counter() - stats.seconds["inference"]
+        shard, start, inference = self._shards[task.shard], time.perf_counter(), stats.seconds["inference"]
         shard.odds = policy.odds
         rollout = shard.collect(task.round, self._sampler(policy, task), task.env_kwargs)
-        stats.seconds["stepping"] += time.perf_counter() - stats.seconds["inference"] - start
+        seconds = time.perf_counter() - start
+        stats.seconds["stepping"] += seconds - (stats.seconds["inference"] - inference)
         stats.steps += self._config.num_envs * self._config.rollout_steps
         return TaskResult(
-            rollout=rollout, restore_error=restore_error, policy_version=policy.version, fingerprint=policy.fingerprint
+            rollout=rollout,
+            seconds=seconds,
+            restore_error=restore_error,
+            policy_version=policy.version,
+            fingerprint=policy.fingerprint,
         )
 
     def _sampler(self, policy: _ActingPolicy, task: RolloutTask) -> Sampler:
-        networks, heads, remote, seconds = policy.networks, policy.heads, self._remote_forward, self._stats.seconds
+        networks, heads, remote, stats = policy.networks, policy.heads, self._remote_forward, self._stats
         learns = [group.learns for group in policy.spec.env_spec.groups]
         for network in (one for by_group in networks.values() for one in by_group.values()):
             network.reset()
@@ -171,7 +178,8 @@ class RolloutWorker:
                 state[:] = next_state
             explores = version == CURRENT and learns[group]
             actions_and_log_probs = heads[group].sample(outputs, task.epsilon * explores, rng, task.noise * explores)
-            seconds["inference"] += time.perf_counter() - start
+            stats.stepped_at = time.perf_counter()
+            stats.seconds["inference"] += stats.stepped_at - start
             return actions_and_log_probs
 
         return sample

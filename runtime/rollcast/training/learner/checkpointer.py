@@ -41,9 +41,10 @@ class Checkpointer:
         """Writes a checkpoint, unless nothing has changed since the last."""
         if self._changed:
             self._logger.report_progress()
-            self._logger.sync()  # A checkpoint must never be ahead of the rows, which no resume would write again.
             permanent = self._has_passed_a_multiple() or self._state.scheduler.stopped_at_steps
-            self._storage.write_checkpoint(self._state.to_checkpoint(), permanent=permanent)
+            with self._logger.clock.timing("saving"):
+                self._logger.sync()  # A checkpoint must never be ahead of the rows, which no resume would write again.
+                self._storage.write_checkpoint(self._state.to_checkpoint(), permanent=permanent)
             self._saved_steps = self._state.policies.steps
             self._changed, self._has_checkpoint, self._saved_at = False, True, time.monotonic()
             log.info("saved a checkpoint at step %d", self._state.policies.steps)

@@ -11,6 +11,7 @@ from rollcast.policies.matches import Match
 from rollcast.telemetry.metrics_file import WEIGHTS_HASH, MetricsFile
 from rollcast.telemetry.prometheus import MetricValues
 from rollcast.telemetry.tensorboard_events import scalars
+from rollcast.training.learner.activity import ActivityClock, RoundTimer
 from rollcast.training.learner.diagnosis import Diagnosis
 from rollcast.training.learner.evaluations import Score
 from rollcast.training.learner.reporter import Reporter
@@ -52,6 +53,7 @@ class MetricsLogger:
 
     def __init__(self, state: TrainingState, file: MetricsFile, reporter: Reporter) -> None:
         self._state, self._file, self._reporter = state, file, reporter
+        self.clock, self.round_timer = ActivityClock(), RoundTimer(state.training.round_steps)
         self._recent_steps = deque([(time.monotonic(), state.policies.steps)])
         self._metrics: Metrics = {}
         """The metrics of the latest update."""
@@ -60,8 +62,10 @@ class MetricsLogger:
         self._diagnosis = Diagnosis(state.training, state.policies.spec.env_spec)
         self._report_metric()
 
-    def log_update(self, metrics: Metrics, policy_lag: int) -> None:
+    def log_update(self, metrics: Metrics, policy_lag: int, actors: int) -> None:
         """Takes an update's metrics, and writes its row if it is on the grid."""
+        self.round_timer.after_update(self._state.policies.steps, actors, self.clock.seconds)
+        self._reporter.set_timing(self.round_timer.timing)
         now = time.monotonic()
         self._metrics, self._policy_lag = self._without_own_names(metrics), policy_lag
         self._losses = self._losses | {kind: metrics[name] for kind, name in _LOSS_LABELS.items() if name in metrics}
@@ -144,6 +148,7 @@ class MetricsLogger:
             "rollcast_eval_return": latest.mean_return if latest else None,
             "rollcast_loss": self._losses,
             "rollcast_policy_lag": self._policy_lag,
+            "rollcast_learner_seconds_total": self.clock.seconds,
             "rollcast_reproducible": int(not state.reproducibility.not_reproducible),
         }
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import rollcast
 from rollcast.lifecycle import variables
-from rollcast.lifecycle.reports import REPORT_SECONDS, Report, encode_report, report_key
+from rollcast.lifecycle.reports import REPORT_SECONDS, Report, Timing, encode_report, report_key
 from rollcast.lifecycle.stalls import MAX_TICK_SECONDS
 from rollcast.messaging.registry import RegistryError, open_registry
 from rollcast.training.learner.state import TrainingState
@@ -78,6 +78,10 @@ class Reporter:
     def set_metric(self, value: float | None) -> None:
         """Sets the value of the job's `statusMetric`."""
         self._report.metric = value
+
+    def set_timing(self, timing: Timing | None) -> None:
+        """Sets the measurement from which the supervisor chooses the number of actors."""
+        self._report.timing = timing
 
     def set_progress(self, state: TrainingState, steps_per_second: float, mean_return: float | None) -> None:
         """Copies the steps, the returns and the reproducibility into the report."""

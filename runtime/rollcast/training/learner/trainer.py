@@ -153,7 +153,7 @@ class Trainer:
         rollouts = [queued.rollout for queued in batch]
         policy_lag = self._policies.updates - min(queued.policy_version for queued in batch)
         try:
-            with self._followers.updating(rollouts):
+            with self._logger.clock.timing("learning"), self._followers.updating(rollouts):
                 metrics = self._policies.update(rollouts, on_gradient_step=self._after_gradient_step)
         except Exception as error:
             self._scheduler.update_failed(update, str(error))
@@ -162,7 +162,7 @@ class Trainer:
         self._checkpointer.mark_changed()
         if reason := self._policies.not_reproducible:
             self._state.reproducibility.mark_not_reproducible(reason)
-        self._logger.log_update(metrics, policy_lag)
+        self._logger.log_update(metrics, policy_lag, self._pool.actors)
         return batch
 
     def _after_gradient_step(self) -> None:
@@ -188,7 +188,7 @@ class Trainer:
     def _poll(self, timeout: float, note: str = "") -> list[tuple[RolloutTask, TaskResult]]:
         """Waits for results. It deals with evaluations and failures itself, and returns the rollouts."""
         self._check_health(note)
-        with self._saving_before_exit():
+        with self._saving_before_exit(), self._logger.clock.timing("waiting"):
             results = self._pool.poll(timeout)
         self._scheduler.set_actors(self._pool.actors)
         rollouts = []
@@ -203,6 +203,7 @@ class Trainer:
             self._mark_not_reproducible(self._state.reproducibility.problem_with(result))
             if isinstance(task, RolloutTask):
                 rollouts.append((task, result))
+                self._logger.round_timer.add_rollout(result.seconds)
             elif isinstance(task, EvalTask):
                 self._record_evaluation(task, result)
         if not rollouts:

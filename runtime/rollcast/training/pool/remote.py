@@ -10,6 +10,7 @@ from typing import Any
 from rollcast import job_warnings
 from rollcast.envs.shard_state import resimulation_steps
 from rollcast.envs.spec import EnvSpec
+from rollcast.lifecycle.autoscaling import initial_actors
 from rollcast.messaging.errors import CodecError
 from rollcast.messaging.message import Message
 from rollcast.messaging.proxy import Proxy
@@ -267,7 +268,7 @@ class RemoteActorPool:
 
     def _expected_actors(self) -> int:
         """Returns the number of actors that the job had when this learner started, less those that will not return."""
-        replicas = self._spec.actor.replicas
+        replicas = initial_actors(self._spec)
         gone = [record.actor_index for record in self._proxy.endings.values() if record.final]
         return replicas - sum(index is not None and index < replicas for index in gone)
 

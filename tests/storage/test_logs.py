@@ -1,4 +1,4 @@
-from rollcast.local.logs import cap_logs
+from rollcast.storage.logs import cap_logs
 
 
 def test_a_long_log_keeps_its_end_and_its_writer_goes_on(tmp_path):

@@ -1,0 +1,73 @@
+"""Runs small programs in a pod that has a job's run folder: its learner's, or a temporary one."""
+
+import subprocess
+import tarfile
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TypeVar
+
+from rollcast.kube.kubectl import ClusterError, Json, Kubectl, container_state, explain_error
+from rollcast.spec import labels
+
+_Result = TypeVar("_Result")
+
+
+@contextmanager
+def temporary_pod(kubectl: Kubectl, job: str, spec: Json, timeout: float) -> Iterator[str]:
+    """Starts a pod that mounts the job's volume, yields its name, and deletes it afterwards."""
+    manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": f"{job}-fetch-"}, "spec": spec}
+    deadline = time.monotonic() + timeout
+    name = _create_within_quota(kubectl, manifest, deadline)
+    try:
+        while "running" not in container_state(pod := kubectl.get("pod", name) or {}):
+            status = pod.get("status", {})
+            if not pod or status["phase"] in ("Succeeded", "Failed") or time.monotonic() > deadline:
+                candidates = [*container_state(pod).values(), *status.get("conditions", ()), status]
+                reason = next((note["message"] for note in candidates if note.get("message")), "no reason was given")
+                raise ClusterError(f"the pod {name}, which reads the claim, did not start: {reason}")
+            time.sleep(0.5)
+        yield name
+    finally:
+        kubectl.run("delete", "pod", name, "--wait=false", "--ignore-not-found")
+
+
+def _create_within_quota(kubectl: Kubectl, manifest: Json, deadline: float) -> str:
+    while True:
+        try:
+            return str(kubectl.create(manifest)["metadata"]["name"])
+        except ClusterError as error:
+            if "exceeded quota" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.5)
+
+
+def run_script(
+    kubectl: Kubectl, pod: str, script: str, given: IO[bytes], read: Callable[[IO[bytes]], _Result]
+) -> _Result:
+    """Runs Python in a pod, with the run folder as its argument and a file as its input. `read` gets its output."""
+    python = "python", "-I", "-c", script, labels.RUN_DIR
+    command = kubectl.command("exec", "--stdin", pod, "-c", labels.CONTAINER, "--", *python)
+    given.seek(0)
+    with (
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(command, stdin=given, stdout=subprocess.PIPE, stderr=errors) as process,
+    ):
+        assert process.stdout
+        try:
+            result = [read(process.stdout)]
+        except tarfile.TarError:
+            result = []
+        process.communicate()
+        if process.returncode or not result:
+            errors.seek(0)
+            raise ClusterError(f"the copy through the pod {pod} broke off: {explain_error(errors.read())}")
+    return result[0]
+
+
+def visible_files(folder: Path) -> list[str]:
+    """The paths of the files in a folder, apart from hidden ones."""
+    paths = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
+    return [path.as_posix() for path in paths if not any(part.startswith(".") for part in path.parts)]
