@@ -71,6 +71,7 @@ nav:
       - episodic.md
       - messaging.md
       - kubernetes.md
+      - queues.md
       - storage.md
       - operator.md
       - troubleshooting.md

@@ -13,18 +13,26 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
+import redis
+
+from rollcast.lifecycle.reports import Report, encode_report, report_key
 from tests.cluster.client import ROOT, Client, custom_program_spec, training_job
-from tests.cluster.control_plane import ControlPlane, Operator
+from tests.cluster.control_plane import ControlPlane, Operator, free_port
 
 RELEASE = "rollcast"
 REPEATS = 3
 FAILURES = 30
+TRAINING_SECONDS = 30
+"""Shorter than the chart's resyncSeconds, at which each job's pods are listed whether it trains or not."""
 IDLE_SECONDS = 130
 """Longer than the chart's resyncSeconds, so every job is looked at again."""
 
 _ENDED = {"name": "rollcast", "image": "", "imageID": "", "ready": False, "restartCount": 0}
+_RUNNING = {"phase": "Running", "containerStatuses": [_ENDED | {"state": {"running": {}}}]}
+_TRAINING = {"env": {"id": "CartPole-v1"}, "steps": 10**9, "algorithm": {"ppo": {}}}
 _FAILED = {"phase": "Failed", "containerStatuses": [_ENDED | {"state": {"terminated": {"exitCode": 1}}}]}
 
 
@@ -75,6 +83,34 @@ class Bench:
         time.sleep(IDLE_SECONDS)
         verbs = self._requests()[before:]
         return sum(verb not in ("get", "list") for verb in verbs), (self._cpu() - cpu) / IDLE_SECONDS
+
+    def train(self, jobs: int) -> tuple[int, int, float]:
+        """Plays jobs that train, by writing their reports. Returns the lists, status writes and share of a core."""
+        port, steps = free_port(), count(1)
+        self._plane.spawn("redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "")
+        with redis.Redis.from_url(url := f"redis://127.0.0.1:{port}") as server:
+            self._client.create("secrets", {"metadata": {"name": "redis"}, "stringData": {"url": url}})
+            spec = {"training": _TRAINING, "actor": {"replicas": 3}, "redis": {"urlSecret": {"name": "redis"}}}
+            created = [
+                self._client.create("trainingjobs", training_job(f"job{n}", spec))["metadata"] for n in range(jobs)
+            ]
+            _until(lambda: self._client.count("pods") == jobs * 4)
+            for pod in self._client.find("pods"):
+                self._client.patch("pods", f"{pod}/status", {"status": _RUNNING})
+
+            def report_for(seconds: int) -> None:
+                for _ in range(seconds):
+                    report = encode_report(Report(incarnation=1, started=True, steps=next(steps)))
+                    server.mset({report_key(f"{meta['name']}-{meta['uid'][:8]}"): report for meta in created})
+                    time.sleep(1)
+
+            while self._operator.metric("rollcast_operator_jobs", phase="Running") != jobs:
+                report_for(1)
+            report_for(10)
+            before, cpu, began = len(self._requests()), self._cpu(), time.monotonic()
+            report_for(TRAINING_SECONDS)
+            core, verbs = (self._cpu() - cpu) / (time.monotonic() - began), self._requests()[before:]
+            return verbs.count("list"), verbs.count("update"), core
 
     def megabytes(self) -> float:
         """The most that the operator has had resident."""
@@ -130,6 +166,12 @@ def _figures() -> Iterator[tuple[str, float, float | None]]:
         times = bench.replacement_seconds([f"job{number}-actor-0" for number in range(FAILURES)])
         yield "  seconds to replace a failed pod, median", statistics.median(times), 1
         yield "  seconds to replace a failed pod, worst", max(times), None
+        yield "  peak megabytes", bench.megabytes(), 250
+    with _fresh() as bench:
+        lists, writes, core = bench.train(jobs=200)
+        yield f"200 training jobs: lists in {TRAINING_SECONDS} seconds", lists, 0
+        yield "  status writes", writes, None
+        yield "  percent of a core", 100 * core, None
         yield "  peak megabytes", bench.megabytes(), 250
     with _fresh() as bench:
         yield "1 job of 500 actors: seconds to create", bench.create(jobs=1, actors=500).seconds, 30

@@ -23,6 +23,7 @@ def image(name):
 def install_chart(admin, chart=CHART, image_prefix="", **job_defaults):
     """Installs or upgrades the chart, and waits until only the operator's new pods are left."""
     operator = {"image": image(f"{image_prefix}operator"), "progressSeconds": 1}
+    operator |= {"holdSeconds": 6} if chart == CHART else {}
     job_defaults |= {"image": image(f"{image_prefix}runtime")}
     if IS_TEST_CLUSTER:
         # Tests cut off node 2.

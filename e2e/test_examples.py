@@ -71,7 +71,7 @@ def test_every_query_of_the_dashboard_has_data(cartpole):
     variables = {"$namespace": cartpole.namespace.namespace, "$job": "cartpole", "$__rate_interval": "10s"}
 
     def filled(query):
-        return re.sub(r"\$\w+", lambda match: variables[match[0]], query)
+        return re.sub(r"\$[a-z_]\w+", lambda match: variables[match[0]], query)
 
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel.get("targets", ())]
     assert len(queries) > 15
@@ -87,6 +87,7 @@ def test_the_alerts_read_only_metrics_that_exist_and_none_fired(cartpole):
     rules = [rule for group in cartpole.prometheus.query_api("rules")["groups"] for rule in group["rules"]]
     assert {rule["health"] for rule in rules} == {"ok"}
     read = {name for rule in rules for name in re.findall(r"rollcast_(?!dev_)\w+", rule["query"])}
+    read -= {"rollcast_operator_job_queued", "rollcast_upload_lag_seconds"}  # This job has no wait and no bucket.
     assert read and read <= set(cartpole.prometheus.query_api("label/__name__/values"))
     assert history(cartpole, 'ALERTS{alertstate="firing"}') == []
 

@@ -7,6 +7,7 @@ from rollcast.lifecycle.status import ExitCause, Phase
 from rollcast.lifecycle.supervision import BlockedReason
 from rollcast.spec.cluster_status import QueueCause
 from rollcast_operator.observe import Pod
+from rollcast_operator.queueing.admission import Priority
 from rollcast_operator.queueing.resources import PodSize
 from rollcast_operator.redis_link import RedisAddress, RedisLink
 from rollcast_operator.settings import Json
@@ -55,6 +56,8 @@ class JobCache:
     """It counts the changes, so that a listing that one overtook is not kept."""
     may_reuse_objects: bool = False
     """Whether the next pass was asked for by something that says nothing about pods, such as progress."""
+    priority: Priority | None = None
+    """It is None if the operator may not read the job's PriorityClass."""
     sizes: tuple[object, dict[str, PodSize]] | None = None
     """The size of a new pod of each role, after what that was worked out from."""
 

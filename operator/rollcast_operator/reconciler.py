@@ -63,8 +63,8 @@ class Reconciler:
 
     async def reconcile(self, key: JobKey) -> float | None:
         """Makes one pass over a job. Returns the seconds until the next pass is due, or None if the job is gone."""
-        await self.job_queue.load()
         document = await self._api.get(TRAINING_JOB, *key)
+        await self.job_queue.load()
         if document is None or "deletionTimestamp" in document["metadata"]:
             self.forget(key)
             return None
@@ -114,10 +114,12 @@ class Reconciler:
     ) -> tuple[ClusterStatus | None, float | None]:
         """Returns the status that was saved, or None after a conflict, and the time at which the next pass is due."""
         cache = self.caches[key]
-        objects = await self._read_objects(cache, job)
+        earlier, objects = cache.objects, await self._read_objects(cache, job)
         success = await self._read_success(cache, job, objects.pods)
         problem, problem_due = await self._read_setup_problem(job, objects.pods)
-        priority = await self.job_queue.priority(job.priority_class_name)
+        if objects is not earlier:
+            cache.priority = await self.job_queue.priority(job.priority_class_name)
+        priority = cache.priority
         link, grant = cache.redis_link, self._grant(cache, job, objects, priority or Priority())
         planned = plan(
             job,

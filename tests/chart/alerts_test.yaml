@@ -95,3 +95,47 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, namespace: team, rollcast_dev_job: a}
             exp_annotations: {summary: team/a may end with other weights than an undisturbed run.}
+
+  - name: one job waits for over an hour, for two causes, and another for half an hour
+    interval: 1m
+    input_series:
+      - {series: 'rollcast_operator_job_queued{job_namespace="team", job_name="a", cause="Turn"}', values: 1x40 stale}
+      - {series: 'rollcast_operator_job_queued{job_namespace="team", job_name="a", cause="Quota"}', values: _x41 1x40}
+      - {series: 'rollcast_operator_job_queued{job_namespace="team", job_name="b", cause="Kueue"}', values: _x40 1x40}
+      - series: rollcast_operator_job_info{job_namespace="team", job_name="a", phase="Pending", reason="Queued"}
+        values: 1x80
+    alert_rule_test:
+      - {eval_time: 50m, alertname: RollcastJobQueued}
+      - {eval_time: 70m, alertname: RollcastJobPending}
+      - eval_time: 70m
+        alertname: RollcastJobQueued
+        exp_alerts:
+          - exp_labels: {severity: warning, job_namespace: team, job_name: a, cause: Quota}
+            exp_annotations: {summary: "team/a has been queued for an hour: Quota."}
+
+  - name: a learner restarts once and is later lost, an environment hangs, and a bucket falls behind
+    interval: 1m
+    input_series:
+      - {series: 'rollcast_operator_job_learner_up{job_namespace="team", job_name="a"}', values: 1x16 0 0 1 1 0x20}
+      - series: rollcast_env_call_seconds{namespace="team", rollcast_dev_job="b", pod="b-actor-0-1"}
+        values: 2x20 60+60x20
+      - {series: 'rollcast_upload_lag_seconds{namespace="team", rollcast_dev_job="b"}', values: 30x20 60+60x20}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: RollcastNoLearner}
+      - {eval_time: 20m, alertname: RollcastEnvironmentHung}
+      - {eval_time: 20m, alertname: RollcastUploadLagging}
+      - eval_time: 27m
+        alertname: RollcastNoLearner
+        exp_alerts:
+          - exp_labels: {severity: warning, job_namespace: team, job_name: a}
+            exp_annotations: {summary: "team/a is running, but its learner is not."}
+      - eval_time: 25m
+        alertname: RollcastEnvironmentHung
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: team, rollcast_dev_job: b, pod: b-actor-0-1}
+            exp_annotations: {summary: An environment in team/b-actor-0-1 has not returned for three minutes.}
+      - eval_time: 35m
+        alertname: RollcastUploadLagging
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: team, rollcast_dev_job: b}
+            exp_annotations: {summary: The bucket of team/b is over ten minutes behind.}

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import tomllib
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from rollcast.telemetry.prometheus import METRICS
 from scripts import generate
 from tests.cluster.client import CHART, ROOT
 from tests.helpers.system import program
@@ -64,6 +66,13 @@ def test_the_rules_and_the_dashboard_are_installed_as_they_are():
     assert json.loads(dashboard["data"]["rollcast.json"]) == json.loads((CHART / "files/dashboard.json").read_text())
 
 
+def test_the_alerts_and_the_dashboard_name_only_metrics_that_are_served():
+    text = "".join((CHART / "files" / name).read_text() for name in ("alerts.yaml", "dashboard.json"))
+    source = (ROOT / "operator/rollcast_operator/metrics.py").read_text()
+    names = set(re.findall(r"rollcast_(?!dev_)\w+", text)) - METRICS.keys()
+    assert [name for name in names if '"' + re.sub("_(total|bucket)$", "", name) + '"' not in source] == []
+
+
 def test_each_alert_fires_when_it_should_and_not_otherwise():
     subprocess.run([program("promtool"), "test", "rules", ALERT_TESTS], check=True)
     groups = yaml.safe_load((CHART / "files/alerts.yaml").read_text())["groups"]
@@ -72,3 +81,23 @@ def test_each_alert_fires_when_it_should_and_not_otherwise():
     assert {(check["alertname"], bool(check.get("exp_alerts"))) for check in checks} == {
         (name, fires) for name in names for fires in (True, False)
     }
+
+
+def test_the_dashboard_shows_a_rate_of_0_for_a_running_job_whose_learner_is_gone(tmp_path):
+    panels = json.loads((CHART / "files/dashboard.json").read_text())["panels"]
+    [query] = [panel["targets"][0]["expr"] for panel in panels if panel["title"] == "Steps per second"]
+    query = query.replace("$namespace", ".+").replace("$job", ".+").replace("$__rate_interval", "4m")
+    running = 'rollcast_operator_job_info{job_namespace="team", job_name="a", phase="Running"}'
+    series = {running: "1x20", 'rollcast_steps_total{namespace="team", rollcast_dev_job="a"}': "0+60x10 stale"}
+    job = '{namespace="team", rollcast_dev_job="a"}'
+    checks = [
+        {"expr": query, "eval_time": at, "exp_samples": [{"labels": job, "value": rate}]}
+        for at, rate in (("9m", 1), ("19m", 0))
+    ]
+    test = {
+        "interval": "1m",
+        "input_series": [{"series": k, "values": v} for k, v in series.items()],
+        "promql_expr_test": checks,
+    }
+    (tmp_path / "test.yaml").write_text(json.dumps({"tests": [test]}))
+    subprocess.run([program("promtool"), "test", "rules", tmp_path / "test.yaml"], check=True)

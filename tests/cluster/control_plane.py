@@ -30,7 +30,7 @@ class ControlPlane:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._processes: list[subprocess.Popen[bytes]] = []
-        self._port = _free_port()
+        self._port = free_port()
 
     def start(self) -> None:
         key, tokens, audit = (self.folder / name for name in ("accounts.key", "tokens.csv", "audit.json"))
@@ -38,7 +38,7 @@ class ControlPlane:
         token = os.urandom(16).hex()
         tokens.write_text(f"{token},admin,admin,system:masters\n")
         audit.write_text(json.dumps(_AUDIT))
-        etcd, peer = (f"http://127.0.0.1:{_free_port()}" for _ in range(2))
+        etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
         self.spawn(
             "etcd",
             f"--data-dir={self.folder}/data",
@@ -126,7 +126,7 @@ class ControlPlane:
 class Operator:
     def __init__(self, plane: ControlPlane, release: str, host: str = "127.0.0.1") -> None:
         kubeconfig, settings = plane.account_of(release)
-        port = _free_port()
+        port = free_port()
         self._url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         self.log = plane.folder / f"operator-{port}.log"
         command = sys.executable, "-m", "rollcast_operator", "--host", host, "--port", str(port)
@@ -157,7 +157,7 @@ class Operator:
         return self.process.wait(60)
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])

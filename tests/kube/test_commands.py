@@ -1,13 +1,18 @@
 """`rollcast submit`, `status`, `logs` and `fetch`, as far as they go without a kubelet."""
 
 import json
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.cluster.client import ROOT, custom_program_spec
+from rollcast.kube.fetch import source_of
+from rollcast.kube.kubectl import Kubectl
+from tests.cluster.client import ROOT, custom_program_spec, training_job
+from tests.cluster.namespace import INITIAL_PODS, TRAINING
 from tests.cluster.pod_statuses import exited, set_pod_status
 
 pytestmark = pytest.mark.usefixtures("operator")
@@ -57,7 +62,49 @@ def test_the_status_of_a_failed_job_has_its_error_as_plain_text(rollcast, namesp
     assert "actor-7 has no pod" in rollcast("logs", "job", "-c", "actor-7", code=1)
     rollcast("fetch", "job")
     assert json.loads((tmp_path / "runs/job/status.json").read_text()) == status
-    assert "runs/job exists" in rollcast("fetch", "job", code=2)
+    assert rollcast("fetch", "job") == "updated 0 files in runs/job\n"
+    assert "runs exists" in rollcast("fetch", "job", "--out=runs", code=2)
+
+    assert rollcast("list").splitlines()[1].split()[:5] == ["job", "Failed", "(NotRestartable)", "-", "0/0"]
+    assert rollcast("retry", "job") == "job runs again\n"
+    namespace.until(lambda: namespace.get("pods", "job-learner-0-2"), "a new learner")
+    assert "job has not failed: it is pending" in rollcast("retry", "job", code=1)
+    set_pod_status(namespace, "job-learner-0-2", exited(64))
+    assert namespace.wait_status(phase="Failed")["components"]["job-learner-0"]["incarnation"] == 2
+
+
+def test_a_refused_submit_leaves_the_code_of_a_running_job_alone(rollcast, namespace, tmp_path):
+    def submit(source, *options, code=0):
+        config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "mine"}, "data": {"a.py": source}}
+        job = training_job("job", custom_program_spec(code={"configMap": "mine"}))
+        (tmp_path / "job.yaml").write_text(f"{json.dumps(config_map)}\n---\n{json.dumps(job)}")
+        return rollcast("submit", "job.yaml", *options, code=code)
+
+    submit("first")
+    assert "a job named job exists" in submit("second", code=1)
+    assert "job is using the ConfigMap mine" in submit("second", "--set=metadata.name=other", code=1)
+    assert namespace.get("configmaps", "mine")["data"] == {"a.py": "first"}
+
+
+def test_jobs_with_generated_names_share_a_bundle_that_goes_with_the_last(rollcast, namespace, tmp_path):
+    (project := tmp_path / "project/package").mkdir(parents=True)
+    (project / "data").write_bytes(data := os.urandom(10_500_000))
+    job = training_job("", custom_program_spec(actors=0)) | {"metadata": {"generateName": "trial-"}}
+    (tmp_path / "job.yaml").write_text(json.dumps(job))
+    for _ in range(2):
+        assert "sending 1 file in 10,5" in rollcast("submit", "job.yaml", "--code=project")
+    first, second = namespace.find("trainingjobs")
+    assert re.fullmatch("trial-[a-z0-9]{5}", first)
+    [pod] = [
+        pod for name, pod in namespace.wait_pods("redis-1", "learner-0-1", name=second).items() if "learner" in name
+    ]
+    mounted = [source["configMap"]["name"] for source in pod["spec"]["volumes"][-1]["projected"]["sources"]]
+    assert len(mounted) == namespace.count("configmaps") == 11
+    namespace.kubectl("delete", "tj", first, "--cascade=foreground")
+    rollcast("fetch", second, "--out=copy")
+    assert (tmp_path / "copy/code/package/data").read_bytes() == data
+    namespace.delete("trainingjobs", second)
+    namespace.until(lambda: namespace.count("configmaps") == 0, "the bundle to go")
 
 
 def test_a_reader_that_does_not_start_leaves_nothing_behind(rollcast, namespace, tmp_path):
@@ -65,6 +112,14 @@ def test_a_reader_that_does_not_start_leaves_nothing_behind(rollcast, namespace,
     namespace.wait_status(phase="Suspended")
     assert "did not start" in rollcast("fetch", "job", "--timeout=1", "--out=copy", code=1)
     assert (namespace.find("pods"), list(tmp_path.iterdir())) == ({}, [])
+
+
+def test_a_deleted_job_is_still_looked_for_at_its_storage_url(namespace, monkeypatch):
+    namespace.submit(TRAINING | {"storage": {"url": "s3://runs/mine"}})
+    namespace.wait_pods(*INITIAL_PODS)
+    namespace.kubectl("delete", "tj", "job", "--cascade=foreground")
+    monkeypatch.setenv("KUBECONFIG", namespace.kubeconfig)
+    assert source_of(Kubectl(namespace.namespace, None), "job", None).url == "s3://runs/mine"
 
 
 def test_what_is_missing_is_named(rollcast):

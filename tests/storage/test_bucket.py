@@ -10,6 +10,11 @@ import pytest
 import rollcast as package
 from benchmarks.faults import kill
 from rollcast.errors import UnfixableError
+from rollcast.kube.bundle import pack, upload
+from rollcast.kube.folder_copy import FolderCopy
+from rollcast.kube.upload import upload_to_bucket
+from rollcast.pod.log_upload import LogUpload
+from rollcast.pod.setup import unpack_code
 from rollcast.storage.bucket import Bucket
 from rollcast.storage.bucket_lease import BucketLease
 from rollcast.storage.checkpoints import save_checkpoint
@@ -143,3 +148,31 @@ def test_a_run_in_a_bucket_is_evaluated_at_a_step_and_forked(server, rollcast, t
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "fork/policy.safetensors").read_bytes() == final_policy(training)
     assert Bucket(url).versions() == before
+
+
+def test_a_laptops_run_and_a_pods_logs_reach_the_bucket_and_a_copy_takes_only_what_is_new(server, tmp_path):
+    url, run = "s3://runs/copied", tmp_path / "run"
+    (run / "checkpoints").mkdir(parents=True)
+    for name in ("checkpoints/1.safetensors", "metrics.jsonl", "status.json"):
+        (run / name).write_text("a\n")
+    upload_to_bucket(run, url)
+    with pytest.raises(UnfixableError, match="already has checkpoints/1"):
+        upload_to_bucket(run, url)
+
+    def update_after(learner):
+        (logs := tmp_path / learner).mkdir()
+        (logs / "job-actor-0.log").write_text(f"{learner}\n")
+        LogUpload(logs, url, limit=10).sync()
+        (copy := FolderCopy(tmp_path / "copy", url)).from_bucket(url)
+        return copy.updated
+
+    assert update_after("first") == ["checkpoints/1.safetensors", "logs/job-actor-0.log", "metrics.jsonl"]
+    assert update_after("second") == ["logs/job-actor-0.log"]
+    assert (tmp_path / "copy/logs/job-actor-0.log").read_text() == "st\nsecond\n"
+
+
+def test_a_large_bundle_goes_through_the_bucket(server, tmp_path):
+    (tmp_path / "env.py").write_text("mine")
+    upload(packed := pack(tmp_path), "s3://runs/large")
+    unpack_code({"sha256": packed.sha256, "url": "s3://runs/large"}, tmp_path / "none", tmp_path / "code")
+    assert (tmp_path / "code/env.py").read_text() == "mine"

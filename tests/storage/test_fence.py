@@ -1,6 +1,11 @@
+import errno
+from pathlib import Path
+from types import SimpleNamespace
+
 import pytest
 
 from rollcast.errors import UnfixableError
+from rollcast.spec import labels
 from rollcast.storage.fence import Fence, FencedError
 from rollcast.telemetry.metrics_file import MetricsFile
 from tests.storage.small_checkpoints import save, saved_steps
@@ -51,3 +56,22 @@ def test_of_two_learners_with_one_incarnation_the_later_has_the_folder(tmp_path)
     new.write("policy.safetensors", b"new")
     with pytest.raises(FencedError):
         old.write("policy.safetensors", b"old")
+
+
+def test_a_volume_that_the_pod_may_not_write_to_gets_advice_about_fs_group():
+    fence = Fence(Path(labels.RUN_DIR), Path())
+    with pytest.raises(UnfixableError, match=r"Permission denied.*fsGroupPolicy"), fence.explain_errors(fence.folder):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+
+def test_a_new_job_outwaits_the_lock_that_nfs_keeps_for_a_lost_node(tmp_path, monkeypatch):
+    lost, clock = Fence.acquire(tmp_path, "lost", 1), [0.0]
+
+    def sleep(seconds):
+        clock[0] += seconds
+        if clock[0] > 90:
+            lost.close()
+
+    monkeypatch.setattr("rollcast.storage.fence.time", SimpleNamespace(monotonic=lambda: clock[0], sleep=sleep))
+    Fence.acquire(tmp_path, "next", 1).write("file", b"mine")
+    assert clock[0] > 90 and (tmp_path / "file").read_bytes() == b"mine"

@@ -95,8 +95,10 @@ def advance(
     learner = status.components.get(wanted[0].name)
     if report is None or learner is None or report.incarnation != learner.incarnation:
         report = None
-    if status.start_time is None or (status.phase is Phase.SUSPENDED and not job.spec.suspend):
-        status = status.model_copy(update={"phase": Phase.PENDING, "start_time": timestamp(now)})
+    if status.phase is Phase.SUSPENDED and not job.spec.suspend:
+        status = status.model_copy(update={"phase": Phase.PENDING, "start_time": None})
+    if status.start_time is None:
+        status = status.model_copy(update={"start_time": timestamp(now)})
 
     timeout, seen = job.spec.fault_tolerance.learner_timeout_seconds, observations.get(wanted[0].name)
     if timeout and report and report.started and seen and not seen.exit and (stall := describe_stall(report, timeout)):

@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from rollcast.errors import UnfixableError
 from rollcast.extras import MissingExtraError
@@ -41,6 +42,8 @@ def install(requirements: list[str], index_url: str | None, folder: Path) -> Non
             [f"--cache-dir={scratch}", *[f"--index-url={index_url}"] * bool(index_url)],
             Path(scratch, "r"),
         )
+        if index_url and index_url.startswith("http://"):  # Otherwise pip would ignore the index that the user named.
+            options.append(f"--trusted-host={urlsplit(index_url).netloc.rpartition('@')[2]}")
         _pip(*options, "--dry-run", f"--report={report}", "--", *requirements)
         needed = [
             (one["metadata"]["name"], one["metadata"]["version"]) for one in json.loads(report.read_text())["install"]
