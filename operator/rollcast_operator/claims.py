@@ -20,6 +20,9 @@ async def update_claim(api: KubernetesApi, job: StoredJob, settings: Settings) -
     if found is None or (meta := found["metadata"]).get("labels", {}).get(labels.JOB_UID) != job.uid:
         return
     annotations = {CLAIM_TTL: None} | wanted["annotations"]
+    storage = job.model.spec.storage
+    if storage is None or storage.ttl_seconds is None:  # The chart's default is only for claims that began with one.
+        annotations[CLAIM_TTL] = annotations[CLAIM_TTL] if CLAIM_TTL in meta.get("annotations", {}) else None
     others = [owner for owner in meta.get("ownerReferences", ()) if owner["uid"] != job.uid]
     owners = [*others, *wanted.get("ownerReferences", ())]
     is_same = all(meta.get("annotations", {}).get(name) == value for name, value in annotations.items())

@@ -82,9 +82,11 @@ async def on_job_event(event: kopf.RawEvent, memo: Memo, **_: Any) -> None:
         memo.reported_state = state
         if sweep := job["metadata"].get("labels", {}).get(labels.SWEEP):
             memo.sweep_queue.add(JobKey(namespace, sweep))
-        # A job that begins to use an earlier job's claim starts that claim's time to live again.
-        is_borrowing = "claimName" in job["spec"].get("storage", {})
-        if "storage" in status and (is_deleted or is_borrowing or "completionTime" in status):
+        # A job that is retried, or that begins to use an earlier job's claim, starts its time to live again.
+        is_reusing = "claimName" in job["spec"].get("storage", {}) or labels.RETRY in job["metadata"].get(
+            "annotations", {}
+        )
+        if "storage" in status and (is_deleted or is_reusing or "completionTime" in status):
             memo.claim_queue.add(JobKey(namespace, status["storage"]["claimName"]))
 
 

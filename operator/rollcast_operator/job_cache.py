@@ -44,8 +44,8 @@ class JobCache:
     blocked_passes: int = 0
     """The number of passes in a row that had such an error."""
     dependencies_checked_at: float = 0.0
-    claim_generation: int = 1
-    """The generation of the job that its claim is known to match."""
+    has_lost_turn: bool = False
+    """Whether the queue has given the job's capacity to others while the job could create no pod."""
     redis_address: RedisAddress | None = None
     redis_link: RedisLink | None = None
     warnings: set[str] = field(default_factory=set)

@@ -231,7 +231,9 @@ def _blocked_reason(name: str, status: Json) -> BlockedReason | None:
 
     if condition := _condition(status, "PodScheduled", "False"):
         message = condition.get("message", "")
-        about_claim = re.search("persistent ?volume|volumebinding", message.lower())
+        # A bound volume rules some nodes out. If the others are full, the pod only waits for room.
+        is_full = re.search("Insufficient |Too many pods", message)
+        about_claim = re.search("persistent ?volume|volumebinding", message.lower()) and not is_full
         return blocked("UnboundClaim" if about_claim else condition.get("reason", "Unschedulable"), message)
     for container in [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]:
         waiting = container.get("state", {}).get("waiting", {})

@@ -139,9 +139,8 @@ class Reconciler:
         # The queue learns of the plan before any other worker can run.
         next_job = planned.job.with_status(status)
         has_new_turn = self._grant(cache, next_job, objects, grant.priority) != grant
-        if job.has_own_claim and cache.claim_generation != job.generation:  # Before the status says it was seen.
-            await update_claim(self._api, planned.job, self._settings)
-            cache.claim_generation = job.generation
+        if job.has_own_claim and job.generation not in (1, job.status.observed_generation):
+            await update_claim(self._api, planned.job, self._settings)  # Before the status says that the edit was seen.
         if not await self._save_status(key, document, status):
             return None, None
         try:
@@ -220,7 +219,8 @@ class Reconciler:
         )
         wants_core = not refusal and not is_stuck
         demand = demand_of(job, objects.pods, cache.sizes[1], priority, now, wants_core=wants_core, barred=barred)
-        turn = self.job_queue.turn_for(demand)
+        cache.has_lost_turn |= is_stuck
+        turn = self.job_queue.turn_for(replace(demand, admitted=False) if cache.has_lost_turn else demand)
         return Grant(Turn(QueueCause.KUEUE, refusal) if refusal else turn, priority, barred)
 
     async def _save_status(self, key: JobKey, document: Json, status: ClusterStatus) -> bool:
@@ -269,6 +269,7 @@ class Reconciler:
 
     async def _start_pods(self, cache: JobCache, planned: Plan, job: StoredJob, objects: OwnedObjects) -> bool:
         if not (job.status.queue and job.status.queue.admitted):
+            cache.has_lost_turn = False
             return True
         starting = [component.name for component, _ in planned.start] + [f"{job.name}-{REDIS}"] * bool(
             planned.start_redis
@@ -279,6 +280,11 @@ class Reconciler:
         if starting or overdue or cache.redis_address is None:
             cache.redis_address = await ensure_dependencies(self._api, planned.job, self._settings)
             cache.dependencies_checked_at = time.monotonic()
+        if cache.has_lost_turn:
+            if self._grant(cache, job, objects, cache.priority or Priority()).turn.cause:
+                return False
+            cache.has_lost_turn = False
+            self._grant(cache, job, objects, cache.priority or Priority())
         workloads = objects.workloads if starting and _uses_kueue(job) else None
         placements = await self._kueue.placements(job, workloads, starting) if workloads else {}
         return await start_pods(self._api, planned, self._settings, placements)

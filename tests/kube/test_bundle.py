@@ -30,6 +30,7 @@ def test_a_bundle_has_the_files_that_git_would_add(tmp_path):
     listed = subprocess.check_output(["git", "ls-files", "-z", "--others", "--exclude-standard"], cwd=tmp_path / "app")
     write(tmp_path, {"app/venv/pyvenv.cfg": "", "app/a/__pycache__/b.pyc": ""})
     assert sorted(pack(tmp_path / "app").sizes) == sorted(listed.decode().split("\0")[:-1])
+    assert list(pack(tmp_path / "app/runs/first").sizes) == ["m"]
 
 
 def test_the_hash_follows_the_content_and_no_link_leads_out(tmp_path):

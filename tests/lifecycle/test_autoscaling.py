@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rollcast.lifecycle.autoscaling import autoscale, scaled
+from rollcast.lifecycle.exits import Exit
 from rollcast.lifecycle.reports import Report, Timing
 from rollcast.lifecycle.status import Status
-from rollcast.lifecycle.supervision import advance
+from rollcast.lifecycle.supervision import ObservedState, advance
 from rollcast.spec.loader import job_from
 
 
@@ -83,3 +84,10 @@ def test_the_timing_of_another_learner_or_number_of_actors_changes_nothing():
     status = advance(job, autoscale(job, Status(), None), {}, 0)
     for incarnation, actors in ((0, 2), (1, 1)):
         assert autoscale(job, status, Report(incarnation=incarnation, timing=measure(job, actors, 1, 0.1))) == status
+
+
+def test_an_actor_that_has_failed_for_good_does_not_end_the_scaling():
+    job = make_job(2)
+    status = advance(job, autoscale(job, Status(), None), {}, 0)
+    status = advance(job, status, {"job-actor-0": ObservedState(exit=Exit(64))}, 1)
+    assert autoscale(job, status, Report(incarnation=1, timing=measure(job, 1, 1, 0.1))).autoscale.actors == 4

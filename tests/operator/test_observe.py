@@ -83,6 +83,7 @@ def test_a_starting_pod_is_not_blocked_and_a_long_message_is_cut():
         ("2 node(s) didn't find available persistent volumes to bind", "UnboundClaim"),
         ('running PreBind plugin "VolumeBinding": binding volumes: context deadline exceeded', "UnboundClaim"),
         ("2 Insufficient cpu", "Unschedulable"),
+        ("1 Insufficient cpu, 2 node(s) didn't match PersistentVolume's node affinity", "Unschedulable"),
     ],
 )
 def test_why_a_pod_has_no_node(message, reason):

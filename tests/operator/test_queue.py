@@ -56,12 +56,17 @@ def test_the_defaults_of_a_limit_range_count_and_nothing_is_created_for_a_job_th
     assert namespace.change({"actor": {"replicas": 2}}, "second")["reason"] == "Queued"
 
 
-def test_a_quota_on_claims_is_a_wait_that_holds_up_no_other_job(namespace):
+def test_a_job_that_waits_for_a_quota_on_claims_holds_up_no_other_and_then_takes_its_turn(namespace):
     namespace.set_quota(pods=3, persistentvolumeclaims=0)
     namespace.submit(custom_program_spec(1, storage={}))
     assert "persistentvolumeclaims" in namespace.wait_queued("Quota")["message"]
     namespace.submit(custom_program_spec(1), "later")
     namespace.wait_pods(*CORE, name="later")
+    namespace.patch("resourcequotas", "tight", {"spec": {"hard": {"persistentvolumeclaims": 1, "pods": 4}}})
+    namespace.until(lambda: "other jobs use too much" in namespace.status()["message"], "a wait for its turn")
+    assert namespace.pods() == {}
+    namespace.delete("trainingjobs", "later")
+    namespace.until(lambda: len(namespace.pods()) == 3, "its core")
 
 
 def test_a_running_job_that_loses_its_capacity_frees_its_pods_and_comes_back(namespace):

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 
 from rollcast.lifecycle.status import Phase, seconds_of, timestamp
 from rollcast.lifecycle.supervision import BlockedReason
+from rollcast.spec.cluster_status import QueueCause
 from rollcast_operator.manifests.pods import component_pod, redis_pod, role_specs
 from rollcast_operator.observe import observe
 from rollcast_operator.plan import plan
 from rollcast_operator.queueing.admission import POD_OVER_QUOTA, Grant, Priority, demand_of
 from rollcast_operator.queueing.resources import PodSize, Quota, thousandths
-from rollcast_operator.queueing.turns import UNLIMITED, Quotas, turns
+from rollcast_operator.queueing.turns import UNLIMITED, Quotas, Turn, turns
 from tests.cluster.client import custom_program_spec
 from tests.cluster.pod_statuses import exited, running, unschedulable
 from tests.operator.builders import CREATED, settings, stored_job
@@ -194,6 +195,35 @@ def test_a_job_that_no_node_takes_keeps_only_its_pending_pod_and_starts_when_tha
         cluster.tick()
     cluster.node = 3
     cluster.until(lambda: job.worked, ticks=5)
+
+
+def test_a_job_that_once_found_the_nodes_taken_by_others_still_displaces_spare_actors():
+    cluster = Cluster(node=0)
+    older = cluster.submit(actors=3, minimal=3)
+    cluster.until(lambda: "can never fit" in older.status.message)
+    cluster.node, younger = 12, cluster.submit(actors=12)
+    younger.worked = -1000
+    cluster.jobs = {"job1": younger, "job0": older}  # So the younger job's pods are placed first.
+    cluster.until(lambda: older.status.phase is Phase.SUCCEEDED, ticks=40)
+
+
+def test_a_core_that_is_far_larger_than_the_cluster_blocks_no_job_though_another_runs_for_ever():
+    cluster = Cluster(node=6)
+    cluster.submit().worked = -1000
+    cluster.tick()
+    huge = cluster.submit(actors=12, minimal=12)
+    cluster.until(lambda: huge.status.reason == "Queued")
+    later = cluster.submit()
+    cluster.until(lambda: later.status.phase is Phase.SUCCEEDED, ticks=30)
+
+
+def test_a_job_that_has_run_for_long_and_loses_its_turn_gets_its_startup_timeout_anew():
+    cluster = Cluster()
+    job = cluster.submit()
+    job.worked = -1000
+    cluster.until(lambda: cluster.now > seconds_of(CREATED) + 40)
+    options = {"apply_error": BlockedReason("Forbidden", "no"), "grant": Grant(Turn(QueueCause.PREEMPTED))}
+    assert plan(job.stored, job.observed(), cluster.now, cluster.settings, **options).status.phase is Phase.PENDING
 
 
 def test_a_gated_job_waits_beyond_its_startup_timeout_and_keeps_its_gated_pod():

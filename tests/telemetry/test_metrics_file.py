@@ -3,7 +3,7 @@ import json
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rollcast.storage.fence import Fence
-from rollcast.telemetry.metrics_file import MetricsFile
+from rollcast.telemetry.metrics_file import MetricsFile, extend_events
 
 
 def test_metrics_have_no_step_twice_after_a_resume(tmp_path):
@@ -18,3 +18,15 @@ def test_metrics_have_no_step_twice_after_a_resume(tmp_path):
     MetricsFile.open(Fence.acquire(tmp_path, "run", 3), 2).add({"steps": 4, "loss": 7})
     events = EventAccumulator(str(tmp_path / "tensorboard"), purge_orphaned_data=False).Reload()
     assert [(event.step, event.value) for event in events.Scalars("loss")] == [(2, 5), (4, 7)]
+
+
+def test_a_running_tensorboard_sees_each_new_row_of_a_copied_run_once(tmp_path):
+    (metrics := tmp_path / "metrics.jsonl").write_text('{"steps": 1, "meanReturn": 1}\n')
+    extend_events(tmp_path)
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    metrics.write_text(metrics.read_text() + '{"steps": 2, "meanReturn": 3}\n')
+    (tmp_path / "evaluations.jsonl").write_text('{"steps": 1, "meanReturn": 5}\n')
+    for _ in range(2):
+        extend_events(tmp_path)
+    assert [(one.step, one.value) for one in events.Reload().Scalars("meanReturn")] == [(1, 1), (2, 3)]
+    assert [(one.step, one.value) for one in events.Scalars("evalReturn")] == [(1, 5)]

@@ -117,6 +117,7 @@ def _job_file(job: StoredJob) -> Json:
     document = job.model.document(defaults=False)
     document["spec"].pop("priorityClassName", None)
     document["spec"].get("storage", {}).pop("ttlSeconds", None)
+    document["spec"].get("actor", {}).pop("autoscale", None)
     if job.invalid and job.model.spec.training:
         document["spec"]["training"] = job.invalid[1]
     return document

@@ -76,6 +76,7 @@ def demand_of(
         core=(*redis, *(size_of(c.name, c.role) for c in members.core)),
         spare=tuple(size_of(c.name, c.role) for c in members.spare),
         spare_placed=sum(c.name in live and not live[c.name].unplaced for c in members.spare),
+        unplaced=tuple(live[c.name].size for c in members.core if c.name in live and live[c.name].unplaced),
         held=sizes_held,
         on_nodes=on_nodes,
         admitted=queue.admitted,
@@ -196,14 +197,14 @@ def _without_turn(
     hold_seconds: float,
     wake_at: float | None = None,
 ) -> Admission:
-    """The job has no pods, except perhaps those that wait for a node. They take none, and an autoscaler sees them."""
+    """The job has no pods, except perhaps one that waits for a node. It takes no room, and an autoscaler sees it."""
     assert turn.cause
     shortage, message, kept = queue.shortage, turn.message, set[str]()
     if shortage and shortage.since:
         shortage = shortage.model_copy(update={"since": None})
     if shortage and shortage.retry_at and turn.keeps_pending:
         existing = {name: pod for name, pod in core.items() if pod}
-        kept = {name for name, pod in existing.items() if pod.unplaced}
+        kept = set([name for name, pod in existing.items() if pod.unplaced][:1])  # More would take turns on the nodes.
         waited = now - seconds_of(shortage.retry_at) + _pause(shortage.attempts, hold_seconds)
         # A pod that is placed right away has only taken the room of the job's other pods.
         if existing and not kept and not queue.admitted and waited > hold_seconds / 2:

@@ -30,6 +30,8 @@ class Demand:
     spare: tuple[PodSize, ...] = ()
     spare_placed: int = 0
     """The number of spare pods that exist, and do not wait for a node."""
+    unplaced: tuple[PodSize, ...] = ()
+    """The pods of its core that wait for a node."""
     held: tuple[PodSize, ...] = ()
     """The job's pods that count against a quota, including those that are terminating."""
     on_nodes: bool = False
@@ -59,9 +61,9 @@ class Turn:
     spare: int | None = None
     """The most spare pods that it may have. None is no limit."""
     keeps_pending: bool = False
-    """Whether it may keep pods that wait for a node while it has no turn, so that an autoscaler sees them."""
+    """Whether it may keep a pod that waits for a node while it has no turn, so that an autoscaler sees it."""
     rivals: int = 0
-    """For a job with a shortage, the number of other jobs that have capacity of the kind that it lacks."""
+    """For a job with a shortage, the number of other jobs that have what it lacks. It is 0 if they have too little."""
 
 
 UNLIMITED = Turn(keeps_pending=True)
@@ -104,7 +106,7 @@ def turns(
     result: dict[tuple[str, str], Turn] = {}
     short: list[Demand] = []  # The jobs so far whose shortage other jobs could end.
     for demand in (one for one in ranked if one.core):
-        rivals = sum(_is_rival(other, demand) for other in ranked) if demand.shortage else 0
+        rivals = _count_rivals(demand, ranked) if demand.shortage else 0
         turn = _turn_of(demand, short, ledgers[demand.namespace], rivals, now)
         result[demand.key] = replace(turn, rivals=rivals)
         if demand.shortage and _can_be_helped(demand.shortage) and demand.key not in ledgers[demand.namespace].hopeless:
@@ -250,6 +252,22 @@ def _competes(short: Demand, pods: Iterable[PodSize], owner: Demand) -> bool:
     return any(pod.takes(lacking) and any(map(pod.may_share_a_node, wanted)) for pod in set(pods))
 
 
+def _count_rivals(demand: Demand, ranked: list[Demand]) -> int:
+    assert demand.shortage
+    rivals, lacking = [other for other in ranked if _is_rival(other, demand)], demand.shortage.lacking
+    if demand.admitted and demand.unplaced and lacking:
+        # A pod that goes makes room for at most as many as would fit into it, rounded up.
+        names = [name if name == "pods" else f"requests.{name}" for name in lacking]
+        smallest = {name: min(dict(pod.amounts).get(name, 0) for pod in demand.unplaced) for name in names}
+        theirs = [
+            dict(pod.amounts) for other in (*rivals, demand) for pod in (other.spare if other is demand else other.held)
+        ]
+        room = sum(max(-(-pod.get(name, 0) // max(smallest[name], 1)) for name in names) for pod in theirs)
+        if room < len(demand.unplaced):
+            return 0
+    return len(rivals)
+
+
 def _is_rival(other: Demand, demand: Demand) -> bool:
     if other is demand or (other.shortage and other.rank < demand.rank) or not (other.admitted or other.on_nodes):
         return False
@@ -264,7 +282,7 @@ def _shed(short: Demand, ranked: list[Demand], now: float, hold_seconds: float) 
     """
     assert short.shortage
     waited = now - seconds_of(short.shortage.since) if short.shortage.since else None
-    others = [one for one in reversed(ranked) if one is not short and one.core and short.shortage.blocks_others]
+    others = [one for one in reversed(ranked) if one is not short and one.core]
     owners = [one for one in (short, *others) if one.spare and _competes(short, one.spare, one)]
     everything = sum(len(one.spare) for one in owners)
     left = 0 if waited is None else everything if waited >= hold_seconds / 2 else 2 ** int(max(waited, 0))

@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ from rollcast.errors import UnfixableError
 from rollcast.kube.kubectl import ClusterError, Json, Kubectl
 from rollcast.launcher.console import pluralize, warn
 from rollcast.spec.loader import SWEEP_KIND
+from rollcast.storage import filenames
 
 if TYPE_CHECKING:
     from rollcast.kube.folder_copy import FolderCopy
@@ -82,12 +84,18 @@ def _fetch_once(kubectl: Kubectl, name: str, found: Json | None, out: Path, time
         what = "sweep" if is_sweep else "job"
         fail(f"no operator has seen the {what} {name} yet, so there is nothing to fetch", EXIT_FAILED)
     source = fetching.source_of(kubectl, short_name, found)
-    copy = FolderCopy(out, source.identity)
+    makes_events = bool(source.url and find_spec("google_crc32c") and find_spec("gymnasium"))
+    copy = FolderCopy(out, source.identity, without_events=makes_events)
     if found and is_sweep:
         fetching.fetch_sweep(kubectl, found, source, copy, timeout, partial(_write_results, found))
     else:
         fetching.fetch(kubectl, short_name, found, source, copy, timeout)
     copy.touch()
+    if makes_events:
+        from rollcast.telemetry.metrics_file import extend_events
+
+        for folder in (out, *out.glob(f"{filenames.TRIALS}/*")):
+            extend_events(folder)
     return copy
 
 

@@ -142,7 +142,16 @@ def store(kubectl: Kubectl, code: PackedCode, bundle: Bundle, job: Json) -> None
 def _ignores_above(root: Path) -> _Ignores:
     """The .gitignore files between the top of the folder's repository, if it is in one, and the folder."""
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
-    return [one for folder in reversed(root.parents) if folder.is_relative_to(top) for one in _ignores_in(folder)]
+    ignores = [one for folder in reversed(root.parents) if folder.is_relative_to(top) for one in _ignores_in(folder)]
+    # A folder that the repository ignores whole, such as a run's code, has been named on purpose.
+    return [] if _is_ignored(root, ignores, is_folder=True) else ignores
+
+
+def _is_ignored(path: Path, ignores: _Ignores, *, is_folder: bool) -> bool:
+    """The nearest file that mentions a path decides."""
+    names = ((spec, path.relative_to(base).as_posix() + "/" * is_folder) for base, spec in reversed(ignores))
+    verdicts = (spec.check_file(name).include for spec, name in names)
+    return next((one for one in verdicts if one is not None), False)
 
 
 def _ignores_in(folder: Path) -> _Ignores:
@@ -158,10 +167,7 @@ def _walk(folder: Path, ignores: _Ignores) -> Iterator[Path]:
     ignores = [*ignores, *_ignores_in(folder)]
     for path in sorted(folder.iterdir()):
         is_folder = path.is_dir() and not path.is_symlink()
-        names = ((spec, path.relative_to(base).as_posix() + "/" * is_folder) for base, spec in reversed(ignores))
-        # The nearest file that mentions a path decides.
-        verdicts = (spec.check_file(name).include for spec, name in names)
-        if path.name in _NEVER_SENT or next((one for one in verdicts if one is not None), False):
+        if path.name in _NEVER_SENT or _is_ignored(path, ignores, is_folder=is_folder):
             continue
         if not is_folder:
             yield path

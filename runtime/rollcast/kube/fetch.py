@@ -12,7 +12,7 @@ from pathlib import Path
 from rollcast.errors import UnfixableError
 from rollcast.kube.folder_copy import FolderCopy
 from rollcast.kube.kubectl import ClusterError, Json, Kubectl, container_state
-from rollcast.kube.run_pods import temporary_pod, visible_files
+from rollcast.kube.run_pods import temporary_pod
 from rollcast.spec import labels
 from rollcast.spec.code_files import files_of
 from rollcast.spec.kubernetes import Bundle
@@ -135,7 +135,8 @@ def _save_code(kubectl: Kubectl, job_spec: Json, copy: FolderCopy) -> None:
             with tempfile.TemporaryDirectory() as scratch:
                 bundle = Bundle.model_validate(code["bundle"])
                 extract_bundle(_read_bundle(kubectl, bundle), bundle.sha256, Path(scratch))
-                files = {name: Path(scratch, name).read_bytes() for name in visible_files(Path(scratch))}
+                paths = [path for path in Path(scratch).rglob("*") if path.is_file()]
+                files = {str(path.relative_to(scratch)): path.read_bytes() for path in paths}
     for name, data in files.items():
         copy.write(f"{filenames.CODE}/{name}", data)
 

@@ -54,8 +54,9 @@ with tarfile.open(fileobj=sys.stdout.buffer, mode="w|", format=tarfile.PAX_FORMA
 class FolderCopy:
     """The folder `out`, which is new, empty, or an earlier copy from the same `source`."""
 
-    def __init__(self, out: Path, source: str) -> None:
-        """Raises UnfixableError if the folder holds anything else."""
+    def __init__(self, out: Path, source: str, *, without_events: bool = False) -> None:
+        """Raises UnfixableError if the folder holds anything else. `without_events` leaves a bucket's event file."""
+        self._skipped = (filenames.INCREMENTS, filenames.BUNDLES, *[filenames.TENSORBOARD] * without_events)
         self.path, self._source = out, source
         self.updated: list[str] = []
         """The files that have been transferred, whole or in part."""
@@ -108,9 +109,7 @@ class FolderCopy:
         try:
             bucket = Bucket(url)
             listed = bucket.versions()
-            names = [
-                n for n in listed if fnmatch(n, pattern) and not n.startswith((filenames.INCREMENTS, filenames.BUNDLES))
-            ]
+            names = [n for n in listed if fnmatch(n, pattern) and not n.startswith(self._skipped)]
             with self._staging() as staging, self._recorded():
                 for name in names:
                     parts = [one for one in listed if one == name or one.startswith(f"{filenames.INCREMENTS}/{name}.")]

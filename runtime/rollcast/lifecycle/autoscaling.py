@@ -6,9 +6,11 @@ expected is undone and is not tried again, so the number does not flap where the
 
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from rollcast.lifecycle.components import Component, Role
 from rollcast.lifecycle.reports import Report, Timing
-from rollcast.lifecycle.status import AutoscaleStatus, Status
+from rollcast.lifecycle.status import AutoscaleStatus, ComponentState, Status
 from rollcast.spec.job import JobSpec, TrainingJob
 from rollcast.spec.training import Training
 
@@ -29,10 +31,12 @@ def autoscale(job: TrainingJob, status: _Status, report: Report | None) -> _Stat
     state = status.autoscale or AutoscaleStatus(actors=initial_actors(job.spec))
     learner = status.components.get(Component(job.metadata.name, Role.LEARNER, 0).name)
     timing = report.timing if report and learner and report.incarnation == learner.incarnation else None
+    actors = (status.components.get(Component(job.metadata.name, Role.ACTOR, i).name) for i in range(state.actors))
+    failed = sum(record is not None and record.state is ComponentState.FAILED for record in actors) if timing else 0
     if not low <= state.actors <= high:
         state = AutoscaleStatus(actors=min(max(state.actors, low), high))
-    elif timing and timing.actors == state.actors and not status.finished:
-        state = _next_state(state, timing, job.spec.training, low, high)
+    elif timing and timing.actors == state.actors - failed and not status.finished:
+        state = _next_state(state, replace(timing, actors=state.actors), job.spec.training, low, high)
     return status.model_copy(update={"autoscale": state})
 
 

@@ -106,7 +106,7 @@ def advance(
         observations = {**observations, wanted[0].name: ObservedState(running=False, exit=stalled)}
 
     if queued and status.phase is Phase.RUNNING:
-        status = status.model_copy(update={"phase": Phase.PENDING})
+        status = status.model_copy(update={"phase": Phase.PENDING, "admission_time": timestamp(now)})
     if status.reason in WAITING_REASONS and not (blocked and blocked.reason in WAITING_REASONS):
         status = status.model_copy(update={"admission_time": timestamp(now)})
 

@@ -64,6 +64,37 @@ def evaluations_in(rows: Sequence[Row]) -> list[Row]:
     return [{"steps": steps, "meanReturn": score} for steps, score in sorted(scores.items())]
 
 
+def extend_events(folder: Path) -> None:
+    """Appends a copied run's new rows to an event file, since the one in a bucket lags until the run ends."""
+    rows, evaluations = (_rows_if_any(folder / name) for name in filenames.ROW_FILES)
+    events, record = (folder / filenames.TENSORBOARD / name for name in ("events.out.tfevents.0.rollcast", ".steps"))
+    if not rows:
+        return
+    start, done = time.time() - _seconds(rows[-1]), [-1, -1]
+    if events.exists() and record.exists():
+        start, *done = msgspec.json.decode(record.read_bytes())
+    else:
+        events.parent.mkdir(exist_ok=True)
+        events.write_bytes(tensorboard_events.first_record(start))
+    records = _event_records(rows, [row for row in evaluations if row["steps"] > done[1]], start, after_steps=done[0])
+    with events.open("ab") as file:
+        file.writelines(records)
+    reached = [max([last, *(row["steps"] for row in new)]) for last, new in zip(done, (rows, evaluations), strict=True)]
+    record.write_bytes(msgspec.json.encode([start, *reached]))
+
+
+def _event_records(rows: list[Row], evaluations: list[Row], start: float, after_steps: int = -1) -> list[bytes]:
+    """The records of the rows beyond `after_steps`, and of the evaluations, for a run that began at `start`."""
+    row_steps = [row["steps"] for row in rows]
+    timed = [(_without_evaluation(row), _seconds(row)) for row in rows if row["steps"] > after_steps]
+    for row in evaluations:
+        timed.append(
+            (_as_metrics(row), _seconds(rows[max(bisect_right(row_steps, row["steps"]) - 1, 0)] if rows else {}))
+        )
+    timed.sort(key=lambda pair: pair[0]["steps"])
+    return [tensorboard_events.row_record(row, start + seconds) for row, seconds in timed]
+
+
 class _RecordFile:
     """A file that grows by one whole record at a time."""
 
@@ -107,14 +138,8 @@ class MetricsFile:
         evaluations = [row for row in evaluations if row["steps"] <= evaluated_steps]
         # The event file gets a new name, because a running TensorBoard never reads the start of a file again.
         old_event_files = list((folder / filenames.TENSORBOARD).glob("events.out.tfevents.*.rollcast"))
-        start, row_steps = now - _seconds(rows[-1] if rows else {}), [row["steps"] for row in rows]
-        timed = [(row, _seconds(row)) for row in map(_without_evaluation, rows)]
-        for row in evaluations:
-            timed.append(
-                (_as_metrics(row), _seconds(rows[max(bisect_right(row_steps, row["steps"]) - 1, 0)] if rows else {}))
-            )
-        timed.sort(key=lambda pair: pair[0]["steps"])
-        records = [tensorboard_events.row_record(row, start + seconds) for row, seconds in timed]
+        start = now - _seconds(rows[-1] if rows else {})
+        records = _event_records(rows, evaluations, start)
         name = f"{filenames.TENSORBOARD}/events.out.tfevents.{now:.0f}.{os.urandom(4).hex()}.rollcast"
         lines = _RecordFile(fence, filenames.METRICS, [_line(row) for row in rows])
         events = _RecordFile(fence, name, [tensorboard_events.first_record(start), *records])
