@@ -51,15 +51,21 @@ def test_a_program_that_does_not_exist_is_named(namespace):
     assert "no-such-program" in namespace.wait_status(phase="Failed", reason="RestartLimit")["message"]
 
 
-def test_the_learner_gives_up_when_too_few_actors_return(namespace):
+def test_a_job_queues_while_its_actors_have_no_node_and_gives_up_if_they_cannot_start(namespace):
     training = {"env": {"id": "CartPole-v1"}, "steps": 10**9, "algorithm": {"ppo": {}}}
-    namespace.submit({"training": training, "faultTolerance": {"minimalPeers": 2, "timeoutForMinimalPeersSeconds": 3}})
+    namespace.submit({"training": training, "faultTolerance": {"minimalPeers": 2, "timeoutForMinimalPeersSeconds": 12}})
     namespace.wait_status(phase="Running")
     namespace.change({"actor": {"template": {"spec": {"nodeSelector": {"no-such": "node"}}}}})
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "job-actor-1-1"}}
     path = f"/api/v1/namespaces/{namespace.namespace}/pods/job-actor-1-1/eviction"
     namespace.kubectl("create", "--raw", path, "-f", "-", stdin=json.dumps(eviction))
+    status = namespace.wait_status(phase="Pending", reason="Queued")
+    assert status["components"]["job-actor-1"]["lastExit"]["how"] == "was disrupted (EvictionByEvictionAPI)"
+
+    namespace.change({"actor": {"template": None}, "faultTolerance": {"timeoutForMinimalPeersSeconds": 3}})
+    namespace.wait_status(phase="Running", reason="Running", readyActors=2)
+    namespace.change({"actor": {"image": "localhost/no-such-image:1"}})
+    namespace.kubectl("delete", "pods", "--selector=rollcast.dev/component=job-actor-1", "--wait=false")
     status = namespace.wait_status(phase="Failed", reason="KillAll")
     assert status["message"].startswith("job-learner-0 exited with code 65: ") and "actor" in status["message"]
-    assert status["components"]["job-actor-1"]["lastExit"]["how"] == "was disrupted (EvictionByEvictionAPI)"
     assert status["restarts"] == {}

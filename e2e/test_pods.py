@@ -49,7 +49,7 @@ def test_a_sidecar_listed_first_outlives_the_learner(namespace):
 def test_a_job_that_cannot_start_says_why(namespace):
     cases = {
         "ImagePullFailed": ({"image": "localhost/no-such-image:1"}, {}, "no-such-image"),
-        "Unschedulable": ({"resources": {"limits": {"example.org/gpu": 1}}}, {}, "Insufficient example.org/gpu"),
+        "Queued": ({"resources": {"limits": {"example.org/gpu": 1}}}, {}, "Insufficient example.org/gpu"),
         "UnboundClaim": ({}, {"storage": {"storageClassName": "no-such-class"}}, "unbound"),
     }
     for reason, (learner, more, _) in cases.items():

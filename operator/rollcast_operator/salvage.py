@@ -45,8 +45,6 @@ def _without_defaults(value: Any, schema: Json) -> Any:
     if not isinstance(value, dict) or "properties" not in schema:
         return value
     fields = {name: schema["properties"].get(name, {}) for name in value}
-    return {
-        name: _without_defaults(item, fields[name])
-        for name, item in value.items()
-        if "default" not in fields[name] or item != fields[name]["default"]
-    }
+    kept = {name: _without_defaults(item, fields[name]) for name, item in value.items()}
+    defaults = {name: _without_defaults(one["default"], one) for name, one in fields.items() if "default" in one}
+    return {name: item for name, item in kept.items() if name not in defaults or item != defaults[name]}

@@ -43,7 +43,7 @@ def update(source, out):
 
 
 def contents(folder):
-    return {name: (folder / name).read_bytes() for name in visible_files(folder)}
+    return {name: (folder / name).read_bytes() for name in visible_files(folder) if name != "fetched.json"}
 
 
 def test_an_update_sends_only_what_is_new_and_drops_only_what_the_run_has_replaced(tmp_path):

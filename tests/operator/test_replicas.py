@@ -8,8 +8,8 @@ import pytest
 
 from tests.cluster.client import CHART, Client, custom_program_spec
 from tests.cluster.control_plane import Operator
-from tests.cluster.namespace import INITIAL_PODS
-from tests.cluster.pod_statuses import exited, set_pod_status
+from tests.cluster.namespace import INITIAL_PODS, TRAINING
+from tests.cluster.pod_statuses import exited, set_pod_status, waiting
 from tests.helpers.sweeps import sweep_document
 from tests.helpers.system import wait_until
 
@@ -72,9 +72,24 @@ def test_it_uses_every_right_that_it_has_and_writes_nothing_while_nothing_change
     release = namespace.namespace
     elsewhere = Client(control_plane.kubeconfig, "default")
     elsewhere.kubectl("apply", "-f", str(CHART.parents[1] / "examples/cartpole.yaml"))
+
+    def used():
+        records = [r for r in control_plane.requests(release) if r["objectRef"]["resource"] != "priorityclasses"]
+        return {
+            ("/".join(filter(None, (r["objectRef"]["resource"], r["objectRef"].get("subresource")))), r["verb"])
+            for r in records
+        }
+
     template = {"spec": {"containers": [{"name": "sidecar", "image": "sidecar"}]}}
-    namespace.submit(custom_program_spec(storage={}, ttlSecondsAfterFinished=0, learner={"template": template}))
+    namespace.create("configmaps", {"metadata": {"name": "mine"}})
+    fields = {"storage": {"ttlSeconds": 1}, "code": {"configMap": "mine"}, "ttlSecondsAfterFinished": 0}
+    namespace.submit(custom_program_spec(learner={"template": template}, **fields))
+    namespace.submit(TRAINING | {"storage": {"url": "s3://runs/a"}}, "other")
     namespace.wait_pods(*INITIAL_PODS)
+    namespace.wait_pods(*INITIAL_PODS, name="other")
+    namespace.delete("trainingjobs", "other")
+    set_pod_status(namespace, "job-actor-0-1", waiting("ContainerCreating"))
+    namespace.until(lambda: ("events", "list") in used(), "a look at the pod's Events")
 
     def writes_after(passes):
         goal = operator.metric("rollcast_operator_reconcile_seconds_count") + passes
@@ -93,12 +108,11 @@ def test_it_uses_every_right_that_it_has_and_writes_nothing_while_nothing_change
     namespace.patch("trainingsweeps", "sweep", {"spec": {"suspend": True}})
     namespace.wait_status("sweep-0-1", phase="Suspended")
 
-    used = {
-        ("/".join(filter(None, (r["objectRef"]["resource"], r["objectRef"].get("subresource")))), r["verb"])
-        for r in control_plane.requests(release)
-    }
-    rules = [rule for role in namespace.find("roles").values() for rule in role["rules"]]
-    assert used == {(resource, verb) for rule in rules for resource in rule["resources"] for verb in rule["verbs"]}
+    namespace.until(lambda: ("persistentvolumeclaims", "delete") in used(), "the claim's time to live")
+
+    # test_kueue.py needs each of the rights on Workloads.
+    rules = [rule for role in namespace.find("roles").values() for rule in role["rules"] if "kueue" not in str(rule)]
+    assert used() == {(resource, verb) for rule in rules for resource in rule["resources"] for verb in rule["verbs"]}
     assert operator.metric("rollcast_operator_reconcile_errors_total") == 0
 
 

@@ -13,7 +13,8 @@ from tests.helpers.system import RedisServer, wait_until
 from tests.operator.builders import pod_of, stored_job
 
 GROUP = "job-0123abcd"
-WAIT = "import signal, sys; signal.signal(15, lambda *_: sys.exit(0)); print('ready', flush=True); sys.stdin.read()"
+WAIT = "import sys; print('ready'); sys.stdin.read()"
+WAIT_FOR_SIGTERM = "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [15]); print('ready'); signal.sigwait([15])"
 
 
 @pytest.fixture
@@ -50,7 +51,7 @@ def test_the_run_folder_gets_the_log_of_an_actor_that_crashed_before_any_learner
 
 
 def test_a_learner_that_exits_with_0_because_it_was_told_to_stop_has_not_succeeded(start, server):
-    with start("learner", WAIT) as learner:
+    with start("learner", WAIT_FOR_SIGTERM) as learner:
         assert learner.stdout.readline() == b"ready\n"
         learner.terminate()
         assert (learner.wait(), server.client.get(success_key(GROUP))) == (0, None)

@@ -16,8 +16,6 @@ from rollcast.kube.run_pods import run_script
 from rollcast.storage import filenames
 from rollcast.storage.archives import extract
 
-MARKER = ".fetched.json"
-"""It says where the copy is from, and which version of each file it has."""
 _GROWING = ("*.jsonl", "*.log", "*events.out.*")
 _PRUNED_FOLDERS = (filenames.CHECKPOINTS, filenames.REPLAY, filenames.TENSORBOARD)
 
@@ -164,10 +162,8 @@ class FolderCopy:
         try:
             yield
         finally:
-            (draft := self.path / f"{MARKER}.draft").write_text(
-                json.dumps({"source": self._source, "files": self._versions})
-            )
-            draft.replace(self.path / MARKER)
+            (draft := self.path / ".draft").write_text(json.dumps({"source": self._source, "files": self._versions}))
+            draft.replace(self.path / filenames.FETCHED)
 
 
 def unpack(stream: IO[bytes], folder: Path) -> dict[str, tuple[str, int]]:
@@ -184,7 +180,7 @@ def unpack(stream: IO[bytes], folder: Path) -> dict[str, tuple[str, int]]:
 def _read_marker(out: Path, source: str) -> dict[str, str]:
     advice = "remove it, or name another with --out"
     try:
-        marker = json.loads((out / MARKER).read_text())
+        marker = json.loads((out / filenames.FETCHED).read_text())
         is_same, versions = marker["source"] == source, dict(marker["files"])
     except (OSError, ValueError, KeyError, TypeError):
         raise UnfixableError(f"{out} exists, and is neither empty nor an earlier copy; {advice}") from None

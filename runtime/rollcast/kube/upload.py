@@ -13,7 +13,7 @@ from rollcast.spec import labels
 from rollcast.storage import filenames
 
 # The job has its own status and code, and its components have other names than those that wrote the logs.
-_LEFT_BEHIND = (filenames.STATUS, filenames.CODE, filenames.LOGS, filenames.WANDB)
+_LEFT_BEHIND = (filenames.STATUS, filenames.CODE, filenames.LOGS, filenames.WANDB, filenames.FETCHED)
 
 # This runs in the pod. Checkpoints come last, so a copy that breaks off never looks like a run to resume.
 RECEIVE_SCRIPT = """

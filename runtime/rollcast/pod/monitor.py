@@ -19,7 +19,7 @@ from rollcast.lifecycle.reports import Report, decode_report, encode_report, suc
 if TYPE_CHECKING:
     from rollcast.messaging.registry.redis import RedisRegistry
 
-_FORWARDED_SIGNALS = (*STOP_SIGNALS, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+_AWAITED_SIGNALS = (*STOP_SIGNALS, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGCHLD)
 _READ_BYTES = 2**14
 # A process that the component left behind may hold the pipe open.
 _LAST_OUTPUT_SECONDS = 1
@@ -30,7 +30,8 @@ def fork_monitor() -> None:
     """Forks, and returns in the child, which goes on as the component. The parent exits when and as the child does."""
     log_bytes = int(os.environ.pop(variables.LOG_BYTES, 0))
     reading, writing = os.pipe()
-    signal.pthread_sigmask(signal.SIG_BLOCK, _FORWARDED_SIGNALS)
+    # They stay blocked in the parent and its threads. A handler could miss one that came just before a wait began.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED_SIGNALS)
     if child := os.fork():
         os.close(writing)
         os._exit(_monitor(child, reading, log_bytes))
@@ -38,21 +39,10 @@ def fork_monitor() -> None:
         os.dup2(writing, stream)
     os.close(reading)
     os.close(writing)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED_SIGNALS)
+    signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _monitor(child: int, output: int, log_bytes: int) -> int:
-    received: set[int] = set()
-
-    def forward(number: int, _: object) -> None:
-        received.add(number)
-        with suppress(ProcessLookupError):
-            os.kill(child, number)
-
-    for number in _FORWARDED_SIGNALS:
-        signal.signal(number, forward)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED_SIGNALS)
-
     # These come after the fork, so that the component starts meanwhile.
     from rollcast.messaging.registry.redis import RedisRegistry
     from rollcast.pod.log_transport import LogTransport
@@ -64,7 +54,12 @@ def _monitor(child: int, output: int, log_bytes: int) -> int:
     copier = threading.Thread(target=_copy_output, args=(output, transport.add), daemon=True)
     copier.start()
 
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    received: set[int] = set()
+    while not (ended := os.waitpid(child, os.WNOHANG))[0]:
+        if (number := signal.sigwait(_AWAITED_SIGNALS)) != signal.SIGCHLD:
+            received.add(number)
+            os.kill(child, number)
+    code = os.waitstatus_to_exitcode(ended[1])
     # A program that exits with 0 because it was told to stop has not finished its work.
     if code == 0 and received.isdisjoint(STOP_SIGNALS) and os.environ[variables.COMPONENT_NAME].endswith("-learner-0"):
         _record_success(redis)

@@ -26,6 +26,8 @@ INCREMENTS = "increments"
 BUNDLES = "bundles"
 """Only in a bucket: code that was too large for ConfigMaps."""
 STAGING = ".staging"
+FETCHED = "fetched.json"
+"""Only in a copy from a cluster: where it is from, and which version of each file it has."""
 LOCK, SWEEP_LOCK = ".lock", ".sweep-lock"
 """Only in a folder that a local run or sweep has used."""
 
