@@ -12,6 +12,7 @@ from rollcast.spec.loader import load_job
 SLOT = "example.org/slot"
 
 
+@pytest.mark.repeat
 def test_ten_jobs_and_two_larger_ones_under_a_quota_of_six_pods_succeed_in_order(namespace, tmp_path):
     def tiny(number):
         return ["steps=1024", "evaluation=null", f"seed={number % 3}"]

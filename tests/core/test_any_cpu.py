@@ -32,6 +32,7 @@ name = f"{os.environ.get('COMPONENT_NAME')}:{os.environ.get('ROLLCAST_INCARNATIO
 cpus = dict(pair.split("=") for pair in os.environ.pop("EMULATE").split()) if name != "None:None" else {}
 if name in cpus:
     print("emulating", cpus[name], flush=True)
+    os.environ.pop("OPENBLAS_CORETYPE", None)  # The machine may have set it for its own CPU.
     os.execvpe("qemu-x86_64", ["qemu-x86_64", "-cpu", cpus[name], *sys.orig_argv], os.environ | {"EMULATE": ""})
 """
 
@@ -66,7 +67,9 @@ def test_jobs_on_the_core_give_the_recorded_policies(cpu, threads):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("cpu", [None, "Haswell", pytest.param("EPYC-Rome", marks=pytest.mark.repeat)])
+@pytest.mark.parametrize(
+    "cpu", [None, *(pytest.param(cpu, marks=pytest.mark.repeat) for cpu in ("Haswell", "EPYC-Rome"))]
+)
 def test_a_cnn_and_an_lstm_with_portable_give_the_recorded_policies(cpu):
     assert hashes(TORCH_JOBS, "portable", cpu=cpu) == expected(TORCH_JOBS, "portable")
 

@@ -34,11 +34,14 @@ def stable_lines(output):
 def run(words, cwd, *, interrupt):
     command = [PROGRAMS.get(words[0], words[0]), *words[1:]]
     with subprocess.Popen(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        output = ""
         if interrupt:
+            while "Network:" not in output and (line := process.stdout.readline()):
+                output += line
             folder = cwd / words[words.index("--out") + 1]
             wait_until(lambda: any(folder.glob("checkpoints/*.safetensors")), "a checkpoint", timeout=120)
             process.send_signal(signal.SIGINT)
-        output = process.communicate()[0]
+        output += process.stdout.read()
     assert process.returncode == (130 if interrupt else 0), output
     return output
 

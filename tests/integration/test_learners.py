@@ -92,6 +92,7 @@ def test_the_other_learner_waits_for_a_learner_0_that_is_killed_as_it_exits(star
     assert len(group_start_steps(run)) == (1 if saved else 2)
 
 
+@pytest.mark.repeat
 def test_three_dqn_learners_survive_a_freeze_and_an_interrupt(start, throttle, tmp_path):
     spec = job(3, algorithm=PRIORITIZED_DQN, network=IRREGULAR_NETWORK)
     undisturbed = start(spec, out=tmp_path / "undisturbed")

@@ -55,7 +55,10 @@ JOBS = {
 }
 
 
-@pytest.mark.parametrize("name", JOBS)
+REPEATS = ("ppo-lstm", "impala", "turns-dqn", "two-learners")
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.repeat] * (name in REPEATS)) for name in JOBS])
 def test_a_run_of_the_release_opens_whole_and_resumes(start, tmp_path, name):
     learners = 2 if name == "two-learners" else 1
     spec = {"training": walk_training(**COMMON | JOBS[name]), "learner": {"replicas": learners}}

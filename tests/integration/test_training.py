@@ -29,7 +29,7 @@ def test_the_cartpole_example_is_solved(rollcast, tmp_path):
     assert f"Policy: runs/{out.name}/policy.safetensors" in result.stdout
 
     score = json.loads(rollcast("evaluate", out, "--episodes", 100, "--json").stdout)
-    assert score.keys() == {"meanReturn", "stdReturn", "episodes"}
+    assert score.keys() == {"meanReturn", "stdReturn", "episodes", "returns", "lengths", "info"}
     assert score["episodes"] == 100
     assert score["meanReturn"] >= 475
     env = gymnasium.make("CartPole-v1")
