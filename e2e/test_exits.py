@@ -53,7 +53,7 @@ def test_a_program_that_does_not_exist_is_named(namespace):
 
 def test_a_job_queues_while_its_actors_have_no_node_and_gives_up_if_they_cannot_start(namespace):
     training = {"env": {"id": "CartPole-v1"}, "steps": 10**9, "algorithm": {"ppo": {}}}
-    namespace.submit({"training": training, "faultTolerance": {"minimalPeers": 2, "timeoutForMinimalPeersSeconds": 12}})
+    namespace.submit({"training": training, "faultTolerance": {"minimalPeers": 2, "timeoutForMinimalPeersSeconds": 60}})
     namespace.wait_status(phase="Running")
     namespace.change({"actor": {"template": {"spec": {"nodeSelector": {"no-such": "node"}}}}})
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "job-actor-1-1"}}
