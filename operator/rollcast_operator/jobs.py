@@ -66,6 +66,10 @@ class StoredJob:
         return {name: value for name, value in self.labels.items() if not name.startswith(_UNSHARED_LABELS)}
 
     @property
+    def uses_kueue(self) -> bool:
+        return labels.KUEUE_QUEUE in self.labels
+
+    @property
     def has_own_claim(self) -> bool:
         """Whether Rollcast creates a claim for the job."""
         storage = self.model.spec.storage

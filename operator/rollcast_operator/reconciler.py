@@ -7,21 +7,20 @@ pods that no event has outdated, so it does no harm if an event is late, repeate
 import logging
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import replace
 from typing import cast
 
 from rollcast.lifecycle.components import Component, Role
 from rollcast.lifecycle.conditions import with_conditions
-from rollcast.lifecycle.reports import Report, encode_exit_records, shorten
+from rollcast.lifecycle.reports import encode_exit_records, shorten
 from rollcast.lifecycle.status import ComponentState, Phase
-from rollcast.lifecycle.supervision import BlockedReason, exit_records, stop
+from rollcast.lifecycle.supervision import exit_records, stop
 from rollcast.spec import labels
 from rollcast.spec.cluster_status import ClusterStatus, QueueCause
 from rollcast.spec.problems import JobError
 from rollcast.spec.validation import warnings
-from rollcast_operator.api import EVENT, POD, TRAINING_JOB, ApiError, KubernetesApi, NotServedError
-from rollcast_operator.apply import BlockedError, check_code, ensure_dependencies, redis_address, start_pods, stop_pods
+from rollcast_operator.api import TRAINING_JOB, ApiError, KubernetesApi
+from rollcast_operator.apply import BlockedError, check_code, ensure_dependencies, start_pods, stop_pods
 from rollcast_operator.claims import update_claim
 from rollcast_operator.events import Event, events_between, restarts_between
 from rollcast_operator.job_cache import JobCache, OwnedObjects
@@ -29,13 +28,14 @@ from rollcast_operator.job_queue import JobQueue
 from rollcast_operator.jobs import REDIS, StoredJob, status_of
 from rollcast_operator.kueue_link import KueueLink
 from rollcast_operator.manifests.pods import role_specs
-from rollcast_operator.observe import MAX_MESSAGE_LENGTH, Pod, observe, setup_problem
+from rollcast_operator.observe import MAX_MESSAGE_LENGTH
 from rollcast_operator.plan import Plan, expiry_time, plan
 from rollcast_operator.queueing import kueue
 from rollcast_operator.queueing.admission import POD_OVER_QUOTA, Grant, Priority, demand_of
 from rollcast_operator.queueing.resources import PodSize, scheduling_spec
 from rollcast_operator.queueing.turns import Turn
-from rollcast_operator.redis_link import UNREACHABLE_AFTER_SECONDS, RedisAddress, RedisLink, read_success
+from rollcast_operator.reading import JobReader, reachable_address
+from rollcast_operator.redis_link import UNREACHABLE_AFTER_SECONDS, RedisLink
 from rollcast_operator.settings import Json, Settings
 from rollcast_operator.work_queue import JobKey
 
@@ -43,8 +43,6 @@ log = logging.getLogger(__name__)
 
 MAX_WARNINGS = 20
 MAX_RETRY_SECONDS = 15
-SETUP_SECONDS = 10
-"""The Events of a pod that its node has been setting up for this long are read, and then again this often."""
 _UNKNOWN_PRIORITY = (
     "the operator may not read PriorityClasses, so the job queues with priority 0; set rbac.clusterReads"
 )
@@ -57,6 +55,7 @@ class Reconciler:
         self.caches: dict[JobKey, JobCache] = {}
         self.job_queue = JobQueue(api, settings, self._look_again)
         self._kueue = KueueLink(api, settings, self.objects_changed)
+        self._reader = JobReader(api, self._kueue, settings)
         self._api = api
         self._settings = settings
         self._enqueue = enqueue
@@ -114,9 +113,9 @@ class Reconciler:
     ) -> tuple[ClusterStatus | None, float | None]:
         """Returns the status that was saved, or None after a conflict, and the time at which the next pass is due."""
         cache = self.caches[key]
-        earlier, objects = cache.objects, await self._read_objects(cache, job)
-        success = await self._read_success(cache, job, objects.pods)
-        problem, problem_due = await self._read_setup_problem(job, objects.pods)
+        earlier, objects = cache.objects, await self._reader.objects(cache, job)
+        success = await self._reader.success(cache, job, objects.pods)
+        problem, problem_due = await self._reader.setup_problem(job, objects.pods)
         if objects is not earlier:
             cache.priority = await self.job_queue.priority(job.priority_class_name)
         priority = cache.priority
@@ -158,56 +157,9 @@ class Reconciler:
         kueue_due = time.time() + MAX_RETRY_SECONDS if objects.workloads is None else None
         return status, min(filter(None, [due, problem_due, kueue_due]), default=None)
 
-    async def _read_objects(self, cache: JobCache, job: StoredJob) -> OwnedObjects:
-        may_reuse, cache.may_reuse_objects = cache.may_reuse_objects, False
-        is_edited = job.generation != job.status.observed_generation or _uses_kueue(job) != _had_workloads(job)
-        objects = cache.objects if may_reuse and not is_edited else None
-        if objects and time.monotonic() - objects.read_at < self._settings.resync_seconds:
-            return objects
-        changes, read_at, workloads = cache.changes, time.monotonic(), cast("dict[str, Json] | None", {})
-        found = await self._api.find(POD, job.namespace, label_selector=f"{labels.JOB}={job.name}")
-        taken_names = {p["metadata"]["name"] for p in found if "deletionTimestamp" in p["metadata"] and not job.owns(p)}
-        if _uses_kueue(job) or _had_workloads(job):
-            try:
-                workloads = await self._kueue.workloads(job)
-            except NotServedError:
-                workloads = None
-        objects = OwnedObjects([observe(pod) for pod in found if job.owns(pod)], taken_names, workloads, read_at)
-        cache.objects = objects if cache.changes == changes else None
-        return objects
-
-    async def _read_success(self, cache: JobCache, job: StoredJob, pods: list[Pod]) -> Report | None:
-        """Asks Redis whether a learner whose pod has been deleted had succeeded first."""
-        name = Component(job.name, Role.LEARNER, 0).name
-        record = job.status.components.get(name)
-        if not (record and record.active):
-            return None
-        if pod := next((pod for pod in pods if pod.name == f"{name}-{record.incarnation}"), None):
-            is_lost = bool(pod.exit and pod.exit.disruption)
-        else:  # An earlier operator may have created the pod without ever seeing it.
-            is_lost = record.state is not ComponentState.STARTING or cache.passes == 0
-        servers = [pod for pod in pods if pod.role == REDIS and not pod.exit]
-        if is_lost and (job.external_redis or any(pod.started and pod.address for pod in servers)):
-            with suppress(BlockedError):
-                base = cache.redis_address or await redis_address(self._api, job)
-                if address := _address_of(job, base, max(servers, key=lambda pod: pod.incarnation, default=None)):
-                    return await read_success(address, job.group)
-        return None
-
-    async def _read_setup_problem(self, job: StoredJob, pods: list[Pod]) -> tuple[BlockedReason | None, float | None]:
-        """Returns why the pod that has been preparing for longest is stuck, if it is, and when to look again."""
-        preparing = [pod for pod in pods if pod.preparing and not pod.exit]
-        if job.status.finished or not preparing:
-            return None, None
-        pod = min(preparing, key=lambda pod: (pod.role != Role.LEARNER, pod.created))
-        if time.time() < pod.created + SETUP_SECONDS:
-            return None, pod.created + SETUP_SECONDS
-        events = await self._api.find(EVENT, job.namespace, field_selector=f"involvedObject.uid={pod.uid}")
-        return setup_problem(pod, events), time.time() + SETUP_SECONDS
-
     def _grant(self, cache: JobCache, job: StoredJob, objects: OwnedObjects, priority: Priority) -> Grant:
         """Tells the queue what the job has and wants, and returns what Kueue and the queue allow it."""
-        refusal, barred = kueue.verdict(job, objects.workloads) if _uses_kueue(job) else (None, frozenset[str]())
+        refusal, barred = kueue.verdict(job, objects.workloads) if job.uses_kueue else (None, frozenset[str]())
         source = job.generation, job.container_defaults
         if cache.sizes is None or cache.sizes[0] != source:
             specs = role_specs(job, self._settings)
@@ -258,7 +210,7 @@ class Reconciler:
         return time.time() if was_blocked != (cache.apply_error is not None) else due
 
     async def _update_workloads(self, cache: JobCache, job: StoredJob, objects: OwnedObjects) -> bool:
-        if objects.workloads is None or not (_uses_kueue(job) or objects.workloads):
+        if objects.workloads is None or not (job.uses_kueue or objects.workloads):
             return True
         changes = kueue.workload_changes(job, objects.workloads, objects.pods, time.time())
         if changes == kueue.WorkloadChanges():
@@ -285,7 +237,7 @@ class Reconciler:
                 return False
             cache.has_lost_turn = False
             self._grant(cache, job, objects, cache.priority or Priority())
-        workloads = objects.workloads if starting and _uses_kueue(job) else None
+        workloads = objects.workloads if starting and job.uses_kueue else None
         placements = await self._kueue.placements(job, workloads, starting) if workloads else {}
         return await start_pods(self._api, planned, self._settings, placements)
 
@@ -308,7 +260,9 @@ class Reconciler:
         """Connects to the job's current Redis, if it has one, and publishes how its components ended."""
         cache, job, queue = self.caches[key], planned.job, planned.status.queue
         is_active = cache.redis_address and queue and queue.admitted
-        address = _address_of(job, cache.redis_address, planned.redis) if is_active and cache.redis_address else None
+        address = (
+            reachable_address(job, cache.redis_address, planned.redis) if is_active and cache.redis_address else None
+        )
         if cache.redis_link and cache.redis_link.address != address:
             cache.redis_link.close()
             cache.redis_link = None
@@ -325,25 +279,10 @@ class Reconciler:
         await record_events(self._api, document, [Event("JobWarning", text, warning=True) for text in new])
 
 
-def _address_of(job: StoredJob, address: RedisAddress, redis: Pod | None) -> RedisAddress | None:
-    """Where the operator reaches the job's Redis. Its own is dialled directly, so a restart of it shows at once."""
-    if job.external_redis:
-        return address
-    return replace(address, host=redis.address) if redis and redis.started and redis.address else None
-
-
-def _uses_kueue(job: StoredJob) -> bool:
-    return labels.KUEUE_QUEUE in job.labels
-
-
-def _had_workloads(job: StoredJob) -> bool:
-    return bool(job.status.queue and job.status.queue.workloads)
-
-
 def _with_workload_flag(job: StoredJob, status: ClusterStatus, objects: OwnedObjects) -> ClusterStatus:
     """The flag outlasts the job's queue label, so that its Workloads are found and deleted."""
     assert status.queue
-    queue = status.queue.model_copy(update={"workloads": _uses_kueue(job) or bool(objects.workloads)})
+    queue = status.queue.model_copy(update={"workloads": job.uses_kueue or bool(objects.workloads)})
     return status.model_copy(update={"queue": queue})
 
 

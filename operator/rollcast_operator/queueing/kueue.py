@@ -84,7 +84,7 @@ def _why_not_admitted(job: StoredJob, wanted: WantedWorkload, workload: Json | N
 def workload_changes(job: StoredJob, workloads: Mapping[str, Json], pods: Sequence[Pod], now: float) -> WorkloadChanges:
     """Plans the Workloads of a job with its new status. One keeps its quota until its pods are gone."""
     changes, present = WorkloadChanges(), {pod.component for pod in pods if pod.takes_capacity(now)}
-    wanted = wanted_workloads(job) if labels.KUEUE_QUEUE in job.labels and not job.model.spec.suspend else []
+    wanted = wanted_workloads(job) if job.uses_kueue and not job.model.spec.suspend else []
     if job.status.finished:
         wanted = []
     elif wanted and _why_not_admitted(job, wanted[0], workloads.get(wanted[0].name)):
@@ -102,7 +102,7 @@ def workload_changes(job: StoredJob, workloads: Mapping[str, Json], pods: Sequen
     for name, workload in workloads.items():
         part = name.removeprefix(f"{job.group}-")
         is_used = bool(present) if part == "core" else f"{job.name}-{part}" in present - covered
-        if name in names or (is_used and labels.KUEUE_QUEUE in job.labels):
+        if name in names or (is_used and job.uses_kueue):
             continue
         if part != "core" or not job.status.finished:
             changes.delete.append(workload)
