@@ -10,7 +10,7 @@ from functools import partial
 from itertools import islice
 
 from rollcast.lifecycle.reports import shorten
-from rollcast.lifecycle.status import ComponentState
+from rollcast.lifecycle.status import ComponentState, seconds_of
 from rollcast.lifecycle.supervision import BlockedReason
 from rollcast.spec import labels
 from rollcast.spec.cluster_status import ClusterStatus
@@ -25,6 +25,8 @@ from rollcast_operator.queueing.admission import POD_OVER_QUOTA
 from rollcast_operator.redis_link import RedisAddress
 from rollcast_operator.settings import Json, Settings
 
+BUNDLE_UPLOAD_SECONDS = 120
+"""`rollcast submit` creates a job before the ConfigMaps that it owns, so they may be missing for this long."""
 MAX_BATCH = 16
 MAX_PASS_SECONDS = 10
 """A pass that takes longer than this gives its worker to the next job, and continues later."""
@@ -62,8 +64,11 @@ async def ensure_dependencies(api: KubernetesApi, job: StoredJob, settings: Sett
 
 async def check_code(api: KubernetesApi, job: StoredJob) -> None:
     """Raises BlockedError if a ConfigMap with the job's code is missing. A pod would wait for it in silence."""
-    for name in job.model.spec.code.config_maps if job.model.spec.code else ():
+    code = job.model.spec.code
+    for name in code.config_maps if code else ():
         if not await api.exists(CONFIG_MAP, job.namespace, name):
+            if code and code.bundle and time.time() - seconds_of(job.created) < BUNDLE_UPLOAD_SECONDS:
+                raise BlockedError("Starting", f"waiting for its code to be uploaded to the ConfigMap {name}")
             raise BlockedError("MissingConfigMap", f"there is no ConfigMap {name}, which spec.code needs")
 
 
