@@ -37,6 +37,7 @@ def main() -> None:
         settings |= {
             "action_noise": noise(zeros, zeros + ours["exploration_noise"]),
             "policy_delay": ours["policy_delay"],
+            "tau": ours["tau"] / ours["policy_delay"],  # SBX does not delay its target networks.
             "target_policy_noise": ours["target_noise"],
             "target_noise_clip": ours["target_noise_clip"],
         }
