@@ -5,6 +5,15 @@ import pytest
 
 from benchmarks.local_run import ROLLCAST, LocalRun, write_job
 from benchmarks.throttle import THROTTLE
+from tests.helpers.system import RedisServer
+
+
+@pytest.fixture
+def own_redis():
+    """A Redis server that no other test uses."""
+    server = RedisServer()
+    yield server
+    server.kill()
 
 
 @pytest.fixture

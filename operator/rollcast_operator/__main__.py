@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import logging
 import os
 
@@ -30,6 +31,7 @@ def main() -> None:
     from rollcast_operator.lease import LeaseLostError
     from rollcast_operator.service import serve
 
+    gc.freeze()  # What has been imported stays, so no collection needs to look at it again.
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     # kopf can take seconds to wind down and nothing needs saving, so the process exits without waiting for its tasks.
     try:

@@ -44,8 +44,9 @@ async def ensure_dependencies(api: KubernetesApi, job: StoredJob, settings: Sett
     await _check_folder_is_free(api, job)
     wanted = dependencies(job, settings, password=secrets.token_hex(24), token=secrets.token_hex(32))
     secret: Json | None = None
+    is_new = not job.status.conditions  # Nothing is created for a job before its first status is saved.
     for manifest in wanted:
-        found = await api.get(Kind.of(manifest), job.namespace, manifest["metadata"]["name"])
+        found = None if is_new else await api.get(Kind.of(manifest), job.namespace, manifest["metadata"]["name"])
         if found is None and manifest["kind"] == "PersistentVolumeClaim" and job.status.progress.steps:
             # With a new claim, training would silently start again from step 0.
             raise BlockedError(

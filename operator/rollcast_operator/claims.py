@@ -4,6 +4,7 @@ import time
 
 from rollcast.lifecycle.status import seconds_of, timestamp
 from rollcast.spec import labels
+from rollcast.spec.paths import job_spec_of
 from rollcast_operator.api import CLAIM, POD, TRAINING_JOB, TRAINING_SWEEP, KubernetesApi
 from rollcast_operator.jobs import StoredJob
 from rollcast_operator.manifests.dependencies import CLAIM_TTL, claim
@@ -59,7 +60,7 @@ class ClaimReconciler:
     async def _is_in_use(self, claim: Json) -> bool:
         for kind in (TRAINING_JOB, TRAINING_SWEEP):
             for one in await self._api.find(kind, claim["namespace"]):
-                named = one["spec"].get("job", one["spec"]).get("storage", {}).get("claimName") == claim["name"]
+                named = job_spec_of(one).get("storage", {}).get("claimName") == claim["name"]
                 uses = named or one["metadata"]["uid"] == claim["labels"].get(labels.JOB_UID)
                 completed = one.get("status", {}).get("completionTime")
                 is_retried = completed and one["metadata"].get("annotations", {}).get(labels.RETRY) == completed

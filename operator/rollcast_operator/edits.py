@@ -6,7 +6,7 @@ from rollcast.lifecycle.components import Role, components
 from rollcast.lifecycle.conditions import next_condition
 from rollcast.lifecycle.status import Phase
 from rollcast.spec.cluster_status import ClusterStatus
-from rollcast_operator.jobs import StoredJob
+from rollcast_operator.jobs import StoredJob, active_pod_names
 from rollcast_operator.manifests.layers import settings_hash
 from rollcast_operator.observe import Pod
 
@@ -15,7 +15,7 @@ _MAX_PODS_NAMED = 5
 
 def learners_to_restart(job: StoredJob, pods: Sequence[Pod], now: float) -> list[str]:
     """The built-in learners, if `steps` has been raised since they started. They stay stopped until they have saved."""
-    active = {f"{name}-{record.incarnation}" for name, record in job.status.components.items() if record.active}
+    active = active_pod_names(job.status)
     stopping = (pod for pod in _with_fewer_steps(job, pods) if pod.name in active or _is_saving(pod, now))
     return [c.name for c in components(job.model) if c.role is Role.LEARNER] if any(stopping) else []
 

@@ -49,11 +49,25 @@ class Memo:
     """In the copy of a job, the phase and the reason for which its sweep and its claim were last put on the queue."""
 
 
+class _NoDiffBase(kopf.DiffBaseStorage):
+    """Only change handlers compare an object with its last state, but kopf would copy it for that at every event."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        pass
+
+
 @kopf.on.startup()
 async def configure(settings: kopf.OperatorSettings, memo: Memo, **_: Any) -> None:
     """Limits kopf to watching, and has the API server send only the pods of TrainingJobs."""
     settings.scanning.disabled = True  # Scanning needs the right to list CRDs and namespaces.
     settings.posting.enabled = False  # The reconciler records its own Events.
+    settings.persistence.diffbase_storage = _NoDiffBase()
     settings.watching.label_selectors[PODS] = labels.JOB_UID
     settings.watching.label_selectors[CLAIMS] = labels.JOB_UID
     settings.watching.chunk_size = 500

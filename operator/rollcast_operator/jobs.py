@@ -57,8 +57,9 @@ class StoredJob:
 
     def with_status(self, status: ClusterStatus) -> "StoredJob":
         """A copy of the job with this status, and with as many actors as its `autoscale` has chosen."""
-        is_scaled = self.model.spec.actor.autoscale is not None
-        return replace(self, model=scaled(self.model, status) if is_scaled else self.model, status=status)
+        # The status may still have the choice of an `autoscale` that has just been removed.
+        model = scaled(self.model, status) if self.model.spec.actor.autoscale else self.model
+        return replace(self, model=model, status=status)
 
     @property
     def shared_labels(self) -> dict[str, str]:
@@ -123,6 +124,11 @@ class StoredJob:
     def owns(self, item: Json) -> bool:
         """Whether an object has this job, and not an earlier one of the same name, as its owner."""
         return any(owner["uid"] == self.uid for owner in item["metadata"].get("ownerReferences", ()))
+
+
+def active_pod_names(status: ClusterStatus) -> set[str]:
+    """The names of the components' pods that should exist."""
+    return {f"{name}-{record.incarnation}" for name, record in status.components.items() if record.active}
 
 
 def status_of(document: Json) -> ClusterStatus:

@@ -40,7 +40,7 @@ class Unplaced:
     """Whether something is already at work for this very pod, as the owner of a gate or a preemption is."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Pod:
     """What the operator needs to know about one of a job's pods."""
 
@@ -61,7 +61,6 @@ class Pod:
     created: float
     address: str | None
     has_node: bool
-    deleting: bool
     gone_by: float | None
     """When the grace period of a pod that is being deleted ends."""
     terminated: bool
@@ -80,6 +79,10 @@ class Pod:
     blocked: BlockedReason | None
     """Why the pod cannot start."""
     unplaced: Unplaced | None
+
+    @property
+    def deleting(self) -> bool:
+        return self.gone_by is not None
 
     def takes_capacity(self, now: float) -> bool:
         """Whether it counts against a quota. One that outlasts its grace period, as on a lost node, does not."""
@@ -110,8 +113,7 @@ def observe(document: Json) -> Pod:
         image=main_container(document["spec"]).get("image", ""),
         created=seconds_of(meta["creationTimestamp"]),
         address=status.get("podIP"),
-        has_node=started or bool(spec.get("nodeName") or _condition(status, "PodScheduled", "True")),
-        deleting="deletionTimestamp" in meta,
+        has_node=started or bool(spec.get("nodeName") or find_condition(status, "PodScheduled", "True")),
         gone_by=seconds_of(meta["deletionTimestamp"]) if "deletionTimestamp" in meta else None,
         terminated=status.get("phase") in ("Succeeded", "Failed"),
         has_sidecars=len(document["spec"]["containers"]) > 1,
@@ -216,7 +218,7 @@ def _disruption(document: Json, ended: Json) -> str | None:
     # A pod's deadline is set by the user, so missing it is a failure. Any other reason comes from the kubelet.
     if reason and reason != "DeadlineExceeded":
         return reason
-    if condition := _condition(status, "DisruptionTarget", "True"):
+    if condition := find_condition(status, "DisruptionTarget", "True"):
         return str(condition.get("reason", "DisruptionTarget"))
     if "deletionTimestamp" in document["metadata"]:
         return "deleted"
@@ -229,7 +231,7 @@ def _blocked_reason(name: str, status: Json) -> BlockedReason | None:
     def blocked(reason: str, message: str) -> BlockedReason:
         return BlockedReason(reason, shorten(f"pod {name}: {message}", MAX_MESSAGE_LENGTH))
 
-    if condition := _condition(status, "PodScheduled", "False"):
+    if condition := find_condition(status, "PodScheduled", "False"):
         message = condition.get("message", "")
         # A bound volume rules some nodes out. If the others are full, the pod only waits for room.
         is_full = re.search("Insufficient |Too many pods", message)
@@ -244,5 +246,6 @@ def _blocked_reason(name: str, status: Json) -> BlockedReason | None:
     return None
 
 
-def _condition(status: Json, kind: str, value: str) -> Json | None:
+def find_condition(status: Json, kind: str, value: str) -> Json | None:
+    """The condition of this type in an object's status, if it has this value."""
     return next((c for c in status.get("conditions", ()) if (c["type"], c["status"]) == (kind, value)), None)

@@ -16,7 +16,7 @@ from rollcast.spec import labels
 from rollcast.spec.cluster_status import ClusterStatus, QueueStatus
 from rollcast_operator.edits import learners_to_restart, with_up_to_date
 from rollcast_operator.images import choose_default_image
-from rollcast_operator.jobs import REDIS, StoredJob
+from rollcast_operator.jobs import REDIS, StoredJob, active_pod_names
 from rollcast_operator.manifests.layers import spec_hash
 from rollcast_operator.manifests.pods import reader_pod
 from rollcast_operator.observe import MAX_MESSAGE_LENGTH, Pod
@@ -240,7 +240,7 @@ def _missing_components(
 
 def _unwanted_pods(status: ClusterStatus, pods: Sequence[Pod], redis: Pod | None) -> list[Pod]:
     """The pods that should not run, apart from those that are already being deleted."""
-    active = {f"{name}-{record.incarnation}" for name, record in status.components.items() if record.active}
+    active = active_pod_names(status)
     return [pod for pod in pods if pod.name not in active and pod is not redis and not pod.deleting]
 
 

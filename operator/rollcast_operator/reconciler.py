@@ -32,7 +32,7 @@ from rollcast_operator.observe import MAX_MESSAGE_LENGTH
 from rollcast_operator.plan import Plan, expiry_time, plan
 from rollcast_operator.queueing import kueue
 from rollcast_operator.queueing.admission import POD_OVER_QUOTA, Grant, Priority, demand_of
-from rollcast_operator.queueing.resources import PodSize, scheduling_spec
+from rollcast_operator.queueing.resources import PodSize
 from rollcast_operator.queueing.turns import Turn
 from rollcast_operator.reading import JobReader, reachable_address
 from rollcast_operator.redis_link import UNREACHABLE_AFTER_SECONDS, RedisLink
@@ -67,24 +67,24 @@ class Reconciler:
         if document is None or "deletionTimestamp" in document["metadata"]:
             self.forget(key)
             return None
-        meta = document["metadata"]
+        meta, old = document["metadata"], status_of(document)
         if key in self.caches and self.caches[key].uid != meta["uid"]:
             self.forget(key)
         if key not in self.caches:
             self.caches[key] = JobCache(meta["uid"])
-            if status_of(document).start_time:  # The learner may have started while no operator was reading Redis.
+            if old.start_time:  # The learner may have started while no operator was reading Redis.
                 self.caches[key].grace_until = time.time() + 2 * UNREACHABLE_AFTER_SECONDS
         try:
             job = StoredJob.read(document, self.job_queue.container_defaults(key.namespace))
         except JobError as error:
             self.job_queue.forget(key)
-            status, due = await self._report_invalid_spec(key, document, error), None
+            status, due = await self._report_invalid_spec(key, document, old, error), None
         else:
-            status, due = await self._supervise(key, document, job)
+            status, due = await self._supervise(key, document, old, job)
         if status is None:  # The job changed while we looked at it.
             return 0
         expires = expiry_time(status, document["spec"].get("ttlSecondsAfterFinished"))
-        if expires is not None and time.time() >= expires and status == status_of(document):
+        if expires is not None and time.time() >= expires and status == old:
             # The version makes sure that nobody has just raised the time to live.
             await self._api.delete(TRAINING_JOB, *key, uid=meta["uid"], resourceVersion=meta["resourceVersion"])
         waits = [max(moment - time.time(), 0) for moment in (due, expires) if moment is not None]
@@ -109,7 +109,7 @@ class Reconciler:
         self._enqueue(key)
 
     async def _supervise(
-        self, key: JobKey, document: Json, job: StoredJob
+        self, key: JobKey, document: Json, old: ClusterStatus, job: StoredJob
     ) -> tuple[ClusterStatus | None, float | None]:
         """Returns the status that was saved, or None after a conflict, and the time at which the next pass is due."""
         cache = self.caches[key]
@@ -140,7 +140,7 @@ class Reconciler:
         has_new_turn = self._grant(cache, next_job, objects, grant.priority) != grant
         if job.has_own_claim and job.generation not in (1, job.status.observed_generation):
             await update_claim(self._api, planned.job, self._settings)  # Before the status says that the edit was seen.
-        if not await self._save_status(key, document, status):
+        if not await self._save_status(key, document, old, status):
             return None, None
         try:
             prepares = labels.PREPARE_STORAGE in document["metadata"].get("annotations", {})
@@ -148,7 +148,7 @@ class Reconciler:
         finally:
             cache.passes += 1
             self._update_redis_link(key, planned)
-            events = events_between(status_of(document), status)
+            events = events_between(old, status)
             await record_events(self._api, document, events, occasion=document["metadata"]["resourceVersion"])
         texts = [*([] if job.invalid else warnings(job.model)), *([] if priority else [_UNKNOWN_PRIORITY])]
         await self._record_warnings(cache, document, [*texts, *planned.warnings])
@@ -175,9 +175,9 @@ class Reconciler:
         turn = self.job_queue.turn_for(replace(demand, admitted=False) if cache.has_lost_turn else demand)
         return Grant(Turn(QueueCause.KUEUE, refusal) if refusal else turn, priority, barred)
 
-    async def _save_status(self, key: JobKey, document: Json, status: ClusterStatus) -> bool:
+    async def _save_status(self, key: JobKey, document: Json, old: ClusterStatus, status: ClusterStatus) -> bool:
         """Returns False if the job has changed since it was read. The caller must then not act on `status`."""
-        old, cache = status_of(document), self.caches[key]
+        cache = self.caches[key]
         if status != old and not await self._api.replace(document | {"status": status.document()}, "status"):
             return False
         cache.phase, cache.reason = status.phase, status.reason
@@ -216,8 +216,7 @@ class Reconciler:
         if changes == kueue.WorkloadChanges():
             return True
         cache.drop_objects()
-        specs = {role: scheduling_spec(spec) for role, spec in role_specs(job, self._settings).items()}
-        return await self._kueue.apply(job, changes, specs)
+        return await self._kueue.apply(job, changes, role_specs(job, self._settings))
 
     async def _start_pods(self, cache: JobCache, planned: Plan, job: StoredJob, objects: OwnedObjects) -> bool:
         if not (job.status.queue and job.status.queue.admitted):
@@ -241,9 +240,11 @@ class Reconciler:
         placements = await self._kueue.placements(job, workloads, starting) if workloads else {}
         return await start_pods(self._api, planned, self._settings, placements)
 
-    async def _report_invalid_spec(self, key: JobKey, document: Json, error: JobError) -> ClusterStatus | None:
+    async def _report_invalid_spec(
+        self, key: JobKey, document: Json, old: ClusterStatus, error: JobError
+    ) -> ClusterStatus | None:
         """Fails a job that has not started. A started one comes here only if not even `salvage` can read it."""
-        old, generation = status_of(document), document["metadata"]["generation"]
+        generation = document["metadata"]["generation"]
         status, message = old, shorten(str(error), 4 * MAX_MESSAGE_LENGTH)
         if not old.finished and old.components:
             status = old.model_copy(update={"reason": "InvalidSpec", "message": message})
@@ -251,7 +252,7 @@ class Reconciler:
         elif not old.finished:
             status = cast(ClusterStatus, stop(old, Phase.FAILED, "InvalidSpec", message, time.time(), generation))
         status = status.model_copy(update={"observed_generation": generation})
-        if not await self._save_status(key, document, status):
+        if not await self._save_status(key, document, old, status):
             return None
         await record_events(self._api, document, events_between(old, status))
         return status
@@ -259,10 +260,8 @@ class Reconciler:
     def _update_redis_link(self, key: JobKey, planned: Plan) -> None:
         """Connects to the job's current Redis, if it has one, and publishes how its components ended."""
         cache, job, queue = self.caches[key], planned.job, planned.status.queue
-        is_active = cache.redis_address and queue and queue.admitted
-        address = (
-            reachable_address(job, cache.redis_address, planned.redis) if is_active and cache.redis_address else None
-        )
+        base = cache.redis_address if queue and queue.admitted else None
+        address = reachable_address(job, base, planned.redis) if base else None
         if cache.redis_link and cache.redis_link.address != address:
             cache.redis_link.close()
             cache.redis_link = None

@@ -101,13 +101,6 @@ def shared_redis():
 
 
 @pytest.fixture
-def own_redis():
-    server = RedisServer()
-    yield server
-    server.kill()
-
-
-@pytest.fixture
 def new_group():
     groups = []
     yield lambda url: groups.append(Group(url)) or groups[-1]

@@ -11,16 +11,9 @@ from rollcast.lifecycle.reports import Report, Timing, decode_exit_records, enco
 from tests.cluster.client import custom_program_spec
 from tests.cluster.namespace import TRAINING
 from tests.cluster.pod_statuses import exited, running, set_pod_status
-from tests.helpers.system import RedisServer, free_port, program, wait_until
+from tests.helpers.system import free_port, program, wait_until
 
 pytestmark = pytest.mark.usefixtures("operator")
-
-
-@pytest.fixture
-def server():
-    server = RedisServer()
-    yield server
-    server.kill()
 
 
 def submit(namespace, url, name="job"):
@@ -31,11 +24,11 @@ def submit(namespace, url, name="job"):
     return f"{name}-{job['metadata']['uid'][:8]}"
 
 
-def test_the_operator_reads_reports_and_writes_exit_records(namespace, server):
-    group = submit(namespace, server.url)
+def test_the_operator_reads_reports_and_writes_exit_records(namespace, own_redis):
+    group = submit(namespace, own_redis.url)
     assert namespace.find("services") == {}
     report = Report(incarnation=1, started=True, steps=256, mean_return=21.123456789, warnings=["disk is slow"])
-    server.client.set(report_key(group), encode_report(report))
+    own_redis.client.set(report_key(group), encode_report(report))
     progress = namespace.wait_status(phase="Running")["progress"]
     assert (progress["steps"], progress["meanReturn"]) == (256, 21.1235)
     assert namespace.until(lambda: namespace.events("JobWarning"), "an Event") == ["disk is slow"]
@@ -43,19 +36,19 @@ def test_the_operator_reads_reports_and_writes_exit_records(namespace, server):
     set_pod_status(namespace, "job-actor-0-1", exited(64))
     for _ in ("before Redis restarts empty", "and after"):
         records = wait_until(
-            lambda: decode_exit_records(server.client.get(exit_records_key(group))), "the exit records"
+            lambda: decode_exit_records(own_redis.client.get(exit_records_key(group))), "the exit records"
         )
         assert records["job-actor-0"].final
-        assert server.client.ttl(exit_records_key(group)) > 0
-        server.kill()
-        server.start()
+        assert own_redis.client.ttl(exit_records_key(group)) > 0
+        own_redis.kill()
+        own_redis.start()
 
 
-def test_progress_alone_lists_nothing(control_plane, namespace, server):
-    group = submit(namespace, server.url)
+def test_progress_alone_lists_nothing(control_plane, namespace, own_redis):
+    group = submit(namespace, own_redis.url)
 
     def lists_after(steps):
-        server.client.set(report_key(group), encode_report(Report(incarnation=1, started=True, steps=steps)))
+        own_redis.client.set(report_key(group), encode_report(Report(incarnation=1, started=True, steps=steps)))
         namespace.until(lambda: namespace.status()["progress"]["steps"] == steps, "the progress")
         requests = control_plane.requests("rollcast")
         return sum(r["verb"] == "list" and r["objectRef"].get("namespace") == namespace.namespace for r in requests)
@@ -64,11 +57,11 @@ def test_progress_alone_lists_nothing(control_plane, namespace, server):
     assert counts[2] == counts[-1] > 0  # The first passes may still follow the creation of the pods.
 
 
-def test_the_learners_timing_scales_the_actors(namespace, server):
-    group = submit(namespace, server.url)
+def test_the_learners_timing_scales_the_actors(namespace, own_redis):
+    group = submit(namespace, own_redis.url)
     namespace.change({"actor": {"autoscale": {"max": 16}}})
     timing = Timing(actors=2, round_seconds=2.1, waiting_seconds=2, rollout_seconds=1)
-    server.client.set(report_key(group), encode_report(Report(incarnation=1, started=True, timing=timing)))
+    own_redis.client.set(report_key(group), encode_report(Report(incarnation=1, started=True, timing=timing)))
     namespace.wait_pods("learner-0-1", *(f"actor-{index}-1" for index in range(4)))
     assert namespace.until(lambda: namespace.events("Scaled"), "an Event") == ["from 2 to 4 actors"]
     assert namespace.condition("UpToDate")["status"] == "True"
@@ -107,12 +100,12 @@ def test_each_job_has_its_own_secrets_and_they_are_nowhere_else(namespace, opera
     assert not [word for word in words if word in public]
 
 
-def test_jobs_whose_redis_never_answers_hold_up_no_other(namespace, server):
+def test_jobs_whose_redis_never_answers_hold_up_no_other(namespace, own_redis):
     with socket.create_server(("127.0.0.1", 0), backlog=1000) as silent:
         for number in range(20):  # More than the operator has workers.
             submit(namespace, f"redis://127.0.0.1:{silent.getsockname()[1]}", f"stuck{number}")
-        group = submit(namespace, server.url)
-        server.client.set(report_key(group), encode_report(Report(incarnation=1, started=True)))
+        group = submit(namespace, own_redis.url)
+        own_redis.client.set(report_key(group), encode_report(Report(incarnation=1, started=True)))
         namespace.wait_status(phase="Running")
         set_pod_status(namespace, "stuck0-learner-0-1", running())
         status = namespace.wait_status("stuck0", reason="RedisUnreachable")

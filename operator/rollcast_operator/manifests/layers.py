@@ -16,6 +16,12 @@ SETTINGS_HASH = "rollcast.dev/settings-hash"
 JOB_ANNOTATION = "rollcast.dev/job-file"
 
 _OPERATORS_SETTINGS = {"learner_timeout_seconds", "max_rejoin_times", "remove_failed_containers"}
+_DEFAULT_REDIS = Redis()
+_SCHEDULING_FIELDS = (
+    *("nodeSelector", "affinity", "tolerations", "priorityClassName", "runtimeClassName"),
+    *("resources", "overhead", "activeDeadlineSeconds"),
+)
+_CONTAINER_FIELDS = ("name", "image", "resources", "restartPolicy")
 _RESTRICTED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 
 
@@ -23,15 +29,19 @@ def spec_hash(job: StoredJob, role: str) -> str:
     """A hash of what the job itself says about a role's pods. It ignores the chart, so an upgrade replaces no pod."""
     spec = job.model.spec
     own = {
-        name: value for name, value in _role_spec(job, role).document().items() if name not in ("replicas", "autoscale")
+        name: value
+        for name, value in spec_of_role(job, role).document().items()
+        if name not in ("replicas", "autoscale")
     }
     shared = [spec.image, spec.image_pull_policy] if role != REDIS else []
     parts: list[object] = [own, shared, [secret.name for secret in spec.image_pull_secrets or ()]]
-    return _hash([*parts, spec.priority_class_name] if spec.priority_class_name else parts)
+    return short_hash([*parts, spec.priority_class_name] if spec.priority_class_name else parts)
 
 
 def settings_hash(job: StoredJob, role: str) -> str:
     """A hash of the editable settings that a role's program reads once, as it starts."""
+    if role == REDIS:
+        return ""
     spec = job.model.spec
     parts: list[object] = [spec.fault_tolerance.model_dump(exclude=_OPERATORS_SETTINGS, exclude_defaults=True)]
     if role == Role.LEARNER:
@@ -41,10 +51,11 @@ def settings_hash(job: StoredJob, role: str) -> str:
             spec.tracking and spec.tracking.document(defaults=False),
             spec.storage and spec.storage.credentials_secret,
         ]
-    return "" if role == REDIS else _hash(parts)
+    return short_hash(parts)
 
 
-def _hash(parts: list[object]) -> str:
+def short_hash(parts: list[object]) -> str:
+    """A short hash of JSON values, which does not depend on the order of keys."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
@@ -60,15 +71,26 @@ def uses_default_image(job: StoredJob, role: Role) -> bool:
     return not (job.model.spec.image or own.image or "image" in main_container(template or {}))
 
 
-def _role_spec(job: StoredJob, role: str) -> Container:
-    return job.model.spec.redis or Redis() if role == REDIS else role_spec(job.model, Role(role))
+def spec_of_role(job: StoredJob, role: str) -> Container:
+    """The part of the job's spec that describes a role, or its Redis."""
+    return job.model.spec.redis or _DEFAULT_REDIS if role == REDIS else role_spec(job.model, Role(role))
 
 
 def build_pod(
     job: StoredJob, role: str, name: str, incarnation: int, settings: Settings, pod: Json, required: Json
 ) -> Json:
     """Builds the whole manifest of one pod. The role's template can override `pod`, but not `required`."""
-    own, defaults = _role_spec(job, role), settings.job_defaults
+    metadata = job.metadata(f"{name}-{incarnation}")
+    metadata["labels"] |= {labels.ROLE: role, labels.COMPONENT: name, labels.INCARNATION: str(incarnation)}
+    metadata["annotations"] = {SPEC_HASH: spec_hash(job, role), "kubectl.kubernetes.io/default-container": "rollcast"}
+    metadata["annotations"][SETTINGS_HASH] = settings_hash(job, role)
+    pod = _merge_keeping_order(role_pod(job, role, settings, pod), required)
+    return {"apiVersion": "v1", "kind": "Pod", **merge(pod, {"metadata": metadata})}
+
+
+def role_pod(job: StoredJob, role: str, settings: Settings, pod: Json) -> Json:
+    """What all pods of a role share: `pod`, with the chart's defaults below it and the role's own fields above it."""
+    own, defaults = spec_of_role(job, role), settings.job_defaults
     pull_secrets = [secret.document() for secret in job.model.spec.image_pull_secrets or ()]
     common = {
         "automountServiceAccountToken": False,
@@ -93,22 +115,12 @@ def build_pod(
     pod = merge(pod, template)
 
     fields = {field: value for field, value in own.document().items() if field in ("image", "resources")}
-    metadata = job.metadata(f"{name}-{incarnation}")
-    metadata["labels"] |= {labels.ROLE: role, labels.COMPONENT: name, labels.INCARNATION: str(incarnation)}
-    metadata["annotations"] = {SPEC_HASH: spec_hash(job, role), "kubectl.kubernetes.io/default-container": "rollcast"}
-    metadata["annotations"][SETTINGS_HASH] = settings_hash(job, role)
-    for layer in (with_container(fields), required, {"metadata": metadata}):
-        pod = _merge_keeping_order(pod, layer)
+    pod = _merge_keeping_order(pod, with_container(fields))
     # The namespace's own defaults win, because its LimitRange may refuse ours.
     requests = {k: v for k, v in defaults.requests.items() if v and k not in job.container_defaults.get("requests", {})}
     if requests and role != REDIS and _has_no_resources(main_container(pod["spec"])) and "resources" not in pod["spec"]:
         pod = _merge_keeping_order(pod, with_container({"resources": {"requests": requests}}))
-    return {
-        "apiVersion": "v1",
-        "kind": "Pod",
-        **pod,
-        "spec": _with_safe_defaults(pod["spec"], defaults.node_loss_seconds),
-    }
+    return pod | {"spec": _with_safe_defaults(pod["spec"], defaults.node_loss_seconds)}
 
 
 def _has_no_resources(container: Json) -> bool:
@@ -143,6 +155,15 @@ def _with_safe_defaults(spec: Json, node_loss_seconds: int) -> Json:
         if key not in tolerated and None not in tolerated
     ]
     return spec | {"tolerations": merge(limits, spec["tolerations"], "tolerations")}
+
+
+def scheduling_spec(spec: Json) -> Json:
+    """The parts of a pod's spec that matter to a scheduler and to a quota."""
+    result = {field: spec[field] for field in _SCHEDULING_FIELDS if spec.get(field)}
+    for kind in ("initContainers", "containers"):
+        if containers := items_of(spec, kind):
+            result[kind] = [{field: one[field] for field in _CONTAINER_FIELDS if field in one} for one in containers]
+    return result
 
 
 def mount(name: str, path: str, source: Json, **options: object) -> Json:

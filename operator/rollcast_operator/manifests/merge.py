@@ -19,7 +19,10 @@ def merge(base: Any, overlay: Any, field: str = "") -> Any:
     The overlay comes from a user and may have any shape. The API server validates the result and names any mistake.
     """
     if isinstance(base, dict) and isinstance(overlay, dict):
-        return base | {name: merge(base.get(name), value, name) for name, value in overlay.items()}
+        merged = base | overlay
+        for name in base.keys() & overlay.keys():
+            merged[name] = merge(base[name], overlay[name], name)
+        return merged
     if isinstance(base, list) and isinstance(overlay, list):
         if field in ("tolerations", "envFrom"):
             return base + overlay
@@ -29,19 +32,19 @@ def merge(base: Any, overlay: Any, field: str = "") -> Any:
 
 
 def _by_key(base: list[Any], overlay: list[Any], field: str) -> list[Any]:
-    def key(item: Any) -> str | None:
-        value = item.get(_KEYS[field]) if isinstance(item, dict) else None
-        return value if isinstance(value, str) else None
-
+    ours, theirs = _with_keys(base, _KEYS[field]), _with_keys(overlay, _KEYS[field])
+    known, given = dict(ours), dict(theirs)
     if field == "containers":
         # Containers start in order, so a sidecar that the user lists first must stay first.
-        ours = {key(item): item for item in base}
-        listed = {key(item) for item in overlay}
-        return [item for item in base if key(item) not in listed] + [
-            merge(ours.get(key(item)), item) for item in overlay
-        ]
+        return [item for key, item in ours if key not in given] + [merge(known.get(key), item) for key, item in theirs]
     # An item is replaced whole, because a variable or a volume has only one source. It keeps its position, because
     # $(NAME) can refer only to earlier variables.
-    theirs = {key(item): item for item in overlay if key(item)}
-    known = {key(item) for item in base if key(item)}
-    return [theirs.get(key(item), item) for item in base] + [item for item in overlay if key(item) not in known]
+    replaced = [given.get(key, item) if key else item for key, item in ours]
+    return replaced + [item for key, item in theirs if not key or key not in known]
+
+
+def _with_keys(items: list[Any], field: str) -> list[tuple[str | None, Any]]:
+    """Pairs each item with the value of its key field, or with None if it is malformed."""
+    return [
+        (item[field] if isinstance(item, dict) and isinstance(item.get(field), str) else None, item) for item in items
+    ]

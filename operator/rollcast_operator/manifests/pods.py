@@ -17,6 +17,8 @@ from rollcast_operator.manifests.layers import (
     literal,
     main_container,
     mount,
+    role_pod,
+    scheduling_spec,
     uses_default_image,
     with_container,
 )
@@ -59,17 +61,15 @@ def component_pod(job: StoredJob, component: Component, incarnation: int, settin
     The job may be pinned to the image of an earlier release, which must understand the command, the variables and the
     job file that it gets here.
     """
-    role, defaults = role_spec(job.model, component.role), settings.job_defaults
+    role = role_spec(job.model, component.role)
     environment = _environment(job, component, incarnation)
     command = [literal(word) for word in _command(job, component)]
     container = {
-        "image": job.model.spec.image or job.status.default_image or defaults.image,
-        "imagePullPolicy": job.model.spec.image_pull_policy or defaults.image_pull_policy,
+        **_container_defaults(job, settings),
         "command": command,
         # A user's own programs have no `training.threads`, and their libraries would count the node's cores.
         "env": merge([{"name": name, "value": "1"} for name in launch.THREAD_VARIABLES], environment, "env"),
         "ports": [{"name": "metrics", "containerPort": METRICS_PORT}] if role.command is None else [],
-        "resources": defaults.resources,
     }
     pod = with_container(container)
     # The runtime's own /dev/shm has 64 MB, which torch's shared tensors outgrow.
@@ -90,6 +90,16 @@ def component_pod(job: StoredJob, component: Component, incarnation: int, settin
     required["spec"]["restartPolicy"] = "Never"
     pod = build_pod(job, component.role, component.name, incarnation, settings, pod, required)
     return _with_termination_limit(with_code_setup(job, pod))
+
+
+def _container_defaults(job: StoredJob, settings: Settings) -> Json:
+    """The image and the resources of a component whose role gives none."""
+    defaults = settings.job_defaults
+    return {
+        "image": job.model.spec.image or job.status.default_image or defaults.image,
+        "imagePullPolicy": job.model.spec.image_pull_policy or defaults.image_pull_policy,
+        "resources": defaults.resources,
+    }
 
 
 def _command(job: StoredJob, component: Component) -> list[str]:
@@ -150,7 +160,7 @@ def redis_pod(job: StoredJob, incarnation: int, settings: Settings) -> Json:
 
 def reader_pod(job: StoredJob, settings: Settings) -> Json:
     """The spec of a pod that only mounts the run folder, with the learner's image, user and tolerations."""
-    learner = component_pod(job, Component(job.name, Role.LEARNER, 0), 0, settings)["spec"]
+    learner = role_pod(job, Role.LEARNER, settings, with_container(_container_defaults(job, settings)))["spec"]
     container = {field: value for field, value in main_container(learner).items() if field in _READER_KEEPS}
     container["command"] = ["python", "-c", f"import time; time.sleep({_READER_SECONDS})"]
     container["resources"] = {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}}
@@ -165,11 +175,10 @@ def reader_pod(job: StoredJob, settings: Settings) -> Json:
 
 
 def role_specs(job: StoredJob, settings: Settings) -> dict[str, Json]:
-    """The spec of a new pod of each role, and of Redis."""
-    specs: dict[str, Json] = {
-        role: component_pod(job, Component(job.name, role, 0), 0, settings)["spec"] for role in Role
-    }
-    return specs | {REDIS: redis_pod(job, 0, settings)["spec"]}
+    """The spec of a new pod of each role and of Redis, as far as it matters to a scheduler and to a quota."""
+    base = with_container(_container_defaults(job, settings))
+    pods: dict[str, Json] = {role: with_code_setup(job, role_pod(job, role, settings, base)) for role in Role}
+    return {role: scheduling_spec(pod["spec"]) for role, pod in (pods | {REDIS: redis_pod(job, 0, settings)}).items()}
 
 
 def _environment(job: StoredJob, component: Component, incarnation: int) -> list[Json]:

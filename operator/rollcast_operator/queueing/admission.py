@@ -11,7 +11,7 @@ from rollcast_operator.jobs import REDIS, StoredJob
 from rollcast_operator.observe import Pod, Unplaced
 from rollcast_operator.queueing.members import Members, live_pods, members_of
 from rollcast_operator.queueing.resources import PodSize
-from rollcast_operator.queueing.turns import UNLIMITED, Demand, Turn
+from rollcast_operator.queueing.turns import UNLIMITED, Demand, Turn, can_be_helped
 
 POD_OVER_QUOTA = "PodOverQuota"
 """The reason of the error with which the API server refuses a pod. It never appears in a status."""
@@ -178,7 +178,7 @@ def _next_shortage(
 
 def _given_back(shortage: Shortage, rivals: int, now: float, hold_seconds: float) -> Shortage:
     # If no other job was in its way throughout, then waiting for jobs to end will not help.
-    was_alone = shortage.rivals == 0 and (shortage.cause is QueueCause.QUOTA or bool(shortage.lacking))
+    was_alone = shortage.rivals == 0 and can_be_helped(shortage)
     retry_at = timestamp(now + _pause(shortage.attempts + 1, hold_seconds))
     changes = {"since": None, "attempts": shortage.attempts + 1, "rivals": rivals, "retry_at": retry_at}
     return shortage.model_copy(update=changes | {"blocks_others": shortage.blocks_others and not was_alone})

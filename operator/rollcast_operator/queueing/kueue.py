@@ -1,20 +1,17 @@
 """The Workloads through which Kueue admits a job: one for its core, and one of lower priority for each spare pod."""
 
-import hashlib
-import json
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rollcast.lifecycle.components import Role, role_spec
+from rollcast.lifecycle.components import Role
 from rollcast.lifecycle.reports import shorten
 from rollcast.lifecycle.status import timestamp
 from rollcast.spec import labels
-from rollcast.spec.kubernetes import Redis
 from rollcast_operator.jobs import REDIS, StoredJob
-from rollcast_operator.observe import MAX_MESSAGE_LENGTH, Pod
+from rollcast_operator.manifests.layers import scheduling_spec, short_hash, spec_of_role
+from rollcast_operator.observe import MAX_MESSAGE_LENGTH, Pod, find_condition
 from rollcast_operator.queueing.members import core_actors, members_of
-from rollcast_operator.queueing.resources import scheduling_spec
 from rollcast_operator.settings import Json
 
 API_VERSION = "kueue.x-k8s.io/v1beta2"
@@ -142,12 +139,12 @@ def _digest(job: StoredJob, roles: list[str]) -> str:
     parts: list[object] = [job.labels.get(labels.KUEUE_QUEUE), job.labels.get(labels.KUEUE_PRIORITY_CLASS)]
     # Actors that have ended leave the core, and that must not count as a change.
     for role in sorted(set(roles) | ({Role.ACTOR} if Role.LEARNER in roles else set())):
-        own = job.model.spec.redis or Redis() if role == REDIS else role_spec(job.model, Role(role))
+        own = spec_of_role(job, role)
         spec = scheduling_spec(own.template.spec or {} if own.template else {})
         containers = [*spec.pop("initContainers", ()), *spec.pop("containers", ())]
         parts += [own.resources, spec, [one["resources"] for one in containers if "resources" in one]]
     parts += [job.model.spec.priority_class_name, core_actors(job) if Role.LEARNER in roles else 1]
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+    return short_hash(parts)
 
 
 def _is_current(wanted: WantedWorkload, workload: Json) -> bool:
@@ -191,8 +188,7 @@ def _next_status(workload: Json, covered: Collection[str], present: set[str], ru
 
 
 def _condition(workload: Json, kind: str, value: str) -> Json | None:
-    conditions = workload.get("status", {}).get("conditions", ())
-    return next((one for one in conditions if (one["type"], one["status"]) == (kind, value)), None)
+    return find_condition(workload.get("status", {}), kind, value)
 
 
 def _with_condition(status: Json, kind: str, holds: bool, reason: str, message: str, now: float) -> Json:

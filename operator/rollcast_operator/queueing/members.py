@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rollcast.lifecycle.components import Component, Role, components
 from rollcast.lifecycle.status import ComponentState
-from rollcast_operator.jobs import StoredJob
+from rollcast_operator.jobs import StoredJob, active_pod_names
 from rollcast_operator.observe import Pod
 
 
@@ -44,5 +44,5 @@ def members_of(job: StoredJob, live: Mapping[str, Pod], barred: Collection[str] 
 
 def live_pods(job: StoredJob, pods: Sequence[Pod]) -> dict[str, Pod]:
     """The pod of each component's current incarnation, by component name, unless it has ended or is being deleted."""
-    active = {f"{name}-{record.incarnation}" for name, record in job.status.components.items() if record.active}
+    active = active_pod_names(job.status)
     return {pod.component: pod for pod in pods if pod.name in active and not pod.exit}

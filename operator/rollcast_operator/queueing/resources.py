@@ -20,8 +20,6 @@ _FACTORS = {
     **{suffix: Decimal(1000) ** (power - 3) for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"])},
     **{f"{letter}i": Decimal(1024) ** power for power, letter in enumerate("KMGTPE", 1)},
 }
-_SCHEDULING_FIELDS = ("nodeSelector", "affinity", "tolerations", "priorityClassName", "runtimeClassName", "resources")
-_CONTAINER_FIELDS = ("name", "image", "resources", "restartPolicy")
 
 
 @lru_cache(maxsize=1024)
@@ -68,12 +66,13 @@ class PodSize:
             "BestEffort" if best_effort else "NotBestEffort",
             "Terminating" if spec.get("activeDeadlineSeconds") else "NotTerminating",
         }
-        return cls(
+        size = cls(
             tuple(sorted((amounts | {"pods": 1000, "count/pods": 1000}).items())),
             frozenset(scopes),
             str(spec.get("priorityClassName") or ""),
             tuple(sorted((key, str(value)) for key, value in _mapping(spec.get("nodeSelector")).items())),
         )
+        return _shared(size)
 
     def takes(self, resources: Iterable[str]) -> bool:
         """Whether the pod takes any of these resources of a node, such as cpu or pods."""
@@ -83,6 +82,12 @@ class PodSize:
     def may_share_a_node(self, other: "PodSize") -> bool:
         theirs = dict(other.node_selector)
         return all(theirs.get(key, value) == value for key, value in self.node_selector)
+
+
+@lru_cache(maxsize=1024)
+def _shared(size: PodSize) -> PodSize:
+    """Most pods have one of a few sizes, so equal sizes are one object."""
+    return size
 
 
 @dataclass(frozen=True)
@@ -125,17 +130,10 @@ def container_defaults(limit_ranges: Iterable[Json]) -> Json:
     return defaults
 
 
-def scheduling_spec(spec: Json) -> Json:
-    """The parts of a pod's spec that matter to a scheduler and to a quota."""
-    result = {field: spec[field] for field in (*_SCHEDULING_FIELDS, "activeDeadlineSeconds") if spec.get(field)}
-    for kind in ("initContainers", "containers"):
-        if containers := items_of(spec, kind):
-            result[kind] = [{field: one[field] for field in _CONTAINER_FIELDS if field in one} for one in containers]
-    return result
-
-
 def _amounts_of(holder: Json, defaults: Json) -> Amounts:
     resources = _mapping(holder.get("resources"))
+    if not (resources or defaults):
+        return Amounts()
     limits = _mapping(resources.get("limits"))
     given = {
         "requests": defaults.get("requests", {}) | limits | _mapping(resources.get("requests")),

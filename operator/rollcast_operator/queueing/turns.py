@@ -109,7 +109,7 @@ def turns(
         rivals = _count_rivals(demand, ranked) if demand.shortage else 0
         turn = _turn_of(demand, short, ledgers[demand.namespace], rivals, now)
         result[demand.key] = replace(turn, rivals=rivals)
-        if demand.shortage and _can_be_helped(demand.shortage) and demand.key not in ledgers[demand.namespace].hopeless:
+        if demand.shortage and can_be_helped(demand.shortage) and demand.key not in ledgers[demand.namespace].hopeless:
             short.append(demand)
 
     for ledger in ledgers.values():
@@ -139,11 +139,11 @@ def _turn_of(demand: Demand, short: list[Demand], ledger: "_Ledger", rivals: int
             ledger.release(demand)
             return Turn(QueueCause.TURN, f"an earlier or more urgent job is waiting for {_wanted(earlier.shortage)}")
     if demand.admitted:
-        return Turn(keeps_pending=True)
+        return UNLIMITED
     if shortage is None:
         return ledger.admit(demand, insists=True)
     is_due = shortage.retry_at is None or now >= seconds_of(shortage.retry_at) or rivals < shortage.rivals
-    insists = shortage.blocks_others and _can_be_helped(shortage)
+    insists = shortage.blocks_others and can_be_helped(shortage)
     turn = ledger.admit(demand, insists=insists) if is_due or insists else None
     if turn and (turn.cause or is_due):
         return turn
@@ -192,7 +192,7 @@ class _Ledger:
             if not (lacking := _lacking(missing, self._free)):
                 self._free.subtract(missing)
                 self._holders[demand.key] = demand
-                return Turn(keeps_pending=True)
+                return UNLIMITED
         if insists:
             self.blocked |= {quota for quota, _ in lacking}
         return Turn(QueueCause.QUOTA, f"{self._describe(need, lacking)}, and other jobs use too much of that")
@@ -235,7 +235,8 @@ def _lacking(need: Charge, available: Charge) -> Charge:
     return Counter({limit: amount - available[limit] for limit, amount in need.items() if amount > available[limit]})
 
 
-def _can_be_helped(shortage: Shortage) -> bool:
+def can_be_helped(shortage: Shortage) -> bool:
+    """Whether freeing other pods could end a shortage."""
     return shortage.cause is QueueCause.QUOTA or bool(shortage.lacking)
 
 

@@ -19,6 +19,7 @@ from rollcast.spec import labels
 from rollcast.spec.code_files import config_map_of, files_of
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.loader import as_override, name_prefix, read_document
+from rollcast.spec.paths import job_spec_of
 from rollcast.spec.problems import JobError
 from rollcast.storage import filenames
 
@@ -58,7 +59,7 @@ def submit(
             run / filenames.CODE if run and (run / filenames.CODE).is_dir() and not config_map else None
         ):
             packed, fields = _pack(code, job, replaces_config_map=run is not None)
-            document["spec"].get("job", document["spec"])["code"] = fields
+            job_spec_of(document)["code"] = fields
     sent = packed.sizes if packed else files_of(config_map) if config_map else None
     folders = [UserCode.of_job_file(job, job_file).workdir, Path.cwd(), *filter(None, [code])]
     for warning in (*missing_code(job, folders, sent), *mistyped_env(job)):
@@ -149,7 +150,7 @@ def _apply_config_map(kubectl: Kubectl, config_map: Json) -> None:
     name = config_map["metadata"]["name"]
     if (found := kubectl.get("configmap", name)) and files_of(found) != files_of(config_map):
         for other in kubectl.jobs_and_sweeps():
-            uses = other["spec"].get("job", other["spec"]).get("code", {}).get("configMap") == name
+            uses = job_spec_of(other).get("code", {}).get("configMap") == name
             if uses and "completionTime" not in other.get("status", {}):
                 user = other["metadata"]["name"]
                 raise ClusterError(f"{user} is using the ConfigMap {name}, with other files; give yours another name")
@@ -163,7 +164,7 @@ def _create_with_files(
     from rollcast.kube import bundle, upload
     from rollcast.spec.kubernetes import Bundle
 
-    spec, name = document["spec"].get("job", document["spec"]), document["metadata"]["name"]
+    spec, name = job_spec_of(document), document["metadata"]["name"]
     url, stored = spec.get("storage", {}).get("url"), Bundle.model_validate(spec["code"]["bundle"]) if packed else None
     if packed and stored and stored.url:
         bundle.upload(packed, stored.url)

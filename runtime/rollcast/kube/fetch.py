@@ -16,6 +16,7 @@ from rollcast.kube.run_pods import temporary_pod
 from rollcast.spec import labels
 from rollcast.spec.code_files import files_of
 from rollcast.spec.kubernetes import Bundle
+from rollcast.spec.paths import job_spec_of
 from rollcast.spec.problems import JobError
 from rollcast.storage import filenames
 from rollcast.storage.archives import bundle_object, extract_bundle
@@ -45,7 +46,7 @@ class RunSource:
 def source_of(kubectl: Kubectl, name: str, job: Json | None) -> RunSource:
     """Finds the run folder of a job or a sweep. `job` is None if it has been deleted."""
     if job:
-        url, reader = job["spec"].get("job", job["spec"]).get("storage", {}).get("url"), job["status"].get("readerPod")
+        url, reader = job_spec_of(job).get("storage", {}).get("url"), job["status"].get("readerPod")
         return RunSource(url, json.loads(reader) if reader else None, job["metadata"]["uid"])
     left = kubectl.find("persistentvolumeclaims", f"{labels.JOB}={name}")
     left = [claim for claim in left if labels.READER_POD in claim["metadata"].get("annotations", {})]

@@ -135,10 +135,11 @@ class FolderCopy:
 
     def write(self, name: str, data: bytes) -> None:
         """Adds a file that the run folder lacks, such as the job's status."""
-        with self._recorded():
-            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-            (draft := self.path / ".draft").write_bytes(data)
-            draft.replace(self.path / name)
+        if not (self.path / filenames.FETCHED).exists():
+            self.touch()
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (draft := self.path / ".draft").write_bytes(data)
+        draft.replace(self.path / name)
 
     def _prune(self, present: set[str], prefix: str) -> None:
         """Removes the files that the run has replaced by newer ones. An emptied source removes nothing."""

@@ -9,8 +9,8 @@ from typing import Any
 
 from rollcast.imports import MAIN
 
-_CALLABLE_FIELDS = ("factory", "name", "scripted", "opponents")
-_FREE_FIELDS = ("kwargs", "config")
+CALLABLE_FIELDS = ("factory", "name", "scripted", "opponents")
+FREE_FIELDS = ("kwargs", "config")
 
 
 class Definitions:
@@ -29,7 +29,7 @@ class Definitions:
             return {key: self.named(item, f"{path}.{key}") for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.named(item, path) for item in value]
-        if callable(value) and keys[-1] in _CALLABLE_FIELDS and not set(keys) & set(_FREE_FIELDS):
+        if callable(value) and keys[-1] in CALLABLE_FIELDS and not set(keys) & set(FREE_FIELDS):
             return self._name_of(value)
         return value
 

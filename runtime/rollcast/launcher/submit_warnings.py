@@ -7,10 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from rollcast.launcher.definitions import CALLABLE_FIELDS, FREE_FIELDS
 from rollcast.spec.job import TrainingJob
 
-_FREE_FIELDS = ("kwargs", "config")
-_CODE_FIELDS = ("factory", "name", "scripted", "opponents", "id")
+_CODE_FIELDS = (*CALLABLE_FIELDS, "id")
 
 
 def missing_code(job: TrainingJob, folders: Sequence[Path], sent: Collection[str] | None) -> Iterator[str]:
@@ -49,7 +49,7 @@ def mistyped_env(job: TrainingJob) -> Iterator[str]:
 def _modules_in(value: Any, field: str = "") -> Iterator[str]:
     """The top-level module of each class or function that a part of a job names."""
     if isinstance(value, dict):
-        yield from (module for key in value if key not in _FREE_FIELDS for module in _modules_in(value[key], key))
+        yield from (module for key in value if key not in FREE_FIELDS for module in _modules_in(value[key], key))
     elif isinstance(value, list):
         yield from (module for item in value for module in _modules_in(item, field))
     elif isinstance(value, str) and (field == "imports" or (field in _CODE_FIELDS and ":" in value)):

@@ -14,7 +14,7 @@ from rollcast.spec.job import TrainingJob
 from rollcast.spec.loader import dump_job
 from rollcast.storage import filenames
 
-_LOCK, _ACTORS = filenames.LOCK, ".actors"
+_ACTORS = ".actors"
 # The reaper of a runner that was just killed holds the lock for a moment longer.
 _LOCK_SECONDS = 1.0
 
@@ -48,7 +48,7 @@ class RunFolder:
         """
         self._refuse_foreign_files()
         self.path.mkdir(parents=True, exist_ok=True)
-        self.lock = lock_file(self.path / _LOCK, self._display_path, wait_seconds)
+        self.lock = lock_file(self.path / filenames.LOCK, self._display_path, wait_seconds)
         steps = self._resume_point(job)
         (self.path / filenames.LOGS).mkdir(exist_ok=True)
         (self.path / _ACTORS).unlink(missing_ok=True)
@@ -64,7 +64,7 @@ class RunFolder:
     def in_use(self) -> bool:
         """Returns whether a run holds the lock."""
         try:
-            with (self.path / _LOCK).open("rb") as lock:
+            with (self.path / filenames.LOCK).open("rb") as lock:
                 return not _try_lock(lock.fileno(), fcntl.LOCK_SH)
         except OSError:
             return False
@@ -101,7 +101,7 @@ class RunFolder:
         if filenames.is_sweep_folder(self.path):
             raise UnfixableError(f"{self._display_path} holds a sweep. Use another --out for a single job")
         if (
-            (self.path / _LOCK).exists()
+            (self.path / filenames.LOCK).exists()
             or any(self.path.glob(f"{filenames.CHECKPOINTS}/[0-9]*.safetensors"))
             or self.read_status()
         ):

@@ -19,8 +19,6 @@ from rollcast.sweeps.progress import SweepProgress, retried
 from rollcast.sweeps.summary import summary_of
 from rollcast.sweeps.validation import parse_sweep
 
-_LOCK = filenames.SWEEP_LOCK
-
 
 class SweepFolder:
     """Only one driver at a time can claim it. The trials' own run folders are in `trials/`."""
@@ -33,11 +31,11 @@ class SweepFolder:
 
         Raises UnfixableError, and changes no file, if the folder is in use or holds something else.
         """
-        if not ((self.path / _LOCK).exists() or filenames.is_sweep_folder(self.path)):
+        if not ((self.path / filenames.SWEEP_LOCK).exists() or filenames.is_sweep_folder(self.path)):
             own = (filenames.SWEEP, filenames.SUMMARY, filenames.TRIALS, filenames.CHECKPOINTS)
             refuse_to_overwrite(self._display_path, "a sweep", own)
         self.path.mkdir(parents=True, exist_ok=True)
-        self._lock = lock_file(self.path / _LOCK, self._display_path)
+        self._lock = lock_file(self.path / filenames.SWEEP_LOCK, self._display_path)
         if not any((self.path / name).exists() for name in (filenames.STATUS, filenames.TRIALS)):
             return SweepStatus()
         earlier, saved = self.read()

@@ -63,6 +63,12 @@ def without_nulls(value: Any) -> Any:
     return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
+def job_spec_of(document: Mapping[str, Any]) -> dict[str, Any]:
+    """The spec of a TrainingJob's document, or the spec that a TrainingSweep's document gives its trials."""
+    spec: dict[str, Any] = document["spec"].get("job", document["spec"])
+    return spec
+
+
 def short_path(path: str) -> str:
     """Leaves out the start of a setting's path where it says nothing, as in ppo.learningRate."""
     return path.removeprefix("training.").removeprefix("algorithm.")

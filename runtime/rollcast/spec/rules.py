@@ -56,6 +56,19 @@ def split_path(path: str) -> list[str]:
     return [step for step in path.replace("[]", ".[]").split(".") if step]
 
 
+def _not_with(on: str, field: str, other: str, because: str = "") -> Rule:
+    """The rule that refuses `field` in a mapping that also has `other`."""
+    message = f"does not go with {other}"
+    return Rule(
+        on=on,
+        cel=f"!(has(self.{other}) && has(self.{field}))",
+        holds=lambda value: not (other in value and field in value),
+        field=field,
+        message=message,
+        fuller_message=lambda _: f"{because}, so it {message}" if because else message,
+    )
+
+
 def _role_rules(role: str) -> Iterator[Rule]:
     yield Rule(
         cel=f"has(self.training) || self.{role}.replicas == 0 || has(self.{role}.command)",
@@ -136,13 +149,7 @@ def _code_rules() -> Iterator[Rule]:
         holds=lambda code: any(field in code for field in ("configMap", "bundle", "requirements")),
         message="needs configMap, bundle or requirements",
     )
-    yield Rule(
-        on="code",
-        cel="!(has(self.configMap) && has(self.bundle))",
-        holds=lambda code: not ("configMap" in code and "bundle" in code),
-        field="bundle",
-        message="does not go with configMap",
-    )
+    yield _not_with("code", "bundle", "configMap")
     yield Rule(
         on="code",
         cel="has(self.requirements) || !has(self.indexUrl)",
@@ -245,16 +252,6 @@ def _network_rules() -> Iterator[Rule]:
     def can_train_an_lstm(algorithm: Any) -> bool:
         return not isinstance(algorithm, dict) or any(name in algorithm for name in _LSTM_ALGORITHMS)
 
-    def is_not_with_custom(field: str) -> Rule:
-        return Rule(
-            on="training.network",
-            cel=f"!(has(self.custom) && has(self.{field}))",
-            holds=lambda network: not ("custom" in network and field in network),
-            field=field,
-            message="does not go with custom",
-            fuller_message=lambda _: "is for the built-in network, so it does not go with custom",
-        )
-
     yield Rule(
         on="training",
         cel=" || ".join(["!has(self.network.lstm)", *(f"has(self.algorithm.{name})" for name in _LSTM_ALGORITHMS)]),
@@ -262,17 +259,12 @@ def _network_rules() -> Iterator[Rule]:
         field="network.lstm",
         message=f"is for {', '.join(_LSTM_ALGORITHMS)}",
     )
-    yield from map(is_not_with_custom, ("convolutions", "imageFeatures"))
+    for field in ("convolutions", "imageFeatures"):
+        yield _not_with("training.network", field, "custom", because="is for the built-in network")
 
 
 def _agent_rules() -> Iterator[Rule]:
-    yield Rule(
-        on="training.agents.policies[]",
-        cel="!(has(self.scripted) && has(self.initialPolicy))",
-        holds=lambda policy: not ("scripted" in policy and "initialPolicy" in policy),
-        field="initialPolicy",
-        message="does not go with scripted",
-    )
+    yield _not_with("training.agents.policies[]", "initialPolicy", "scripted")
     yield Rule(
         on="training.agents.policies[]",
         cel="!has(self.kwargs) || (has(self.scripted) && self.scripted != 'random')",
