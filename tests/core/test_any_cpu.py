@@ -25,6 +25,7 @@ HASHES = {
     "lstm": "8aae3185178969c6",
 }
 RECORDED_WITH = {"gymnasium": "1.4.0", "numpy": "2.4.6", "torch": "2.13.0"}
+MIXED_STEPS = 9600
 
 SITE = """
 import os, sys
@@ -57,23 +58,29 @@ def expected(jobs, arithmetic):
     return hashes(jobs, arithmetic)
 
 
-# Emulation is slow, so CI emulates Haswell here, and EPYC Rome only in the job on mixed CPUs.
+def emulated(*values):
+    """Emulation is slow, so CI emulates Haswell and EPYC Rome only in the job on mixed CPUs."""
+    return pytest.param(*values, marks=pytest.mark.repeat)
+
+
 @pytest.mark.parametrize(
-    ("cpu", "threads"),
-    [(None, 1), (None, 2), (None, 3), ("Haswell", 2), pytest.param("EPYC-Rome", 1, marks=pytest.mark.repeat)],
+    ("cpu", "threads"), [(None, 1), (None, 2), (None, 3), emulated("Haswell", 2), emulated("EPYC-Rome", 1)]
 )
 def test_jobs_on_the_core_give_the_recorded_policies(cpu, threads):
     assert hashes(CORE_JOBS, threads=threads, cpu=cpu) == expected(CORE_JOBS, "auto")
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize(
-    "cpu", [None, *(pytest.param(cpu, marks=pytest.mark.repeat) for cpu in ("Haswell", "EPYC-Rome"))]
-)
+@pytest.mark.parametrize("cpu", [None, emulated("Haswell"), emulated("EPYC-Rome")])
 def test_a_cnn_and_an_lstm_with_portable_give_the_recorded_policies(cpu):
     assert hashes(TORCH_JOBS, "portable", cpu=cpu) == expected(TORCH_JOBS, "portable")
 
 
+def test_as_a_control_torch_with_native_differs_from_portable():
+    assert hashes(["lstm"], "native") != expected(["lstm"], "portable")
+
+
+@pytest.mark.repeat
 @pytest.mark.timeout(600)
 def test_as_a_control_torch_with_native_differs_on_another_makers_cpu():
     other = "EPYC-Rome" if "GenuineIntel" in Path("/proc/cpuinfo").read_text() else "Haswell"
@@ -86,7 +93,7 @@ def start_mixed(start, tmp_path):
     program("qemu-x86_64")
     (tmp_path / "sitecustomize.py").write_text(SITE)
     env = {"factory": "benchmarks.throttle:make", "kwargs": {"id": "Pendulum-v1"}}
-    training = COMMON | CORE_JOBS["ppo"] | {"env": env, "steps": 19_200, "rolloutSteps": 16, "network": {}}
+    training = COMMON | CORE_JOBS["ppo"] | {"env": env, "steps": MIXED_STEPS, "rolloutSteps": 16, "network": {}}
     training |= {"waitForAllActors": True, "checkpoint": {"everySeconds": 0.2}}
     quiet = start({"training": training}, out=tmp_path / "quiet")
     assert quiet.finish() == 0, quiet.output
@@ -103,10 +110,13 @@ def test_a_job_on_mixed_cpus_whose_learner_moves_ends_like_a_quiet_one(start_mix
     run, quiet = start_mixed("job-actor-1:1=EPYC-Rome job-learner-0:2=Haswell")
     run.wait(lambda: run.checkpoints and run.metrics("actor-1")["rollcast_actor_steps_total"], "steps", pause=0.2)
     os.kill(run.pid("learner-0"), signal.SIGKILL)
+    # An emulated learner is slow, so it moves back once it has saved an update of its own.
+    run.wait(lambda: run.resumed_at and int(run.checkpoints[-1].stem) > run.resumed_at[0], "an emulated update")
+    os.kill(run.pid("learner-0"), signal.SIGKILL)
     throttle.unlink()
     assert run.finish() == 0, run.output
     assert "emulating EPYC-Rome" in run.log("actor-1") and "emulating Haswell" in run.log("learner-0")
-    assert 0 < run.resumed_at[0] < 19_200
+    assert 0 < run.resumed_at[0] < run.resumed_at[1] < MIXED_STEPS
     assert (run.policy, run.status["reproducible"]) == (quiet.policy, True)
 
 

@@ -1,5 +1,6 @@
 """The source of release 0.1.0, for tests that run it beside the current code."""
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -63,6 +64,7 @@ def _unpack(tree):
         metadata = staging / "runtime" / f"rollcast-{RELEASED_VERSION}.dist-info" / "METADATA"
         metadata.parent.mkdir()
         metadata.write_text(f"Metadata-Version: 2.1\nName: rollcast\nVersion: {RELEASED_VERSION}\n")
+        compileall.compile_dir(staging / "runtime", quiet=1)  # Or each process does, where no bytecode is written.
         try:
             staging.rename(tree)  # Atomic, so a parallel test sees the whole tree or none of it.
         except OSError:

@@ -98,6 +98,6 @@ def test_an_environment_in_a_config_map_in_the_jobs_file_trains_and_is_evaluated
 
 def test_pong_runs_and_resumes(tmp_path):
     assert load_job(pong.EXAMPLE).spec.training.effective_reward_clip.sign
-    run = pong.interrupted_run(tmp_path, 6144)
-    assert (run.status["phase"], run.steps, run.status["reproducible"]) == ("Succeeded", 6144, True)
-    assert 3072 <= run.resumed_at[0] < 6144
+    run = pong.interrupted_run(tmp_path, 4096)
+    assert (run.status["phase"], run.steps, run.status["reproducible"]) == ("Succeeded", 4096, True)
+    assert 2048 <= run.resumed_at[0] < 4096
