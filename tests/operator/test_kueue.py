@@ -72,6 +72,9 @@ def test_a_job_is_admitted_loses_an_actor_and_then_its_core_and_finishes(namespa
     assert (core["spec"]["queueName"], namespace.pods(), workload(namespace, "actor-1")) == ("research", {}, None)
     set_conditions(namespace, "core", "Insufficient", QuotaReserved=False)
     namespace.until(lambda: namespace.status()["message"].endswith("research: insufficient"), "Kueue's message")
+    checks = [{"name": "budget", "state": "Ready"}, {"name": "nodes", "state": "Pending", "message": "provisioning"}]
+    set_conditions(namespace, "core", "QuotaReserved", {"admissionChecks": checks}, QuotaReserved=True)
+    namespace.until(lambda: namespace.status()["message"].endswith("admission check nodes: provisioning"), "the check")
 
     admit(namespace, "core")
     namespace.wait_pods(*CORE)

@@ -75,6 +75,10 @@ def _why_not_admitted(job: StoredJob, wanted: WantedWorkload, workload: Json | N
             return None
         if pending := _condition(workload, "QuotaReserved", "False"):
             return shorten(f"Kueue has not admitted {subject}: {pending['message']}", MAX_MESSAGE_LENGTH)
+        checks = workload.get("status", {}).get("admissionChecks", ())
+        if check := next((one for one in checks if one["state"] != "Ready"), None):
+            why = ": ".join(filter(None, [f"it waits for the admission check {check['name']}", check.get("message")]))
+            return shorten(f"Kueue has not admitted {subject}: {why}", MAX_MESSAGE_LENGTH)
     return f"Kueue has not admitted {subject}"
 
 
