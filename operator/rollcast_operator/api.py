@@ -6,8 +6,8 @@ field that they do not know, and a user's pod template may hold the fields of a 
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Awaitable
-from typing import Any, NamedTuple
+from collections.abc import AsyncIterator, Awaitable, Iterator
+from typing import Any, NamedTuple, TypedDict
 
 import aiohttp
 import msgspec
@@ -47,6 +47,12 @@ QUOTA = Kind("v1", "ResourceQuota")
 LIMIT_RANGE = Kind("v1", "LimitRange")
 PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass")
 LEASE = Kind("coordination.k8s.io/v1", "Lease")
+
+
+class _Listing(TypedDict):
+    """A list whose items are still JSON."""
+
+    items: list[msgspec.Raw]
 
 
 class ApiError(Exception):
@@ -120,6 +126,11 @@ class KubernetesApi:
         items: list[Json] = (await self.call(kind, "get", namespace=namespace, **options))["items"]
         return items
 
+    async def scan(self, kind: Kind, namespace: str, **options: Any) -> Iterator[Json]:
+        """Lists objects as `find` does, but parses each only when it is reached, so a long list takes little memory."""
+        listing = await self.call(kind, "get", parse_as=_Listing, namespace=namespace, **options)
+        return map(msgspec.json.decode, listing["items"])
+
     async def create(self, manifest: Json) -> Json | None:
         """Creates an object. Returns None if its name is taken."""
         # Strict, so that a mistyped field in a user's template is reported instead of dropped.
@@ -140,7 +151,7 @@ class KubernetesApi:
         body = {"preconditions": preconditions, "propagationPolicy": "Background"}
         await _none_on(self.call(kind, "delete", namespace=namespace, name=name, body=body), 404, 409)
 
-    async def call(self, kind: Kind, verb: str, subresource: str = "", **arguments: Any) -> Json:
+    async def call(self, kind: Kind, verb: str, subresource: str = "", parse_as: type = dict, **arguments: Any) -> Json:
         """Calls the dynamic client's method named `verb`, and turns every kind of failure into an ApiError."""
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
@@ -148,7 +159,7 @@ class KubernetesApi:
                 resource = resource.subresources[subresource] if subresource else resource
                 # The client's own parser wraps every value in an object, which is slow for a list of many pods.
                 response = await getattr(self._dynamic, verb)(resource, serialize=False, **arguments)
-                answer: Json = msgspec.json.decode(await response.read())
+                answer: Json = msgspec.json.decode(await response.read(), type=parse_as)
                 return answer
         except DynamicApiError as error:
             raise ApiError(error.status, _message_of(error)) from None

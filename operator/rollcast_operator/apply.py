@@ -123,9 +123,12 @@ async def start_pods(api: KubernetesApi, plan: Plan, settings: Settings, placeme
 
 
 async def in_batches(calls: Iterable[Callable[[], Awaitable[object]]]) -> bool:
-    """Makes the calls in batches of 1, 1, 2, 4 ..., so that it costs one call if the server would refuse them all."""
+    """Makes the calls in batches that grow slowly, so that it costs one call if the server would refuse them all.
+
+    A small job's calls are made one by one, because each call that is in flight has a connection of about 400 KB.
+    """
     calls, done, deadline = iter(calls), 0, time.monotonic() + MAX_PASS_SECONDS
-    while batch := list(islice(calls, min(max(done, 1), MAX_BATCH))):
+    while batch := list(islice(calls, min(max(done // 3, 1), MAX_BATCH))):
         if time.monotonic() > deadline:
             return False
         for result in await asyncio.gather(*(call() for call in batch), return_exceptions=True):

@@ -37,14 +37,18 @@ class JobReader:
         if objects and time.monotonic() - objects.read_at < self._settings.resync_seconds:
             return objects
         changes, read_at, workloads = cache.changes, time.monotonic(), cast("dict[str, Json] | None", {})
-        found = await self._api.find(POD, job.namespace, label_selector=f"{labels.JOB}={job.name}")
-        taken_names = {p["metadata"]["name"] for p in found if "deletionTimestamp" in p["metadata"] and not job.owns(p)}
+        pods, taken_names = list[Pod](), set[str]()
+        for pod in await self._api.scan(POD, job.namespace, label_selector=f"{labels.JOB}={job.name}"):
+            if job.owns(pod):
+                pods.append(observe(pod))
+            elif "deletionTimestamp" in pod["metadata"]:
+                taken_names.add(pod["metadata"]["name"])
         if job.uses_kueue or _had_workloads(job):
             try:
                 workloads = await self._kueue.workloads(job)
             except NotServedError:
                 workloads = None
-        objects = OwnedObjects([observe(pod) for pod in found if job.owns(pod)], taken_names, workloads, read_at)
+        objects = OwnedObjects(pods, taken_names, workloads, read_at)
         cache.objects = objects if cache.changes == changes else None
         return objects
 

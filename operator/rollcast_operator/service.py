@@ -22,7 +22,7 @@ from rollcast_operator.work_queue import JobKey, WorkQueue
 
 log = logging.getLogger(__name__)
 
-WORKERS, WORKERS_PER_NAMESPACE = 24, 16
+WORKERS, WORKERS_PER_NAMESPACE = 24, 8
 SWEEP_WORKERS, SWEEP_WORKERS_PER_NAMESPACE = 4, 2
 CLAIM_WORKERS = 2
 MAX_BACKOFF_SECONDS = 30
