@@ -3,7 +3,7 @@
 import re
 
 from e2e.helpers import rollcast
-from e2e.training import SLOW_ACTORS, final_weights, node_of, submit_cartpole, wait_for_progress
+from e2e.training import SLOW_ACTORS, final_weights, node_of, speed_up_actors, submit_cartpole, wait_for_progress
 
 ON_SEPARATE_NODES = {
     "labelSelector": {"matchLabels": {"rollcast.dev/role": "learner"}},
@@ -32,5 +32,5 @@ def test_a_deleted_learner_leaves_the_weights_of_an_undisturbed_pair(namespace, 
     namespace.kubectl("delete", "pod", "job-learner-1-1", "--force", "--grace-period=0")
     again = r"learn together from step ([1-9]\d*)"
     namespace.until(lambda: re.search(again, rollcast(namespace, "logs", "job")), "the group to form again")
-    namespace.change({"actor": {"command": None}})
+    speed_up_actors(namespace)
     assert final_weights(namespace, tmp_path / "disturbed") == undisturbed

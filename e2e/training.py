@@ -34,7 +34,7 @@ def slow_actors_without_a_command(namespace, pause_seconds):
     return {"spec.actor.template": {"spec": pod}, "spec.actor.env": [{"name": "PYTHONPATH", "value": "/slow"}]}
 
 
-SLOW_ACTORS = {"spec.actor.command": slow_actor(0.002)}
+SLOW_ACTORS = {"spec.actor.command": slow_actor(0.01)}
 
 
 def speed_up_actors(namespace):
