@@ -4,10 +4,12 @@ import os
 import subprocess
 
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from rollcast.errors import UnfixableError
 from rollcast.kube import bundle
-from rollcast.kube.bundle import pack, requirements_in
+from rollcast.kube.bundle import pack, with_requirements
 from rollcast.launcher.submit_warnings import missing_code, mistyped_env
 from rollcast.spec.loader import job_from
 
@@ -33,6 +35,33 @@ def test_a_bundle_has_the_files_that_git_would_add(tmp_path):
     assert list(pack(tmp_path / "app/runs/first").sizes) == ["m"]
 
 
+TREE = ["a.py", "#a b", "data/x.bin", "data/keep.txt", "data/sub/y.py", "pkg/m.py", "pkg/build/o.py", "pkg/data/build"]
+PATTERNS = r"""* */ ** **/ /* /*/ data data/ /data data/* data/*/ data/** data/**/ data/**/*.py *.py */*.txt ?.py
+    [!a].py data/keep.txt keep.txt pkg/ pkg/** pkg/build/ pkg/*/o.py build build/ **/build **/sub/** d*/ #a* \#a* /"""
+
+
+@settings(deadline=None)
+@given(
+    st.lists(st.sampled_from([sign + one for sign in ("", "!") for one in (*PATTERNS.split(), "a.py  ")]), max_size=5)
+)
+@example(["*", "!*/", "!*.py"])
+@example(["data/**", "!data/keep.txt"])
+@example(["data/**/"])
+@example(["*", "!pkg/", "!pkg/**", "pkg/build/"])
+def test_any_patterns_mean_what_they_mean_to_git(tmp_path_factory, lines):
+    folder = tmp_path_factory.mktemp("tree")
+    write(folder, dict.fromkeys(TREE, "") | {".gitignore": "\n".join([*lines, "!/.gitignore"])})
+    subprocess.run(["git", "init", "-q", "--template=", folder], check=True)
+    listed = subprocess.check_output(["git", "ls-files", "-zo", "--exclude-per-directory=.gitignore"], cwd=folder)
+    assert sorted(pack(folder).sizes) == sorted(listed.decode().split("\0")[:-1])
+
+
+def test_a_pattern_that_cannot_be_read_is_an_error_that_names_its_file(tmp_path):
+    write(tmp_path, {".gitignore": "[z-a]", "a": ""})
+    with pytest.raises(UnfixableError, match=r"cannot read .*\.gitignore: bad character range z-a"):
+        pack(tmp_path)
+
+
 def test_the_hash_follows_the_content_and_no_link_leads_out(tmp_path):
     write(tmp_path, {"app/env.py": "a", "secret": "b"})
     (tmp_path / "app/out").symlink_to(tmp_path / "secret")
@@ -55,10 +84,18 @@ def test_code_beyond_the_clusters_limit_needs_a_bucket(tmp_path, monkeypatch):
 
 def test_requirements_txt_gives_pins_and_an_index_and_names_a_line_that_is_neither(tmp_path):
     write(tmp_path, {"requirements.txt": "\ufeff# Mine\r\n\r\n-i https://example.org/s\r\nwind[a]==1.0\t# why\r\n"})
-    assert requirements_in(tmp_path) == {"indexUrl": "https://example.org/s", "requirements": ["wind[a]==1.0"]}
+    assert with_requirements({}, tmp_path) == {"indexUrl": "https://example.org/s", "requirements": ["wind[a]==1.0"]}
     write(tmp_path, {"requirements.txt": "wind==1\ngust>=2\n"})
     with pytest.raises(UnfixableError, match=r"line 2 of .* is 'gust>=2'"):
-        requirements_in(tmp_path)
+        with_requirements({}, tmp_path)
+
+
+def test_a_job_with_requirements_of_its_own_still_gets_the_index_of_requirements_txt(tmp_path):
+    write(tmp_path, {"requirements.txt": "-i https://example.org/s\ngust>=2\n"})
+    pins, other = {"requirements": ["gust==2"]}, {"indexUrl": "https://example.org/other"}
+    assert with_requirements(pins, tmp_path) == pins | {"indexUrl": "https://example.org/s"}
+    assert with_requirements(pins | other, tmp_path) == pins | other
+    assert with_requirements({"requirements": []}, tmp_path) == {"requirements": []}
 
 
 def job(env, **fields):

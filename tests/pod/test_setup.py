@@ -44,7 +44,7 @@ def test_pinned_packages_are_installed_and_those_of_the_image_are_not(index, tmp
 @pytest.mark.parametrize(
     ("requirement", "code", "words"),
     [
-        ("wind==1.0", 64, "Add these to the requirements: gust==2.0"),
+        ("wind==1.0", 64, "Submit the job again with these added to its requirements: gust==2.0"),
         ("gust==3", 64, "1.0, 2.0"),
         ("calm==1", 1, "calm"),
     ],

@@ -18,7 +18,7 @@ from rollcast.local.user_code import UserCode
 from rollcast.spec import labels
 from rollcast.spec.code_files import config_map_of, files_of
 from rollcast.spec.job import TrainingJob
-from rollcast.spec.loader import as_override, name_prefix, read_document
+from rollcast.spec.loader import apply_overrides, as_override, name_prefix, read_document
 from rollcast.spec.paths import job_spec_of
 from rollcast.spec.problems import JobError
 from rollcast.storage import filenames
@@ -48,7 +48,7 @@ def submit(
     """Validate a job or a sweep, and create it on the cluster."""
     if not (job_file := job_file or (run and run / filenames.JOB)):
         fail("name the job's file, or a run folder with --from")
-    overrides = [*_generated_name(job_file), *(overrides or ())]
+    overrides = [*(overrides or ()), *_generated_name(job_file, overrides or [])]
     model = read_job_or_sweep(job_file, overrides)
     job, kind = (model, JOBS) if isinstance(model, TrainingJob) else (model.job, SWEEPS)
     config_map, document, packed = config_map_of(job, job_file), model.document(), None
@@ -80,9 +80,10 @@ def submit(
             watch_until_done(kubectl, created)
 
 
-def _generated_name(job_file: Path) -> list[str]:
+def _generated_name(job_file: Path, overrides: list[str]) -> list[str]:
     with suppress(JobError):  # `read_job_or_sweep` reports it.
-        if prefix := name_prefix(read_document(job_file)):
+        apply_overrides(document := read_document(job_file), overrides)
+        if prefix := name_prefix(document):
             suffix = "".join(secrets.choice(_SUFFIX_LETTERS) for _ in range(_SUFFIX_LENGTH))
             return [as_override("metadata.name", prefix + suffix)]
     return []
@@ -120,7 +121,7 @@ def _check_run(run: Path, job: TrainingJob, *, is_sweep: bool) -> None:
 
 def _pack(folder: Path, job: TrainingJob, *, replaces_config_map: bool) -> "tuple[PackedCode, Json]":
     """Returns the folder's archive, and the job's `spec.code` with it."""
-    from rollcast.kube.bundle import pack, requirements_in
+    from rollcast.kube.bundle import pack, with_requirements
 
     given = job.spec.code.document() if job.spec.code else {}
     if given.pop("configMap", None) and not replaces_config_map:
@@ -128,7 +129,7 @@ def _pack(folder: Path, job: TrainingJob, *, replaces_config_map: bool) -> "tupl
     packed = pack(folder)
     for name in packed.left_out[:10]:
         warn(f"{folder / name} is not sent, because it is neither a file nor a link to a file within {folder}")
-    given = given if "requirements" in given else requirements_in(folder)
+    given = with_requirements(given, folder)
     fields = given | {"bundle": packed.bundle(job.spec.storage.url if job.spec.storage else None)}
     requirements = f", with {pluralize(len(given['requirements']), 'requirement')}" if given.get("requirements") else ""
     print(f"sending {pluralize(len(packed.sizes), 'file')} in {len(packed.data) / 1000:,.0f} kB{requirements}")

@@ -12,9 +12,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from rollcast.errors import UnfixableError
+from rollcast.kube.gitignore import IgnoreFile, ignores_above, ignores_in, is_ignored
 from rollcast.kube.kubectl import ClusterError, Json, Kubectl
 from rollcast.spec import labels
 from rollcast.spec.kubernetes import MAX_BUNDLE_PARTS, REQUIREMENT_PATTERN, Bundle
@@ -26,8 +25,6 @@ MAX_CLUSTER_BYTES = MAX_BUNDLE_PARTS * PART_BYTES
 MAX_FOLDER_BYTES, MAX_FILES = 500 * 10**6, 20_000
 REQUIREMENTS = "requirements.txt"
 _NEVER_SENT = (".git", "__pycache__")
-
-_Ignores = list[tuple[Path, GitIgnoreSpec]]
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ def pack(folder: Path) -> PackedCode:
     root, sizes, left_out, total = folder.resolve(), dict[str, int](), [], 0
     if not root.is_dir():
         raise UnfixableError(f"{folder} is not a folder")
-    for path in _walk(root, _ignores_above(root)):
+    for path in _walk(root, ignores_above(root)):
         name = path.relative_to(root).as_posix()
         if not (path.is_file() and root in path.resolve().parents):
             left_out.append(name)
@@ -81,8 +78,10 @@ def pack(folder: Path) -> PackedCode:
     return PackedCode(buffer.getvalue(), sizes, left_out)
 
 
-def requirements_in(folder: Path) -> Json:
-    """Returns the fields of `spec.code` that the folder's requirements.txt gives. Raises UnfixableError."""
+def with_requirements(code: Json, folder: Path) -> Json:
+    """Returns `spec.code`, with the fields that it lacks from the folder's requirements.txt. Raises UnfixableError."""
+    if code.get("requirements") == []:
+        return code
     path, fields = folder / REQUIREMENTS, dict[str, list[str] | str]()
     try:
         lines = path.read_text("utf-8-sig").splitlines() if path.is_file() else []
@@ -95,12 +94,12 @@ def requirements_in(folder: Path) -> Json:
             fields["indexUrl"] = index[1]
         elif re.fullmatch(REQUIREMENT_PATTERN, text):
             requirements.append(text)
-        elif text:
+        elif text and "requirements" not in code:
             raise UnfixableError(
                 f"line {number} of {path} is {text[:100]!r}. It should be name==version, so that every pod gets the "
                 "same version. To leave the file aside, add --set code.requirements=[]"
             )
-    return fields | {"requirements": requirements} if requirements else {}
+    return fields | {"requirements": requirements} | code if requirements or "requirements" in code else code
 
 
 def upload(code: PackedCode, url: str) -> None:
@@ -139,35 +138,11 @@ def store(kubectl: Kubectl, code: PackedCode, bundle: Bundle, job: Json) -> None
                 raise
 
 
-def _ignores_above(root: Path) -> _Ignores:
-    """The .gitignore files between the top of the folder's repository, if it is in one, and the folder."""
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
-    ignores = [one for folder in reversed(root.parents) if folder.is_relative_to(top) for one in _ignores_in(folder)]
-    # A folder that the repository ignores whole, such as a run's code, has been named on purpose.
-    return [] if _is_ignored(root, ignores, is_folder=True) else ignores
-
-
-def _is_ignored(path: Path, ignores: _Ignores, *, is_folder: bool) -> bool:
-    """The nearest file that mentions a path decides."""
-    names = ((spec, path.relative_to(base).as_posix() + "/" * is_folder) for base, spec in reversed(ignores))
-    verdicts = (spec.check_file(name).include for spec, name in names)
-    return next((one for one in verdicts if one is not None), False)
-
-
-def _ignores_in(folder: Path) -> _Ignores:
-    if not (path := folder / ".gitignore").is_file():
-        return []
-    try:
-        return [(folder, GitIgnoreSpec.from_lines(path.read_text("utf-8-sig").splitlines()))]
-    except ValueError as error:
-        raise UnfixableError(f"cannot read {path}: {error}") from None
-
-
-def _walk(folder: Path, ignores: _Ignores) -> Iterator[Path]:
-    ignores = [*ignores, *_ignores_in(folder)]
+def _walk(folder: Path, ignores: list[IgnoreFile]) -> Iterator[Path]:
+    ignores = [*ignores, *ignores_in(folder)]
     for path in sorted(folder.iterdir()):
         is_folder = path.is_dir() and not path.is_symlink()
-        if path.name in _NEVER_SENT or _is_ignored(path, ignores, is_folder=is_folder):
+        if path.name in _NEVER_SENT or is_ignored(path, ignores, is_folder=is_folder):
             continue
         if not is_folder:
             yield path

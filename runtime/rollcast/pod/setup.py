@@ -52,7 +52,7 @@ def install(requirements: list[str], index_url: str | None, folder: Path) -> Non
         if unpinned := [f"{name}=={version}" for name, version in needed if _normalized(name) not in pinned]:
             raise UnfixableError(
                 "the requirements need packages that are neither in the image nor pinned, so pods could get different "
-                f"versions. Add these to the requirements: {' '.join(sorted(unpinned))}"
+                f"versions. Submit the job again with these added to its requirements: {' '.join(sorted(unpinned))}"
             )
         if needed:
             _pip(*options, "--no-deps", f"--target={folder}", "--", *(f"{name}=={version}" for name, version in needed))

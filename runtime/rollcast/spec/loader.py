@@ -59,14 +59,19 @@ def kind_of(document: Document) -> object:
 
 def parse_document(document: Document, overrides: Iterable[str], parse: Callable[[Any], _Parsed]) -> _Parsed:
     """Applies the overrides, and validates the result with `parse`. Raises JobError, whose problems have lines."""
-    for override in overrides:
-        _apply_override(override, document)
+    apply_overrides(document, overrides)
     if prefix := name_prefix(document):
         document.value["metadata"]["name"] = prefix.rstrip("-")
     try:
         return parse(document.value)
     except JobError as error:
         raise JobError(replace(p, line=document.lines.get(p.path)) for p in error.problems) from None
+
+
+def apply_overrides(document: Document, overrides: Iterable[str]) -> None:
+    """Changes a document as `--set` does. Raises JobError."""
+    for override in overrides:
+        _apply_override(override, document)
 
 
 def name_prefix(document: Document) -> str | None:
