@@ -50,6 +50,8 @@ class JobCache:
     redis_link: RedisLink | None = None
     warnings: set[str] = field(default_factory=set)
     """The warnings that have been recorded as Events."""
+    replicas: int | None = None
+    """`spec.actor.replicas` at the last pass."""
     objects: OwnedObjects | None = None
     """The last listing, unless something has changed since."""
     changes: int = 0

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import cast
 
-from rollcast.lifecycle.autoscaling import scaled
+from rollcast.lifecycle.autoscaling import autoscale, scaled
 from rollcast.lifecycle.launch import group_name
 from rollcast.lifecycle.supervision import reopened
 from rollcast.spec import labels
@@ -57,9 +57,8 @@ class StoredJob:
 
     def with_status(self, status: ClusterStatus) -> "StoredJob":
         """A copy of the job with this status, and with as many actors as its `autoscale` has chosen."""
-        # The status may still have the choice of an `autoscale` that has just been removed.
-        model = scaled(self.model, status) if self.model.spec.actor.autoscale else self.model
-        return replace(self, model=model, status=status)
+        # The status lacks a choice before the first pass, and its choice may not fit an edited `autoscale`.
+        return replace(self, model=scaled(self.model, autoscale(self.model, status, None)), status=status)
 
     @property
     def shared_labels(self) -> dict[str, str]:

@@ -46,6 +46,7 @@ MAX_RETRY_SECONDS = 15
 _UNKNOWN_PRIORITY = (
     "the operator may not read PriorityClasses, so the job queues with priority 0; set rbac.clusterReads"
 )
+_SCALED_BY_HAND = "actor.replicas={} has no effect, because the job has actor.autoscale; change its min and max instead"
 
 
 class Reconciler:
@@ -151,6 +152,9 @@ class Reconciler:
             events = events_between(old, status)
             await record_events(self._api, document, events, occasion=document["metadata"]["resourceVersion"])
         texts = [*([] if job.invalid else warnings(job.model)), *([] if priority else [_UNKNOWN_PRIORITY])]
+        replicas, cache.replicas = cache.replicas, document["spec"].get("actor", {}).get("replicas")
+        if old.autoscale and status.autoscale and replicas not in (None, cache.replicas):
+            texts.append(_SCALED_BY_HAND.format(cache.replicas))
         await self._record_warnings(cache, document, [*texts, *planned.warnings])
         if has_new_turn:
             self._look_again(key)

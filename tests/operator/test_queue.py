@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 from tests.cluster.client import RefusedError, custom_program_spec
-from tests.cluster.namespace import INITIAL_PODS
+from tests.cluster.namespace import INITIAL_PODS, TRAINING
 from tests.cluster.pod_statuses import exited, running, set_pod_status, unschedulable
 
 pytestmark = pytest.mark.usefixtures("operator")
@@ -54,6 +54,13 @@ def test_the_defaults_of_a_limit_range_count_and_nothing_is_created_for_a_job_th
     namespace.wait_pods(*CORE, name="first")
     assert (namespace.pods("second"), namespace.find("persistentvolumeclaims")) == ({}, {})
     assert namespace.change({"actor": {"replicas": 2}}, "second")["reason"] == "Queued"
+
+
+def test_an_autoscaled_job_asks_for_its_whole_core_from_the_start(namespace):
+    namespace.set_quota(pods=5)
+    namespace.submit(TRAINING | {"actor": {"autoscale": {"min": 4, "max": 4}}, "faultTolerance": {"minimalPeers": 4}})
+    assert "its core needs pods=6" in namespace.wait_queued("NeverFits")["message"]
+    assert namespace.find("persistentvolumeclaims") == {}
 
 
 def test_a_job_that_waits_for_a_quota_on_claims_holds_up_no_other_and_then_takes_its_turn(namespace):

@@ -65,6 +65,9 @@ def test_the_learners_timing_scales_the_actors(namespace, own_redis):
     namespace.wait_pods("learner-0-1", *(f"actor-{index}-1" for index in range(4)))
     assert namespace.until(lambda: namespace.events("Scaled"), "an Event") == ["from 2 to 4 actors"]
     assert namespace.condition("UpToDate")["status"] == "True"
+    namespace.kubectl("scale", "trainingjob/job", "--replicas=7")
+    [warning] = namespace.until(lambda: namespace.events("JobWarning"), "a warning")
+    assert warning.startswith("actor.replicas=7 has no effect")
 
 
 def test_ipv6_with_a_user_a_password_and_a_database(namespace, operator):
