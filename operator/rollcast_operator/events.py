@@ -1,11 +1,13 @@
 """Derives Kubernetes Events, and the restarts that the metrics count, from a change of a job's status."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rollcast.lifecycle.reports import shorten
 from rollcast.lifecycle.status import ComponentState, ExitCause, LastExit, Phase, Status, timestamp
+from rollcast.spec import labels
 from rollcast_operator.observe import MAX_MESSAGE_LENGTH
 from rollcast_operator.settings import Json
 
@@ -13,6 +15,7 @@ MAX_EXIT_EVENTS = 10
 """The most exits that one pass reports. A lost node can end hundreds of actors at once, and the status has them all."""
 
 NORMAL_REASONS = ("Starting", "Running", "Suspended", "Completed")
+_OUTCOME = ("phase", "reason", "message", "completionTime", "progress", "reproducible", "reproducibleReason")
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Event:
     reason: str
     message: str
     warning: bool
+    outcome: str = ""
+    """For the end of a job, how it ended. `submit --watch` reads this if the job's time to live is very short."""
 
     def manifest(self, job: Json, now: float, occasion: str = "") -> Json:
         """The object to create. Its name is a hash of its text and `occasion`, so creating it twice makes one Event."""
@@ -29,10 +34,11 @@ class Event:
         digest = hashlib.sha256(repr((meta["uid"], self, occasion)).encode()).hexdigest()[:16]
         subject = {field: meta[field] for field in ("name", "namespace", "uid")}
         stamp = timestamp(now)[:19] + "Z"
+        annotations = {"annotations": {labels.OUTCOME: self.outcome}} if self.outcome else {}
         return {
             "apiVersion": "v1",
             "kind": "Event",
-            "metadata": {"name": f"{meta['name']}.{digest}", "namespace": meta["namespace"]},
+            "metadata": {"name": f"{meta['name']}.{digest}", "namespace": meta["namespace"], **annotations},
             "involvedObject": {"apiVersion": job["apiVersion"], "kind": job["kind"], **subject},
             "type": "Warning" if self.warning else "Normal",
             "reason": self.reason,
@@ -60,7 +66,8 @@ def events_between(old: Status, new: Status) -> Iterator[Event]:
         yield Event("Scaled", f"from {old.autoscale.actors} to {new.autoscale.actors} actors", warning=False)
     if (old.phase, old.reason) != (new.phase, new.reason) or not old.conditions:
         warning = new.phase is Phase.FAILED or new.reason not in (*NORMAL_REASONS, "Queued")
-        yield Event(new.reason, new.message or f"the job is {new.phase.lower()}", warning)
+        outcome = _outcome(new) if new.finished else ""
+        yield Event(new.reason, new.message or f"the job is {new.phase.lower()}", warning, outcome)
 
 
 def restarts_between(old: Status, new: Status) -> Iterator[tuple[str, ExitCause]]:
@@ -69,6 +76,10 @@ def restarts_between(old: Status, new: Status) -> Iterator[tuple[str, ExitCause]
         record = new.components[name]
         if last.cause and (record.active or record.state is ComponentState.WAITING):
             yield name.split("-")[-2], last.cause
+
+
+def _outcome(status: Status) -> str:
+    return json.dumps({name: value for name, value in status.document().items() if name in _OUTCOME})
 
 
 def _new_exits(old: Status, new: Status) -> list[tuple[str, LastExit]]:

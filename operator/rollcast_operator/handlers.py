@@ -92,6 +92,7 @@ async def on_job_event(event: kopf.RawEvent, memo: Memo, **_: Any) -> None:
     if not status and not is_deleted:
         memo.reconciler.job_queue.expect(JobKey(namespace, job["metadata"]["name"]))
     _queue_if_edited(event, memo, memo.queue)
+    _note_room_request(event, memo)
     if (state := is_deleted or [status.get(name) for name in ("phase", "reason")]) != memo.reported_state:
         memo.reported_state = state
         if sweep := job["metadata"].get("labels", {}).get(labels.SWEEP):
@@ -108,6 +109,11 @@ async def on_job_event(event: kopf.RawEvent, memo: Memo, **_: Any) -> None:
 async def on_sweep_event(event: kopf.RawEvent, memo: Memo, **_: Any) -> None:
     """Queues a sweep that was created, edited or deleted."""
     _queue_if_edited(event, memo, memo.sweep_queue)
+    _note_room_request(event, memo)
+
+
+def _note_room_request(event: kopf.RawEvent, memo: Memo) -> None:
+    memo.reconciler.job_queue.set_room_request(dict(event["object"]["metadata"]), deleted=event["type"] == "DELETED")
 
 
 def _queue_if_edited(event: kopf.RawEvent, memo: Memo, queue: WorkQueue) -> None:
@@ -128,8 +134,9 @@ async def on_pod_event(meta: kopf.Meta, memo: Memo, **_: Any) -> None:
 
 
 @kopf.on.event(*CLAIMS)
-async def on_claim_event(meta: kopf.Meta, memo: Memo, **_: Any) -> None:
+async def on_claim_event(event: kopf.RawEvent, meta: kopf.Meta, memo: Memo, **_: Any) -> None:
     """Queues a claim that has a time to live, or is being deleted."""
+    _note_room_request(event, memo)
     if "deletionTimestamp" in meta or CLAIM_TTL in meta.get("annotations", {}):
         memo.claim_queue.add(JobKey(meta["namespace"], meta["name"]))
 

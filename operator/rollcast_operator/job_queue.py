@@ -9,11 +9,13 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
+from rollcast.spec import labels
 from rollcast.spec.cluster_status import QueueCause
 from rollcast_operator.api import LIMIT_RANGE, PRIORITY_CLASS, QUOTA, TRAINING_JOB, ApiError, KubernetesApi
 from rollcast_operator.jobs import status_of
+from rollcast_operator.manifests.pods import READER_RESOURCES
 from rollcast_operator.queueing.admission import Priority
-from rollcast_operator.queueing.resources import Quota, container_defaults
+from rollcast_operator.queueing.resources import PodSize, Quota, container_defaults
 from rollcast_operator.queueing.turns import UNLIMITED, Demand, Limit, Quotas, Turn, foreign_usage, turns
 from rollcast_operator.settings import Json, Settings
 from rollcast_operator.work_queue import JobKey
@@ -23,6 +25,7 @@ UNKNOWN_JOB_SECONDS = 10
 SETTLE_SECONDS = 5
 """A quota's count lags behind our pods, so a rise in its use by others counts only once it has lasted this long."""
 PRIORITY_CLASS_SECONDS = 60
+_READER = PodSize.of({"containers": [{"resources": READER_RESOURCES}]})
 
 
 class JobQueue:
@@ -38,6 +41,8 @@ class JobQueue:
         self._limit_ranges: defaultdict[str, dict[str, Json]] = defaultdict(dict)
         self._foreign: dict[str, dict[Limit, tuple[int, float, int]]] = {}
         """For each limit: the accepted use by others, since when it has seemed higher, and its lowest since then."""
+        self._room_requests: defaultdict[str, dict[str, tuple[str, float]]] = defaultdict(dict)
+        """By the uid of each object that has the annotation ROOM_WANTED: its value, and when that lapses."""
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._classes: list[Json] | None = []
         self._classes_read_at = float("-inf")
@@ -77,6 +82,16 @@ class JobQueue:
             del self._limit_ranges[namespace][name]
         for job in self._demands[namespace]:
             self._enqueue(JobKey(namespace, job))
+
+    def set_room_request(self, meta: Json, *, deleted: bool) -> None:
+        """Notes whether a user waits to start a pod that reads the claim of this job or sweep, or this claim."""
+        namespace, value = meta["namespace"], None if deleted else meta.get("annotations", {}).get(labels.ROOM_WANTED)
+        requests = self._room_requests[namespace]
+        if value != requests.get(meta["uid"], (None,))[0]:
+            requests.pop(meta["uid"], None)
+            if value is not None:
+                requests[meta["uid"]] = value, time.monotonic() + labels.ROOM_WANTED_SECONDS
+            self._decide(namespace)
 
     def container_defaults(self, namespace: str) -> Json:
         """The requests and limits that the namespace gives to a container that states none."""
@@ -154,7 +169,9 @@ class JobQueue:
             after[limit] = (lowest, now, seen) if now - since >= SETTLE_SECONDS else (accepted, since, lowest)
             if seen > after[limit][0]:
                 self._decide_later(namespace)
-        return Quotas(quotas, {limit: accepted for limit, (accepted, _, _) in after.items()})
+        if readers := [_READER for _, until in self._room_requests[namespace].values() if until > now]:
+            self._decide_later(namespace)
+        return Quotas(quotas, {limit: accepted for limit, (accepted, _, _) in after.items()}, readers)
 
     def _decide_later(self, namespace: str) -> None:
         def decide() -> None:

@@ -5,15 +5,24 @@ import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
+import typer
 
+from rollcast.cli.watching import watch_until_done
 from rollcast.kube.fetch import source_of
+from rollcast.kube.fetch_code import save_code
+from rollcast.kube.folder_copy import FolderCopy
 from rollcast.kube.kubectl import Kubectl
+from rollcast.kube.run_pods import temporary_pod, visible_files
+from rollcast.lifecycle.reports import Report, encode_report
+from rollcast.spec import labels
 from tests.cluster.client import ROOT, custom_program_spec, training_job
 from tests.cluster.namespace import INITIAL_PODS, TRAINING
-from tests.cluster.pod_statuses import exited, set_pod_status
+from tests.cluster.pod_statuses import exited, running, set_pod_status
 
 pytestmark = pytest.mark.usefixtures("operator")
 
@@ -108,10 +117,100 @@ def test_jobs_with_generated_names_share_a_bundle_that_goes_with_the_last(rollca
 
 
 def test_a_reader_that_does_not_start_leaves_nothing_behind(rollcast, namespace, tmp_path):
-    namespace.submit(custom_program_spec(storage={}, suspend=True))
-    namespace.wait_status(phase="Suspended")
+    namespace.submit(custom_program_spec(storage={}, suspend=True), annotations={labels.PREPARE_STORAGE: "true"})
+    namespace.until(lambda: namespace.count("persistentvolumeclaims"), "the claim")
     assert "did not start" in rollcast("fetch", "job", "--timeout=1", "--out=copy", code=1)
     assert (namespace.find("pods"), list(tmp_path.iterdir())) == ({}, [])
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_spare_actor_makes_way_for_a_reader_and_comes_back(namespace, monkeypatch, is_deleted):
+    namespace.set_quota(pods=4)
+    namespace.submit(custom_program_spec(storage={}, suspend=True), "old", annotations={labels.PREPARE_STORAGE: "true"})
+    namespace.until(lambda: namespace.count("persistentvolumeclaims"), "the claim")
+    reader = json.loads(namespace.status("old")["readerPod"])
+    if is_deleted:
+        namespace.delete("trainingjobs", "old")
+    namespace.submit(custom_program_spec(actors=9))
+    namespace.wait_pods(*INITIAL_PODS)
+    monkeypatch.setenv("KUBECONFIG", namespace.kubeconfig)
+    warnings = []
+
+    def read():
+        with temporary_pod(Kubectl(namespace.namespace, None, warnings.append), "old", reader, timeout=120):
+            return len(namespace.pods())
+
+    with ThreadPoolExecutor() as pool:
+        reading = pool.submit(read)
+        [pod] = namespace.until(lambda: [name for name in namespace.find("pods") if "fetch" in name], "the reader")
+        set_pod_status(namespace, pod, running())
+    assert reading.result() == 3
+    assert [text.startswith("a quota is full") for text in warnings] == [True]
+    namespace.until(lambda: len(namespace.pods()) == 4, "the spare actor")
+    holders = [*namespace.find("trainingjobs").values(), *namespace.find("persistentvolumeclaims").values()]
+    assert not any(labels.ROOM_WANTED in one["metadata"].get("annotations", {}) for one in holders)
+
+
+def end_learner(namespace, code, name="job", **progress):
+    namespace.until(lambda: namespace.get("pods", f"{name}-learner-0-1"), "the learner")
+    report = encode_report(Report(incarnation=1, started=True, **progress)).decode()
+    set_pod_status(namespace, f"{name}-learner-0-1", exited(code, report))
+
+
+def test_a_claim_that_has_expired_is_named_at_once(rollcast, namespace):
+    namespace.submit(TRAINING | {"storage": {"ttlSeconds": 0}})
+    end_learner(namespace, 64, steps=512)
+    claim = namespace.wait_status(phase="Failed")["storage"]["claimName"]
+    namespace.until(lambda: not namespace.get("persistentvolumeclaims", claim), "the claim to expire")
+    assert f"the claim {claim}, with the checkpoints of job, has been deleted" in rollcast("retry", "job", code=1)
+    assert f"the claim {claim}, for the run folder," in rollcast("fetch", "job", code=1)
+
+
+@pytest.mark.parametrize(
+    ("goal", "field"),
+    [({"stopAtSteps": 512}, "stopAtSteps"), ({"evaluation": {"everySteps": 512, "stopAtReturn": 9}}, "stopAtReturn")],
+)
+def test_a_job_that_stopped_early_on_purpose_is_not_retried(rollcast, namespace, goal, field):
+    namespace.submit({"training": TRAINING["training"] | goal})
+    end_learner(namespace, 0, steps=512, eval_return=9)
+    namespace.wait_status(phase="Succeeded")
+    assert f"job has succeeded by reaching its {field}" in rollcast("retry", "job", code=1)
+
+
+@pytest.mark.parametrize(("exit_code", "words"), [(0, "Succeeded: 512 steps"), (64, "job failed (NotRestartable)")])
+def test_watch_tells_how_a_job_ended_that_is_deleted_at_once(namespace, monkeypatch, capsys, exit_code, words):
+    created = namespace.submit(TRAINING | {"ttlSecondsAfterFinished": 0})
+    end_learner(namespace, exit_code, steps=512)
+    namespace.until(lambda: not namespace.get("trainingjobs", "job"), "the job to go")
+    monkeypatch.setenv("KUBECONFIG", namespace.kubeconfig)
+    with pytest.raises(typer.Exit) if exit_code else nullcontext():
+        watch_until_done(Kubectl(namespace.namespace, None), created)
+    assert words in "".join(capsys.readouterr())
+
+
+def test_a_fetch_replaces_the_code_of_an_earlier_job_with_the_same_storage(rollcast, namespace, tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", namespace.kubeconfig)
+    job = training_job("", custom_program_spec(suspend=True)) | {"metadata": {"generateName": "unused-"}}
+    (tmp_path / "job.yaml").write_text(json.dumps(job))
+    code, warnings = tmp_path / "copy/code", []
+
+    def save(spec):
+        save_code(Kubectl(namespace.namespace, None, warnings.append), spec, FolderCopy(code.parent, "here"))
+        return {name: (code / name).read_text() for name in visible_files(code)}
+
+    def submit(version, name):
+        (script := tmp_path / version / name).parent.mkdir(parents=True)
+        script.write_text(version)
+        script.chmod(0o755)
+        output = rollcast("submit", "job.yaml", f"--code={version}", f"--set=metadata.generateName={version}-")
+        return namespace.get("trainingjobs", re.search(rf"submitted ({version}-\w{{5}}) ", output)[1])["spec"]
+
+    assert save(submit("one", "sim/run.py")) == {"sim/run.py": "one"}
+    (code / "notes").write_text("mine")
+    assert save(submit("two", "sim")) == {"sim": "two", "notes": "mine"}
+    assert (os.access(code / "sim", os.X_OK), warnings) == (True, [])
+    save({"code": {"configMap": "gone"}})
+    assert warnings == ["the job's code has not been copied: there is no ConfigMap gone"]
 
 
 def test_a_deleted_job_is_still_looked_for_at_its_storage_url(namespace, monkeypatch):

@@ -43,6 +43,7 @@ signal.signal(signal.SIGPIPE, signal.SIG_DFL)
 try: os.execvp(sys.argv[1], sys.argv[1:])
 except OSError as error: sys.exit("cannot run %s: %s" % (sys.argv[1], error.strerror))"""
 _CLAIM_DIR = "/rollcast/claim"
+READER_RESOURCES = {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}}
 _READER_SECONDS = 3600
 _READER_KEEPS = ("image", "imagePullPolicy", "securityContext")
 
@@ -65,7 +66,7 @@ def component_pod(job: StoredJob, component: Component, incarnation: int, settin
     environment = _environment(job, component, incarnation)
     command = [literal(word) for word in _command(job, component)]
     container = {
-        **_container_defaults(job, settings),
+        **_base_container(job, settings),
         "command": command,
         # A user's own programs have no `training.threads`, and their libraries would count the node's cores.
         "env": merge([{"name": name, "value": "1"} for name in launch.THREAD_VARIABLES], environment, "env"),
@@ -92,7 +93,7 @@ def component_pod(job: StoredJob, component: Component, incarnation: int, settin
     return _with_termination_limit(with_code_setup(job, pod))
 
 
-def _container_defaults(job: StoredJob, settings: Settings) -> Json:
+def _base_container(job: StoredJob, settings: Settings) -> Json:
     """The image and the resources of a component whose role gives none."""
     defaults = settings.job_defaults
     return {
@@ -160,10 +161,10 @@ def redis_pod(job: StoredJob, incarnation: int, settings: Settings) -> Json:
 
 def reader_pod(job: StoredJob, settings: Settings) -> Json:
     """The spec of a pod that only mounts the run folder, with the learner's image, user and tolerations."""
-    learner = role_pod(job, Role.LEARNER, settings, with_container(_container_defaults(job, settings)))["spec"]
+    learner = role_pod(job, Role.LEARNER, settings, with_container(_base_container(job, settings)))["spec"]
     container = {field: value for field, value in main_container(learner).items() if field in _READER_KEEPS}
     container["command"] = ["python", "-c", f"import time; time.sleep({_READER_SECONDS})"]
-    container["resources"] = {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}}
+    container["resources"] = READER_RESOURCES
     fields = ("securityContext", "imagePullSecrets", "serviceAccountName", "nodeSelector", "tolerations")
     return {
         **{field: learner[field] for field in fields if learner.get(field)},
@@ -176,7 +177,7 @@ def reader_pod(job: StoredJob, settings: Settings) -> Json:
 
 def role_specs(job: StoredJob, settings: Settings) -> dict[str, Json]:
     """The spec of a new pod of each role and of Redis, as far as it matters to a scheduler and to a quota."""
-    base = with_container(_container_defaults(job, settings))
+    base = with_container(_base_container(job, settings))
     pods: dict[str, Json] = {role: with_code_setup(job, role_pod(job, role, settings, base)) for role in Role}
     return {role: scheduling_spec(pod["spec"]) for role, pod in (pods | {REDIS: redis_pod(job, 0, settings)}).items()}
 

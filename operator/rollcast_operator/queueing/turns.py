@@ -76,6 +76,8 @@ class Quotas:
     quotas: Sequence[Quota] = ()
     foreign: Mapping[Limit, int] | None = None
     """How much is used by pods that belong to no TrainingJob."""
+    readers: Sequence[PodSize] = ()
+    """The pods that users wait to create in order to read a claim. They come before spare pods, and after cores."""
 
     def charge(self, pods: Iterable[PodSize]) -> Charge:
         total = Charge()
@@ -200,6 +202,9 @@ class _Ledger:
     def share_spare(self) -> dict[tuple[str, str], int]:
         """Hands out what no core needs. Jobs of one priority take turns, one pod at a time."""
         counts = dict.fromkeys(self._holders, 0) if self._hard else {}
+        for reader in self._quotas.readers:
+            if not _lacking(charge := self._quotas.charge([reader]), self._room):
+                self._room.subtract(charge)
         holders = [one for one in self.demands if one.key in counts and one.spare]
         charges = {pod: self._quotas.charge([pod]) for one in holders for pod in set(one.spare)}
         for _, group in groupby(holders, key=lambda one: one.priority):

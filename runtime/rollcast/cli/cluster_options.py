@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rollcast.cli.common import EXIT_FAILED, fail
 from rollcast.kube.kubectl import ClusterError, Json, Kubectl
+from rollcast.launcher.console import warn
 from rollcast.spec.problems import JobError
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ Watch = Annotated[bool, typer.Option("--watch", "-w", help="Show its progress un
 def kubectl_for(namespace: str | None, context: str | None) -> Iterator[Kubectl]:
     """Yields a `Kubectl`, and ends the command with the text of any `ClusterError`."""
     try:
-        yield Kubectl(namespace, context)
+        yield Kubectl(namespace, context, cache(warn))  # `fetch --follow` would repeat its warnings.
     except ClusterError as error:
         fail(str(error), EXIT_FAILED)
 

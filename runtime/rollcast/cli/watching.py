@@ -1,5 +1,6 @@
 """Shows a job on a cluster as `rollcast run` shows a local one."""
 
+import json
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -11,6 +12,7 @@ from rollcast.kube.kubectl import JOBS, SWEEPS, ClusterError, Json, Kubectl
 from rollcast.launcher.console import describe_progress, printable, warn
 from rollcast.launcher.progress import ProgressView
 from rollcast.lifecycle.status import Status
+from rollcast.spec import labels
 from rollcast.spec.loader import SWEEP_KIND
 
 POLL_SECONDS, EVENT_SECONDS = 1, 10
@@ -45,13 +47,23 @@ def _versions(kubectl: Kubectl, created: Json) -> Iterator[Json]:
                 raise
         else:
             if found is None or found["metadata"]["uid"] != meta["uid"]:
-                raise ClusterError(f"{meta['name']} has been deleted")
+                yield created | {"status": _outcome(kubectl, meta, ended_before)}
+                return
             ended = found.get("status", {}).get("completionTime")
             if "status" in found and not (ended and ended == ended_before):  # A retry takes a moment to begin.
                 yield found
                 if ended:
                     return
         time.sleep(POLL_SECONDS)
+
+
+def _outcome(kubectl: Kubectl, meta: Json, ended_before: str | None) -> Json:
+    """How a job ended that is gone, as after `ttlSecondsAfterFinished: 0`. Raises ClusterError if it did not end."""
+    notes = (event["metadata"].get("annotations", {}) for event in kubectl.events(f"involvedObject.uid={meta['uid']}"))
+    outcomes: list[Json] = [json.loads(one[labels.OUTCOME]) for one in notes if labels.OUTCOME in one]
+    if not (outcomes := [one for one in outcomes if one["completionTime"] > (ended_before or "")]):
+        raise ClusterError(f"{meta['name']} has been deleted")
+    return max(outcomes, key=lambda one: one["completionTime"])
 
 
 def _watch_job(versions: Iterator[Json], kubectl: Kubectl) -> Json:

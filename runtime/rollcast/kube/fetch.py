@@ -1,6 +1,5 @@
 """Copies a job's run folder from its bucket, or from its volume through the learner's pod or a temporary one."""
 
-import base64
 import json
 import shutil
 import tempfile
@@ -9,17 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from rollcast.errors import UnfixableError
+from rollcast.kube.fetch_code import save_code
 from rollcast.kube.folder_copy import FolderCopy
-from rollcast.kube.kubectl import ClusterError, Json, Kubectl, container_state
+from rollcast.kube.kubectl import CLAIMS, ClusterError, Json, Kubectl, container_state
 from rollcast.kube.run_pods import temporary_pod
 from rollcast.spec import labels
-from rollcast.spec.code_files import files_of
-from rollcast.spec.kubernetes import Bundle
 from rollcast.spec.paths import job_spec_of
-from rollcast.spec.problems import JobError
 from rollcast.storage import filenames
-from rollcast.storage.archives import bundle_object, extract_bundle
 from rollcast.storage.logs import read_log
 from rollcast.sweeps.trial_jobs import trial_url
 
@@ -48,7 +43,7 @@ def source_of(kubectl: Kubectl, name: str, job: Json | None) -> RunSource:
     if job:
         url, reader = job_spec_of(job).get("storage", {}).get("url"), job["status"].get("readerPod")
         return RunSource(url, json.loads(reader) if reader else None, job["metadata"]["uid"])
-    left = kubectl.find("persistentvolumeclaims", f"{labels.JOB}={name}")
+    left = kubectl.find(CLAIMS, f"{labels.JOB}={name}")
     left = [claim for claim in left if labels.READER_POD in claim["metadata"].get("annotations", {})]
     with suppress(ClusterError):  # The user may not read ConfigMaps.
         left += [one for one in kubectl.find("configmaps", f"{labels.JOB}={name}") if "url" in one.get("data", {})]
@@ -68,7 +63,7 @@ def fetch(kubectl: Kubectl, name: str, job: Json | None, source: RunSource, copy
     if job:
         copy.write(filenames.STATUS, (json.dumps(job["status"], indent=2) + "\n").encode())
         _save_pod_logs(kubectl, pods, copy)
-        _save_code(kubectl, job["spec"], copy)
+        save_code(kubectl, job["spec"], copy)
 
 
 def fetch_sweep(
@@ -81,7 +76,7 @@ def fetch_sweep(
     if started and source.reader:
         with temporary_pod(kubectl, sweep["metadata"]["name"], source.reader, timeout) as pod:
             copy.from_pod(kubectl, pod)
-    _save_code(kubectl, sweep["spec"]["job"], copy)
+    save_code(kubectl, sweep["spec"]["job"], copy)
     for trial_folder in copy.path.glob(f"{filenames.TRIALS}/*") if (copy.path / filenames.CODE).exists() else ():
         if not (trial_folder / filenames.CODE).exists():
             shutil.copytree(copy.path / filenames.CODE, trial_folder / filenames.CODE)
@@ -125,30 +120,6 @@ def _copy_files(
     elif source.reader:
         with temporary_pod(kubectl, name, source.reader, timeout) as pod:
             copy.from_pod(kubectl, pod, pattern)
-
-
-def _save_code(kubectl: Kubectl, job_spec: Json, copy: FolderCopy) -> None:
-    code, files = job_spec.get("code", {}), dict[str, bytes]()
-    with suppress(ClusterError, JobError, UnfixableError, OSError, KeyError):  # The user may not read ConfigMaps.
-        if "configMap" in code and (config_map := kubectl.get("configmap", code["configMap"])):
-            files = files_of(config_map)
-        elif "bundle" in code and not (copy.path / filenames.CODE).exists():
-            with tempfile.TemporaryDirectory() as scratch:
-                bundle = Bundle.model_validate(code["bundle"])
-                extract_bundle(_read_bundle(kubectl, bundle), bundle.sha256, Path(scratch))
-                paths = [path for path in Path(scratch).rglob("*") if path.is_file()]
-                files = {str(path.relative_to(scratch)): path.read_bytes() for path in paths}
-    for name, data in files.items():
-        copy.write(f"{filenames.CODE}/{name}", data)
-
-
-def _read_bundle(kubectl: Kubectl, bundle: Bundle) -> bytes:
-    if bundle.url:
-        from rollcast.storage.bucket import Bucket
-
-        return Bucket(bundle.url).read(bundle_object(bundle.sha256))
-    found = (kubectl.get("configmap", name) or {} for name in bundle.config_maps)
-    return b"".join(base64.b64decode(one["binaryData"][str(number)]) for number, one in enumerate(found))
 
 
 def _save_pod_logs(kubectl: Kubectl, pods: dict[str, list[Json]], copy: FolderCopy) -> None:

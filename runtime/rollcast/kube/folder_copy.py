@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from rollcast.errors import UnfixableError
-from rollcast.kube.kubectl import ClusterError, Kubectl
+from rollcast.kube.kubectl import ClusterError, Json, Kubectl
 from rollcast.kube.run_pods import run_script
 from rollcast.storage import filenames
 from rollcast.storage.archives import extract
@@ -59,8 +60,15 @@ class FolderCopy:
         self.updated: list[str] = []
         """The files that have been transferred, whole or in part."""
         self._versions: dict[str, str] = {}
+        self._code: Json = {"version": "", "files": []}
         if out.exists() and (not out.is_dir() or any(out.iterdir())):
-            self._versions = _read_marker(out, source)
+            marker = _read_marker(out, source)
+            self._versions, self._code = marker["files"], marker.get("code", self._code)
+
+    @property
+    def code_version(self) -> str:
+        """The version that `replace_code` was last given. It is empty if the copy has no code."""
+        return str(self._code["version"]) if (self.path / filenames.CODE).exists() else ""
 
     def from_pod(self, kubectl: Kubectl, pod: str, pattern: str = "*") -> None:
         """Updates the files that match `pattern` from a pod that has the run folder."""
@@ -141,6 +149,19 @@ class FolderCopy:
         (draft := self.path / ".draft").write_bytes(data)
         draft.replace(self.path / name)
 
+    def replace_code(self, version: str, folder: Path) -> None:
+        """Puts a folder's files in place of those that the last call wrote. Files that the user has added stay."""
+        target = self.path / filenames.CODE
+        names = [str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()]
+        with self._recorded():
+            for name in self._code["files"]:
+                (target / name).unlink(missing_ok=True)
+                with suppress(OSError):  # It stops at the first folder that is not empty.
+                    os.removedirs((target / name).parent)
+            if names:
+                shutil.copytree(folder, target, dirs_exist_ok=True)
+            self._code = {"version": version, "files": names}
+
     def _prune(self, present: set[str], prefix: str) -> None:
         """Removes the files that the run has replaced by newer ones. An emptied source removes nothing."""
         folders = {Path(name).parent for name in present if Path(name).parent.name in _PRUNED_FOLDERS}
@@ -163,7 +184,8 @@ class FolderCopy:
         try:
             yield
         finally:
-            (draft := self.path / ".draft").write_text(json.dumps({"source": self._source, "files": self._versions}))
+            marker = {"source": self._source, "files": self._versions, "code": self._code}
+            (draft := self.path / ".draft").write_text(json.dumps(marker))
             draft.replace(self.path / filenames.FETCHED)
 
 
@@ -178,10 +200,10 @@ def unpack(stream: IO[bytes], folder: Path) -> dict[str, tuple[str, int]]:
         raise ClusterError(f"the pod did not send a run folder: {error}") from None
 
 
-def _read_marker(out: Path, source: str) -> dict[str, str]:
+def _read_marker(out: Path, source: str) -> Json:
     advice = "remove it, or name another with --out"
     try:
-        marker = json.loads((out / filenames.FETCHED).read_text())
+        marker: Json = json.loads((out / filenames.FETCHED).read_text())
         is_same, versions = marker["source"] == source, dict(marker["files"])
     except (OSError, ValueError, KeyError, TypeError):
         raise UnfixableError(f"{out} exists, and is neither empty nor an earlier copy; {advice}") from None
@@ -189,4 +211,4 @@ def _read_marker(out: Path, source: str) -> dict[str, str]:
         raise UnfixableError(f"{out} exists, and is a copy of another run, from {marker['source']}; {advice}")
     if (out / filenames.LOCK).exists() or (out / filenames.SWEEP_LOCK).exists():
         raise UnfixableError(f"{out} has been trained on since it was fetched, and an update would undo that; {advice}")
-    return versions
+    return marker | {"files": versions}

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from rollcast.spec import labels
 Json = dict[str, Any]
 
 JOBS, SWEEPS = "trainingjobs.rollcast.dev", "trainingsweeps.rollcast.dev"
+CLAIMS = "persistentvolumeclaims"
 _SWEEP_PREFIXES = ("sweep/", "trainingsweep/", "tsw/")
 
 
@@ -25,6 +27,8 @@ class Kubectl:
 
     namespace: str | None
     context: str | None
+    warn: Callable[[str], None] = print
+    """Tells the user of something that does not end the command."""
 
     def command(self, *arguments: str) -> list[str]:
         """Returns the full kubectl command line for these arguments."""
@@ -89,6 +93,13 @@ class Kubectl:
         with suppress(ClusterError):  # The cluster may have an earlier release of the chart.
             return self.get(SWEEPS, name)
         return None
+
+    def lacks_claim(self, name: str) -> bool:
+        """Whether a volume claim is known to be gone, or going."""
+        with suppress(ClusterError):  # The user may not read claims.
+            found = self.get(CLAIMS, name)
+            return found is None or "deletionTimestamp" in found["metadata"]
+        return False
 
     def describe_missing(self, name: str) -> str:
         """Returns the error message for a job that does not exist."""

@@ -1,15 +1,16 @@
 """Runs small programs in a pod that has a job's run folder: its learner's, or a temporary one."""
 
+import secrets
 import subprocess
 import tarfile
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, TypeVar
 
-from rollcast.kube.kubectl import ClusterError, Json, Kubectl, container_state, explain_error
+from rollcast.kube.kubectl import CLAIMS, JOBS, SWEEPS, ClusterError, Json, Kubectl, container_state, explain_error
 from rollcast.spec import labels
 
 _Result = TypeVar("_Result")
@@ -19,8 +20,10 @@ _Result = TypeVar("_Result")
 def temporary_pod(kubectl: Kubectl, job: str, spec: Json, timeout: float) -> Iterator[str]:
     """Starts a pod that mounts the job's volume, yields its name, and deletes it afterwards."""
     manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": f"{job}-fetch-"}, "spec": spec}
-    deadline = time.monotonic() + timeout
-    name = _create_within_quota(kubectl, manifest, deadline)
+    deadline, claim = time.monotonic() + timeout, spec["volumes"][0]["persistentVolumeClaim"]["claimName"]
+    if kubectl.lacks_claim(claim):
+        raise ClusterError(f"the claim {claim}, for the run folder, has not been created yet or has been deleted")
+    name = _create_within_quota(kubectl, manifest, job, claim, deadline)
     try:
         while "running" not in container_state(pod := kubectl.get("pod", name) or {}):
             status = pod.get("status", {})
@@ -34,14 +37,36 @@ def temporary_pod(kubectl: Kubectl, job: str, spec: Json, timeout: float) -> Ite
         kubectl.run("delete", "pod", name, "--wait=false", "--ignore-not-found")
 
 
-def _create_within_quota(kubectl: Kubectl, manifest: Json, deadline: float) -> str:
-    while True:
-        try:
-            return str(kubectl.create(manifest)["metadata"]["name"])
-        except ClusterError as error:
-            if "exceeded quota" not in str(error) or time.monotonic() > deadline:
-                raise
+def _create_within_quota(kubectl: Kubectl, manifest: Json, job: str, claim: str, deadline: float) -> str:
+    """While a quota is full, an annotation asks the operator to stop spare pods. It is renewed, or it would lapse."""
+    holder, asked_at = None, None
+    try:
+        while True:
+            try:
+                return str(kubectl.create(manifest)["metadata"]["name"])
+            except ClusterError as error:
+                if "exceeded quota" not in str(error):
+                    raise
+                if time.monotonic() > deadline:
+                    raise ClusterError(f"there is still no room for a pod that reads the claim: {error}") from None
+            if asked_at is None:
+                kubectl.warn(f"a quota is full; waiting for room for a pod that reads the claim {claim}")
+            if asked_at is None or time.monotonic() - asked_at > labels.ROOM_WANTED_SECONDS / 3:
+                objects = f"{JOBS}/{job}", f"{SWEEPS}/{job}", f"{CLAIMS}/{claim}"  # A deleted job leaves its claim.
+                request = f"{labels.ROOM_WANTED}={secrets.token_hex(4)}"
+                holder = next((one for one in objects if _annotate(kubectl, one, request)), None)
+                asked_at = time.monotonic()
             time.sleep(0.5)
+    finally:
+        if holder:
+            _annotate(kubectl, holder, f"{labels.ROOM_WANTED}-")
+
+
+def _annotate(kubectl: Kubectl, target: str, change: str) -> bool:
+    with suppress(ClusterError):  # It does not exist, or the user may not change it.
+        kubectl.run("annotate", "--overwrite", target, change)
+        return True
+    return False
 
 
 def run_script(

@@ -18,6 +18,10 @@ PREPARE_STORAGE = "rollcast.dev/prepare-storage"
 """The annotation that has the claim of a suspended job created, so that a run can be copied to it."""
 READER_POD = "rollcast.dev/reader-pod"
 """The annotation that holds a copy of `status.readerPod` on a job's claim, for use after the job is deleted."""
+ROOM_WANTED, ROOM_WANTED_SECONDS = "rollcast.dev/room-wanted", 30
+"""On a job, a sweep or a claim, each new value keeps spare pods out of the quota for one such pod, for this long."""
+OUTCOME = "rollcast.dev/outcome"
+"""The annotation, on the Event of a job's end, with the part of its status that says how it ended."""
 
 CODE_CONTAINER = "rollcast-code"
 """The name of the init container that unpacks a job's code and installs its requirements."""
