@@ -86,6 +86,8 @@ $(VENV)/.lite: pyproject.toml $(CONSTRAINTS) | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install -q -c $(CONSTRAINTS) -e ".[lite]"
 	touch $@
 
+# pip would compile on one core, and the packages' own tests too. A few of their files are for another Python.
 $(VENV)/.dev: pyproject.toml $(CONSTRAINTS) | $(VENV)/bin/python
-	$(VENV)/bin/python -m pip install -q -c $(CONSTRAINTS) "$$(grep ^torch== $(CONSTRAINTS))" -e ".[train,atari,onnx,s3,video,tpe,mlflow,wandb,operator,docs,dev]"
+	$(VENV)/bin/python -m pip install -q --no-compile -c $(CONSTRAINTS) "$$(grep ^torch== $(CONSTRAINTS))" -e ".[train,atari,onnx,s3,video,tpe,mlflow,wandb,operator,docs,dev]"
+	$(VENV)/bin/python -W ignore -m compileall -qq -j0 -x '/site-packages/.*/tests?/' $(VENV)/lib || true
 	touch $@ $(VENV)/.lite
