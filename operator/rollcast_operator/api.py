@@ -123,8 +123,7 @@ class KubernetesApi:
 
     async def find(self, kind: Kind, namespace: str, **options: Any) -> list[Json]:
         """Lists the objects in a namespace, or in all if it is empty. The options are selectors and `limit`."""
-        items: list[Json] = (await self.call(kind, "get", namespace=namespace, **options))["items"]
-        return items
+        return list(await self.scan(kind, namespace, **options))
 
     async def scan(self, kind: Kind, namespace: str, **options: Any) -> Iterator[Json]:
         """Lists objects as `find` does, but parses each only when it is reached, so a long list takes little memory."""

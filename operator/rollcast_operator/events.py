@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rollcast.lifecycle.reports import shorten
 from rollcast.lifecycle.status import ComponentState, ExitCause, LastExit, Phase, Status, timestamp
@@ -25,14 +25,14 @@ class Event:
     reason: str
     message: str
     warning: bool
-    outcome: str = ""
+    outcome: str = field(default="", repr=False)
     """For the end of a job, how it ended. `submit --watch` reads this if the job's time to live is very short."""
 
     def manifest(self, job: Json, now: float, occasion: str = "") -> Json:
         """The object to create. Its name is a hash of its text and `occasion`, so creating it twice makes one Event."""
         meta = job["metadata"]
         digest = hashlib.sha256(repr((meta["uid"], self, occasion)).encode()).hexdigest()[:16]
-        subject = {field: meta[field] for field in ("name", "namespace", "uid")}
+        subject = {key: meta[key] for key in ("name", "namespace", "uid")}
         stamp = timestamp(now)[:19] + "Z"
         annotations = {"annotations": {labels.OUTCOME: self.outcome}} if self.outcome else {}
         return {

@@ -42,11 +42,14 @@ PATTERNS = r"""* */ ** **/ /* /*/ data data/ /data data/* data/*/ data/** data/*
 
 @settings(deadline=None)
 @given(
-    st.lists(st.sampled_from([sign + one for sign in ("", "!") for one in (*PATTERNS.split(), "a.py  ")]), max_size=5)
+    st.lists(
+        st.sampled_from([sign + one for sign in ("", "!") for one in (*PATTERNS.split(), "a.py  ", "data\\")]),
+        max_size=5,
+    )
 )
 @example(["*", "!*/", "!*.py"])
 @example(["data/**", "!data/keep.txt"])
-@example(["data/**/"])
+@example(["data/**/", "pkg\\"])
 @example(["*", "!pkg/", "!pkg/**", "pkg/build/"])
 def test_any_patterns_mean_what_they_mean_to_git(tmp_path_factory, lines):
     folder = tmp_path_factory.mktemp("tree")

@@ -18,7 +18,8 @@ class IgnoreFile:
 
     def __init__(self, folder: Path, lines: Sequence[str]) -> None:
         lines = [line if line.endswith("\\ ") else line.rstrip() for line in lines if not line.startswith("#")]
-        lines = [line for line in lines if line.removeprefix("!").strip("/")]
+        # To Git, a pattern that ends in the middle of an escape matches nothing.
+        lines = [line for line in lines if line.removeprefix("!").strip("/") and line.replace("\\\\", "")[-1:] != "\\"]
         self._folder = folder
         self._for_folders = GitIgnoreSpec.from_lines(map(_for_whole_path, lines))
         self._for_files = GitIgnoreSpec.from_lines(_for_whole_path(line) for line in lines if not line.endswith("/"))
