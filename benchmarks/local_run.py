@@ -96,7 +96,7 @@ class LocalRun:
 
     def metrics(self, component: str) -> dict[str, float]:
         """Scrapes a component's Prometheus metrics. A key is the name and the label values, joined by ":"."""
-        url = re.findall(r"metrics at (\S+)", self.log(component))[-1]
+        url = self.wait(lambda: re.findall(r"metrics at (\S+)", self.log(component)), f"{component} to start")[-1]
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=30) as response:
             families = text_string_to_metric_families(response.read().decode())
         return {":".join([s.name, *s.labels.values()]): s.value for family in families for s in family.samples}

@@ -20,7 +20,8 @@ import redis
 
 from rollcast.lifecycle.reports import Report, encode_report, report_key
 from tests.cluster.client import ROOT, Client, custom_program_spec, training_job
-from tests.cluster.control_plane import ControlPlane, Operator, free_port
+from tests.cluster.control_plane import ControlPlane, Operator
+from tests.helpers.ports import free_port
 
 RELEASE = "rollcast"
 REPEATS = 3

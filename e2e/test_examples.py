@@ -9,7 +9,7 @@ import time
 from e2e.helpers import CARTPOLE, image, policy_hash, python_command, rollcast
 from e2e.training import final_weights, slow_actor, speed_up_actors, submit_cartpole, wait_for_progress
 from tests.cluster.client import CHART, ROOT
-from tests.helpers.system import free_port
+from tests.helpers.ports import free_port
 
 
 def test_cartpole_succeeds_on_two_nodes_and_its_policy_scores(cartpole):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -14,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from rollcast_operator.settings import VARIABLE
 from tests.cluster.client import CHART, Client, Json
+from tests.helpers.ports import free_port
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "openssl")
 
@@ -155,9 +155,3 @@ class Operator:
     def stop(self) -> int:
         self.process.terminate()
         return self.process.wait(60)
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])

@@ -5,7 +5,8 @@ import subprocess
 
 import s3fs
 
-from tests.helpers.system import free_port, program, wait_until
+from tests.helpers.ports import free_port
+from tests.helpers.system import program, wait_until
 
 BUCKET = "runs"
 

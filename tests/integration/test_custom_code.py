@@ -13,7 +13,7 @@ from rollcast.spec.loader import load_job
 from tests.helpers.docs import blocks
 from tests.helpers.faults import FREQUENT_CHECKPOINTS, kill_an_actor_and_the_learner, throttled
 from tests.helpers.reference import final_policy, walk_training
-from tests.helpers.system import RedisServer, wait_until
+from tests.helpers.system import wait_until
 from tests.messaging.raw_peer import listed_member
 
 pytestmark = pytest.mark.integration
@@ -56,37 +56,34 @@ def test_a_job_ends_with_the_same_weights_after_an_actor_and_the_learner_are_kil
     assert (run.policy, run.status["reproducible"]) == (final_policy(training), True)
 
 
-def test_bad_messages_are_dropped_and_counted_and_the_job_goes_on(start, throttle):
-    redis, training = RedisServer(), walk_training(steps=1280)
+def test_bad_messages_are_dropped_and_counted_and_the_job_goes_on(start, throttle, own_redis):
+    training = walk_training()
+    run = start(
+        {"training": training, "faultTolerance": {"maxMessageBytes": 2**20}}, "--redis", own_redis.url, throttled=True
+    )
+    run.advance()
+    variables = Path(f"/proc/{run.pid('actor-0')}/environ").read_text().split("\0")
+    variables = dict(variable.split("=", 1) for variable in variables if variable)
+    learner = listed_member(own_redis, type("Group", (), {"name": variables["ROLLCAST_GROUP"]}), "learner")
+    transport = Transport.open("stray", "tcp", "127.0.0.1", Security(variables["ROLLCAST_TOKEN"], False), 10)
     try:
-        run = start(
-            {"training": training, "faultTolerance": {"maxMessageBytes": 2**20}}, "--redis", redis.url, throttled=True
-        )
-        run.advance()
-        variables = Path(f"/proc/{run.pid('actor-0')}/environ").read_text().split("\0")
-        variables = dict(variable.split("=", 1) for variable in variables if variable)
-        learner = listed_member(redis, type("Group", (), {"name": variables["ROLLCAST_GROUP"]}), "learner")
-        transport = Transport.open("stray", "tcp", "127.0.0.1", Security(variables["ROLLCAST_TOKEN"], False), 10)
-        try:
-            link = transport.dial(learner.name, learner.address, learner.instance)
-            link.send(wire.encode(wire.Hello("stray", wire.Member("stray", "stray", transport.address, "stray"), 1)))
-            link.send(b"\xc1 not a packet")
-            link.send(wire.encode(wire.Data("stray", "s", "m", None, wire.msgspec.Raw(b"\x92\x63\x00"))))
-            link.send(wire.encode(wire.Data("stray", "s", "m", None, wire.msgspec.Raw(b"\xc0"))), [bytes(2**20)])
+        link = transport.dial(learner.name, learner.address, learner.instance)
+        link.send(wire.encode(wire.Hello("stray", wire.Member("stray", "stray", transport.address, "stray"), 1)))
+        link.send(b"\xc1 not a packet")
+        link.send(wire.encode(wire.Data("stray", "s", "m", None, wire.msgspec.Raw(b"\x92\x63\x00"))))
+        link.send(wire.encode(wire.Data("stray", "s", "m", None, wire.msgspec.Raw(b"\xc0"))), [bytes(2**20)])
 
-            def dropped():
-                transport.watch(50)
-                metrics = run.metrics("learner-0")
-                return [metrics[f"rollcast_dropped_messages_total:{why}"] for why in ("malformed", "oversized")]
+        def dropped():
+            transport.watch(50)
+            metrics = run.metrics("learner-0")
+            return [metrics[f"rollcast_dropped_messages_total:{why}"] for why in ("malformed", "oversized")]
 
-            wait_until(lambda: dropped() == [2, 1], "the three to be counted")
-        finally:
-            transport.close()
-        throttle.unlink()
-        assert run.finish() == 0, run.output
-        assert (run.policy, run.status["restarts"]) == (final_policy(training), {})
+        wait_until(lambda: dropped() == [2, 1], "the three to be counted")
     finally:
-        redis.kill()
+        transport.close()
+    throttle.unlink()
+    assert run.finish() == 0, run.output
+    assert (run.policy, run.status["restarts"]) == (final_policy(training), {})
 
 
 def test_an_environment_in_a_config_map_in_the_jobs_file_trains_and_is_evaluated(tmp_path, rollcast):

@@ -60,7 +60,7 @@ def test_the_weights_are_those_of_an_undisturbed_run_whichever_learner_dies(star
 
 def test_a_learner_that_is_told_to_stop_waits_for_the_save_and_a_large_state_reaches_the_next(start, throttle):
     limit = 2**20
-    spec = job(algorithm=PRIORITIZED_DQN, network={"hidden": [300, 300]}, steps=1280)
+    spec = job(algorithm=PRIORITIZED_DQN, network={"hidden": [300, 300]}, steps=2560)
     spec["training"]["checkpoint"] = {"everySeconds": 3600}
     spec["faultTolerance"]["maxMessageBytes"] = limit
     run = start(spec, throttled=True)

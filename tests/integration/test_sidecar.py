@@ -10,8 +10,9 @@ from benchmarks.throttle import throttle as pause
 from examples.sidecar.mooring import Mooring
 from rollcast.spec.loader import load_job
 from tests.helpers.faults import FREQUENT_CHECKPOINTS
+from tests.helpers.ports import free_port
 from tests.helpers.reference import final_policy
-from tests.helpers.system import ROOT, free_port
+from tests.helpers.system import ROOT
 
 pytestmark = pytest.mark.integration
 EXAMPLE = ROOT / "examples/sidecar"
@@ -45,10 +46,10 @@ def test_an_endless_episode_survives_the_loss_of_its_simulator_and_of_the_learne
     run = start({"training": training | {"checkpoint": FREQUENT_CHECKPOINTS}, "actor": {"replicas": 2}}, throttled=True)
     run.wait(lambda: run.checkpoints and run.steps, "a checkpoint")
     restart_simulator()
+    run.wait(lambda: " failed on job-actor-" in run.log("learner-0"), "a failed rollout")
     run.advance()
     kill(run, "learner-0")
     throttle.unlink()
     assert run.finish() == 0, run.output
     assert (run.status["reproducible"], run.policy) == (True, final_policy(training))
     assert run.status["progress"]["evalReturn"] > -40  # A boat that drifts gets about -250.
-    assert " failed on job-actor-" in (run.out / "logs/job-learner-0.log").read_text()

@@ -12,8 +12,9 @@ from contextlib import suppress
 import pytest
 
 from benchmarks.faults import kill
+from tests.helpers.ports import free_port
 from tests.helpers.reference import final_policy, walk_training
-from tests.helpers.system import free_port, wait_until
+from tests.helpers.system import wait_until
 
 pytestmark = pytest.mark.integration
 

@@ -6,6 +6,8 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
+from functools import cached_property
 from pathlib import Path
 
 import pytest
@@ -46,14 +48,20 @@ class Forgetful(package.CustomAlgorithm):
 class SlowClose(Walk):
     """Closing it takes longer than the grace period of a process that is stopped."""
 
+    @cached_property
+    def marker(self):
+        return Path(os.environ["TOY_DIR"], f"environment-{uuid.uuid4()}")
+
     def reset(self, **arguments):
         self.used = arguments["seed"] != 0
+        if self.used:
+            self.marker.touch()
         return super().reset(**arguments)
 
     def close(self):
         if self.used:
             time.sleep(3)
-            Path(os.environ["TOY_DIR"], f"closed-{id(self)}").touch()
+            self.marker.write_text("closed")
 
 
 STUCK = walk_training(steps=256, algorithm={"custom": {"name": f"{MODULE}:StuckOnce"}})
@@ -81,17 +89,20 @@ def test_a_frozen_learner_is_restarted_after_its_timeout(start, throttle):
     assert run.policy == final_policy(training)
 
 
-def test_a_memory_error_restarts_the_actor(start):
-    run = start({"training": walk_training(steps=256)}, fault="step:memory:1")
+def test_a_memory_error_restarts_the_actor(start, throttle):
+    run = start({"training": walk_training()}, fault="step:memory:1", throttled=True)
+    run.wait(lambda: run.status.get("restarts"), "the restart")
+    throttle.unlink()
     assert run.finish() == 0, run.output
     assert "job-learner-0" not in run.status["restarts"]
-    assert (list(run.status["restarts"].values()), run.policy) == ([1], final_policy(walk_training(steps=256)))
+    assert (list(run.status["restarts"].values()), run.policy) == ([1], final_policy(walk_training()))
 
 
 def test_every_environment_finishes_its_close(start, tmp_path):
     run = start({"training": walk_training(env={"factory": f"{MODULE}:SlowClose"}, shards=2, steps=64)})
     assert run.finish() == 0, run.output
-    assert len(list(tmp_path.glob("closed-*"))) == 4
+    # There are two more if an actor is ready late, and a shard then moves to it.
+    assert [marker.read_text() for marker in tmp_path.glob("environment-*")] in (["closed"] * 4, ["closed"] * 6)
 
 
 def test_a_job_that_cannot_fit_fails_before_it_takes_the_memory(tmp_path):

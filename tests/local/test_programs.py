@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.local_run import ROLLCAST, write_job
-from tests.helpers.system import RedisServer, free_port, wait_until
+from tests.helpers.ports import free_port
+from tests.helpers.system import wait_until
 
 EXAMPLE = Path(__file__).parents[2] / "examples/master_workers/job.yaml"
 IDLE = ["sleep", "600"]
@@ -37,13 +38,9 @@ def test_the_master_and_workers_example_runs(rollcast, tmp_path):
     assert "added" in (tmp_path / "run/logs/master-workers-actor-2.log").read_text()
 
 
-def test_a_redis_of_the_callers_is_used_and_checked(rollcast):
-    redis = RedisServer()
-    try:
-        assert rollcast("run", EXAMPLE, "--redis", redis.url).returncode == 0
-        assert redis.client.info("commandstats")["cmdstat_hset"]["calls"] >= 4
-    finally:
-        redis.kill()
+def test_a_redis_of_the_callers_is_used_and_checked(rollcast, own_redis):
+    assert rollcast("run", EXAMPLE, "--redis", own_redis.url).returncode == 0
+    assert own_redis.client.info("commandstats")["cmdstat_hset"]["calls"] >= 4
     for url, cause in ((f"redis://:secret@127.0.0.1:{free_port()}", "cannot reach Redis"), ("x", "not a Redis URL")):
         result = rollcast("run", EXAMPLE, "--redis", url)
         assert (result.returncode, cause in result.stderr, "secret" in result.stderr) == (2, True, False)
@@ -172,18 +169,14 @@ def test_a_simulator_in_a_session_of_its_own_ends_with_the_job_and_so_does_the_s
     assert run.status["reason"] == ("RunnerLost" if end == signal.SIGKILL else "Interrupted")
 
 
-def test_a_redis_that_takes_no_writes_is_named_before_the_job_and_during_it(start, rollcast):
-    redis = RedisServer()
-    try:
-        run = start(job(IDLE, IDLE), "--redis", redis.url)
-        run.wait(lambda: run.status.get("phase") == "Running", "the job to run")
-        redis.client.config_set("maxmemory", 1)
-        run.wait(lambda: run.status["reason"] == "RedisRefusesWrites", "the reason")
-        assert "it is full" in run.status["message"]
-        redis.client.config_set("maxmemory", 0)
-        run.wait(lambda: run.status["reason"] == "Running", "the recovery")
-        redis.client.replicaof("127.0.0.1", free_port())
-        result = rollcast("run", EXAMPLE, "--redis", redis.url, "--out", "other")
-        assert (result.returncode, "it is a read-only replica" in result.stderr) == (2, True)
-    finally:
-        redis.kill()
+def test_a_redis_that_takes_no_writes_is_named_before_the_job_and_during_it(start, rollcast, own_redis):
+    run = start(job(IDLE, IDLE), "--redis", own_redis.url)
+    run.wait(lambda: run.status.get("phase") == "Running", "the job to run")
+    own_redis.client.config_set("maxmemory", 1)
+    run.wait(lambda: run.status["reason"] == "RedisRefusesWrites", "the reason")
+    assert "it is full" in run.status["message"]
+    own_redis.client.config_set("maxmemory", 0)
+    run.wait(lambda: run.status["reason"] == "Running", "the recovery")
+    own_redis.client.replicaof("127.0.0.1", free_port())
+    result = rollcast("run", EXAMPLE, "--redis", own_redis.url, "--out", "other")
+    assert (result.returncode, "it is a read-only replica" in result.stderr) == (2, True)

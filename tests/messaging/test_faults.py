@@ -12,7 +12,8 @@ import pytest
 from rollcast import Message, MinimalPeersError, PeerLostError, SessionType
 from rollcast.lifecycle.reports import ExitRecord, encode_exit_records, exit_records_key
 from rollcast.messaging import transport
-from tests.helpers.system import free_port, wait_until
+from tests.helpers.ports import free_port
+from tests.helpers.system import wait_until
 
 TASK = SessionType.TASK
 REJOIN = {"enable_rejoin": True}

@@ -16,7 +16,8 @@ from rollcast.messaging import wire
 from rollcast.messaging.codec import Packer
 from rollcast.messaging.security import Security
 from rollcast.messaging.transport import Transport
-from tests.helpers.system import free_port, program, wait_until
+from tests.helpers.ports import free_port
+from tests.helpers.system import program, wait_until
 from tests.messaging.raw_peer import listed_member
 
 

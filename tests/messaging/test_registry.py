@@ -10,7 +10,7 @@ from rollcast.messaging.directory import Directory
 from rollcast.messaging.registry import RegistryError, open_registry, without_password
 from rollcast.messaging.security import Security
 from rollcast.messaging.wire import Member
-from tests.helpers.system import free_port
+from tests.helpers.ports import free_port
 
 
 @pytest.fixture

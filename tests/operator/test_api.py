@@ -6,7 +6,7 @@ import tempfile
 import pytest
 
 from rollcast_operator.api import POD, TRAINING_JOB, ApiError, Kind, KubernetesApi, load_credentials
-from tests.helpers.system import free_port
+from tests.helpers.ports import free_port
 
 
 @pytest.fixture

@@ -16,7 +16,6 @@ from rollcast_operator.work_queue import JobKey
 from tests.cluster.client import custom_program_spec
 from tests.cluster.namespace import TRAINING
 from tests.cluster.pod_statuses import exited, set_pod_status
-from tests.helpers.system import RedisServer
 
 
 class Crash(BaseException):
@@ -168,22 +167,18 @@ def test_a_started_job_that_no_longer_parses_says_so_and_is_still_supervised(nam
 
 @pytest.mark.parametrize("rejoin", [True, False])
 def test_a_learner_that_succeeded_and_was_removed_while_no_operator_ran_does_not_run_again(
-    namespace, reconcile, rejoin
+    namespace, reconcile, rejoin, own_redis
 ):
-    server = RedisServer()
-    try:
-        namespace.create("secrets", {"metadata": {"name": "redis"}, "stringData": {"url": server.url}})
-        spec = custom_program_spec(0, learner={"command": ["true"]}, redis={"urlSecret": {"name": "redis"}})
-        namespace.submit(spec | {"faultTolerance": {"enableRejoin": rejoin}})
-        reconcile()
-        [container] = namespace.pods()["job-learner-0-1"]["spec"]["containers"]
-        given = {one["name"]: one["value"] for one in container["env"] if "value" in one}
-        environment = os.environ | given | {"ROLLCAST_REGISTRY": server.url}
-        subprocess.run([sys.executable, *container["command"][1:]], env=environment, check=True)
-        namespace.delete("pods", "job-learner-0-1")
-        assert (reconcile()["phase"], namespace.pods()) == ("Succeeded", {})
-    finally:
-        server.kill()
+    namespace.create("secrets", {"metadata": {"name": "redis"}, "stringData": {"url": own_redis.url}})
+    spec = custom_program_spec(0, learner={"command": ["true"]}, redis={"urlSecret": {"name": "redis"}})
+    namespace.submit(spec | {"faultTolerance": {"enableRejoin": rejoin}})
+    reconcile()
+    [container] = namespace.pods()["job-learner-0-1"]["spec"]["containers"]
+    given = {one["name"]: one["value"] for one in container["env"] if "value" in one}
+    environment = os.environ | given | {"ROLLCAST_REGISTRY": own_redis.url}
+    subprocess.run([sys.executable, *container["command"][1:]], env=environment, check=True)
+    namespace.delete("pods", "job-learner-0-1")
+    assert (reconcile()["phase"], namespace.pods()) == ("Succeeded", {})
 
 
 def test_an_operator_with_a_new_default_image_replaces_a_pod_with_the_pinned_one(namespace, reconcile):

@@ -10,7 +10,8 @@ import redis
 
 from rollcast.lifecycle import variables
 from rollcast_operator.manifests.dependencies import dependencies
-from tests.helpers.system import free_port, program, wait_until
+from tests.helpers.ports import free_port
+from tests.helpers.system import program, wait_until
 from tests.operator.builders import TRAINING, settings, stored_job
 
 SERVE = "from rollcast.telemetry.prometheus import PrometheusExporter as P; P().serve(); print(flush=True); input()"

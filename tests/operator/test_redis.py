@@ -11,7 +11,8 @@ from rollcast.lifecycle.reports import Report, Timing, decode_exit_records, enco
 from tests.cluster.client import custom_program_spec
 from tests.cluster.namespace import TRAINING
 from tests.cluster.pod_statuses import exited, running, set_pod_status
-from tests.helpers.system import free_port, program, wait_until
+from tests.helpers.ports import free_port
+from tests.helpers.system import program, wait_until
 
 pytestmark = pytest.mark.usefixtures("operator")
 

@@ -7,7 +7,6 @@ import pytest
 from rollcast.lifecycle.reports import Report, encode_report, report_key
 from rollcast_operator import redis_link
 from rollcast_operator.redis_link import RedisAddress, RedisLink
-from tests.helpers.system import RedisServer
 
 
 @pytest.mark.parametrize(
@@ -58,48 +57,36 @@ def test_a_reply_that_is_too_long_or_not_redis_is_dropped_unread(monkeypatch, re
     assert asyncio.run(listen()).blocked.message == f"the operator cannot use the job's Redis: {why}"
 
 
-def test_a_huge_value_in_a_real_redis_is_not_fetched_and_is_no_report():
-    server = RedisServer()
+def test_a_huge_value_in_a_real_redis_is_not_fetched_and_is_no_report(own_redis):
     key = report_key("group")
 
     async def listen():
-        waiting = asyncio.create_task(first_change(server.port))
-        while "cmdstat_getrange" not in server.client.info("commandstats"):
+        waiting = asyncio.create_task(first_change(own_redis.port))
+        while "cmdstat_getrange" not in own_redis.client.info("commandstats"):
             await asyncio.sleep(0.02)
-        server.client.set(key, encode_report(Report(incarnation=2)))
+        own_redis.client.set(key, encode_report(Report(incarnation=2)))
         return await waiting
 
-    try:
-        server.client.set(key, encode_report(Report(incarnation=1)) + b" " * 20_000_000)
-        assert asyncio.run(listen()).report.incarnation == 2
-        assert server.client.info("stats")["total_net_output_bytes"] < 10_000_000
-    finally:
-        server.kill()
+    own_redis.client.set(key, encode_report(Report(incarnation=1)) + b" " * 20_000_000)
+    assert asyncio.run(listen()).report.incarnation == 2
+    assert own_redis.client.info("stats")["total_net_output_bytes"] < 10_000_000
 
 
-def test_a_full_redis_is_named_at_once():
-    server = RedisServer()
-    try:
-        server.client.config_set("maxmemory", 1)
-        blocked = asyncio.run(first_change(server.port)).blocked
-    finally:
-        server.kill()
+def test_a_full_redis_is_named_at_once(own_redis):
+    own_redis.client.config_set("maxmemory", 1)
+    blocked = asyncio.run(first_change(own_redis.port)).blocked
     assert (blocked.reason, "it is full" in blocked.message) == ("RedisRefusesWrites", True)
 
 
-def test_a_learner_whose_report_no_longer_changes_is_passed_on_as_stalled(monkeypatch):
+def test_a_learner_whose_report_no_longer_changes_is_passed_on_as_stalled(monkeypatch, own_redis):
     monkeypatch.setattr(redis_link, "STALL_SECONDS", 1)
-    server = RedisServer()
 
     async def listen():
-        link = RedisLink.open(RedisAddress("127.0.0.1", server.port, False, 0, ()), "group", 3600, lambda: None)
+        link = RedisLink.open(RedisAddress("127.0.0.1", own_redis.port, False, 0, ()), "group", 3600, lambda: None)
         while not (link.report and link.report.stalled_seconds):
             await asyncio.sleep(0.02)
         link.close()
         return link.report
 
-    try:
-        server.client.set(report_key("group"), encode_report(Report(incarnation=1, number=7)))
-        assert asyncio.run(asyncio.wait_for(listen(), 60)).number == 7
-    finally:
-        server.kill()
+    own_redis.client.set(report_key("group"), encode_report(Report(incarnation=1, number=7)))
+    assert asyncio.run(asyncio.wait_for(listen(), 60)).number == 7
