@@ -117,7 +117,7 @@ def test_an_actor_with_another_library_version_is_named(start, tmp_path):
 
 
 def test_actors_carry_on_after_a_learner_that_paused_for_longer_than_every_timeout(start, throttle):
-    training = walk_training(taskTimeoutSeconds=4, policyLag=1)
+    training = walk_training(taskTimeoutSeconds=4, policyLag=1, waitForAllActors=True)
     timeouts = {"peerTimeoutSeconds": 2, "timeoutForMinimalPeersSeconds": 4}
     run = start({"training": training, "faultTolerance": timeouts}, throttled=True)
     run.advance()
