@@ -58,9 +58,9 @@ def test_pods_redis_the_operator_and_a_node_are_killed(namespace, admin, cartpol
         assert resumed_step(namespace) > 0
     finally:
         cluster_command("start-node", "2")
+    wait_for_node(namespace)
     speed_up_actors(namespace)
     assert final_weights(namespace, tmp_path) == policy_hash(cartpole.folder)
-    wait_for_node(namespace)
 
 
 @needs_test_cluster
@@ -74,6 +74,7 @@ def test_a_learner_is_cut_off_and_the_job_suspended_deleted_and_continued(namesp
         wait_for_progress(namespace, learner=2)
     finally:
         cluster_command("join-node", "2")
+    wait_for_node(namespace)  # It takes pods some seconds before it stops evicting them.
     namespace.until(lambda: not namespace.get("pods", "job-learner-0-1"), "the old learner to go")
     reached = wait_for_progress(namespace, learner=2)
     rollcast(namespace, "fetch", "job", "--out", tmp_path / "running")
@@ -92,4 +93,3 @@ def test_a_learner_is_cut_off_and_the_job_suspended_deleted_and_continued(namesp
     submit_cartpole(namespace, **{"spec.storage": storage})
     assert final_weights(namespace, tmp_path / "end") == policy_hash(cartpole.folder)
     assert resumed_step(namespace) > steps
-    wait_for_node(namespace)
