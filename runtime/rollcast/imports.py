@@ -4,7 +4,7 @@ import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, reduce
 from importlib import import_module
 from pathlib import Path
@@ -28,9 +28,11 @@ def import_from(folder: Path) -> None:
 @contextmanager
 def without_users_folders() -> Iterator[None]:
     """For a library that we import only later."""
-    hidden = [folder for folder in reversed(_folders) if folder in sys.path]
-    for folder in hidden:
-        sys.path.remove(folder)
+    hidden = []
+    for folder in reversed(_folders):
+        with suppress(ValueError):  # An outer block or another thread has hidden it, and puts it back.
+            sys.path.remove(folder)
+            hidden.append(folder)
     try:
         yield
     finally:
