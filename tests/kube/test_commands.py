@@ -151,10 +151,10 @@ def test_a_spare_actor_makes_way_for_a_reader_and_comes_back(namespace, monkeypa
     assert not any(labels.ROOM_WANTED in one["metadata"].get("annotations", {}) for one in holders)
 
 
-def end_learner(namespace, code, name="job", **progress):
-    namespace.until(lambda: namespace.get("pods", f"{name}-learner-0-1"), "the learner")
+def end_learner(namespace, code, **progress):
+    namespace.until(lambda: namespace.get("pods", "job-learner-0-1"), "the learner")
     report = encode_report(Report(incarnation=1, started=True, **progress)).decode()
-    set_pod_status(namespace, f"{name}-learner-0-1", exited(code, report))
+    set_pod_status(namespace, "job-learner-0-1", exited(code, report))
 
 
 def test_a_claim_that_has_expired_is_named_at_once(rollcast, namespace):

@@ -18,6 +18,7 @@ from rollcast.launcher.console import warn
 from rollcast.spec.code_files import config_map_of, files_of
 from rollcast.spec.job import TrainingJob
 from rollcast.spec.training import Training
+from rollcast.storage.archives import write_files
 
 
 def check(
@@ -110,6 +111,6 @@ def _in_working_directory(job: TrainingJob, job_file: Path) -> Iterator[None]:
     """Changes to a folder with the same files as the working directory of the job's components."""
     config_map = config_map_of(job, job_file)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch if config_map else job_file.absolute().parent):
-        for name, data in files_of(config_map).items() if config_map else ():
-            Path(scratch, name).write_bytes(data)
+        if config_map:
+            write_files(files_of(config_map), Path(scratch))
         yield

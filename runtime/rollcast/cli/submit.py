@@ -11,7 +11,7 @@ import typer
 from rollcast.cli.cluster_options import Context, Namespace, Timeout, Watch, kubectl_for
 from rollcast.cli.common import EXIT_FAILED, Overrides, fail, read_job_or_sweep
 from rollcast.errors import UnfixableError
-from rollcast.kube.kubectl import JOBS, SWEEPS, ClusterError, Json, Kubectl
+from rollcast.kube.kubectl import CLAIMS, JOBS, SWEEPS, ClusterError, Json, Kubectl
 from rollcast.launcher.console import pluralize, warn
 from rollcast.launcher.submit_warnings import missing_code, mistyped_env
 from rollcast.local.user_code import UserCode
@@ -183,7 +183,7 @@ def _create_with_files(
             kubectl.run("delete", kind, name, "--wait=false")
             if run:
                 kubectl.run(
-                    "delete", "pvc", "--wait=false", f"--selector={labels.JOB_UID}={created['metadata']['uid']}"
+                    "delete", CLAIMS, "--wait=false", f"--selector={labels.JOB_UID}={created['metadata']['uid']}"
                 )
         raise
     return created

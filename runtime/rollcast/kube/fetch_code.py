@@ -13,7 +13,7 @@ from rollcast.kube.kubectl import ClusterError, Json, Kubectl
 from rollcast.spec.code_files import files_of
 from rollcast.spec.kubernetes import Bundle
 from rollcast.spec.problems import JobError
-from rollcast.storage.archives import bundle_object, extract_bundle
+from rollcast.storage.archives import bundle_object, extract_bundle, write_files
 
 
 def save_code(kubectl: Kubectl, job_spec: Json, copy: FolderCopy) -> None:
@@ -36,12 +36,7 @@ def _find_code(kubectl: Kubectl, code: Json) -> tuple[str, Callable[[Path], None
         return bundle.sha256, lambda folder: extract_bundle(_read_bundle(kubectl, bundle), bundle.sha256, folder)
     files = files_of(_config_map(kubectl, code["configMap"])) if "configMap" in code else {}
     version = hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest() if files else ""
-    return version, partial(_write_files, files)
-
-
-def _write_files(files: dict[str, bytes], folder: Path) -> None:
-    for name, data in files.items():
-        (folder / name).write_bytes(data)
+    return version, partial(write_files, files)
 
 
 def _read_bundle(kubectl: Kubectl, bundle: Bundle) -> bytes:

@@ -52,14 +52,19 @@ def _create_within_quota(kubectl: Kubectl, manifest: Json, job: str, claim: str,
             if asked_at is None:
                 kubectl.warn(f"a quota is full; waiting for room for a pod that reads the claim {claim}")
             if asked_at is None or time.monotonic() - asked_at > labels.ROOM_WANTED_SECONDS / 3:
-                objects = f"{JOBS}/{job}", f"{SWEEPS}/{job}", f"{CLAIMS}/{claim}"  # A deleted job leaves its claim.
-                request = f"{labels.ROOM_WANTED}={secrets.token_hex(4)}"
-                holder = next((one for one in objects if _annotate(kubectl, one, request)), None)
+                holder = _ask_for_room(kubectl, job, claim)
                 asked_at = time.monotonic()
             time.sleep(0.5)
     finally:
         if holder:
             _annotate(kubectl, holder, f"{labels.ROOM_WANTED}-")
+
+
+def _ask_for_room(kubectl: Kubectl, job: str, claim: str) -> str | None:
+    """Returns the object that now has the annotation, or None if none could be given it."""
+    objects = f"{JOBS}/{job}", f"{SWEEPS}/{job}", f"{CLAIMS}/{claim}"  # A deleted job leaves its claim.
+    request = f"{labels.ROOM_WANTED}={secrets.token_hex(4)}"
+    return next((one for one in objects if _annotate(kubectl, one, request)), None)
 
 
 def _annotate(kubectl: Kubectl, target: str, change: str) -> bool:

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from rollcast.errors import UnfixableError
-from rollcast.kube.kubectl import JOBS, ClusterError, Json, Kubectl
+from rollcast.kube.kubectl import CLAIMS, JOBS, ClusterError, Json, Kubectl
 from rollcast.kube.run_pods import run_script, temporary_pod, visible_files
 from rollcast.spec import labels
 from rollcast.storage import filenames
@@ -66,7 +66,7 @@ def _wait_for_claim(kubectl: Kubectl, name: str, timeout: float) -> Json:
     deadline = time.monotonic() + timeout
     while True:
         status = (kubectl.get(JOBS, name) or {}).get("status", {})
-        if "readerPod" in status and kubectl.get("persistentvolumeclaim", status["storage"]["claimName"]):
+        if "readerPod" in status and kubectl.get(CLAIMS, status["storage"]["claimName"]):
             spec: Json = json.loads(status["readerPod"])
             return spec
         if time.monotonic() > deadline:

@@ -7,6 +7,7 @@ from pathlib import Path
 from rollcast.spec.code_files import config_map_of, files_of
 from rollcast.spec.job import TrainingJob
 from rollcast.storage import filenames
+from rollcast.storage.archives import write_files
 from rollcast.storage.provenance import read_provenance
 
 
@@ -49,7 +50,5 @@ class UserCode:
         if self.files is None:
             return self.workdir
         (code := folder / filenames.CODE).mkdir(exist_ok=True)
-        for name, data in self.files.items():
-            (code / name).parent.mkdir(parents=True, exist_ok=True)
-            (code / name).write_bytes(data)
+        write_files(self.files, code)
         return code

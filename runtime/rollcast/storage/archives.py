@@ -1,9 +1,10 @@
-"""Extracts tar archives that come from a pod, a ConfigMap or a bucket, none of which is trusted."""
+"""Unpacks code and run files that come from a pod, a ConfigMap or a bucket, none of which is trusted."""
 
 import hashlib
 import io
 import shutil
 import tarfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
@@ -31,6 +32,13 @@ def extract_bundle(data: bytes, sha256: str, folder: Path) -> None:
     if hashlib.sha256(data).hexdigest() != sha256:
         raise UnfixableError(f"the bundle of code does not have the hash {sha256}; submit the job again")
     extract(io.BytesIO(data), folder)
+
+
+def write_files(files: Mapping[str, bytes], folder: Path) -> None:
+    """Writes files of code, which are given by their paths below `folder`."""
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
 
 
 def bundle_object(sha256: str) -> str:
